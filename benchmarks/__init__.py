@@ -1,0 +1,1 @@
+"""Requests, runs and the fleet that executes them."""
