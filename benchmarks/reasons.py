@@ -1,0 +1,94 @@
+"""Why a run or trial did not succeed, and what to do about it."""
+
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    OUT_OF_MEMORY = "out_of_memory"
+    OUT_OF_HOST_MEMORY = "out_of_host_memory"
+    WALL_TIME = "wall_time"
+    CANCELLED = "cancelled"
+    CPU_FALLBACK = "cpu_fallback"
+    UNSUPPORTED_GPU = "unsupported_gpu"
+    DRIVER_MISMATCH = "driver_mismatch"
+    NO_GPU_RUNTIME = "no_gpu_runtime"
+    CUDNN_INIT = "cudnn_init"
+    STACK_UNAVAILABLE = "stack_unavailable"
+    DEVICE_LOST = "device_lost"
+    WORKER_LOST = "worker_lost"
+    INTERRUPTED = "interrupted"
+    PLATFORM_ERROR = "platform_error"
+    INCOMPLETE = "incomplete"
+    WORKLOAD_ERROR = "workload_error"
+
+    @property
+    def summary(self) -> str:
+        return _WORDS[self][0]
+
+    @property
+    def advice(self) -> str:
+        return _WORDS[self][1]
+
+
+_WORDS = {
+    Reason.OUT_OF_MEMORY: (
+        "The GPU ran out of memory",
+        "Use a smaller batch size, or a card with more memory.",
+    ),
+    Reason.OUT_OF_HOST_MEMORY: (
+        "The workload ran out of host memory",
+        "Use a smaller batch size, or raise the request's memory limit.",
+    ),
+    Reason.WALL_TIME: (
+        "The wall time ran out",
+        "Allow a longer wall time, or time fewer iterations.",
+    ),
+    Reason.CANCELLED: ("Cancelled", "Run it again if you still need the result."),
+    Reason.CPU_FALLBACK: (
+        "The framework did not use the GPU",
+        "No figure is reported, because it would be the CPU's. Choose another stack, or ask an "
+        "administrator to check this one's CUDA libraries and the host's driver.",
+    ),
+    Reason.UNSUPPORTED_GPU: (
+        "The stack has no code for this GPU",
+        "Choose a stack with a newer CUDA, or an older card.",
+    ),
+    Reason.DRIVER_MISMATCH: (
+        "The NVIDIA driver does not match its libraries",
+        "Ask an administrator to check the driver; a host usually needs a reboot after an upgrade.",
+    ),
+    Reason.NO_GPU_RUNTIME: (
+        "Docker cannot hand a GPU to a container",
+        "Choose the local engine, or ask an administrator to install the NVIDIA Container Toolkit.",
+    ),
+    Reason.CUDNN_INIT: (
+        "cuDNN did not start",
+        "Check that nothing else fills the card's memory, or choose another stack.",
+    ),
+    Reason.STACK_UNAVAILABLE: (
+        "The stack could not be installed",
+        "The install log names the cause. Running again tries the install again; the other "
+        "engine may work meanwhile.",
+    ),
+    Reason.DEVICE_LOST: (
+        "The GPU stopped answering",
+        "Run again on another card, and ask an administrator to check this one.",
+    ),
+    Reason.WORKER_LOST: (
+        "The worker died",
+        "Ask an administrator to check the host's memory and Benchyard's output there.",
+    ),
+    Reason.INTERRUPTED: (
+        "Benchyard was stopped on this host",
+        "The run starts afresh when Benchyard is back.",
+    ),
+    Reason.PLATFORM_ERROR: (
+        "The host could not run the trial",
+        "Nothing is wrong with the request. Pass the message on to an administrator.",
+    ),
+    Reason.INCOMPLETE: (
+        "The workload ended without a result",
+        "Read the end of the log, then run it again.",
+    ),
+    Reason.WORKLOAD_ERROR: ("The workload failed", "The end of the log has its error."),
+}

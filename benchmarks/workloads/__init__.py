@@ -1,0 +1,1 @@
+"""Topologies, their translation for each framework, and what a workload prints."""

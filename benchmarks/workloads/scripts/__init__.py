@@ -1,0 +1,1 @@
+"""Programs that run inside a stack. They import only the standard library and their framework."""

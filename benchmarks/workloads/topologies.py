@@ -1,0 +1,117 @@
+"""The built-in networks, each defined once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from benchmarks.workloads.network import Network
+
+
+@dataclass(frozen=True)
+class Topology:
+    name: str
+    title: str
+    usual_batch: int
+    build: Callable[[], Network]
+
+
+def _lenet() -> Network:
+    net = Network(channels=1, size=28)
+    net.conv("conv1", 20, 5, relu=False)
+    net.max_pool("pool1", 2, 2)
+    net.conv("conv2", 50, 5, relu=False)
+    net.max_pool("pool2", 2, 2)
+    net.dense("fc1", 500)
+    net.dense("fc2", 10, relu=False)
+    return net
+
+
+def _classifier(net: Network) -> Network:
+    for number in (6, 7):
+        net.dense(f"fc{number}", 4096)
+        net.dropout(f"drop{number}", 0.5)
+    net.dense("fc8", 1000, relu=False)
+    return net
+
+
+def _alexnet(groups: int) -> Network:
+    net = Network(channels=3, size=227)
+    net.conv("conv1", 96, 11, stride=4)
+    net.lrn("norm1")
+    net.max_pool("pool1", 3, 2)
+    net.conv("conv2", 256, 5, pad=2, groups=groups)
+    net.lrn("norm2")
+    net.max_pool("pool2", 3, 2)
+    net.conv("conv3", 384, 3, pad=1)
+    net.conv("conv4", 384, 3, pad=1, groups=groups)
+    net.conv("conv5", 256, 3, pad=1, groups=groups)
+    net.max_pool("pool5", 3, 2)
+    return _classifier(net)
+
+
+def _vgg(depths: tuple[int, ...]) -> Network:
+    net = Network(channels=3, size=224)
+    for block, (depth, width) in enumerate(zip(depths, (64, 128, 256, 512, 512), strict=True), 1):
+        for number in range(1, depth + 1):
+            net.conv(f"conv{block}_{number}", width, 3, pad=1)
+        net.max_pool(f"pool{block}", 2, 2)
+    return _classifier(net)
+
+
+# Channels of the 1x1, 3x3 reduction, 3x3, 5x5 reduction, 5x5 and pool projection.
+_INCEPTION_WIDTHS = {
+    "3a": (64, 96, 128, 16, 32, 32),
+    "3b": (128, 128, 192, 32, 96, 64),
+    "4a": (192, 96, 208, 16, 48, 64),
+    "4b": (160, 112, 224, 24, 64, 64),
+    "4c": (128, 128, 256, 24, 64, 64),
+    "4d": (112, 144, 288, 32, 64, 64),
+    "4e": (256, 160, 320, 32, 128, 128),
+    "5a": (256, 160, 320, 32, 128, 128),
+    "5b": (384, 192, 384, 48, 128, 128),
+}
+
+
+def _inception(net: Network, name: str, widths: tuple[int, ...]) -> None:
+    one, reduce3, three, reduce5, five, projection = widths
+    source = net.last
+    branches = [net.conv(f"{name}_1x1", one, 1)]
+    for kernel, reduced, width in ((3, reduce3, three), (5, reduce5, five)):
+        branch = f"{name}_{kernel}x{kernel}"
+        net.conv(f"{branch}_reduce", reduced, 1, after=source)
+        branches.append(net.conv(branch, width, kernel, pad=kernel // 2))
+    net.max_pool(f"{name}_pool", 3, 1, pad=1, after=source)
+    branches.append(net.conv(f"{name}_projection", projection, 1))
+    net.concat(name, branches)
+
+
+def _googlenet() -> Network:
+    net = Network(channels=3, size=224)
+    net.conv("conv1", 64, 7, stride=2, pad=3)
+    net.max_pool("pool1", 3, 2)
+    net.lrn("norm1")
+    net.conv("conv2_reduce", 64, 1)
+    net.conv("conv2", 192, 3, pad=1)
+    net.lrn("norm2")
+    for module, widths in _INCEPTION_WIDTHS.items():
+        if module.endswith("a"):
+            net.max_pool(f"pool{int(module[0]) - 1}", 3, 2)
+        _inception(net, f"inception_{module}", widths)
+    net.global_avg_pool("pool5")
+    net.dropout("drop5", 0.4)
+    net.dense("classifier", 1000, relu=False)
+    return net
+
+
+TOPOLOGIES = {
+    topology.name: topology
+    for topology in (
+        Topology("lenet", "LeNet", 64, _lenet),
+        Topology("alexnet_group1", "AlexNet (ungrouped)", 256, partial(_alexnet, 1)),
+        Topology("alexnet_group2", "AlexNet (two groups)", 256, partial(_alexnet, 2)),
+        Topology("googlenet", "GoogLeNet", 32, _googlenet),
+        Topology("vgg_19", "VGG-19", 32, partial(_vgg, (2, 2, 4, 4, 4))),
+    )
+}
+
+CLASSIC_SET = ("alexnet_group1", "alexnet_group2", "googlenet", "vgg_19")
