@@ -1,0 +1,93 @@
+"""The one interface behind which the engines differ."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from benchmarks.engines.recipe import Recipe
+from benchmarks.workloads.job import Stage
+
+ENGINES = ("docker", "local")
+
+# Called, perhaps from another thread, with the stream ("stdout" or "stderr") and the next bytes.
+OnOutput = Callable[[str, bytes], None]
+
+# Older OpenBLAS builds crash on some processors unless the host names the kernel to use.
+_HOST_TUNING = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+
+
+class EngineError(Exception):
+    """The engine itself failed, through no fault of the workload."""
+
+
+@dataclass(frozen=True)
+class EngineSettings:
+    installation: str
+    cache: Path
+    base_image: str
+    build_network: str = ""
+
+
+@dataclass(frozen=True)
+class Installed:
+    location: str  # a folder, or an image's id
+    digest: str
+
+
+@dataclass(frozen=True)
+class Launch:
+    stage: Stage
+    location: str
+    job: str  # what clean-up goes by, with the installation's id: "trial-12"
+    memory_bytes: int
+    gpu_uuid: str | None = None
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {
+            **host_tuning(),
+            **self.stage.environment,
+            "LANG": "C.UTF-8",
+            "CUDA_VISIBLE_DEVICES": self.gpu_uuid or "",
+        }
+
+
+@dataclass(frozen=True)
+class Exit:
+    status: int
+    out_of_memory: bool = False
+
+
+class Process(Protocol):
+    def wait(self, timeout_s: float) -> Exit | None:
+        """None while it runs. When it returns an Exit, all output has been delivered."""
+
+    def send_signal(self, number: int) -> None: ...
+
+
+class Engine(Protocol):
+    name: str
+
+    def key(self, recipe: Recipe) -> str:
+        """Equal for two recipes that build the same thing."""
+
+    def find(self, recipe: Recipe) -> Installed | None:
+        """None unless a build of this recipe has run to its end."""
+
+    def build(self, recipe: Recipe) -> None:
+        """Prints its progress. `installer.install` adds the lock and the time limit."""
+
+    def start(self, launch: Launch, on_output: OnOutput) -> AbstractContextManager[Process]:
+        """Nothing of the process is left once the context ends."""
+
+    def jobs(self) -> Iterator[str]:
+        """The jobs of this installation that have something left on the host."""
+
+    def remove(self, job: str) -> None: ...
+
+
+def host_tuning() -> Mapping[str, str]:
+    return {name: os.environ[name] for name in _HOST_TUNING if name in os.environ}

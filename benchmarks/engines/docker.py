@@ -1,0 +1,158 @@
+"""The Docker engine: one locked-down container for each process."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from docker import APIClient
+from docker.errors import APIError, NotFound
+from docker.types import DeviceRequest, LogConfig
+from docker.utils.socket import STDOUT, SocketError, frames_iter
+
+from benchmarks.engines import docker_images
+from benchmarks.engines.base import EngineSettings, Exit, Installed, Launch, OnOutput
+from benchmarks.engines.docker_client import archive, connect
+from benchmarks.engines.recipe import Recipe
+
+INSTALLATION_LABEL = "benchyard.installation"
+JOB_LABEL = "benchyard.job"
+MAX_PROCESSES = 4096  # threads count, and frameworks start several for each core
+
+_NOBODY = "65534:65534"
+_WORKDIR = "/workload"
+_CONFLICT = 409
+
+
+class DockerEngine:
+    name = "docker"
+
+    def __init__(self, settings: EngineSettings) -> None:
+        self._settings = settings
+
+    def key(self, recipe: Recipe) -> str:
+        return docker_images.key(self._settings, recipe)
+
+    def find(self, recipe: Recipe) -> Installed | None:
+        return docker_images.find(self._settings, recipe)
+
+    def build(self, recipe: Recipe) -> None:
+        docker_images.build(self._settings, recipe)
+
+    @contextmanager
+    def start(self, launch: Launch, on_output: OnOutput) -> Iterator["Container"]:
+        with connect() as client:
+            api = client.api
+            container_id = self._create(api, launch)
+            try:
+                # A bind mount would be looked up on the engine's host, which may not be this one.
+                api.put_archive(container_id, _WORKDIR, archive(launch.stage.files).getvalue())
+                with _attached(api, container_id, on_output) as reader:
+                    api.start(container_id)
+                    yield Container(api, container_id, reader)
+            finally:
+                _remove(api, container_id)
+
+    def jobs(self) -> Iterator[str]:
+        with connect() as client:
+            yield from [found["Labels"][JOB_LABEL] for found in self._containers(client.api)]
+
+    def remove(self, job: str) -> None:
+        with connect() as client:
+            for found in self._containers(client.api, f"{JOB_LABEL}={job}"):
+                _remove(client.api, found["Id"])
+
+    def _containers(self, api: APIClient, *labels: str) -> list[dict[str, Any]]:
+        ours = f"{INSTALLATION_LABEL}={self._settings.installation}"
+        return api.containers(all=True, filters={"label": [ours, *labels]})
+
+    def _create(self, api: APIClient, launch: Launch) -> str:
+        environment = {**launch.environment, "HOME": "/tmp"}
+        if not launch.gpu_uuid:  # CUDA images ask for every card by default
+            environment["NVIDIA_VISIBLE_DEVICES"] = "void"
+        created = api.create_container(
+            launch.location,
+            entrypoint=list(launch.stage.command[:1]),
+            command=list(launch.stage.command[1:]),
+            user=_NOBODY,
+            working_dir=_WORKDIR,
+            volumes=[_WORKDIR],
+            environment=environment,
+            use_config_proxy=False,  # a proxy's address can hold a password
+            labels={INSTALLATION_LABEL: self._settings.installation, JOB_LABEL: launch.job},
+            host_config=api.create_host_config(**_confinement(launch)),
+        )
+        return str(created["Id"])
+
+
+class Container:
+    def __init__(self, api: APIClient, container_id: str, reader: threading.Thread) -> None:
+        self._api = api
+        self._id = container_id
+        self._reader = reader
+
+    def wait(self, timeout_s: float) -> Exit | None:
+        # The output ends when the container does, so the engine is left alone until then.
+        self._reader.join(timeout_s)
+        if self._reader.is_alive():
+            return None
+        state = self._api.inspect_container(self._id)["State"]
+        if state["Running"]:
+            time.sleep(timeout_s)
+            return None
+        return Exit(state["ExitCode"], state["OOMKilled"])
+
+    def send_signal(self, number: int) -> None:
+        try:
+            self._api.kill(self._id, int(number))
+        except APIError as error:
+            if error.status_code != _CONFLICT:  # it has just ended by itself
+                raise
+
+
+def _confinement(launch: Launch) -> dict[str, Any]:
+    gpu = launch.gpu_uuid
+    return {
+        "device_requests": [DeviceRequest(device_ids=[gpu], capabilities=[["gpu"]])] if gpu else [],
+        "network_mode": "none",
+        "cap_drop": ["ALL"],
+        "security_opt": ["no-new-privileges"],
+        "read_only": True,
+        "tmpfs": {"/tmp": "rw,exec,mode=1777"},  # frameworks compile into it
+        "mem_limit": launch.memory_bytes,
+        "memswap_limit": launch.memory_bytes,
+        "shm_size": launch.memory_bytes,
+        "pids_limit": MAX_PROCESSES,
+        "init": True,  # process 1 would ignore SIGTERM and its own abort()
+        "log_config": LogConfig(type="none"),  # output is attached, and capped in the spool
+    }
+
+
+@contextmanager
+def _attached(api: APIClient, container_id: str, on_output: OnOutput) -> Iterator[threading.Thread]:
+    """Attaches before the start, so that no line is missed."""
+    socket = api.attach_socket(container_id, {"stdout": 1, "stderr": 1, "stream": 1})
+
+    def read() -> None:
+        with suppress(OSError, ValueError, SocketError):
+            for stream, data in frames_iter(socket, tty=False):
+                on_output("stdout" if stream == STDOUT else "stderr", data)
+
+    reader = threading.Thread(target=read, name="container-output", daemon=True)
+    reader.start()
+    try:
+        yield reader
+    finally:
+        _close(socket)
+
+
+def _close(socket: Any) -> None:
+    if response := getattr(socket, "_response", None):
+        response.close()
+    socket.close()
+
+
+def _remove(api: APIClient, container_id: str) -> None:
+    with suppress(NotFound):
+        api.remove_container(container_id, v=True, force=True)

@@ -1,0 +1,87 @@
+"""Pulling images, and building them from the project's Dockerfiles."""
+
+import re
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from docker.errors import ImageNotFound
+
+from benchmarks.engines.base import EngineError, EngineSettings, Installed
+from benchmarks.engines.docker_client import archive, connect
+from benchmarks.engines.recipe import Recipe
+from benchmarks.engines.recipes import FOLDER
+
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_REPORT_EVERY_SECONDS = 2.0
+
+
+def key(settings: EngineSettings, recipe: Recipe) -> str:
+    if recipe.kind == "image":
+        return recipe.key()
+    return recipe.key(settings.base_image, *_context(recipe).values())
+
+
+def find(settings: EngineSettings, recipe: Recipe) -> Installed | None:
+    """Docker sets a tag only when a pull or build has succeeded."""
+    with connect() as client:
+        try:
+            image = client.api.inspect_image(_tag(settings, recipe))
+        except ImageNotFound:
+            return None
+    return Installed(image["Id"], (image.get("RepoDigests") or [image["Id"]])[0])
+
+
+def build(settings: EngineSettings, recipe: Recipe) -> None:
+    tag = _tag(settings, recipe)
+    with connect() as client:
+        if recipe.kind == "image":
+            print(f"Pulling {tag}")
+            _report(client.api.pull(tag, stream=True, decode=True))
+            return
+        print(f"Building {tag} from {settings.base_image}")
+        messages = client.api.build(
+            fileobj=archive(_context(recipe)),
+            custom_context=True,
+            tag=tag,
+            buildargs={"BASE_IMAGE": settings.base_image},
+            network_mode=settings.build_network or None,
+            rm=True,
+            forcerm=True,
+            decode=True,
+        )
+        _report(messages)
+
+
+def _tag(settings: EngineSettings, recipe: Recipe) -> str:
+    return recipe.items[0] if recipe.kind == "image" else f"benchyard/stack:{key(settings, recipe)}"
+
+
+def _context(recipe: Recipe) -> dict[str, str]:
+    files = {
+        "Dockerfile": (FOLDER / f"{recipe.kind}.Dockerfile").read_text(),
+        "packages.txt": "".join(f"{item}\n" for item in recipe.items),
+    }
+    if recipe.kind == "conda":
+        files["install_conda.py"] = (FOLDER / "install_conda.py").read_text()
+    return files
+
+
+def _report(messages: Iterable[dict[str, Any]]) -> None:
+    """Docker reports a failure as one more message of a stream that ends normally."""
+    reported_at = 0.0
+    for message in messages:
+        if "error" in message:
+            raise EngineError(f"Docker: {message['error']}")
+        if "stream" in message:
+            print(_COLOUR.sub("", message["stream"]), end="")
+        elif "status" in message:
+            detail = message.get("progressDetail") or {}
+            line = f"{message.get('id', '')} {message['status']}".strip()
+            if not detail.get("total"):
+                print(line)
+            elif time.monotonic() - reported_at >= _REPORT_EVERY_SECONDS:
+                reported_at = time.monotonic()
+                print(
+                    f"{line} {detail.get('current', 0) / 1e6:.0f} of {detail['total'] / 1e6:.0f} MB"
+                )

@@ -1,0 +1,151 @@
+"""The local engine: a plain process in an environment that is built on demand."""
+
+import os
+import selectors
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from benchmarks.engines import local_environments, processes
+from benchmarks.engines.base import (
+    EngineError,
+    EngineSettings,
+    Exit,
+    Installed,
+    Launch,
+    OnOutput,
+)
+from benchmarks.engines.recipe import Recipe
+
+_READ_BYTES = 65536
+# Lets a chatty workload's lines gather, so that reading them takes less of the CPU under test.
+_GATHER_SECONDS = 0.01
+_MEMORY_CHECK_SECONDS = 0.5
+_DRAIN_SECONDS = 2.0
+
+
+class LocalEngine:
+    name = "local"
+
+    def __init__(self, settings: EngineSettings) -> None:
+        self._installation = settings.installation
+        self._cache = settings.cache
+        self._work = settings.cache / "work" / settings.installation
+
+    def key(self, recipe: Recipe) -> str:
+        return local_environments.key(recipe)
+
+    def find(self, recipe: Recipe) -> Installed | None:
+        return local_environments.find(self._cache, recipe)
+
+    def build(self, recipe: Recipe) -> None:
+        local_environments.build(self._cache, recipe)
+
+    @contextmanager
+    def start(self, launch: Launch, on_output: OnOutput) -> Iterator["LocalProcess"]:
+        try:
+            with self._spawn(launch) as child:
+                try:
+                    yield LocalProcess(child, launch.memory_bytes, on_output)
+                finally:
+                    processes.signal_group(child.pid, signal.SIGKILL)
+        finally:
+            self.remove(launch.job)
+
+    def jobs(self) -> Iterator[str]:
+        yield from {job for _, job in processes.labelled(self._installation)}
+        yield from (folder.name for folder in self._work.glob("*"))
+
+    def remove(self, job: str) -> None:
+        if not processes.kill_job(self._installation, job):
+            raise EngineError(f"A process of {job} does not end, even on SIGKILL.")
+        shutil.rmtree(self._work / job, ignore_errors=True)
+
+    def _spawn(self, launch: Launch) -> subprocess.Popen[bytes]:
+        folder = self._work / launch.job
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for name, content in launch.stage.files.items():
+                (folder / name).write_text(content)
+            return subprocess.Popen(
+                launch.stage.command,
+                cwd=folder,
+                env=self._environment(launch, folder),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise EngineError(f"Cannot start {launch.stage.command[0]}: {error}") from error
+
+    def _environment(self, launch: Launch, folder: Path) -> dict[str, str]:
+        """Built from nothing, so that no secret of the portal's reaches a workload."""
+        environment = {
+            **launch.environment,
+            **processes.label(self._installation, launch.job),
+            "PATH": f"{launch.location}/bin:/usr/bin:/bin",
+            "HOME": str(folder),
+            "TMPDIR": str(folder),
+        }
+        if libraries := os.environ.get("LD_LIBRARY_PATH"):  # where some hosts keep the driver
+            environment["LD_LIBRARY_PATH"] = libraries
+        return environment
+
+
+class LocalProcess:
+    """Reads the output and watches the memory while the caller waits."""
+
+    def __init__(
+        self, child: subprocess.Popen[bytes], memory_bytes: int, on_output: OnOutput
+    ) -> None:
+        self._child = child
+        self._memory_bytes = memory_bytes
+        self._on_output = on_output
+        self._out_of_memory = False
+        self._memory_checked_at = 0.0
+        self._pipes = selectors.PollSelector()
+        for name in ("stdout", "stderr"):
+            self._pipes.register(getattr(child, name), selectors.EVENT_READ, name)
+
+    def wait(self, timeout_s: float) -> Exit | None:
+        self._read(timeout_s)
+        try:
+            status = self._child.wait(0 if self._pipes.get_map() else timeout_s)
+        except subprocess.TimeoutExpired:
+            self._enforce_memory()
+            return None
+        # Its children may still hold the pipes open.
+        self.send_signal(signal.SIGKILL)
+        self._read(_DRAIN_SECONDS)
+        return Exit(status if status >= 0 else 128 - status, self._out_of_memory)
+
+    def send_signal(self, number: int) -> None:
+        processes.signal_group(self._child.pid, number)
+
+    def _read(self, seconds: float) -> None:
+        """Until both pipes close, or the time is up."""
+        deadline = time.monotonic() + seconds
+        while self._pipes.get_map() and (left := deadline - time.monotonic()) > 0:
+            sizes = [self._read_pipe(key) for key, _ in self._pipes.select(left)]
+            if 0 < sum(sizes) < _READ_BYTES // 16:
+                time.sleep(_GATHER_SECONDS)
+
+    def _read_pipe(self, pipe: selectors.SelectorKey) -> int:
+        if data := os.read(pipe.fd, _READ_BYTES):
+            self._on_output(pipe.data, data)
+        else:
+            self._pipes.unregister(pipe.fileobj)
+        return len(data)
+
+    def _enforce_memory(self) -> None:
+        if time.monotonic() - self._memory_checked_at < _MEMORY_CHECK_SECONDS:
+            return
+        self._memory_checked_at = time.monotonic()
+        if processes.private_memory_bytes(self._child.pid) > self._memory_bytes:
+            self._out_of_memory = True
+            self.send_signal(signal.SIGKILL)

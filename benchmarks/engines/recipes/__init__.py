@@ -1,0 +1,5 @@
+"""Files that stacks are built with."""
+
+from pathlib import Path
+
+FOLDER = Path(__file__).parent

@@ -1,0 +1,1 @@
+"""Sensors: NVML for GPUs, psutil and RAPL for the CPU."""

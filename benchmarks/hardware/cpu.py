@@ -1,0 +1,86 @@
+"""A host's CPU as a device."""
+
+import math
+import os
+import platform
+import re
+import time
+from pathlib import Path
+
+import psutil
+
+from benchmarks.hardware.rapl import Rapl
+from benchmarks.hardware.readings import DeviceFacts, Reading
+
+_CPU_CHIPS = ("coretemp", "k10temp", "zenpower", "cpu_thermal")
+# psutil opens a file for each core to read these, on the very CPU that is being measured.
+_SLOW_READING_SECONDS = 1.0
+# The kernel counts CPU time in ticks of 10 ms; a rate over less than this is noise.
+_SHORTEST_INTERVAL_SECONDS = 0.1
+
+
+def model() -> str:
+    name = re.search(r"^model name\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return " ".join(name[1].split()) if name else f"{platform.machine()} CPU"
+
+
+def facts(device_id: str) -> DeviceFacts:
+    return DeviceFacts(device_id, "cpu", 0, model(), psutil.virtual_memory().total)
+
+
+class CpuSensor:
+    """Readings cover the whole host. Rates are taken between one reading and the next."""
+
+    def __init__(self, rapl: Rapl | None = None) -> None:
+        self._rapl = rapl or Rapl()
+        self._read_at = time.monotonic()
+        self._energy_j = self._rapl.energy_j()
+        self._times = _busy_and_total()
+        self._slow_at = -math.inf
+        self._slow: tuple[float | None, float | None] = (None, None)
+
+    def read(self) -> Reading:
+        now, energy_j, times = time.monotonic(), self._rapl.energy_j(), _busy_and_total()
+        if now - self._slow_at >= _SLOW_READING_SECONDS:
+            self._slow_at, self._slow = now, (_temperature_c(), _clock_mhz())
+        power_w = utilization = None
+        if (interval_s := now - self._read_at) >= _SHORTEST_INTERVAL_SECONDS:
+            if energy_j is not None and self._energy_j is not None:
+                power_w = (energy_j - self._energy_j) / interval_s
+            if total := times[1] - self._times[1]:
+                utilization = min(max(100 * (times[0] - self._times[0]) / total, 0), 100)
+            self._read_at, self._energy_j, self._times = now, energy_j, times
+        memory = psutil.virtual_memory()
+        return Reading(
+            temperature_c=self._slow[0],
+            clock_mhz=self._slow[1],
+            power_w=power_w,
+            utilization_pct=utilization,
+            memory_bytes=memory.total - memory.available,
+            energy_j=energy_j,
+        )
+
+    def describe(self) -> dict[str, str | float | None]:
+        return {
+            "cpu_threads": len(os.sched_getaffinity(0)),
+            "power_source": None if self._energy_j is None else "RAPL, CPU packages",
+        }
+
+
+def _busy_and_total() -> tuple[float, float]:
+    times = psutil.cpu_times()
+    busy = times.user + times.nice + times.system + times.irq + times.softirq
+    return busy, busy + times.idle + times.iowait + times.steal
+
+
+def _temperature_c() -> float | None:
+    chips = psutil.sensors_temperatures()
+    return max((s.current for name in _CPU_CHIPS for s in chips.get(name, ())), default=None)
+
+
+def _clock_mhz() -> float | None:
+    try:
+        frequency = psutil.cpu_freq()
+    except (OSError, NotImplementedError):
+        return None
+    return (frequency.current or None) if frequency else None

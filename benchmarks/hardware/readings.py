@@ -1,0 +1,42 @@
+"""What a device is, and what it reports. A value that the device lacks is None, never 0."""
+
+from dataclasses import dataclass, fields
+from typing import Protocol
+
+
+class DeviceLost(Exception):
+    """The device no longer answers."""
+
+
+@dataclass(frozen=True)
+class DeviceFacts:
+    id: str
+    kind: str
+    index: int
+    model: str
+    memory_bytes: int | None
+    capability: str = ""
+    driver: str = ""
+    problem: str = ""  # why it cannot take work
+
+
+@dataclass(frozen=True)
+class Reading:
+    temperature_c: float | None = None
+    clock_mhz: float | None = None
+    memory_clock_mhz: float | None = None
+    power_w: float | None = None
+    utilization_pct: float | None = None
+    memory_bytes: int | None = None
+    throttle_reasons: int | None = None  # NVML's raw bit mask
+    energy_j: float | None = None  # a counter, so only differences mean anything
+
+
+READING_FIELDS = tuple(field.name for field in fields(Reading))
+
+
+class Sensor(Protocol):
+    def read(self) -> Reading: ...
+
+    def describe(self) -> dict[str, str | float | None]:
+        """Settings that bear on a measurement, and how the readings are taken."""

@@ -1,0 +1,43 @@
+"""What goes into the runner, and what comes out."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from benchmarks.workloads.job import Job
+
+
+@dataclass(frozen=True)
+class Plan:
+    job: Job
+    label: str  # names the trial's processes and containers
+    device_id: str
+    location: str  # the installed stack: a folder or an image
+    wall_time_s: float
+    memory_bytes: int
+    sample_interval_s: float = 0.2
+
+
+@dataclass(frozen=True)
+class Measurement:
+    forward_throughput: float
+    training_throughput: float
+    method: str
+    steps: dict[str, int]  # by timed phase
+    timed_s: float
+    warmup_steps: int | None
+    unsettled: bool
+    energy_j: float | None
+    mean_power_w: float | None
+    energy_method: str
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Without a reason the trial succeeded, and has a measurement or a profile."""
+
+    reason: str = ""
+    detail: str = ""
+    duration_s: float | None = None
+    measurement: Measurement | None = None
+    layers: list[dict[str, Any]] = field(default_factory=list)
+    environment: dict[str, Any] = field(default_factory=dict)

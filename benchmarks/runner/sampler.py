@@ -1,0 +1,64 @@
+"""Sampling a device into the spool, for as long as a trial runs."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from benchmarks.hardware import nvml
+from benchmarks.hardware.cpu import CpuSensor
+from benchmarks.hardware.readings import Sensor
+from benchmarks.runner.plan import Plan
+from benchmarks.runner.spool import SAMPLES, Spool
+
+
+@contextmanager
+def open_sensor(plan: Plan) -> Iterator[Sensor]:
+    if plan.job.device_kind == "cpu":
+        yield CpuSensor()
+    else:
+        with nvml.session():
+            yield nvml.GpuSensor(plan.device_id)
+
+
+class Sampler:
+    """Samples at entry, at exit and at each interval between. Energy counts from the first."""
+
+    def __init__(
+        self, sensor: Sensor, spool: Spool, clock: Callable[[], float], interval_s: float
+    ) -> None:
+        self._sensor, self._spool, self._clock = sensor, spool, clock
+        self._interval_s = interval_s
+        self._first_energy_j: float | None = None
+        self._error: Exception | None = None
+        self._done = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="sampler", daemon=True)
+
+    def __enter__(self) -> "Sampler":
+        self._sample()
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._done.set()
+        self._thread.join()
+
+    def check(self) -> None:
+        """Raises what stopped the sampling, if anything did."""
+        if self._error:
+            raise self._error
+
+    def _run(self) -> None:
+        try:
+            while not self._done.wait(self._interval_s - self._clock() % self._interval_s):
+                self._sample()
+            self._sample()
+        except Exception as error:
+            self._error = error
+
+    def _sample(self) -> None:
+        sample = {**vars(self._sensor.read()), "time": round(self._clock(), 4)}
+        if sample["energy_j"] is not None:
+            if self._first_energy_j is None:
+                self._first_energy_j = sample["energy_j"]
+            sample["energy_j"] -= self._first_energy_j
+        self._spool.append_json(SAMPLES, sample)

@@ -1,0 +1,114 @@
+"""A job's folder on local disk. The runner only appends to it; the uploader only reads.
+
+Whoever works on the job holds the spool's lock. The kernel frees it when that process dies,
+which is how a dead worker is told from a slow one.
+"""
+
+import fcntl
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from benchmarks.runner.plan import Measurement, Outcome
+
+LOG, EVENTS, SAMPLES, PROFILE = "log", "events", "samples", "profile"
+
+
+class Busy(Exception):
+    """A living process holds the spool."""
+
+
+class Spool:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            descriptor = os.open(self.folder, os.O_RDONLY)
+        except FileNotFoundError:
+            raise Busy(self.folder) from None
+        try:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise Busy(self.folder) from None
+            if os.fstat(descriptor).st_nlink == 0:  # its last holder removed it meanwhile
+                raise Busy(self.folder)
+            yield
+        finally:
+            os.close(descriptor)
+
+    def remove(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def append(self, stream: str, data: bytes) -> None:
+        with (self.folder / stream).open("ab") as file:
+            file.write(data)
+
+    def append_json(self, stream: str, *records: Any) -> None:
+        lines = (json.dumps(record, separators=(",", ":")) + "\n" for record in records)
+        self.append(stream, "".join(lines).encode())
+
+    def read(self, stream: str, offset: int, limit: int) -> bytes:
+        try:
+            with (self.folder / stream).open("rb") as file:
+                file.seek(offset)
+                return file.read(limit)
+        except FileNotFoundError:
+            return b""
+
+    def records(self, stream: str, offset: int = 0) -> Iterator[tuple[Any, int]]:
+        """Each whole JSON line from `offset`, with the offset after it."""
+        if not (self.folder / stream).exists():
+            return
+        with (self.folder / stream).open("rb") as file:
+            file.seek(offset)
+            for line in file:
+                try:
+                    record = json.loads(line) if line.endswith(b"\n") else None
+                except ValueError:
+                    record = None
+                if record is None:  # still being written, or torn by a crash
+                    return
+                offset += len(line)
+                yield record, offset
+
+    def write_progress(self, progress: dict[str, Any]) -> None:
+        self._replace("progress.json", progress)
+
+    def progress(self) -> dict[str, Any]:
+        return dict(self._load("progress.json") or {})
+
+    def request_stop(self, reason: str) -> None:
+        if not self.stop_reason():
+            self._replace("stop.json", reason)
+
+    def stop_reason(self) -> str:
+        return str(self._load("stop.json") or "")
+
+    def write_outcome(self, outcome: Outcome) -> None:
+        self._replace("outcome.json", asdict(outcome))
+
+    def outcome(self) -> Outcome | None:
+        if not (data := self._load("outcome.json")):
+            return None
+        measurement = data.pop("measurement")
+        return Outcome(**data, measurement=measurement and Measurement(**measurement))
+
+    def _replace(self, name: str, value: Any) -> None:
+        draft = self.folder / f"{name}.{os.getpid()}"
+        draft.write_text(json.dumps(value))
+        draft.replace(self.folder / name)
+
+    def _load(self, name: str) -> Any:
+        try:
+            return json.loads((self.folder / name).read_text())
+        except (FileNotFoundError, ValueError):  # a power cut can leave it empty
+            return None
