@@ -1,0 +1,1 @@
+"""Dispatch, the host agent, and everything between the database and a runner."""

@@ -1,0 +1,1 @@
+"""Admitting and storing a request."""

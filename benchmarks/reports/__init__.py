@@ -1,0 +1,1 @@
+"""Results on their way out: JSON, CSV, xlsx and email."""

@@ -1,0 +1,1 @@
+"""Pure decisions: which stack fits which device, and which run goes next."""

@@ -1,0 +1,66 @@
+"""What a run will accept, and the ways in which the fleet can meet that."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from benchmarks.scheduling.fleet import DeviceView, Fleet, engine_for, misfit
+
+
+@dataclass(frozen=True)
+class Demand:
+    """Blank or empty accepts anything."""
+
+    stacks: tuple[int, ...]  # the preferred one first
+    kind: str = ""  # blank is the fleet's default kind
+    models: tuple[str, ...] = ()
+    device: str = ""
+    host: str = ""
+    engine: str = ""
+    memory_bytes: int = 0
+    shares_model: bool = False  # the request's first run to start chooses the model for all
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Demand":
+        return cls(**{**data, "stacks": tuple(data["stacks"]), "models": tuple(data["models"])})
+
+    def devices(self, fleet: Fleet) -> list[DeviceView]:
+        kind = self.kind or fleet.default_kind
+        return [
+            device
+            for device in fleet.enabled_devices
+            if device.kind == kind
+            and (not self.models or device.model in self.models)
+            and self.device in ("", device.id)
+            and self.host in ("", device.host)
+            and self.memory_bytes <= device.host_memory_bytes
+        ]
+
+
+@dataclass(frozen=True)
+class InstallKey:
+    stack_id: int
+    host_id: int
+    engine: str
+
+
+@dataclass(frozen=True)
+class Option:
+    device: DeviceView
+    stack_id: int
+    engine: str
+
+    @property
+    def install(self) -> InstallKey:
+        return InstallKey(self.stack_id, self.device.host_id, self.engine)
+
+
+def options(demand: Demand, fleet: Fleet) -> list[Option]:
+    """Each device that will do, with the most preferred stack that fits it."""
+    stacks = [fleet.stacks[stack_id] for stack_id in demand.stacks if stack_id in fleet.stacks]
+    found = []
+    for device in demand.devices(fleet):
+        stack = next((s for s in stacks if not misfit(s, device, demand.engine)), None)
+        if stack and (engine := engine_for(stack, device, demand.engine)):
+            found.append(Option(device, stack.id, engine))
+    return found

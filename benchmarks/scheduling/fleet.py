@@ -1,0 +1,97 @@
+"""The fleet as the scheduler sees it, and which stack can run where."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+Version = tuple[int, ...]
+
+
+def version(text: str) -> Version:
+    return tuple(int(part) for part in re.findall(r"\d+", text))
+
+
+@dataclass(frozen=True)
+class DeviceView:
+    id: str
+    kind: str
+    model: str
+    host_id: int
+    host: str
+    host_memory_bytes: int
+    machine: str
+    engines: tuple[str, ...]  # the preferred one first
+    capability: str = ""
+    driver: str = ""
+    usable: bool = True  # its host is online and it has no problem
+    enabled: bool = True
+
+
+@dataclass(frozen=True)
+class StackView:
+    id: int
+    name: str
+    framework: str
+    source: str
+    version: str
+    device_kind: str
+    engines: tuple[str, ...]
+    cuda: str = ""
+    cudnn: str = ""
+    machine: str = ""
+    min_capability: str = ""
+    max_capability: str = ""
+    min_driver: str = ""
+
+    @property
+    def age_order(self) -> tuple[Version, ...]:
+        return version(self.version), version(self.cuda), version(self.cudnn)
+
+
+@dataclass(frozen=True)
+class Fleet:
+    devices: tuple[DeviceView, ...]
+    stacks: Mapping[int, StackView]
+
+    @property
+    def enabled_devices(self) -> list[DeviceView]:
+        return [device for device in self.devices if device.enabled]
+
+    @property
+    def default_kind(self) -> str:
+        """What `any` means. A GPU that is only offline still counts, so that work waits for it."""
+        return "gpu" if any(device.kind == "gpu" for device in self.enabled_devices) else "cpu"
+
+
+def engine_for(stack: StackView, device: DeviceView, wanted: str = "") -> str | None:
+    usable = (name for name in device.engines if name in stack.engines)
+    return next((name for name in usable if wanted in ("", name)), None)
+
+
+def misfit(stack: StackView, device: DeviceView, engine: str = "") -> str | None:
+    """Why the stack cannot run on the device, or None if it can."""
+    if stack.device_kind != device.kind:
+        return f"{stack.name} is for a {stack.device_kind.upper()}"
+    if stack.machine not in ("", device.machine):
+        return f"{stack.name} needs {stack.machine}, and {device.host} is {device.machine}"
+    if not _within(device.capability, stack.min_capability, stack.max_capability):
+        return (
+            f"{stack.name} does not support the {device.model} "
+            f"(compute capability {device.capability})"
+        )
+    if not _within(device.driver, stack.min_driver, ""):
+        return (
+            f"{stack.name} needs driver {stack.min_driver}, and {device.host} has {device.driver}"
+        )
+    if engine and engine not in stack.engines:
+        return f"{stack.name} has no recipe for the {engine} engine"
+    if not engine_for(stack, device, engine):
+        return f"{stack.name} needs Docker here, and no Docker engine answers on {device.host}"
+    return None
+
+
+def _within(value: str, lowest: str, highest: str) -> bool:
+    """What the device does not report is not held against it."""
+    if not value:
+        return True
+    return version(lowest) <= version(value) and (not highest or version(value) <= version(highest))

@@ -1,0 +1,93 @@
+"""Looking up the stacks, devices and hosts that a request names."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from benchmarks.scheduling.demand import Demand
+from benchmarks.scheduling.fleet import Fleet, StackView, version
+from benchmarks.spec.problems import InvalidRequest, Problem, quoted, unknown
+from benchmarks.spec.schema import RunSpec
+from benchmarks.spec.values import squeezed
+
+
+def refusal(field: str, message: str) -> InvalidRequest:
+    return InvalidRequest([Problem(field, message)])
+
+
+def _same_name(have: str, wanted: str) -> bool:
+    return have.lower() == wanted.lower()
+
+
+def _same_version(have: str, wanted: str) -> bool:
+    """12 matches 12.5, and 8.0 matches 8."""
+    return bool(have) and (*version(have), 0, 0)[: len(version(wanted))] == version(wanted)
+
+
+# Request field, the stack's attribute, and what makes a match.
+_NARROWING: list[tuple[str, str, Callable[[str, str], bool]]] = [
+    ("framework", "framework", _same_name),
+    ("stack", "name", _same_name),
+    ("source", "source", _same_name),
+    ("cuda", "cuda", _same_version),
+    ("cudnn", "cudnn", _same_version),
+]
+
+
+def matching_stacks(spec: RunSpec, fleet: Fleet) -> list[StackView]:
+    """Newest first. Refuses by the field that left none."""
+    stacks = sorted(fleet.stacks.values(), key=lambda stack: stack.age_order, reverse=True)
+    for field, attribute, matches in _NARROWING:
+        if wanted := getattr(spec, field):
+            offered = sorted({getattr(stack, attribute) for stack in stacks} - {""})
+            stacks = [stack for stack in stacks if matches(getattr(stack, attribute), wanted)]
+            if not stacks:
+                choices = f"Choose from: {', '.join(offered)}." if offered else "Leave it out."
+                message = f"No stack for this request has the {attribute} {quoted(wanted)}."
+                raise refusal(field, f"{message} {choices}")
+    return stacks
+
+
+def device_choices(spec: RunSpec, demand: Demand, fleet: Fleet) -> list[tuple[str, Demand]]:
+    """A demand for each run that `gpu_model` stands for, with that run's own `gpu_model`."""
+    demand = replace(demand, host=_host(spec.host, fleet))
+    on_gpu = replace(demand, kind="gpu")
+    gpus = replace(on_gpu, memory_bytes=0).devices(fleet)
+    match spec.gpu_model.lower():
+        case "any":
+            kind = fleet.default_kind if fleet.devices else ""
+            return [("any", replace(demand, kind=kind, shares_model=True))]
+        case "cpu":
+            return [("cpu", replace(demand, kind="cpu"))]
+        case "each" if gpus:
+            return [(gpu.id, replace(on_gpu, device=gpu.id)) for gpu in gpus]
+        case "all" if gpus:
+            models = sorted({gpu.model for gpu in gpus})
+        case name if card := next((gpu for gpu in gpus if gpu.id.lower() == name), None):
+            return [(card.id, replace(on_gpu, device=card.id))]
+        case _:
+            models = [_model(spec.gpu_model, sorted({gpu.model for gpu in gpus}), demand.host)]
+    return [(model, replace(on_gpu, models=(model,))) for model in models]
+
+
+def _host(name: str, fleet: Fleet) -> str:
+    hosts = sorted({device.host for device in fleet.devices})
+    for host in ("", *hosts):
+        if _same_name(host, name):
+            return host
+    if name.lower() == "any":
+        return ""
+    raise refusal("host", unknown("host", name, hosts))
+
+
+def _model(name: str, models: list[str], host: str) -> str:
+    wanted = squeezed(name)
+    found = [model for model in models if squeezed(model) == wanted]
+    found = found or [model for model in models if wanted and wanted in squeezed(model)]
+    if len(found) > 1:
+        raise refusal("gpu_model", f"{quoted(name)} could be any of: {', '.join(found)}.")
+    if not found:
+        known = ", ".join([*models, "cpu"])
+        raise refusal(
+            "gpu_model", f"{host or 'The fleet'} has no GPU {quoted(name)}. Choose from: {known}."
+        )
+    return found[0]

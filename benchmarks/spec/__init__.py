@@ -1,0 +1,1 @@
+"""The one request schema, shared by the form and the API."""

@@ -1,0 +1,97 @@
+"""Reading single values as people write them. Each raises ValueError with a sentence."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+from datetime import timedelta
+
+from benchmarks.spec.problems import quoted, unknown
+
+MAX_TEXT = 200
+MIN_MEMORY_BYTES = 16 * 2**20
+MAX_MEMORY_BYTES = 2**50
+MAX_WALL_TIME = timedelta(days=365)
+
+_TRUTH = {"true": True, "yes": True, "on": True, "1": True}
+_TRUTH |= {"false": False, "no": False, "off": False, "0": False}
+_UNIT_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_NUMBER = r"(\d{1,15}(?:\.\d+)?)"
+
+
+def text(value: object) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise ValueError(f"Expected one text or number, not {quoted(value)}.")
+    line = " ".join(str(value).split())
+    if len(line) > MAX_TEXT:
+        raise ValueError(f"Use at most {MAX_TEXT} characters; this has {len(line):,}.")
+    if any(unicodedata.category(c) in ("Cc", "Cs") or c in "\ufffe\uffff" for c in line):
+        raise ValueError("Control characters are not allowed.")
+    return line
+
+
+def squeezed(name: str) -> str:
+    """Case, spaces and separators do not tell names apart."""
+    return re.sub(r"[\s_-]", "", name.lower())
+
+
+def one_of(what: str, value: object, names: Collection[str]) -> str:
+    wanted = squeezed(text(value))
+    for name in names:
+        if squeezed(name) == wanted:
+            return name
+    raise ValueError(unknown(what, value, names))
+
+
+def boolean(value: object) -> bool:
+    truth = _TRUTH.get(str(value).strip().lower())
+    if truth is None:
+        raise ValueError(f"Expected true or false, not {quoted(value)}.")
+    return truth
+
+
+def count(
+    value: object, lowest: int, highest: int, words: Collection[str] = ("auto",)
+) -> int | None:
+    """None for one of `words`."""
+    written = text(value).lower()
+    if written in words:
+        return None
+    if re.fullmatch(r"[0-9]{1,12}(\.0)?", written) and lowest <= int(float(written)) <= highest:
+        return int(float(written))
+    raise ValueError(
+        f'Expected a whole number from {lowest} to {highest:,} or "{next(iter(words))}", '
+        f"not {quoted(value)}."
+    )
+
+
+def version(value: object, prefix: str) -> str:
+    found = re.fullmatch(rf"(?:{prefix}[ _-]?)?v?(\d+(?:\.\d+)*)", text(value).lower())
+    if not found:
+        raise ValueError(f"Expected a version such as 9 or 12.6, not {quoted(value)}.")
+    return found[1]
+
+
+def duration(value: object) -> timedelta:
+    """A bare number is seconds."""
+    written = text(value).lower()
+    if found := re.fullmatch(rf"{_NUMBER} ?(s|min|m|h|d)?", written):
+        seconds = float(found[1]) * _UNIT_SECONDS[found[2] or "s"]
+    elif found := re.fullmatch(r"(?:(\d{1,6}):)?(\d{1,6}):([0-5]\d):([0-5]\d)", written):
+        parts = zip(found.groups("0"), (86400, 3600, 60, 1), strict=True)
+        seconds = sum(int(part) * unit for part, unit in parts)
+    else:
+        raise ValueError(f"Write 90s, 30m, 2h, HH:MM:SS or DD:HH:MM:SS, not {quoted(value)}.")
+    if not 1 <= seconds <= MAX_WALL_TIME.total_seconds():
+        raise ValueError(f"Allow from 1 second to {MAX_WALL_TIME.days} days, not {quoted(value)}.")
+    return timedelta(seconds=seconds)
+
+
+def memory_bytes(value: object) -> int:
+    """Units are binary, as in Docker and Slurm. A bare number could be any of them."""
+    found = re.fullmatch(rf"{_NUMBER} ?([kmgt])(?:i?b)?", text(value).lower())
+    if not found:
+        raise ValueError(f"Write a size with its unit, such as 512M or 8G, not {quoted(value)}.")
+    size = int(float(found[1]) * 1024 ** ("kmgt".index(found[2]) + 1))
+    if not MIN_MEMORY_BYTES <= size <= MAX_MEMORY_BYTES:
+        raise ValueError(f"Allow from 16M to 1024T, not {quoted(value)}.")
+    return size
