@@ -1,0 +1,1 @@
+"""Users, sign-up, API tokens and outgoing mail."""

@@ -65,7 +65,7 @@ class DockerEngine:
 
     def _containers(self, api: APIClient, *labels: str) -> list[dict[str, Any]]:
         ours = f"{INSTALLATION_LABEL}={self._settings.installation}"
-        return api.containers(all=True, filters={"label": [ours, *labels]})
+        return list(api.containers(all=True, filters={"label": [ours, *labels]}))
 
     def _create(self, api: APIClient, launch: Launch) -> str:
         environment = {**launch.environment, "HOME": "/tmp"}

@@ -13,7 +13,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -74,11 +74,11 @@ def _locked(path: Path, deadline: float, on_progress: OnProgress) -> Iterator[in
 
 @contextmanager
 def _builder(
-    order: dict[str, object], label: dict[str, str], lock: int
+    order: Mapping[str, object], label: dict[str, str], lock: int
 ) -> Iterator[subprocess.Popen[bytes]]:
     """The builder inherits the lock: if this process is killed, nobody builds on top of it."""
     with subprocess.Popen(
-        [sys.executable, "-m", __name__, json.dumps(order, default=str)],
+        [sys.executable, "-P", "-m", __name__, json.dumps(order, default=str)],
         env={**os.environ, **label, "PYTHONUNBUFFERED": "1"},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,

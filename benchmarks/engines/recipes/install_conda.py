@@ -37,7 +37,7 @@ async def install_exactly(prefix: Path, cache: Path, specs: list[str]) -> None:
         prefix,
         cache_dir=cache / "packages",
         show_progress=False,
-        reporter=Progress(len(records)),
+        reporter=Progress(len(records)),  # type: ignore[abstract]  # the rest are no-ops
     )
 
 

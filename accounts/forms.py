@@ -1,0 +1,53 @@
+from typing import Any
+
+from django import forms
+from django.contrib.auth.password_validation import validate_password
+from django.http import HttpRequest
+
+from accounts.models import User, time_zones
+
+
+class BrowserTimeZone(forms.CharField):
+    """Filled in by the page's script. A name that is not known here falls back to UTC."""
+
+    def __init__(self) -> None:
+        super().__init__(required=False, widget=forms.HiddenInput({"data-time-zone": True}))
+
+    def clean(self, value: Any) -> str:
+        return str(value) if value in time_zones() else "UTC"
+
+
+class SignupExtras(forms.Form):
+    time_zone = BrowserTimeZone()
+
+    def signup(self, request: HttpRequest, user: User) -> None:
+        user.time_zone = self.cleaned_data["time_zone"]
+        user.save()
+
+
+class SetupForm(forms.Form):
+    email = forms.EmailField(widget=forms.EmailInput({"autocomplete": "email", "autofocus": True}))
+    password1 = forms.CharField(
+        label="Password",
+        strip=False,
+        validators=[validate_password],
+        help_text="At least 8 characters, and not a common password.",
+        widget=forms.PasswordInput({"autocomplete": "new-password"}),
+    )
+    time_zone = BrowserTimeZone()
+
+
+class ProfileForm(forms.ModelForm[User]):
+    time_zone = forms.ChoiceField(
+        choices=lambda: [(zone, zone.replace("_", " ")) for zone in time_zones()],
+        help_text="Pages and mail give times in this zone.",
+    )
+
+    class Meta:
+        model = User
+        fields = ["name", "time_zone"]
+        help_texts = {"name": "Colleagues see it in place of your address."}
+
+
+class TokenForm(forms.Form):
+    label = forms.CharField(label="What will use it?", max_length=100)

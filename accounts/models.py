@@ -1,0 +1,140 @@
+import hashlib
+import secrets
+import zoneinfo
+from datetime import timedelta
+from functools import cache
+from typing import Any, ClassVar
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.contrib.auth.models import PermissionsMixin
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.db.models.functions import Lower
+from django.utils import timezone
+
+
+@cache
+def time_zones() -> list[str]:
+    return sorted(zoneinfo.available_timezones() - {"localtime", "Factory"})
+
+
+def validate_time_zone(name: str) -> None:
+    if name not in time_zones():
+        raise ValidationError("Name a time zone, such as UTC or Europe/Berlin.")
+
+
+def digest_of(secret: str) -> str:
+    """The secrets are long and random, so a fast hash is as safe as a slow one."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+class UserManager(BaseUserManager["User"]):
+    def create_user(self, email: str, password: str | None = None, **fields: Any) -> "User":
+        user = self.model(email=email, **fields)
+        user.set_password(password)
+        user.save()
+        return user
+
+    def create_superuser(self, email: str, password: str | None = None, **fields: Any) -> "User":
+        return self.create_user(email, password, is_superuser=True, **fields)
+
+    def get_by_natural_key(self, username: str | None) -> "User":
+        return self.get(email__iexact=username)
+
+    def administrators(self) -> models.QuerySet["User"]:
+        return self.filter(is_superuser=True, is_active=True)
+
+
+class User(AbstractBaseUser, PermissionsMixin):
+    email = models.EmailField(
+        unique=True, error_messages={"unique": "There is already an account with this address."}
+    )
+    name = models.CharField(max_length=100, blank=True)
+    time_zone = models.CharField(max_length=64, default="UTC", validators=[validate_time_zone])
+    is_active = models.BooleanField("active", default=True)
+    is_superuser = models.BooleanField("administrator", default=False)
+    awaiting_approval = models.BooleanField(default=False, editable=False)
+    joined_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    objects: ClassVar[UserManager] = UserManager()
+
+    USERNAME_FIELD = EMAIL_FIELD = "email"
+
+    class Meta:
+        constraints = [models.UniqueConstraint(Lower("email"), name="one_account_per_address")]
+
+    def __str__(self) -> str:
+        return self.name or self.email
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        self.email = self.email.lower()  # allauth looks addresses up in lower case
+        self.awaiting_approval = self.awaiting_approval and not self.is_active
+        super().save(*args, **kwargs)
+
+    @property
+    def is_staff(self) -> bool:
+        """There are two roles only, users and administrators."""
+        return self.is_superuser
+
+
+class ApiToken(models.Model):
+    user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
+    name = models.CharField(max_length=100)
+    prefix = models.CharField(max_length=12, editable=False)
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    created_at = models.DateTimeField(auto_now_add=True)
+    used_at = models.DateTimeField(null=True, editable=False)
+
+    class Meta:
+        verbose_name = "API token"
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.prefix}…)"
+
+    @classmethod
+    def issue(cls, user: User, name: str) -> str:
+        """Returns the token, which is not stored and cannot be shown again."""
+        secret = f"by_{secrets.token_urlsafe(32)}"
+        cls.objects.create(user=user, name=name, prefix=secret[:9], digest=digest_of(secret))
+        return secret
+
+    @classmethod
+    def user_of(cls, secret: str) -> User | None:
+        tokens = cls.objects.filter(digest=digest_of(secret), user__is_active=True)
+        token = tokens.select_related("user").first()
+        if token is None:
+            return None
+        now = timezone.now()
+        # A polling script should not turn every read into a write.
+        if token.used_at is None or now - token.used_at > timedelta(minutes=1):
+            cls.objects.filter(pk=token.pk).update(used_at=now)
+        return token.user
+
+
+class SetupLink(models.Model):
+    """The one-time link that creates the first administrator."""
+
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return f"Setup link of {self.created_at:%Y-%m-%d %H:%M}"
+
+
+class Mail(models.Model):
+    """A message in the outbox. `due_at` is empty once it is sent or given up."""
+
+    to = models.EmailField()
+    subject = models.CharField(max_length=250)
+    body = models.TextField()
+    created_at = models.DateTimeField(auto_now_add=True)
+    due_at = models.DateTimeField(null=True, default=timezone.now, db_index=True)
+    sent_at = models.DateTimeField(null=True)
+    attempts = models.PositiveIntegerField(default=0)
+    error = models.TextField(blank=True)
+
+    class Meta:
+        verbose_name_plural = "mail"
+
+    def __str__(self) -> str:
+        return self.subject

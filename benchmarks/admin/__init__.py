@@ -1,0 +1,5 @@
+"""The Django admin."""
+
+from benchmarks.admin import fleet, work
+
+__all__ = ["fleet", "work"]

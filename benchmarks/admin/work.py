@@ -1,0 +1,68 @@
+"""Requests and all that comes of them."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from accounts.admin import RecordAdmin
+from benchmarks.fleet.endings import cancel_request
+from benchmarks.models import Chunk, Lease, Request, Run, TelemetryBlock, Trial
+
+
+@admin.register(Request)
+class RequestAdmin(RecordAdmin):
+    list_display = ["id", "name", "owner", "state", "private", "created_at", "finished_at"]
+    list_display_links = ["id", "name"]
+    list_filter = ["state", "private"]
+    search_fields = ["name", "owner__email"]
+    actions = ["cancel"]
+
+    @admin.action(description="Cancel the selected requests")
+    def cancel(self, request: HttpRequest, queryset: QuerySet[Request]) -> None:
+        unfinished = list(queryset.filter(state__in=Request.OPEN))
+        for one in unfinished:
+            cancel_request(one, str(request.user))
+        self.message_user(request, f"Cancelled {len(unfinished)}.")
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """A finished request goes with all its parts. An open one still holds devices."""
+        listed, counts, _, protected = super().get_deleted_objects(objs, request)
+        protected += [f"{one} has not ended; cancel it first" for one in objs if one.is_open]
+        return listed, counts, set(), protected
+
+
+class PartAdmin(RecordAdmin):
+    """A part of a request is deleted only with it."""
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+
+@admin.register(Run)
+class RunAdmin(PartAdmin):
+    list_display = ["id", "framework", "topology", "batch_size", "state", "reason", "request"]
+    list_filter = ["state", "framework", "topology"]
+    search_fields = ["request__name"]
+
+
+@admin.register(Trial)
+class TrialAdmin(PartAdmin):
+    list_display = ["__str__", "purpose", "device_id", "state", "reason", "started_at"]
+    list_filter = ["state", "purpose"]
+    ordering = ["-pk"]
+
+
+@admin.register(Lease)
+class LeaseAdmin(PartAdmin):
+    list_display = ["__str__", "taken_at", "released_at"]
+    list_filter = [("released_at", admin.EmptyFieldListFilter)]
+
+
+@admin.register(Chunk, TelemetryBlock)
+class StreamAdmin(PartAdmin):
+    list_display = ["__str__", "offset", "end"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        return super().get_queryset(request).defer("data")

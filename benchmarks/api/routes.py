@@ -1,0 +1,130 @@
+"""The routes under /api/v1/."""
+
+import json
+from typing import Any
+
+from django.core.exceptions import RequestDataTooBig
+from django.http import FileResponse, Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+from ninja import NinjaAPI
+from ninja.errors import HttpError
+from ninja.security import HttpBearer
+
+from accounts.models import ApiToken, User
+from accounts.views import signed_in
+from benchmarks.analysis import telemetry
+from benchmarks.api.errors import add_error_handlers
+from benchmarks.fleet.endings import cancel_request
+from benchmarks.hardware.readings import READING_FIELDS
+from benchmarks.intake.submission import submit
+from benchmarks.models import Request, Run, TelemetryBlock, Trial
+from benchmarks.models.overview import device_statuses
+from benchmarks.reports import downloads
+from benchmarks.reports.documents import Document, request_document, run_document
+from benchmarks.spec.problems import InvalidRequest, Problem, quoted
+
+
+class TokenAuth(HttpBearer):
+    def authenticate(self, request: HttpRequest, token: str) -> User | None:
+        if user := ApiToken.user_of(token):
+            request.user = user
+        return user
+
+
+api = NinjaAPI(title="Benchyard", auth=TokenAuth(), urls_namespace="api", openapi_url=None)
+add_error_handlers(api)
+
+
+@api.post("/requests")
+def create_request(request: HttpRequest) -> HttpResponse:
+    created = submit(signed_in(request), _json_object(request))
+    return api.create_response(request, request_document(created), status=201)
+
+
+@api.get("/requests/{int:request_id}")
+def get_request(request: HttpRequest, request_id: int) -> Document:
+    return request_document(_request(request, request_id))
+
+
+@api.post("/requests/{int:request_id}/cancel")
+def cancel(request: HttpRequest, request_id: int) -> Document:
+    found, user = _request(request, request_id), signed_in(request)
+    if not found.may_be_cancelled_by(user):
+        raise HttpError(403, "Only its owner or an administrator can cancel a request.")
+    cancel_request(found, str(user))
+    return request_document(found)
+
+
+@api.get("/requests/{int:request_id}/export.{extension}")
+def export(request: HttpRequest, request_id: int, extension: str) -> FileResponse:
+    return downloads.export(_request(request, request_id), extension)
+
+
+@api.get("/runs/{int:run_id}")
+def get_run(request: HttpRequest, run_id: int) -> Document:
+    return run_document(_run(request, run_id))
+
+
+@api.get("/runs/{int:run_id}/log")
+def log(request: HttpRequest, run_id: int, trial: int | None = None) -> HttpResponse:
+    run = _run(request, run_id)
+    return downloads.log(run, _trial(run, trial))
+
+
+@api.get("/runs/{int:run_id}/telemetry")
+def get_telemetry(request: HttpRequest, run_id: int, trial: int | None = None) -> Document:
+    found = _trial(_run(request, run_id), trial)
+    return TelemetryBlock.read(found) if found else telemetry.join([])
+
+
+@api.get("/devices")
+def devices(request: HttpRequest) -> list[Document]:
+    return [
+        {
+            "id": status.device.pk,
+            "kind": status.device.kind,
+            "model": status.device.model,
+            "host": status.device.host.name,
+            "state": status.state,
+            "problem": status.device.problem or None,
+            **{name: status.reading.get(name) for name in READING_FIELDS if name != "energy_j"},
+        }
+        for status in device_statuses()
+    ]
+
+
+def _request(request: HttpRequest, request_id: int) -> Request:
+    return get_object_or_404(Request.objects.visible_to(signed_in(request)), pk=request_id)
+
+
+def _run(request: HttpRequest, run_id: int) -> Run:
+    return get_object_or_404(Run.objects.visible_to(signed_in(request)), pk=run_id)
+
+
+def _trial(run: Run, number: int | None) -> Trial | None:
+    trial = run.trial_numbered(number)
+    if trial is None and number is not None:
+        raise Http404(f"Run {run.pk} has no trial {number}; its trials are numbered from 1.")
+    return trial
+
+
+def _json_object(request: HttpRequest) -> dict[str, Any]:
+    try:
+        body = json.loads(request.body, object_pairs_hook=_without_repeats)
+    except RequestDataTooBig:
+        raise InvalidRequest([Problem("body", "The body is larger than 2.5 MB.")]) from None
+    except (ValueError, RecursionError) as error:
+        raise InvalidRequest([Problem("body", f"The body is not JSON: {error}.")]) from None
+    if not isinstance(body, dict):
+        raise InvalidRequest([Problem("body", "Send one JSON object of request fields.")])
+    return body
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """json would keep the last of two values, and drop the other in silence."""
+    found: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in found:
+            raise InvalidRequest([Problem("body", f"{quoted(name)} is given twice.")])
+        found[name] = value
+    return found

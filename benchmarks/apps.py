@@ -1,0 +1,20 @@
+from typing import Any
+
+from django.apps import AppConfig
+from django.db.models.signals import post_migrate
+
+
+class BenchmarksConfig(AppConfig):
+    name = "benchmarks"
+
+    def ready(self) -> None:
+        post_migrate.connect(_fill_catalogue, sender=self)
+
+
+def _fill_catalogue(**kwargs: Any) -> None:
+    from django.db import connection
+
+    from benchmarks.models.catalogue import Stack, add_shipped_stacks
+
+    if Stack._meta.db_table in connection.introspection.table_names():  # not when migrated to zero
+        add_shipped_stacks()

@@ -1,0 +1,122 @@
+"""The host agent: it registers the host, beats its heart, and keeps a worker for each device."""
+
+import fcntl
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+
+from django.conf import settings
+from django.utils import timezone
+
+from benchmarks.fleet import messages
+from benchmarks.fleet.children import Child
+from benchmarks.fleet.dispatch import dispatch
+from benchmarks.fleet.inventory import Inventory, open_inventory
+from benchmarks.fleet.periodic import attempt, repeating
+from benchmarks.fleet.recovery import recover
+from benchmarks.fleet.spools import spool_of, spooled_jobs
+from benchmarks.models import Trial
+from benchmarks.reasons import Reason
+
+_HEARTBEAT_SECONDS = 2.0
+_ENGINE_CHECK_SECONDS = 10.0
+_RESEND_AFTER = timedelta(seconds=3)
+_STOP_SECONDS = 10.0
+
+
+class AlreadyRunning(Exception):
+    """Another agent works from the same home folder."""
+
+
+@contextmanager
+def running_agent() -> Iterator[str]:
+    """Yields a description of the host."""
+    with _only_agent(), open_inventory() as inventory:
+        agent = _Agent(inventory)
+        try:
+            agent.start()
+            with (
+                repeating("The heartbeat", inventory.report, _HEARTBEAT_SECONDS),
+                repeating("The engine check", inventory.check_engines, _ENGINE_CHECK_SECONDS),
+                repeating("The agent", agent.look_after, _HEARTBEAT_SECONDS),
+            ):
+                yield _describe(inventory)
+        finally:
+            agent.stop()
+
+
+class _Agent:
+    def __init__(self, inventory: Inventory) -> None:
+        self._inventory, self._host = inventory, inventory.host
+        devices = self._host.devices.filter(pk__in=[facts.id for facts in inventory.facts])
+        queues = [*(device.queue for device in devices), self._host.install_queue]
+        self._workers = [Child(f"The worker for {queue}", _command(queue)) for queue in queues]
+
+    def start(self) -> None:
+        recover(self._host, thorough=True)  # before a worker can put anything beside an orphan
+        self._inventory.report()
+        self.look_after()
+        dispatch()
+
+    def look_after(self) -> None:
+        for worker in self._workers:
+            worker.keep_running()
+        recover(self._host)
+        self._resend()
+
+    def stop(self) -> None:
+        attempt("Signing off", self._inventory.sign_off)
+        for worker in self._workers:
+            worker.terminate()
+        deadline = time.monotonic() + _STOP_SECONDS
+        # Again and again, because a worker may still take up a message that it had fetched.
+        while any(worker.running for worker in self._workers) and time.monotonic() < deadline:
+            for job in spooled_jobs():
+                with suppress(OSError):  # it has just finished
+                    spool_of(job).request_stop(Reason.INTERRUPTED)
+            time.sleep(0.1)
+        for worker in self._workers:
+            worker.reap(0)
+        attempt("Clearing up", lambda: recover(self._host, thorough=True))
+
+    def _resend(self) -> None:
+        long_ago = timezone.now() - _RESEND_AFTER
+        unclaimed = Trial.objects.filter(state="assigned", assigned_at__lt=long_ago)
+        for trial in unclaimed.filter(device__host=self._host).select_related("device"):
+            messages.announce_trial(trial)
+        install = (
+            self._host.installs.filter(state__in=["building", "pending"])
+            .order_by("state", "pk")
+            .first()
+        )
+        if install and install.state == "pending" and install.created_at < long_ago:
+            messages.announce_install(install)
+
+
+def _command(queue: str) -> list[str]:
+    return [
+        *(sys.executable, "-P", "-m", "celery", "--app=portal.celery", "--quiet", "worker"),
+        f"--queues={queue}",
+        f"--hostname={queue}@%h",
+        *("--pool=prefork", "--concurrency=1"),
+        *("--without-gossip", "--without-mingle", "--without-heartbeat"),
+    ]
+
+
+@contextmanager
+def _only_agent() -> Iterator[None]:
+    with (settings.BENCHYARD_HOME / "agent.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise AlreadyRunning from None
+        yield
+
+
+def _describe(inventory: Inventory) -> str:
+    host = inventory.host
+    devices = ", ".join(facts.model for facts in inventory.facts)
+    summary = f"{host.name} offers: {devices}. Engines: {', '.join(host.engines)}."
+    return f"{summary}\nGPU problem: {host.gpu_problem}" if host.gpu_problem else summary

@@ -1,0 +1,76 @@
+"""A child process that is kept running, and that does not outlive its parent."""
+
+import logging
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from django.conf import settings
+
+from benchmarks.engines.processes import signal_group
+
+logger = logging.getLogger(__name__)
+
+_RESTART_PAUSE_SECONDS = 3.0
+# Asks Linux for a SIGTERM when the parent dies, even by SIGKILL, then becomes the command.
+_TIED_TO_PARENT = (
+    "import ctypes, os, sys; ctypes.CDLL(None).prctl(1, 15); os.execv(sys.argv[1], sys.argv[1:])"
+)
+
+
+class Child:
+    """Start it from a thread that outlives it: Linux takes that thread to be the parent."""
+
+    def __init__(self, name: str, command: Sequence[str], keep_fds: Sequence[int] = ()) -> None:
+        self._name, self._command, self._keep_fds = name, command, keep_fds
+        self._process: subprocess.Popen[bytes] | None = None
+        self._started_at = 0.0
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    def keep_running(self) -> None:
+        if self.running:
+            return
+        if self._process:
+            if time.monotonic() - self._started_at < _RESTART_PAUSE_SECONDS:
+                return
+            logger.warning("%s ended with status %s; restarting.", self._name, self._process.poll())
+            signal_group(self._process.pid, signal.SIGKILL)
+        self._started_at = time.monotonic()
+        # A session of its own, so that Ctrl-C reaches only the parent, which stops things in order.
+        self._process = subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", _TIED_TO_PARENT, *self._command],
+            # Celery and gunicorn import from the working folder, where a user's own
+            # `benchmarks` package would hide ours.
+            cwd=settings.BENCHYARD_HOME,
+            env={
+                **os.environ,
+                "BENCHYARD_HOME": str(settings.BENCHYARD_HOME),
+                "BENCHYARD_CACHE": str(settings.BENCHYARD_ENGINES.cache),
+            },
+            stdin=subprocess.DEVNULL,
+            pass_fds=self._keep_fds,
+            start_new_session=True,
+        )
+
+    def terminate(self) -> None:
+        if self._process:
+            self._process.terminate()
+
+    def stop(self, grace_s: float = 5.0) -> None:
+        self.terminate()
+        self.reap(grace_s)
+
+    def reap(self, grace_s: float) -> None:
+        """Waits for it to end, then kills whatever is left of it."""
+        if self._process:
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(grace_s)
+            signal_group(self._process.pid, signal.SIGKILL)
+            self._process.wait()

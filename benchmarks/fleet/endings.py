@@ -1,0 +1,151 @@
+"""How trials, runs and requests end."""
+
+import logging
+from dataclasses import asdict
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from benchmarks.fleet.dispatch import dispatch
+from benchmarks.models import Install, Lease, Request, Run, Trial
+from benchmarks.models.states import scheduling_lock
+from benchmarks.reasons import Reason
+from benchmarks.runner.plan import Outcome
+from benchmarks.scheduling.demand import Demand
+
+logger = logging.getLogger(__name__)
+
+MAX_LOST_TRIALS = 3
+
+# A trial that ends for one of these says nothing about its run, which gets another.
+_TRIAL_STATES = {
+    "": "succeeded",
+    Reason.CANCELLED: "cancelled",
+    Reason.WORKER_LOST: "lost",
+    Reason.INTERRUPTED: "lost",
+    Reason.STACK_UNAVAILABLE: "lost",
+}
+
+
+def end_trial(trial_id: int, outcome: Outcome) -> None:
+    """Records the outcome, unless the trial has ended already.
+
+    This frees its devices, so nothing of the trial may be left running.
+    """
+    with scheduling_lock():
+        trial = Trial.objects.select_related("run__request", "device").get(pk=trial_id)
+        if _close(trial, outcome):
+            _advance_run(trial)
+            trial.run.request.settle()
+            logger.info("%s %s%s", trial, trial.state, outcome.reason and f": {outcome.reason}")
+    dispatch()
+
+
+def cancel_request(request: Request, by: str) -> None:
+    with scheduling_lock():
+        Request.objects.filter(pk=request.pk, state__in=Request.OPEN).update(cancel_asked=True)
+        _cancel(request, request.runs.all(), by)
+    request.refresh_from_db()
+    dispatch()
+
+
+def cancel_run(run: Run, by: str) -> None:
+    with scheduling_lock():
+        _cancel(run.request, Run.objects.filter(pk=run.pk), by)
+    dispatch()
+
+
+def _cancel(request: Request, runs: QuerySet[Run], by: str) -> None:
+    """Waiting runs end now. A running one is asked, and ends when its worker has stopped it."""
+    detail = f"Cancelled by {by}."
+    trials = Trial.objects.filter(run__in=runs, state__in=Trial.OPEN)
+    trials.update(cancel_asked=True, detail=detail)
+    for trial in trials.filter(state="assigned").select_related("run"):
+        _close(trial, Outcome(Reason.CANCELLED))
+        _advance_run(trial)
+    ending = {"reason": Reason.CANCELLED, "detail": detail, "finished_at": timezone.now()}
+    Run.move_all(runs.filter(state__in=Run.WAITING), "cancelled", waiting_for="", **ending)
+    request.settle()
+
+
+def _close(trial: Trial, outcome: Outcome) -> bool:
+    now = timezone.now()
+    if trial.started_at and outcome.duration_s is not None:  # the outcome may arrive late
+        now = min(now, trial.started_at + timedelta(seconds=outcome.duration_s))
+    closed = trial.move(
+        _TRIAL_STATES.get(outcome.reason, "failed"),
+        reason=outcome.reason,
+        detail=trial.detail if outcome.reason == Reason.CANCELLED else outcome.detail,
+        finished_at=now,
+        measurement=outcome.measurement and asdict(outcome.measurement),
+        layers=outcome.layers,
+        environment={**trial.environment, **outcome.environment},
+        notes=_notes(trial, outcome),
+    )
+    if closed:
+        Lease.objects.filter(trial=trial).update(released_at=timezone.now())
+    return closed
+
+
+def _advance_run(trial: Trial) -> None:
+    run = trial.run
+    summary = _summary(trial) if trial.measurement else {}
+    measured = run.measured or bool(summary)
+    lost = run.trials.filter(state="lost").exclude(reason=Reason.INTERRUPTED).count()
+    retry = trial.state == "lost" and lost < MAX_LOST_TRIALS
+    more_to_do = retry or bool(summary and run.profiling)
+    ending = {"finished_at": trial.finished_at, **summary}
+    if trial.state == "cancelled" or (trial.cancel_asked and more_to_do):
+        detail = trial.detail if trial.state == "cancelled" else ""
+        run.move("cancelled", reason=Reason.CANCELLED, detail=detail, **ending)
+    elif more_to_do:
+        run.move("queued", **summary)
+    elif measured:
+        run.move("succeeded", **ending)
+    else:
+        run.move("failed", reason=trial.reason, detail=trial.detail, **ending)
+
+
+def _summary(trial: Trial) -> dict[str, Any]:
+    """The measurement also fixes the card, stack and engine for the run's later trials."""
+    install = trial.install
+    fixed = Demand(
+        stacks=(install.stack_id,),
+        kind=trial.device.kind,
+        device=trial.device_id,
+        engine=install.engine,
+        memory_bytes=trial.memory_bytes,
+    )
+    figures = ("forward_throughput", "training_throughput", "energy_j")
+    return {
+        **{name: trial.measurement[name] for name in figures},
+        "parameters": trial.environment.get("parameters"),
+        "demand": asdict(fixed),
+    }
+
+
+def _notes(trial: Trial, outcome: Outcome) -> list[str]:
+    """What a reader should know before trusting the figures."""
+    measurement = outcome.measurement
+    if not (measurement and trial.started_at):
+        return []
+    notes = []
+    if settings.BENCHYARD_SIMULATED:
+        notes.append("Simulated: these figures describe no real hardware.")
+    if measurement.unsettled:
+        notes.append("The step time had not settled when the warm-up reached its limit.")
+    if measurement.warmup_steps == 0:
+        notes.append("There was no warm-up, so the first timed step includes one-off set-up work.")
+    builds = Install.objects.filter(
+        Q(state="building") | Q(finished_at__gt=trial.started_at, started_at__isnull=False),
+        host=trial.device.host_id,
+    )
+    if names := sorted(set(builds.values_list("stack__name", flat=True))):
+        notes.append(
+            f"The host was installing {', '.join(names)} during this trial, which may have "
+            "slowed it. Run it again for an undisturbed figure."
+        )
+    return notes

@@ -1,0 +1,99 @@
+"""What a device's worker does with a trial's id."""
+
+import logging
+from contextlib import suppress
+
+from django.conf import settings
+from django.utils import timezone
+
+from benchmarks.engines.base import EngineError
+from benchmarks.engines.registry import engine_named
+from benchmarks.fleet.endings import end_trial
+from benchmarks.fleet.spools import spool_of
+from benchmarks.fleet.uploader import Uploader
+from benchmarks.models import Run, Trial
+from benchmarks.models.states import scheduling_lock
+from benchmarks.reasons import Reason
+from benchmarks.runner.plan import Outcome, Plan
+from benchmarks.runner.spool import Busy, Spool
+from benchmarks.runner.trial import run_trial
+from benchmarks.workloads.job import Job
+
+logger = logging.getLogger(__name__)
+
+
+def execute_trial(trial_id: int) -> None:
+    """If this dies at any point, the agent finds the spool unheld and takes over."""
+    assigned = Trial.objects.filter(pk=trial_id, state="assigned")
+    trial = assigned.select_related("run", "device__host", "install__stack").first()
+    if trial is None:
+        return
+    spool = spool_of(trial.job)
+    # Held before the claim, so that a running trial is never seen without its holder.
+    with suppress(Busy), spool.held():
+        if _claim(trial):
+            logger.info("%s starts on %s", trial, trial.device)
+            uploader = Uploader(trial, spool)
+            with uploader.running():
+                outcome = _run(trial, spool)
+            uploader.flush(final=True)
+            if outcome.reason in (Reason.PLATFORM_ERROR, Reason.DEVICE_LOST):
+                logger.warning("%s: %s", trial, outcome.detail)
+            end_trial(trial.pk, outcome)
+            spool.remove()
+
+
+def _claim(trial: Trial) -> bool:
+    now = timezone.now()
+    with scheduling_lock():
+        if not trial.move("running", started_at=now):
+            return False
+        Run.objects.filter(pk=trial.run_id, started_at=None).update(started_at=now)
+    return True
+
+
+def _run(trial: Trial, spool: Spool) -> Outcome:
+    install = trial.install
+    engine = engine_named(install.engine, settings.BENCHYARD_ENGINES)
+    try:
+        installed = engine.find(install.parsed_recipe)
+    except EngineError as error:
+        return Outcome(Reason.PLATFORM_ERROR, str(error))
+    if installed is None:
+        install.move("gone")
+        return Outcome(Reason.STACK_UNAVAILABLE, f"{install.stack} is no longer on this host.")
+    Trial.objects.filter(pk=trial.pk).update(environment=_setting(trial, installed.digest))
+    try:
+        return run_trial(_plan(trial, installed.location), engine, spool)
+    except OSError as error:  # a full disk, above all
+        return Outcome(Reason.PLATFORM_ERROR, f"{error}.")
+
+
+def _setting(trial: Trial, digest: str) -> dict[str, str]:
+    """Copied, because a host can be renamed and a stack edited after the result is in."""
+    stack, device = trial.install.stack, trial.device
+    return {
+        "host": device.host.name,
+        "device_model": device.model,
+        "device_id": device.pk,
+        "engine": trial.install.engine,
+        "stack": stack.name,
+        "stack_digest": digest,
+        "stack_version": stack.version,
+    }
+
+
+def _plan(trial: Trial, location: str) -> Plan:
+    run = trial.run
+    job = Job(
+        framework=run.framework,
+        topology=run.topology,
+        batch_size=run.batch_size,
+        device_kind=trial.device.kind,
+        iterations=run.iterations,
+        warmup=run.warmup,
+        profile=trial.purpose == "profile",
+        script=trial.install.stack.script,
+    )
+    wall_time_s = trial.wall_time.total_seconds()
+    return Plan(job, trial.job, trial.device_id, location, wall_time_s, trial.memory_bytes)

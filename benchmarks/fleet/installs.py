@@ -1,0 +1,72 @@
+"""What a host's install worker does with an install's id. It holds no device."""
+
+import logging
+import time
+from contextlib import suppress
+
+from django import db
+from django.conf import settings
+from django.utils import timezone
+
+from benchmarks.engines import installer
+from benchmarks.engines.base import EngineError
+from benchmarks.fleet.dispatch import dispatch
+from benchmarks.fleet.spools import spool_of
+from benchmarks.models import Install
+from benchmarks.runner.spool import Busy, Spool
+
+logger = logging.getLogger(__name__)
+
+_LOG_CHARACTERS = 200_000
+_SAVE_SECONDS = 0.5
+
+
+class _Interrupted(Exception):
+    pass
+
+
+def build_install(install_id: int) -> None:
+    pending = Install.objects.filter(pk=install_id, state="pending")
+    install = pending.select_related("stack", "host").first()
+    if install is None:
+        return
+    spool = spool_of(install.job)
+    with suppress(Busy), spool.held():
+        if install.move("building", started_at=timezone.now()):
+            logger.info("Installing %s", install)
+            _build(install, _Progress(install, spool))
+            logger.info("The install of %s is %s", install, install.state)
+            spool.remove()
+    dispatch()
+
+
+def _build(install: Install, progress: "_Progress") -> None:
+    recipe, engines = install.parsed_recipe, settings.BENCHYARD_ENGINES
+    try:
+        installed = installer.install(install.engine, engines, recipe, install.job, progress.add)
+    except _Interrupted:
+        install.move("pending", log=f"{progress.log}\nInterrupted; it will start again.\n")
+    except (EngineError, OSError) as error:
+        log = progress.log if str(error) in progress.log else f"{progress.log}{error}\n"
+        install.move("failed", log=log, error=str(error), finished_at=timezone.now())
+    else:
+        install.move("ready", log=progress.log, digest=installed.digest, finished_at=timezone.now())
+
+
+class _Progress:
+    def __init__(self, install: Install, spool: Spool) -> None:
+        self.log = self._saved = install.log
+        self._row, self._spool = Install.objects.filter(pk=install.pk), spool
+        self._saved_at = 0.0
+
+    def add(self, text: str) -> None:
+        self.log = (self.log + text)[-_LOG_CHARACTERS:]
+        if self._spool.stop_reason():
+            raise _Interrupted
+        if self.log != self._saved and time.monotonic() - self._saved_at >= _SAVE_SECONDS:
+            self._saved_at = time.monotonic()
+            try:
+                self._row.update(log=self.log)
+                self._saved = self.log
+            except db.Error:  # the build goes on, and the next save carries all of it
+                db.connection.close()

@@ -1,0 +1,32 @@
+"""Waking a worker. A message carries one row's id, and may be lost or doubled without harm."""
+
+import logging
+
+from celery import current_app
+from django.db import transaction
+from kombu.exceptions import KombuError
+
+from benchmarks.models import Install, Trial
+
+logger = logging.getLogger(__name__)
+
+RUN_TRIAL = "benchyard.run_trial"
+BUILD_INSTALL = "benchyard.build_install"
+
+
+def announce_trial(trial: Trial) -> None:
+    _publish_on_commit(RUN_TRIAL, trial.pk, trial.device.queue)
+
+
+def announce_install(install: Install) -> None:
+    _publish_on_commit(BUILD_INSTALL, install.pk, install.host.install_queue)
+
+
+def _publish_on_commit(task: str, row_id: int, queue: str) -> None:
+    def publish() -> None:
+        try:
+            current_app.send_task(task, [row_id], queue=queue)
+        except (KombuError, OSError) as error:
+            logger.warning("The broker took no message; it will be sent again: %s", error)
+
+    transaction.on_commit(publish, robust=True)

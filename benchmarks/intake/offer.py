@@ -1,0 +1,47 @@
+"""What this fleet can run, and a first benchmark that suits it."""
+
+from benchmarks.scheduling.fleet import DeviceView, Fleet, StackView, misfit
+from benchmarks.workloads.topologies import TOPOLOGIES
+
+
+def runnable_stacks(fleet: Fleet, gpu_model: str = "") -> list[StackView]:
+    """Those that fit a device of the given `gpu_model`, or any device. With no host yet, all."""
+    devices = [d for d in fleet.enabled_devices if _is_meant(d, gpu_model, fleet)]
+    return [
+        stack
+        for stack in fleet.stacks.values()
+        if not fleet.devices or not all(misfit(stack, device) for device in devices)
+    ]
+
+
+def runnable_models(fleet: Fleet) -> dict[str, list[DeviceView]]:
+    """The devices that some stack fits, by the `gpu_model` that asks for them. GPUs come first."""
+    models: dict[str, list[DeviceView]] = {}
+    for device in sorted(fleet.enabled_devices, key=lambda d: (d.kind == "cpu", d.model)):
+        if not all(misfit(stack, device) for stack in fleet.stacks.values()):
+            models.setdefault(device.model if device.kind == "gpu" else "cpu", []).append(device)
+    return models
+
+
+def suggestion(fleet: Fleet) -> dict[str, object]:
+    models = runnable_models(fleet)
+    online = [model for model, devices in models.items() if any(d.usable for d in devices)]
+    model = next(iter(online or models), "cpu")
+    # Caffe installs fastest, but only TensorFlow knows current cards.
+    liked, topology = ("caffe", "lenet") if model == "cpu" else ("tensorflow", "googlenet")
+    frameworks = [stack.framework for stack in runnable_stacks(fleet, model)]
+    return {
+        "framework": liked if liked in frameworks else next(iter(frameworks), liked),
+        "topology": topology,
+        "batch_size": TOPOLOGIES[topology].usual_batch,
+        "iterations": "auto",
+        "gpu_model": model,
+    }
+
+
+def _is_meant(device: DeviceView, gpu_model: str, fleet: Fleet) -> bool:
+    if gpu_model in ("", "all", "each"):
+        return not gpu_model or device.kind == "gpu"
+    if gpu_model == "any":
+        return device.kind == fleet.default_kind
+    return gpu_model in (device.id, device.model if device.kind == "gpu" else "cpu")

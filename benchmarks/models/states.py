@@ -1,0 +1,66 @@
+"""States, and the one way in which they change."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+from django.db import connection, models, transaction
+
+from benchmarks.reasons import Reason
+
+_ADVISORY_LOCK = 0x42_59_44_31
+
+
+@contextmanager
+def scheduling_lock() -> Iterator[None]:
+    """A transaction that no other change of run states or leases overlaps.
+
+    SQLite's immediate transactions are exclusive as they are.
+    """
+    with transaction.atomic():
+        if connection.vendor == "postgresql":
+            with connection.cursor() as cursor:
+                cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_ADVISORY_LOCK])
+        yield
+
+
+class Stateful(models.Model):
+    # For each state, those that it may be reached from.
+    MOVES: ClassVar[dict[str, tuple[str, ...]]]
+    OPEN: ClassVar[tuple[str, ...]]
+
+    state = models.CharField(max_length=16)
+
+    class Meta:
+        abstract = True
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in self.OPEN
+
+    def move(self, state: str, **changes: Any) -> bool:
+        """Returns whether this caller won. If not, nothing is changed."""
+        rows = type(self)._default_manager.filter(pk=self.pk, state__in=self.MOVES[state])
+        if not rows.update(state=state, **changes):
+            return False
+        for name, value in {"state": state, **changes}.items():
+            setattr(self, name, value)
+        return True
+
+    @classmethod
+    def move_all(cls, rows: models.QuerySet[Any], state: str, **changes: Any) -> int:
+        return rows.filter(state__in=cls.MOVES[state]).update(state=state, **changes)
+
+
+class Explained(models.Model):
+    """Anything but success says why."""
+
+    reason = models.CharField(max_length=32, blank=True)
+    detail = models.TextField(blank=True)
+
+    class Meta:
+        abstract = True
+
+    @property
+    def cause(self) -> Reason | None:
+        return Reason(self.reason) if self.reason else None

@@ -1,0 +1,81 @@
+"""Trials, and their hold on devices."""
+
+from typing import Any
+
+from django.db import models
+
+from benchmarks.models.catalogue import Install
+from benchmarks.models.hosts import Device
+from benchmarks.models.requests import Run
+from benchmarks.models.states import Explained, Stateful
+
+
+class Trial(Stateful, Explained):
+    OPEN = ("assigned", "running")
+    MOVES = {
+        "running": ("assigned",),
+        "succeeded": ("running",),
+        "failed": OPEN,
+        "cancelled": OPEN,
+        "lost": OPEN,
+    }
+
+    state = models.CharField(max_length=16, default="assigned", db_index=True)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="trials")
+    number = models.PositiveIntegerField()
+    purpose = models.CharField(max_length=16)  # "measure" or "profile"
+    device = models.ForeignKey(Device, models.PROTECT, related_name="trials")
+    install = models.ForeignKey(Install, models.PROTECT, related_name="trials")
+    wall_time = models.DurationField()
+    memory_bytes = models.BigIntegerField()
+    cancel_asked = models.BooleanField(default=False)
+    assigned_at = models.DateTimeField(auto_now_add=True)
+    started_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
+
+    progress = models.JSONField(default=dict)
+    measurement = models.JSONField(null=True)
+    environment = models.JSONField(default=dict)
+    layers = models.JSONField(default=list)
+    notes = models.JSONField(default=list)
+
+    class Meta:
+        ordering = ["run_id", "number"]
+        constraints = [
+            models.UniqueConstraint(fields=["run", "number"], name="trials_are_numbered"),
+            models.UniqueConstraint(
+                fields=["run"],
+                condition=models.Q(state__in=["assigned", "running"]),
+                name="one_open_trial_per_run",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"Trial {self.number} of run {self.run_id}"
+
+    @property
+    def job(self) -> str:
+        return f"trial-{self.pk}"
+
+    @property
+    def phases(self) -> list[dict[str, Any]]:
+        return list(self.progress.get("phases", []))
+
+
+class Lease(models.Model):
+    trial = models.ForeignKey(Trial, models.CASCADE, related_name="leases")
+    device = models.ForeignKey(Device, models.PROTECT, related_name="leases")
+    taken_at = models.DateTimeField(auto_now_add=True)
+    released_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["device"],
+                condition=models.Q(released_at=None),
+                name="one_open_lease_per_device",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"Trial {self.trial_id} on {self.device_id}"

@@ -1,0 +1,108 @@
+"""A request's results as tables, with the unit in each header. Importing this loads pandas."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import pandas as pd
+
+from benchmarks.models import Run, TelemetryBlock, Trial
+from benchmarks.models.requests import UNIT
+from benchmarks.reports.environment import environment_rows
+from benchmarks.spec.schema import FIXED
+
+_TELEMETRY_HEADERS = {
+    "time": "Time (s)",
+    "temperature_c": "Temperature (°C)",
+    "clock_mhz": "Core clock (MHz)",
+    "memory_clock_mhz": "Memory clock (MHz)",
+    "power_w": "Power (W)",
+    "utilization_pct": "Utilisation (%)",
+    "memory_bytes": "Memory used (bytes)",
+    "throttle_reasons": "Throttle reasons (bit mask)",
+    "energy_j": "Energy since start (J)",
+}
+TELEMETRY_COLUMNS = ["Run", "Trial", "Phase", *_TELEMETRY_HEADERS.values()]
+
+
+def results(runs: Sequence[Run]) -> pd.DataFrame:
+    # As objects, or one blank would turn a column of whole numbers into fractions.
+    return pd.DataFrame([_result_row(run) for run in runs], dtype=object)
+
+
+def environments(runs: Sequence[Run]) -> pd.DataFrame:
+    rows = [
+        {**_identity(trial), "Purpose": trial.purpose, **dict(environment_rows(trial))}
+        for trial in _trials(runs)
+    ]
+    return pd.DataFrame(rows, columns=None if rows else ["Run", "Trial"], dtype=object)
+
+
+def layers(runs: Sequence[Run]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            **_identity(trial),
+            "Layer or operation": layer["name"],
+            "Kind": layer["kind"],
+            "Time per step (ms)": layer["step_s"] * 1000,
+        }
+        for trial in _trials(runs)
+        for layer in trial.layers
+    )
+
+
+def telemetry(runs: Sequence[Run]) -> Iterator[pd.DataFrame]:
+    """A frame for each trial, so that only one is in memory at a time."""
+    for trial in _trials(runs):
+        frame = pd.DataFrame(TelemetryBlock.read(trial))
+        frame["Phase"] = None
+        for phase in trial.phases:
+            frame.loc[frame["time"] >= phase["start_s"], "Phase"] = phase["name"]
+        yield frame.rename(columns=_TELEMETRY_HEADERS).assign(**_identity(trial))[TELEMETRY_COLUMNS]
+
+
+def _result_row(run: Run) -> dict[str, Any]:
+    trial = run.measured_trial
+    measurement = trial.measurement if trial else {}
+    steps = measurement.get("steps", {})
+    return {
+        "Run": run.pk,
+        "Request": run.request.name,
+        "State": run.state,
+        "Framework": run.framework,
+        "Topology": run.topology,
+        "Batch size": run.batch_size,
+        "Device": run.device and run.device.model,
+        f"Forward throughput ({UNIT})": run.forward_throughput,
+        f"Training throughput ({UNIT})": run.training_throughput,
+        "Energy (J)": run.energy_j,
+        "Mean power (W)": measurement.get("mean_power_w"),
+        "Energy from": measurement.get("energy_method") or None,
+        "Parameters": run.parameters,
+        "Precision": FIXED["precision"],
+        "Timing method": measurement.get("method"),
+        "Warm-up steps": measurement.get("warmup_steps"),
+        "Timed forward steps": steps.get("forward", steps.get("training")),
+        "Timed training steps": steps.get("training"),
+        "Timed window (s)": measurement.get("timed_s"),
+        "Stack": run.stack and run.stack.name,
+        "Engine": run.engine or None,
+        "Host": run.device and run.device.host.name,
+        "Started (UTC)": _naive(run.started_at),
+        "Finished (UTC)": _naive(run.finished_at),
+        "Reason": run.reason or None,
+        "Notes": " ".join(filter(None, [run.detail, *(trial.notes if trial else [])])) or None,
+    }
+
+
+def _trials(runs: Sequence[Run]) -> Iterator[Trial]:
+    return (trial for run in runs for trial in run.trials.all() if trial.started_at)
+
+
+def _identity(trial: Trial) -> dict[str, Any]:
+    return {"Run": trial.run_id, "Trial": trial.number}
+
+
+def _naive(moment: datetime | None) -> datetime | None:
+    """Excel has no time zones."""
+    return moment and moment.astimezone(UTC).replace(tzinfo=None, microsecond=0)

@@ -1,0 +1,52 @@
+"""The one message that a request's owner gets when it ends."""
+
+from django.conf import settings
+from django.db import transaction
+from django.urls import reverse
+from django.utils import timezone
+
+from accounts import outbox
+from benchmarks.models import Request, Run
+from benchmarks.models.requests import UNIT
+from benchmarks.reports.documents import runs_of
+from benchmarks.reports.wording import figure
+
+_RUNS_LISTED = 50
+
+
+def write_owed_mail() -> None:
+    for request in Request.objects.filter(mail_owed=True).select_related("owner"):
+        subject, body = f"[Benchyard] {request.state.capitalize()}: {request.name}", _body(request)
+        with transaction.atomic():
+            if Request.objects.filter(pk=request.pk, mail_owed=True).update(mail_owed=False):
+                outbox.enqueue(request.owner.email, subject, body)
+
+
+def _body(request: Request) -> str:
+    with timezone.override(request.owner.time_zone):
+        ended = f"{timezone.localtime(request.finished_at):%Y-%m-%d %H:%M %Z}"
+    verb = "was cancelled" if request.state == "cancelled" else request.state
+    parts = [f'Your request "{request.name}" {verb} at {ended}.', *request.notes]
+    parts += map(_run_text, runs_of(request)[:_RUNS_LISTED])
+    if (more := request.runs.count() - _RUNS_LISTED) > 0:
+        parts.append(f"{more:,} more runs are on the request's page.")
+    workbook = reverse("export", args=[request.pk, "xlsx"])
+    parts.append(
+        f"Charts and logs: {settings.BENCHYARD_URL}{request.get_absolute_url()}\n"
+        f"Workbook:        {settings.BENCHYARD_URL}{workbook}"
+    )
+    return "\n\n".join(parts) + "\n"
+
+
+def _run_text(run: Run) -> str:
+    lines = [f"{run}, on {run.device}" if run.device else str(run)]
+    if run.forward_throughput and run.training_throughput:
+        lines.append(f"Forward:  {figure(run.forward_throughput)} {UNIT}")
+        lines.append(f"Training: {figure(run.training_throughput)} {UNIT}")
+    if run.energy_j is not None:
+        lines.append(f"Energy:   {figure(run.energy_j, 3)} J")
+    if trial := run.measured_trial:
+        lines += trial.notes
+    if run.cause:
+        lines += [f"{run.cause.summary} ({run.reason}).", run.detail, run.cause.advice]
+    return "\n  ".join(filter(None, lines))

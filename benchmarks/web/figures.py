@@ -1,0 +1,84 @@
+"""Template filters and tags, so that every page shows a state, a number or a time alike."""
+
+from datetime import datetime, timedelta
+
+from django import template
+from django.conf import settings
+from django.utils import timezone
+from django.utils.html import format_html
+
+from accounts.models import User
+from benchmarks.reports import wording
+
+register = template.Library()
+
+_PHASES = {
+    "starting": "Starting",
+    "calibration": "Calibrating",
+    "warmup": "Warming up",
+    "forward": "Timing forward",
+    "training": "Timing training",
+    "profile": "Profiling",
+    "finishing": "Finishing",
+}
+
+
+def _is_missing(value: object) -> bool:
+    return value is None or value == ""  # a template gives "" for what it cannot find
+
+
+@register.filter
+def figure(value: float | None, digits: int = 4) -> str:
+    return "" if value is None or _is_missing(value) else wording.figure(value, digits)
+
+
+@register.filter
+def whole(value: float | None) -> str:
+    return figure(value, 0)
+
+
+@register.filter
+def reading(value: float | None, unit: str) -> str:
+    if value is None or _is_missing(value):
+        return format_html('<span class="missing">{}</span>', wording.NOT_AVAILABLE)
+    return wording.size(value) if unit == "bytes" else f"{value:,.0f} {unit}"
+
+
+@register.filter
+def duration(value: float | timedelta) -> str:
+    return wording.duration(value.total_seconds() if isinstance(value, timedelta) else value)
+
+
+@register.filter
+def moment(value: datetime | None) -> str:
+    if not value:
+        return ""
+    local = timezone.localtime(value)
+    exact, short = f"{local:%Y-%m-%d %H:%M:%S %Z}", f"{local:%Y-%m-%d %H:%M}"
+    return format_html('<time datetime="{}" title="{}">{}</time>', local.isoformat(), exact, short)
+
+
+@register.filter
+def badge(state: str) -> str:
+    return format_html('<span class="state state-{}">{}</span>', state, state.capitalize())
+
+
+@register.filter
+def phase_title(name: str) -> str:
+    return _PHASES.get(name, name)
+
+
+@register.simple_tag
+def setting(name: str) -> object:
+    """A tag, because error pages are rendered without context processors."""
+    return getattr(settings, f"BENCHYARD_{name}")
+
+
+@register.simple_tag
+def accounts_awaiting_approval() -> int:
+    return User.objects.filter(awaiting_approval=True).count()
+
+
+@register.simple_tag
+def has_administrator() -> bool:
+    return User.objects.administrators().exists()

@@ -1,0 +1,80 @@
+"""History: every run that the user may see, with search, filters and paging."""
+
+from typing import Any
+
+import django_filters
+from django import forms
+from django.contrib.auth.decorators import login_required
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from accounts.views import signed_in
+from benchmarks.models import Device, Run
+from benchmarks.models.requests import FINAL
+from benchmarks.web.run_table import RunTable, paged
+from benchmarks.workloads.frameworks import FRAMEWORKS
+from benchmarks.workloads.topologies import TOPOLOGIES
+
+_SEARCH_WORDS = 8
+_SEARCHED = (
+    "request__name",
+    "request__owner__email",
+    "request__owner__name",
+    "framework",
+    "topology",
+    "stack__name",
+    "device__model",
+    "device__host__name",
+    "reason",
+)
+
+
+def _device_models() -> list[tuple[str, str]]:
+    models = Device.objects.order_by("model").values_list("model", flat=True).distinct()
+    return [(model, model) for model in models]
+
+
+def _choice(label: str, choices: Any, field: str) -> django_filters.ChoiceFilter:
+    return django_filters.ChoiceFilter(field, label=label, choices=choices, empty_label="Any")
+
+
+class RunFilter(django_filters.FilterSet):
+    q = django_filters.CharFilter(
+        label="Search",
+        method="search",
+        widget=forms.SearchInput({"placeholder": "Name, network, device, owner or run number"}),
+    )
+    state = _choice("State", [(s, s.capitalize()) for s in (*Run.OPEN, *FINAL)], "state")
+    framework = _choice("Framework", list(FRAMEWORKS.items()), "framework")
+    topology = _choice("Topology", [(t.name, t.title) for t in TOPOLOGIES.values()], "topology")
+    device = _choice("Device", _device_models, "device__model")
+    owner = django_filters.ChoiceFilter(
+        label="Owner", method="owned", choices=[("me", "Me")], empty_label="Anyone"
+    )
+
+    def search(self, runs: QuerySet[Run], name: str, text: str) -> QuerySet[Run]:
+        """Every word must be somewhere."""
+        for word in text.lower().split()[:_SEARCH_WORDS]:
+            found = Q(topology__in=[t.name for t in TOPOLOGIES.values() if word in t.title.lower()])
+            for field in _SEARCHED:
+                found |= Q(**{f"{field}__icontains": word})
+            if (number := word.lstrip("#")).isdecimal() and len(number) < 16:
+                found |= Q(pk=int(number))
+            runs = runs.filter(found)
+        return runs
+
+    def owned(self, runs: QuerySet[Run], name: str, value: str) -> QuerySet[Run]:
+        return runs.filter(request__owner=self.request.user)
+
+
+@login_required
+def history(http: HttpRequest) -> HttpResponse:
+    runs = Run.objects.visible_to(signed_in(http)).for_display().order_by("-pk")
+    filters = RunFilter(http.GET, runs, request=http)
+    context = {
+        "form": filters.form,
+        "table": paged(RunTable(filters.qs if filters.is_valid() else runs.none()), http),
+        "filtered": any(http.GET.get(name) for name in filters.filters),
+    }
+    return render(http, "history.html", context)

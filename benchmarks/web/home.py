@@ -1,0 +1,36 @@
+"""Home: my work, and the devices now."""
+
+from django.contrib.auth.decorators import login_required
+from django.db.models import Case, When
+from django.http import HttpRequest, HttpResponse
+
+from accounts.views import signed_in
+from benchmarks.models import Host, Run
+from benchmarks.models.overview import device_statuses
+from benchmarks.web.polling import page_or_part
+from benchmarks.web.run_table import RunTable
+
+_ACTIVE_SHOWN = 10
+_FINISHED_SHOWN = 8
+
+
+@login_required
+def home(http: HttpRequest) -> HttpResponse:
+    user = signed_in(http)
+    mine = Run.objects.filter(request__owner=user).for_display()
+    active = mine.filter(state__in=Run.OPEN)
+    running_first = active.order_by(Case(When(state="running", then=0), default=1), "pk")
+    finished = mine.exclude(state__in=Run.OPEN).order_by("-finished_at", "-pk")
+    runs = [*running_first[:_ACTIVE_SHOWN], *finished[:_FINISHED_SHOWN]]
+    statuses = device_statuses()
+    held_by = [status.trial.run_id for status in statuses if status.trial]
+    context = {
+        "table": RunTable(runs, orderable=False, exclude=["owner"]),
+        "active_count": active.count(),
+        "statuses": statuses,
+        "visible_runs": set(
+            Run.objects.visible_to(user).filter(pk__in=held_by).values_list("pk", flat=True)
+        ),
+        "troubled_hosts": Host.objects.exclude(gpu_problem=""),
+    }
+    return page_or_part(http, "home/home.html", "home/_now.html", context)

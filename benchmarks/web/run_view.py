@@ -1,0 +1,127 @@
+"""What a run's page shows, and what is new on it since the browser last asked."""
+
+from functools import cached_property
+from typing import Any
+from urllib.parse import urlencode
+
+from django.http import HttpRequest
+from django.template.loader import render_to_string
+from django.utils import timezone
+
+from accounts.views import signed_in
+from benchmarks.analysis import telemetry
+from benchmarks.models import Chunk, Run, TelemetryBlock, Trial
+from benchmarks.reports.environment import environment_rows
+from benchmarks.runner.spool import LOG
+from benchmarks.web.access import number_in
+from benchmarks.workloads.events import TIMED_PHASES
+
+PARTS = ("heading", "status", "log_links", "details")
+_LOG_TAIL_BYTES = 64 * 2**10
+_CHART_BUCKETS = 600
+_LAYERS_SHOWN = 15
+
+
+class RunView:
+    def __init__(self, http: HttpRequest, run: Run) -> None:
+        self._http, self.run = http, run
+        self.trials = list(run.trials.all())
+        self.may_cancel = run.request.may_be_cancelled_by(signed_in(http))
+        self.measured = next((trial for trial in self.trials if trial.measurement), None)
+        self.active = next((trial for trial in self.trials if trial.is_open), None)
+        # The trial whose log and charts are shown.
+        number = number_in(http, "trial")
+        asked = next((trial for trial in self.trials if trial.number == number), None)
+        self.trial: Trial | None = asked or self.measured or next(reversed(self.trials), None)
+        if run.state == "preparing" and not (asked or self.measured):
+            self.trial = None
+
+    @property
+    def title(self) -> str:
+        percent = "" if self.percent is None else f" {self.percent}%"
+        return f"{self.run.state.capitalize()}{percent} · {self.run} · Benchyard"
+
+    @property
+    def percent(self) -> int | None:
+        fraction = self.active.progress.get("fraction") if self.active else None
+        return None if fraction is None else int(100 * fraction)
+
+    @property
+    def install_step(self) -> str:
+        log = self.run.install.log if self.run.install else ""
+        return log.strip().rpartition("\n")[2][:160]
+
+    @property
+    def install_seconds(self) -> float | None:
+        started = self.run.install and self.run.install.started_at
+        return (timezone.now() - started).total_seconds() if started else None
+
+    @property
+    def step_ms(self) -> dict[str, float]:
+        rates = {"forward": self.run.forward_throughput, "training": self.run.training_throughput}
+        return {name: 1000 * self.run.batch_size / rate for name, rate in rates.items() if rate}
+
+    @property
+    def environment(self) -> list[tuple[str, Any]]:
+        return environment_rows(self.trial) if self.trial else []
+
+    @cached_property
+    def profile(self) -> Trial | None:
+        return next((t for t in reversed(self.trials) if t.purpose == "profile"), None)
+
+    @property
+    def slowest_layers(self) -> list[dict[str, Any]]:
+        layers = self.profile.layers if self.profile else []
+        total_s = sum(layer["step_s"] for layer in layers) or 1
+        return [
+            {**layer, "ms": 1000 * layer["step_s"], "percent": 100 * layer["step_s"] / total_s}
+            for layer in sorted(layers, key=lambda layer: -layer["step_s"])[:_LAYERS_SHOWN]
+        ]
+
+    @property
+    def form_query(self) -> str:
+        fields = self.run.fields_to_repeat()
+        return urlencode({name: value for name, value in fields.items() if value is not None})
+
+    def news(self) -> dict[str, Any]:
+        """The run was read first, so if it has ended, the streams below are complete."""
+        source = self.trial.job if self.trial else "install"
+        continues = self._http.GET.get("source") == source
+        log_at, samples_at = (
+            (number_in(self._http, name) or 0) if continues else 0 for name in ("log", "samples")
+        )
+        return {
+            "title": self.title,
+            "open": self.run.is_open,
+            "parts": {
+                name: render_to_string(f"runs/_{name}.html", {"view": self}, self._http)
+                for name in PARTS
+            },
+            "source": source,
+            "log": self._log(log_at),
+            "telemetry": self._telemetry(samples_at),
+        }
+
+    def _log(self, offset: int) -> dict[str, Any]:
+        if self.trial is None:
+            text = self.run.install.log if self.run.install else ""
+            return {"text": text[-_LOG_TAIL_BYTES:], "offset": 0, "replace": True}
+        start = max(offset, Chunk.size(self.trial, LOG) - _LOG_TAIL_BYTES)
+        data = b"".join(Chunk.read(self.trial, LOG, start))
+        text = data.decode(errors="replace")
+        if start > offset:
+            text = "[Earlier lines are in the raw log.]\n" + text.partition("\n")[2]
+        return {"text": text, "offset": start + len(data), "replace": start > offset or not offset}
+
+    def _telemetry(self, offset: int) -> dict[str, Any] | None:
+        if self.trial is None:
+            return None
+        columns = TelemetryBlock.read(self.trial, offset)
+        end = offset + len(columns["time"])
+        del columns["energy_j"]
+        return {
+            "columns": telemetry.thin(columns, _CHART_BUCKETS),
+            "offset": end,
+            "replace": not offset,
+            "phases": [{**p, "timed": p["name"] in TIMED_PHASES} for p in self.trial.phases],
+        }

@@ -1,0 +1,61 @@
+"""A run's page, and what can be done from it."""
+
+from django.contrib.auth.decorators import login_required
+from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import redirect, render
+from django.utils.http import content_disposition_header
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST
+
+from benchmarks.fleet.endings import cancel_run
+from benchmarks.models import Chunk
+from benchmarks.reports import downloads
+from benchmarks.runner.spool import PROFILE
+from benchmarks.web.access import canceller, number_in, visible_run
+from benchmarks.web.new_request import submit_again
+from benchmarks.web.run_view import RunView
+
+
+@login_required
+def run_page(http: HttpRequest, run_id: int) -> HttpResponse:
+    return render(http, "runs/run.html", {"view": RunView(http, visible_run(http, run_id))})
+
+
+@never_cache
+@login_required
+def live(http: HttpRequest, run_id: int) -> HttpResponse:
+    return JsonResponse(RunView(http, visible_run(http, run_id)).news())
+
+
+@login_required
+def log(http: HttpRequest, run_id: int) -> HttpResponse:
+    run = visible_run(http, run_id)
+    return downloads.log(run, run.trial_numbered(number_in(http, "trial")))
+
+
+@login_required
+def install_log(http: HttpRequest, run_id: int) -> HttpResponse:
+    return downloads.log(visible_run(http, run_id), None)
+
+
+@login_required
+def profile(http: HttpRequest, run_id: int) -> HttpResponse:
+    trial = visible_run(http, run_id).trials.filter(purpose="profile", state="succeeded").last()
+    if not (trial and (content := b"".join(Chunk.read(trial, PROFILE)))):
+        raise Http404
+    disposition = content_disposition_header(True, f"benchyard-run-{run_id}-profile.zip")
+    return HttpResponse(content, "application/zip", headers={"Content-Disposition": disposition})
+
+
+@require_POST
+@login_required
+def cancel(http: HttpRequest, run_id: int) -> HttpResponse:
+    run = visible_run(http, run_id)
+    cancel_run(run, canceller(http, run.request))
+    return redirect(run)
+
+
+@require_POST
+@login_required
+def again(http: HttpRequest, run_id: int) -> HttpResponse:
+    return submit_again(http, visible_run(http, run_id).fields_to_repeat())

@@ -1,0 +1,77 @@
+"""The `benchyard` command. Django is imported only by the commands that need it."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from portal.config import ConfigError
+
+app = typer.Typer(
+    help="A benchmark portal for a GPU lab.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.command()
+def up(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free port.")] = 8000,
+    bind: Annotated[str, typer.Option(help="0.0.0.0 serves other machines too.")] = "127.0.0.1",
+    worker: Annotated[bool, typer.Option(help="Run benchmarks on this machine.")] = True,
+) -> None:
+    """Run the whole portal until it is interrupted."""
+    from portal import services, startup
+
+    with services.listen(bind, port) as listener:
+        os.environ.update(BENCHYARD_BIND=bind, BENCHYARD_PORT=str(listener.getsockname()[1]))
+        startup.prepare(migrate=True)
+        services.run_portal(listener, worker=worker)
+
+
+@app.command()
+def worker() -> None:
+    """Run this host's agent and workers, for a portal that runs elsewhere."""
+    from portal import services, startup
+
+    startup.prepare(migrate=False)
+    services.run_worker()
+
+
+@app.command()
+def adduser(
+    email: str,
+    admin: Annotated[bool, typer.Option("--admin", help="Make an administrator.")] = False,
+    password_stdin: Annotated[
+        bool, typer.Option("--password-stdin", help="Read a password from standard input.")
+    ] = False,
+) -> None:
+    """Create a verified user. The last line printed is an API token."""
+    from portal import startup
+
+    startup.prepare(migrate=True)
+    from django.core.exceptions import ValidationError
+
+    from accounts.enrolment import create_verified_user
+    from accounts.models import ApiToken
+
+    password = sys.stdin.readline().rstrip("\r\n") if password_stdin else None
+    try:
+        user = create_verified_user(email, password, administrator=admin)
+    except ValidationError as error:
+        raise ConfigError(f"Cannot add {email}: {' '.join(error.messages)}") from None
+    print(f"Created {'the administrator' if admin else 'the user'} {user.email}.")
+    if password is None:
+        print('There is no password yet; "Forgot your password?" on the sign-in page sets one.')
+    print("API token, shown only now:")
+    print(ApiToken.issue(user, "adduser"))
+
+
+def main() -> None:
+    try:
+        app()
+    except ConfigError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,131 @@
+"""`benchyard up` and `benchyard worker`: starting the parts, and leaving none behind."""
+
+import errno
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+import urllib.request
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from django.conf import settings
+
+from portal.config import EVERYWHERE, ConfigError
+
+_WEB_PROCESSES = 2
+_WEB_THREADS = 6
+_CHECK_SECONDS = 0.5
+
+
+def listen(bind: str, port: int) -> socket.socket:
+    """Bound before anything else is done, so that a taken port is reported at once."""
+    family = socket.AF_INET6 if ":" in bind else socket.AF_INET
+    try:
+        return socket.create_server((bind, port), family=family, backlog=512)
+    except (OSError, TypeError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise ConfigError(f"Port {port} is in use. Choose another with --port.") from None
+        raise ConfigError(f"Cannot listen on {bind}, port {port}: {error}.") from None
+
+
+def run_portal(listener: socket.socket, *, worker: bool) -> None:
+    from benchmarks.fleet.children import Child
+    from benchmarks.fleet.housekeeping import housekeeping
+
+    stop = _stop_on_signals()
+    with ExitStack() as parts:
+        # Registered before the first page is served, so that the form knows the devices.
+        if worker:
+            parts.enter_context(_agent())
+        web = Child("The web server", _web_command(listener), keep_fds=[listener.fileno()])
+        parts.callback(web.stop)
+        web.keep_running()
+        parts.enter_context(housekeeping())
+        while not (stop.is_set() or _answers(listener)):
+            if not web.running:
+                sys.exit("The web server did not start; its error is above.")
+        if not stop.is_set():
+            _announce()
+        while not stop.wait(_CHECK_SECONDS):
+            web.keep_running()
+        print("Stopping.", flush=True)
+
+
+def run_worker() -> None:
+    stop = _stop_on_signals()
+    with _agent():
+        print("The worker is ready. Ctrl-C stops it.", flush=True)
+        while not stop.wait(_CHECK_SECONDS):
+            pass
+
+
+@contextmanager
+def _agent() -> Iterator[None]:
+    from benchmarks.fleet.agent import AlreadyRunning, running_agent
+
+    try:
+        with running_agent() as summary:
+            print(summary, flush=True)
+            if os.geteuid() == 0:
+                print("Running as root: the local engine's workloads will be root too.", flush=True)
+            yield
+    except AlreadyRunning:
+        raise ConfigError(
+            f"A worker already runs from {settings.BENCHYARD_HOME}. Stop it, pass --no-worker, "
+            "or set another BENCHYARD_HOME."
+        ) from None
+
+
+def _stop_on_signals() -> threading.Event:
+    stop = threading.Event()
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
+        numbers.append(signal.SIGHUP)
+    for number in numbers:
+        # From a thread: the interrupted code may hold the event's own lock.
+        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    return stop
+
+
+def _web_command(listener: socket.socket) -> list[str]:
+    return [
+        *(sys.executable, "-P", "-m", "gunicorn", "portal.wsgi", "--preload"),
+        f"--bind=fd://{listener.fileno()}",
+        f"--workers={_WEB_PROCESSES}",
+        f"--threads={_WEB_THREADS}",
+        "--graceful-timeout=2",
+        "--log-level=warning",
+        "--no-control-socket",
+    ]
+
+
+def _answers(listener: socket.socket) -> bool:
+    host, port = listener.getsockname()[:2]
+    if host in EVERYWHERE:
+        host = "::1" if ":" in host else "127.0.0.1"
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    probe = urllib.request.Request(f"{url}/healthz", headers={"Host": "localhost"})
+    try:
+        direct.open(probe, timeout=1).close()
+    except OSError:
+        time.sleep(0.1)
+        return False
+    return True
+
+
+def _announce() -> None:
+    from accounts.enrolment import first_administrator_link
+
+    lines = [f"Data is in {settings.BENCHYARD_HOME}."]
+    if not settings.BENCHYARD_SMTP:
+        lines.append("Mail is written to its mail folder, because EMAIL_URL is not set.")
+    if settings.BENCHYARD_APPROVAL:
+        lines.append("New accounts wait for an administrator's approval.")
+    lines += ["", f"Benchyard is ready at {settings.BENCHYARD_URL}/ (Ctrl-C stops it)."]
+    if link := first_administrator_link():
+        lines += ["Create the first administrator with this one-time link:", "", f"    {link}"]
+    print("\n".join(lines), end="\n\n", flush=True)

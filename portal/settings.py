@@ -1,0 +1,189 @@
+"""Django's settings, derived from `portal.config`."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import django_stubs_ext
+
+from benchmarks.engines.base import EngineSettings
+from portal.config import read_config
+
+django_stubs_ext.monkeypatch()
+_config = read_config()
+
+BENCHYARD_HOME = _config.home
+BENCHYARD_URL = _config.url
+BENCHYARD_HOST_NAME = _config.host_name
+BENCHYARD_SIMULATED = _config.simulated
+BENCHYARD_SMTP = _config.smtp is not None
+BENCHYARD_EMAIL_DOMAINS = _config.email_domains
+# Without mail nobody can prove an address, so a person vouches for each stranger.
+BENCHYARD_APPROVAL = _config.exposed and not BENCHYARD_SMTP
+BENCHYARD_ENGINES = EngineSettings(
+    _config.installation, _config.cache, _config.base_image, _config.build_network
+)
+
+DEBUG = _config.debug
+SECRET_KEY = _config.secret_key
+ALLOWED_HOSTS = _config.allowed_hosts
+CSRF_TRUSTED_ORIGINS = [_config.url]
+if _config.simulated:  # browsers share cookies between ports, and a demo must sign nobody out
+    SESSION_COOKIE_NAME = "demo-session"
+if _config.url.startswith("https:"):  # then a proxy stands in front, and ends TLS
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    ALLAUTH_TRUSTED_PROXY_COUNT = 1
+
+INSTALLED_APPS = [
+    "portal",  # first, so that its templates replace those of the others
+    "accounts",
+    "benchmarks",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "allauth",
+    "allauth.account",
+    "crispy_forms",
+    "django_htmx",
+    "django_tables2",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "accounts.middleware.user_time_zone",
+    "accounts.middleware.whole_page_sign_in",
+]
+ROOT_URLCONF = "portal.urls"
+WSGI_APPLICATION = "portal.wsgi.application"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ],
+            "libraries": {"figures": "benchmarks.web.figures"},
+        },
+    }
+]
+CRISPY_ALLOWED_TEMPLATE_PACKS = ("forms",)
+CRISPY_TEMPLATE_PACK = "forms"
+USE_I18N = False
+TIME_ZONE = "UTC"
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+_database: dict[str, Any] = _config.database or {
+    "ENGINE": "django.db.backends.sqlite3",
+    "NAME": _config.home / "benchyard.sqlite3",
+}
+if _database["ENGINE"].endswith("sqlite3"):
+    # A deferred transaction that reads and then writes fails at once, whatever the timeout.
+    _database["OPTIONS"] = {
+        "transaction_mode": "IMMEDIATE",
+        "timeout": 30,
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL;",
+    }
+else:
+    _database["OPTIONS"] = {"connect_timeout": 10, **_database.get("OPTIONS", {})}
+DATABASES = {"default": {**_database, "CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True}}
+# Rate limits count here, so the web processes must share it.
+CACHES = {
+    "default": {
+        "BACKEND": "django.core.cache.backends.filebased.FileBasedCache",
+        "LOCATION": _config.home / "rate-limits",
+        "OPTIONS": {"MAX_ENTRIES": 10_000},
+    }
+}
+
+STATIC_URL = "/static/"
+STATIC_ROOT = _config.home / "static"
+STATIC_ROOT.mkdir(exist_ok=True)
+_plotly = find_spec("plotly")  # found, not imported: only its script is used
+STATICFILES_DIRS = [("plotly", Path((_plotly and _plotly.origin) or "").parent / "package_data")]
+WHITENOISE_USE_FINDERS = True
+
+AUTH_USER_MODEL = "accounts.User"
+AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("MinimumLength", "CommonPassword", "NumericPassword")
+]
+LOGIN_URL = "account_login"
+LOGIN_REDIRECT_URL = "home"
+ACCOUNT_ADAPTER = "accounts.adapter.AccountAdapter"
+ACCOUNT_SIGNUP_FORM_CLASS = "accounts.forms.SignupExtras"
+ACCOUNT_SIGNUP_REDIRECT_URL = "new-request"
+ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
+ACCOUNT_LOGIN_METHODS = {"email"}
+ACCOUNT_USER_MODEL_USERNAME_FIELD = None
+ACCOUNT_CHANGE_EMAIL = True
+ACCOUNT_EMAIL_VERIFICATION = "mandatory" if BENCHYARD_SMTP else "none"
+ACCOUNT_EMAIL_UNKNOWN_ACCOUNTS = False
+ACCOUNT_LOGIN_ON_EMAIL_CONFIRMATION = True
+ACCOUNT_EMAIL_SUBJECT_PREFIX = "[Benchyard] "
+ACCOUNT_SESSION_REMEMBER = True
+
+DEFAULT_FROM_EMAIL = _config.mail_from
+EMAIL_TIMEOUT = 10
+if _config.smtp:
+    vars().update({name: value for name, value in _config.smtp.items() if value is not None})
+else:
+    EMAIL_BACKEND = "accounts.mail_files.EmailBackend"
+    EMAIL_FILE_PATH = _config.home / "mail"
+
+if _config.redis_url:
+    CELERY_BROKER_URL = _config.redis_url
+    CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any] = {
+        "socket_timeout": 5,
+        "socket_connect_timeout": 2,
+        "max_retries": 0,
+    }
+else:
+    _broker = _config.home / "broker"
+    _broker.mkdir(exist_ok=True)
+    CELERY_BROKER_URL = "filesystem://"
+    CELERY_BROKER_TRANSPORT = "portal.broker:Transport"
+    CELERY_BROKER_TRANSPORT_OPTIONS = {
+        "data_folder_in": str(_broker),
+        "data_folder_out": str(_broker),
+        "control_folder": str(_broker / "control"),
+        "polling_interval": 0.05,
+    }
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_TASK_PUBLISH_RETRY = False  # the agent sends a lost message again
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+CELERY_WORKER_HIJACK_ROOT_LOGGER = False
+# Each queue has one worker, so prefetching takes work from nobody. With a limit, the filesystem
+# transport would hold the next message until its late acknowledgement of the last.
+CELERY_WORKER_PREFETCH_MULTIPLIER = 0
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(message)s", "datefmt": "%H:%M:%S UTC"}},
+    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["console"], "level": "WARNING"},
+    "loggers": {
+        "accounts": {"level": "INFO"},
+        "benchmarks": {"level": "INFO"},
+        "django": {"level": "WARNING"},
+        "django.request": {"level": "ERROR"},
+        "kombu.connection": {"level": "ERROR"},
+    },
+}

@@ -1,0 +1,75 @@
+// Keeps a run's page current. It asks only for what follows the offsets that it already has.
+
+import { Charts } from "./charts.js";
+
+const PAUSE_MS = 750;
+const FAILED_PAUSE_MS = 3_000;
+const HIDDEN_PAUSE_MS = 10_000;
+const LOG_PIECES = 2_000;
+// Past this many points, start afresh from the server's thinned series.
+const CHART_POINTS = 20_000;
+
+const byId = (id) => document.getElementById(id);
+const charts = new Charts(byId("charts"), byId("not-reported"));
+const shownParts = {};
+const cursor = { source: "", log: 0, samples: 0 };
+
+async function fetchNews() {
+  const query = new URLSearchParams(cursor);
+  query.set("trial", new URLSearchParams(location.search).get("trial") ?? "");
+  const signal = AbortSignal.timeout(30_000);
+  const response = await fetch(`${byId("run").dataset.live}?${query}`, { signal });
+  if (response.redirected || response.status === 404) location.reload(); // signed out, or deleted
+  if (!response.ok) throw new Error(response.statusText);
+  return response.json();
+}
+
+function showParts(parts) {
+  for (const [name, html] of Object.entries(parts)) {
+    if (shownParts[name] === html) continue;
+    shownParts[name] = html;
+    document.querySelector(`[data-part=${name}]`).innerHTML = html;
+  }
+}
+
+function showLog({ text, replace }) {
+  const log = byId("log");
+  const following = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
+  if (replace && log.textContent !== text) log.textContent = text;
+  if (!replace && text) log.append(text);
+  while (log.childNodes.length > LOG_PIECES) log.firstChild.remove();
+  byId("log-card").hidden = !log.hasChildNodes();
+  return () => following && log.scrollTo(0, log.scrollHeight);
+}
+
+async function show(news) {
+  document.title = news.title;
+  showParts(news.parts);
+  const follow = showLog(news.log);
+  charts.add(news.telemetry);
+  byId("telemetry").hidden = charts.length === 0;
+  await charts.draw();
+  follow();
+  const samples = charts.length > CHART_POINTS ? 0 : (news.telemetry?.offset ?? 0);
+  Object.assign(cursor, { source: news.source, log: news.log.offset, samples });
+}
+
+function pause(ms) {
+  return new Promise((resolve) => {
+    const wake = () => {
+      clearTimeout(timer);
+      document.removeEventListener("visibilitychange", wake);
+      resolve();
+    };
+    const timer = setTimeout(wake, document.hidden ? HIDDEN_PAUSE_MS : ms);
+    document.addEventListener("visibilitychange", wake);
+  });
+}
+
+for (;;) {
+  const news = await fetchNews().catch(() => null);
+  byId("connection").hidden = news !== null;
+  if (news) await show(news);
+  if (news && !news.open) break;
+  await pause(news ? PAUSE_MS : FAILED_PAUSE_MS);
+}

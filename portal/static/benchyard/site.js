@@ -1,0 +1,35 @@
+// What every page needs: the browser's time zone at sign-up, and polite polling.
+
+const HIDDEN_PAUSE_MS = 20_000;
+
+for (const input of document.querySelectorAll("[data-time-zone]")) {
+  input.value = Intl.DateTimeFormat().resolvedOptions().timeZone;
+}
+document.querySelector("[aria-invalid=true]")?.focus();
+
+const connection = document.getElementById("connection");
+let polledAt = 0;
+let lastAnswer = null;
+
+function onPoll(name, listener) {
+  document.addEventListener(`htmx:${name}`, (event) => {
+    if (event.target.hasAttribute("data-poll")) listener(event);
+  });
+}
+
+onPoll("beforeRequest", (event) => {
+  if (document.hidden && Date.now() - polledAt < HIDDEN_PAUSE_MS) event.preventDefault();
+  else polledAt = Date.now();
+});
+
+// A swap would drop the reader's selection, or the link under a pressed button.
+onPoll("beforeSwap", (event) => {
+  const inUse = event.target.matches(":active") || !getSelection().isCollapsed;
+  const isLast = event.detail.xhr.status === 286;
+  if (event.detail.serverResponse === lastAnswer || (inUse && !isLast)) event.detail.shouldSwap = false;
+  else lastAnswer = event.detail.serverResponse;
+});
+
+onPoll("afterRequest", (event) => {
+  connection.hidden = Boolean(event.detail.successful);
+});

@@ -1,0 +1,10 @@
+import os
+
+from django.core.wsgi import get_wsgi_application
+from django.urls import get_resolver
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
+
+application = get_wsgi_application()
+# Imports the views now, once, and not in each web process on its first request.
+get_resolver().check()

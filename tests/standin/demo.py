@@ -1,0 +1,77 @@
+"""`scripts/demo`: a throwaway portal on simulated GPUs."""
+
+import argparse
+import ctypes
+import os
+import secrets
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.standin.lab import A100, BLIND, V100, Lab, build_library
+
+EMAIL = "demo@example.com"
+FIRST_REQUESTS = [
+    {"topology": "googlenet", "batch_size": 32, "gpu_model": "all", "profiling": True},
+    {"topology": "vgg_19", "batch_size": [32, 512], "gpu_model": "A100"},
+]
+
+
+def fill(lab):
+    """Registers the simulated fleet, and queues some work so that no page starts empty."""
+    from portal import startup
+
+    startup.prepare(migrate=True)
+    from accounts.enrolment import create_verified_user
+    from benchmarks.fleet.inventory import open_inventory
+    from benchmarks.intake.submission import submit
+    from benchmarks.models import Stack
+
+    Stack.objects.update(enabled=False)
+    for kind, versions in (("gpu", {}), ("cpu", {"cuda": "", "cudnn": ""})):
+        Stack.objects.create(**lab.stack(name=f"simulated-{kind}", device_kind=kind, **versions))
+    password = secrets.token_urlsafe(9)
+    user = create_verified_user(EMAIL, password, administrator=True)
+    with open_inventory():
+        for fields in FIRST_REQUESTS:
+            submit(user, {"framework": "tensorflow", **fields})
+    return password
+
+
+def run(folder, port):
+    lab = Lab(folder / "nvml", build_library(folder), [V100, A100, BLIND])
+    # A real lab's settings must not lead the demo into its database.
+    for name in list(os.environ):
+        if name.startswith("BENCHYARD_") or name in ("DATABASE_URL", "REDIS_URL", "EMAIL_URL"):
+            del os.environ[name]
+    os.environ.update(
+        lab.environment,
+        BENCHYARD_HOME=str(folder / "home"),
+        BENCHYARD_CACHE=str(folder / "cache"),
+        BENCHYARD_HOST_NAME="demo-host",
+        BENCHYARD_SIMULATED="true",
+        DOCKER_HOST=f"unix://{folder}/no-docker",
+    )
+    ctypes.CDLL(str(lab.library))  # LD_LIBRARY_PATH counts only for the processes still to come
+    print(f"Simulated GPUs. Sign in as {EMAIL} with the password {fill(lab)}", flush=True)
+    portal = subprocess.Popen([Path(sys.executable).with_name("benchyard"), "up", "--port", port])
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: portal.terminate())
+    return portal.wait()
+
+
+def main():
+    parser = argparse.ArgumentParser("scripts/demo", description="A portal on simulated GPUs.")
+    parser.add_argument("--port", default="8001")
+    port = parser.parse_args().port
+    if not shutil.which("cc"):
+        parser.error("the simulated GPUs need a C compiler, `cc`")
+    with tempfile.TemporaryDirectory(prefix="benchyard-demo-") as folder:
+        return run(Path(folder), port)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

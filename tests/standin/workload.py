@@ -1,0 +1,69 @@
+"""A workload that only pretends: it sleeps, and tells the stand-in library that its card is busy.
+
+`Lab.stack` fills in the settings. It runs inside a stack, with the product's own `timing`.
+"""
+
+import json
+import math
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import timing
+
+SETTINGS = json.loads("{}")
+LOAD_LASTS_SECONDS = 0.5  # so that a killed workload's card goes idle by itself
+
+
+class Load:
+    def __init__(self, uuid):
+        self.path = Path(SETTINGS["folder"], f"{uuid}.load")
+        if not self.path.parent.exists():  # in a container, out of the library's reach
+            self.path = Path(tempfile.gettempdir(), "load")
+        last = self.path.read_text() if self.path.exists() else "0 0 0"
+        before, start, end = map(float, last.split())
+        self.start = time.time()
+        self.before = before + min(end, self.start) - start
+
+    def work(self, seconds):
+        self.until(time.time() + seconds + LOAD_LASTS_SECONDS)
+        time.sleep(seconds)
+
+    def until(self, end):
+        draft = self.path.with_suffix(".draft")
+        draft.write_text(f"{self.before} {self.start} {end}")
+        draft.replace(self.path)
+
+
+def main():
+    job = json.loads(Path(sys.argv[1]).read_text())
+    uuid = os.environ["CUDA_VISIBLE_DEVICES"]
+    print(f"Simulated workload on {uuid or 'the CPU'}; nothing is computed")
+    timing.emit("environment", device="gpu" if uuid else "cpu", framework_version="simulated")
+    values = job["batch_size"] * sum(math.prod(layer["shape"]) for layer in job["layers"])
+    if values > SETTINGS["most_values"]:
+        sys.exit("ResourceExhaustedError: OOM when allocating tensor (simulated)")
+    step_s = SETTINGS["step_s"] or (0.001 + values / 6e9) / SETTINGS["speeds"].get(uuid, 1)
+    load = Load(uuid)
+    if job["profile"]:
+        timing.emit("phase", name="profile")
+        load.work(step_s)
+        share = step_s * job["batch_size"] / values
+        rows = [
+            {
+                "name": layer["name"],
+                "kind": layer["op"],
+                "step_s": share * math.prod(layer["shape"]),
+            }
+            for layer in job["layers"]
+        ]
+        timing.emit("layers", rows=rows)
+        timing.emit_file("simulated.json", json.dumps(rows).encode())
+    else:
+        timing.measure(job, lambda: load.work(step_s), lambda: load.work(3 * step_s))
+    load.until(time.time())
+
+
+main()
