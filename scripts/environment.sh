@@ -13,12 +13,20 @@ find_python() {
     return 2
 }
 
-# The stamp is written last, so an interrupted install is done again. It covers the checkout's
-# path because a virtual environment does not survive being moved.
+# A stamp covers the checkout's path, because a virtual environment does not survive a move.
+stamp_for() {
+    echo "$root $(cat "$root/$1" "$root/pyproject.toml" | cksum)"
+}
+
+is_installed() {
+    [ -x "$venv/bin/python" ] && [ "$(cat "$venv/$1.stamp" 2>/dev/null)" = "$(stamp_for "$1")" ]
+}
+
+# The stamp is written last, so an interrupted install is done again.
 make_environment() {
-    stamp="$venv/$1.stamp"
-    wanted="$root $(cat "$root/$1" "$root/pyproject.toml" | cksum)"
-    [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ] && [ -x "$venv/bin/python" ] && return
+    if is_installed "$1" || is_installed requirements-dev.txt; then
+        return
+    fi
 
     if ! grep -qsF "$venv/bin/python" "$venv/bin/pip" || [ ! -x "$venv/bin/python" ]; then
         python=$(find_python)
@@ -30,5 +38,5 @@ make_environment() {
     echo "Installing Benchyard's dependencies into $venv; this takes about a minute, once." >&2
     "$venv/bin/python" -m pip install --quiet --disable-pip-version-check \
         --requirement "$root/$1" --editable "$root" >&2
-    echo "$wanted" >"$stamp"
+    stamp_for "$1" >"$venv/$1.stamp"
 }

@@ -1,12 +1,12 @@
 """Energy over a window of a trial."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
+
+from benchmarks.analysis.telemetry import Sample
 
 # Counters move about every 100 ms, and newer cards average their power over a second.
 SHORTEST_WINDOW_SECONDS = 2.0
-
-Sample = Mapping[str, float | None]
 
 
 @dataclass(frozen=True)

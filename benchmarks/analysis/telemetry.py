@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 
+Sample = Mapping[str, float | None]
 Column = list[float | None]
 Columns = dict[str, Column]
 
@@ -23,7 +24,7 @@ _SCALES = {
 FIELDS = tuple(_SCALES)
 
 
-def columns_of(samples: Sequence[Mapping[str, float | None]]) -> Columns:
+def columns_of(samples: Sequence[Sample]) -> Columns:
     return {name: [sample[name] for sample in samples] for name in FIELDS}
 
 

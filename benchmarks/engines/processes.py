@@ -50,6 +50,15 @@ def signal_group(leader: int, number: int) -> None:
         os.killpg(leader, number)
 
 
+def group_lives(leader: int) -> bool:
+    """A zombie does not count: in a container, nobody may ever reap it."""
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        fields = _read_if_there(path).rpartition(")")[2].split()
+        if fields and fields[0] != "Z" and int(fields[2]) == leader:
+            return True
+    return False
+
+
 def private_memory_bytes(pid: int) -> int:
     """Resident memory of a process and its descendants, less file pages that can be dropped."""
     try:
@@ -63,6 +72,6 @@ def private_memory_bytes(pid: int) -> int:
 
 def _read_if_there(path: Path) -> str:
     try:
-        return path.read_text()
+        return path.read_text(errors="replace")
     except OSError:
         return ""

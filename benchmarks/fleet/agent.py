@@ -68,17 +68,16 @@ class _Agent:
 
     def stop(self) -> None:
         attempt("Signing off", self._inventory.sign_off)
-        for worker in self._workers:
-            worker.terminate()
         deadline = time.monotonic() + _STOP_SECONDS
-        # Again and again, because a worker may still take up a message that it had fetched.
-        while any(worker.running for worker in self._workers) and time.monotonic() < deadline:
-            for job in spooled_jobs():
+        # Again and again, because a worker may take up a trial that was already assigned.
+        while (jobs := spooled_jobs()) and time.monotonic() < deadline:
+            for job in jobs:
                 with suppress(OSError):  # it has just finished
                     spool_of(job).request_stop(Reason.INTERRUPTED)
             time.sleep(0.1)
+        # A worker without a job holds nothing worth the seconds of Celery's own shutdown.
         for worker in self._workers:
-            worker.reap(0)
+            worker.kill()
         attempt("Clearing up", lambda: recover(self._host, thorough=True))
 
     def _resend(self) -> None:

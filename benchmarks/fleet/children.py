@@ -11,11 +11,12 @@ from contextlib import suppress
 
 from django.conf import settings
 
-from benchmarks.engines.processes import signal_group
+from benchmarks.engines.processes import group_lives, signal_group
 
 logger = logging.getLogger(__name__)
 
 _RESTART_PAUSE_SECONDS = 3.0
+_GRACE_SECONDS = 5.0
 # Asks Linux for a SIGTERM when the parent dies, even by SIGKILL, then becomes the command.
 _TIED_TO_PARENT = (
     "import ctypes, os, sys; ctypes.CDLL(None).prctl(1, 15); os.execv(sys.argv[1], sys.argv[1:])"
@@ -41,7 +42,7 @@ class Child:
             if time.monotonic() - self._started_at < _RESTART_PAUSE_SECONDS:
                 return
             logger.warning("%s ended with status %s; restarting.", self._name, self._process.poll())
-            signal_group(self._process.pid, signal.SIGKILL)
+            self.kill()
         self._started_at = time.monotonic()
         # A session of its own, so that Ctrl-C reaches only the parent, which stops things in order.
         self._process = subprocess.Popen(
@@ -59,18 +60,18 @@ class Child:
             start_new_session=True,
         )
 
-    def terminate(self) -> None:
+    def stop(self) -> None:
         if self._process:
             self._process.terminate()
-
-    def stop(self, grace_s: float = 5.0) -> None:
-        self.terminate()
-        self.reap(grace_s)
-
-    def reap(self, grace_s: float) -> None:
-        """Waits for it to end, then kills whatever is left of it."""
-        if self._process:
             with suppress(subprocess.TimeoutExpired):
-                self._process.wait(grace_s)
+                self._process.wait(_GRACE_SECONDS)
+        self.kill()
+
+    def kill(self) -> None:
+        """Returns when its own children are gone too, and have let go of their locks."""
+        if self._process:
             signal_group(self._process.pid, signal.SIGKILL)
             self._process.wait()
+            deadline = time.monotonic() + _GRACE_SECONDS
+            while group_lives(self._process.pid) and time.monotonic() < deadline:
+                time.sleep(0.02)

@@ -5,12 +5,12 @@ from dataclasses import asdict
 from datetime import timedelta
 from typing import Any
 
-from django.conf import settings
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 
+from benchmarks.fleet.caveats import caveats
 from benchmarks.fleet.dispatch import dispatch
-from benchmarks.models import Install, Lease, Request, Run, Trial
+from benchmarks.models import Lease, Request, Run, Trial
 from benchmarks.models.states import scheduling_lock
 from benchmarks.reasons import Reason
 from benchmarks.runner.plan import Outcome
@@ -83,7 +83,7 @@ def _close(trial: Trial, outcome: Outcome) -> bool:
         measurement=outcome.measurement and asdict(outcome.measurement),
         layers=outcome.layers,
         environment={**trial.environment, **outcome.environment},
-        notes=_notes(trial, outcome),
+        notes=caveats(trial, outcome),
     )
     if closed:
         Lease.objects.filter(trial=trial).update(released_at=timezone.now())
@@ -125,27 +125,3 @@ def _summary(trial: Trial) -> dict[str, Any]:
         "parameters": trial.environment.get("parameters"),
         "demand": asdict(fixed),
     }
-
-
-def _notes(trial: Trial, outcome: Outcome) -> list[str]:
-    """What a reader should know before trusting the figures."""
-    measurement = outcome.measurement
-    if not (measurement and trial.started_at):
-        return []
-    notes = []
-    if settings.BENCHYARD_SIMULATED:
-        notes.append("Simulated: these figures describe no real hardware.")
-    if measurement.unsettled:
-        notes.append("The step time had not settled when the warm-up reached its limit.")
-    if measurement.warmup_steps == 0:
-        notes.append("There was no warm-up, so the first timed step includes one-off set-up work.")
-    builds = Install.objects.filter(
-        Q(state="building") | Q(finished_at__gt=trial.started_at, started_at__isnull=False),
-        host=trial.device.host_id,
-    )
-    if names := sorted(set(builds.values_list("stack__name", flat=True))):
-        notes.append(
-            f"The host was installing {', '.join(names)} during this trial, which may have "
-            "slowed it. Run it again for an undisturbed figure."
-        )
-    return notes

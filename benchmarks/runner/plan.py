@@ -26,6 +26,7 @@ class Measurement:
     timed_s: float
     warmup_steps: int | None
     unsettled: bool
+    slowed_share: float | None  # of the timed samples, those with a thermal or hardware slowdown
     energy_j: float | None
     mean_power_w: float | None
     energy_method: str

@@ -3,10 +3,13 @@
 import platform
 import signal
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from benchmarks.analysis.energy import energy_between
+from benchmarks.analysis.slowdown import slowed_share
+from benchmarks.analysis.telemetry import Sample
 from benchmarks.engines.base import Engine, EngineError, Exit, Launch, Process, host_tuning
 from benchmarks.hardware import cpu
 from benchmarks.hardware.nvml import NvmlUnavailable
@@ -145,8 +148,7 @@ class _Trial:
         result, timed = self._recorder.result, self._recorder.timeline.timed
         assert result is not None
         start_s, end_s = timed[0].start_s, timed[-1].end_s or self._clock()
-        samples = (sample for sample, _ in self._spool.records(SAMPLES))
-        energy = energy_between(samples, start_s, end_s)
+        energy = energy_between(self._samples(), start_s, end_s)
         return Measurement(
             forward_throughput=self._plan.job.batch_size / result["forward_step_s"],
             training_throughput=self._plan.job.batch_size / result["training_step_s"],
@@ -155,10 +157,14 @@ class _Trial:
             timed_s=end_s - start_s,
             warmup_steps=result.get("warmup_steps"),
             unsettled=bool(result.get("unsettled")),
+            slowed_share=slowed_share(self._samples(), start_s, end_s),
             energy_j=energy.joules if energy else None,
             mean_power_w=energy.mean_power_w if energy else None,
             energy_method=energy.method if energy else "",
         )
+
+    def _samples(self) -> Iterator[Sample]:
+        return (sample for sample, _ in self._spool.records(SAMPLES))
 
     def _clock(self) -> float:
         return time.monotonic() - self._began

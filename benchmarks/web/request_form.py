@@ -32,7 +32,7 @@ class RequestForm(forms.Form):
     framework = _select("Framework")
     gpu_model = _select("GPU model")
     topology = _select("Topology")
-    batch_size = _text("Batch size", "default", "“default” runs the usual batch and a batch of 1.")
+    batch_size = _text("Batch size", "default", "“default” runs the usual size, then 1.")
     iterations = _text("Iterations", "auto", "Timed steps. “auto” times about 20 seconds.")
     profiling = forms.BooleanField(
         required=False, help_text="Times each layer in a second pass, after the measurement."

@@ -2,7 +2,7 @@
 
 const ROWS = [
   { field: "temperature_c", title: "Temperature", unit: "°C", colour: "--temperature" },
-  { field: "clock_mhz", title: "Frequency", unit: "MHz", colour: "--frequency" },
+  { field: "clock_mhz", title: "Frequency", unit: "MHz", colour: "--frequency", fromZero: true },
   { field: "power_w", title: "Power", unit: "W", colour: "--power", fromZero: true },
   { field: "utilization_pct", title: "Utilisation", unit: "%", colour: "--load", range: [0, 105] },
   { field: "memory_bytes", title: "Memory used", unit: "GiB", colour: "--memory", fromZero: true, scale: 2 ** 30, digits: 2 },
@@ -12,7 +12,7 @@ const PHASES = { starting: "start", warmup: "warm-up", finishing: "" };
 const SLOWDOWNS = { 0x4: "power cap", 0x8: "hardware slowdown", 0x20: "thermal", 0x40: "hardware thermal", 0x80: "power brake" };
 const ROW_PX = 108;
 const TITLE_PX = 28;
-const MARGIN = { l: 46, r: 6, t: 22, b: 40 };
+const MARGIN = { l: 50, r: 6, t: 22, b: 40 };
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
 const axis = (index) => (index ? index + 1 : "");
@@ -48,7 +48,7 @@ export class Charts {
     if (!this.length) return;
     const rows = ROWS.filter((row) => this.#columns[row.field].some((value) => value !== null));
     const missing = ROWS.filter((row) => !rows.includes(row)).map((row) => row.title);
-    this.notReported.textContent = missing.length ? `${missing.join(", ")}: not available on this device.` : "";
+    this.notReported.textContent = missing.length ? `Not available on this device: ${missing.join(", ").toLowerCase()}.` : "";
     const traces = [...rows.map((row, index) => this.#trace(row, index)), ...this.#slowdowns(rows)];
     await Plotly.react(this.element, traces, this.#layout(rows), { displayModeBar: false, showTips: false });
   }
@@ -112,7 +112,7 @@ export class Charts {
       const top = 1 - (index * rowPx + TITLE_PX) / plotPx;
       const domain = [Math.max(1 - ((index + 1) * rowPx) / plotPx, 0), top];
       const scale = { range: row.range, rangemode: row.fromZero ? "tozero" : "normal" };
-      layout[`yaxis${axis(index)}`] = { ...grid, ...scale, domain, nticks: 4, fixedrange: true, tickformat: ",~f" };
+      layout[`yaxis${axis(index)}`] = { ...grid, ...scale, domain, nticks: 4, ticklabelstandoff: 4, fixedrange: true, tickformat: ",~f" };
       layout.annotations.push(this.#rowTitle(row, top));
     });
     return layout;
@@ -121,7 +121,7 @@ export class Charts {
   #rowTitle(row, top) {
     const throttled = row.field === "clock_mhz" && this.#slowdowns([row]).length;
     const legend = throttled ? `  <span style="color:${colour("--bad")}">● throttled</span>` : "";
-    const place = { xref: "paper", yref: "paper", x: 0, y: top, xanchor: "left", yanchor: "bottom" };
+    const place = { xref: "paper", yref: "paper", x: 0, y: top, xanchor: "left", yanchor: "bottom", bgcolor: colour("--card") };
     const font = { size: 12, color: colour("--text") };
     return { ...place, text: `<b>${row.title}</b> (${row.unit})${legend}`, font, showarrow: false };
   }

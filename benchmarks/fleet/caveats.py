@@ -1,0 +1,35 @@
+"""What a reader should know before trusting a trial's figures."""
+
+from django.conf import settings
+from django.db.models import Q
+
+from benchmarks.models import Install, Trial
+from benchmarks.runner.plan import Outcome
+
+
+def caveats(trial: Trial, outcome: Outcome) -> list[str]:
+    measurement = outcome.measurement
+    if not (measurement and trial.started_at):
+        return []
+    notes = []
+    if settings.BENCHYARD_SIMULATED:
+        notes.append("Simulated: these figures describe no real hardware.")
+    if measurement.slowed_share:
+        notes.append(
+            f"The card reported a thermal or hardware slowdown in {measurement.slowed_share:.1%} "
+            "of the timed samples."
+        )
+    if measurement.unsettled:
+        notes.append("The step time had not settled when the warm-up reached its limit.")
+    if measurement.warmup_steps == 0:
+        notes.append("There was no warm-up, so the first timed step includes one-off set-up work.")
+    builds = Install.objects.filter(
+        Q(state="building") | Q(finished_at__gt=trial.started_at, started_at__isnull=False),
+        host=trial.device.host_id,
+    )
+    if names := sorted(set(builds.values_list("stack__name", flat=True))):
+        notes.append(
+            f"The host was installing {', '.join(names)} during this trial, which may have "
+            "slowed it. Run it again for an undisturbed figure."
+        )
+    return notes

@@ -1,0 +1,130 @@
+import json
+from dataclasses import replace
+
+import pytest
+
+from benchmarks.engines.base import EngineError, Launch
+from benchmarks.engines.docker import MAX_PROCESSES
+from benchmarks.engines.docker_client import archive
+from benchmarks.engines.installer import install
+from benchmarks.engines.recipe import Recipe
+from benchmarks.workloads.job import Stage
+from tests.engines.test_contract import PRINT_ENVIRONMENT, environment_in
+from tests.standin.lab import A100
+from tests.support.gpus import REPORT, make_bench
+from tests.support.needs import eventually, free_port, listens, program
+from tests.support.services import server
+
+pytestmark = pytest.mark.slow
+
+LOOK_AROUND = """
+import json, os, socket
+status = dict(line.split(":\\t", 1) for line in open("/proc/self/status").read().splitlines())
+limit = next(p for p in ("/sys/fs/cgroup/pids/pids.max", "/sys/fs/cgroup/pids.max") if os.path.exists(p))
+print("SEEN", json.dumps({
+    "uid": os.getuid(),
+    "capabilities": int(status["CapBnd"], 16),
+    "no_new_privileges": status["NoNewPrivs"],
+    "routes": open("/proc/net/route").read().splitlines()[1:],
+    "eth0": "eth0" in dict(map(reversed, socket.if_nameindex())),
+    "read_only": bool(os.statvfs("/").f_flag & os.ST_RDONLY),
+    "processes": int(open(limit).read()),
+}))
+"""
+
+
+def build(bench, recipe):
+    progress = []
+    return install("docker", bench.settings, recipe, "install-1", progress.append), "".join(
+        progress
+    )
+
+
+def test_container_is_confined(docker_bench):
+    assert docker_bench.run(LOOK_AROUND + REPORT).reason == "", docker_bench.log
+    assert json.loads(docker_bench.log.partition("SEEN")[2]) == {
+        "uid": 65534,
+        "capabilities": 0,
+        "no_new_privileges": "1",
+        "routes": [],
+        "eth0": False,
+        "read_only": True,
+        "processes": MAX_PROCESSES,
+    }
+
+
+def test_docker_is_asked_for_exactly_the_pinned_card(docker_bench, lab):
+    docker_bench.run(PRINT_ENVIRONMENT, A100)
+    assert environment_in(docker_bench.log)["NVIDIA_VISIBLE_DEVICES"] == A100.uuid
+
+
+def test_engine_without_a_gpu_runtime_says_so(docker_without_gpus, lab, tmp_path, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", docker_without_gpus.url)
+    outcome = make_bench(tmp_path, docker_without_gpus).run(REPORT, A100)
+    assert outcome.reason == "no_gpu_runtime"
+    assert docker_without_gpus.containers() == []
+
+
+def test_engine_that_is_down_is_the_platforms_fault(docker_bench, monkeypatch, tmp_path):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/gone")
+    outcome = docker_bench.run(REPORT)
+    assert outcome.reason == "platform_error"
+    assert outcome.detail.startswith("Docker does not answer")
+
+
+def test_clean_up_leaves_another_installations_container_alone(
+    docker_bench, docker_engine, tmp_path
+):
+    other = make_bench(tmp_path, docker_engine)
+    launch = Launch(Stage(("sleep", "600"), {}), docker_engine.base_image, "trial-1", 2**28)
+    with other.engine.start(launch, lambda *_: None) as theirs:
+        with docker_bench.engine.start(launch, lambda *_: None):
+            assert list(docker_bench.engine.jobs()) == ["trial-1"]
+            docker_bench.engine.remove("trial-1")
+            assert list(docker_bench.engine.jobs()) == []
+        assert theirs.wait(0.2) is None
+
+
+def test_missing_image_is_built_from_the_projects_dockerfile(docker_bench, docker_engine):
+    recipe = Recipe("pip", ("six==1.17.0",))
+    if old := docker_bench.engine.find(recipe):
+        docker_engine.client.images.remove(old.location, force=True)
+    installed, progress = build(docker_bench, recipe)
+    assert "Successfully installed six-1.17.0" in progress
+    assert installed.digest.startswith("sha256:")
+    assert (
+        replace(docker_bench, location=installed.location).run("import six" + REPORT).reason == ""
+    )
+    assert build(docker_bench, recipe) == (installed, "Already on this host.\n")
+
+
+def test_failed_build_leaves_no_image(docker_bench):
+    recipe = Recipe("pip", ("/no/such/wheel.whl",))
+    with pytest.raises(EngineError, match="returned a non-zero code"):
+        build(docker_bench, recipe)
+    assert docker_bench.engine.find(recipe) is None
+
+
+@pytest.fixture
+def registry(tmp_path):
+    port = free_port()
+    storage = {"filesystem": {"rootdirectory": str(tmp_path / "registry")}}
+    config = {"version": "0.1", "storage": storage, "http": {"addr": f"127.0.0.1:{port}"}}
+    (tmp_path / "registry.yml").write_text(json.dumps(config))
+    with server([program("docker-registry"), "serve", tmp_path / "registry.yml"], tmp_path / "log"):
+        eventually(lambda: listens(port))
+        yield f"127.0.0.1:{port}"
+
+
+def test_missing_image_is_pulled_with_progress(docker_bench, docker_engine, registry):
+    api, name = docker_engine.client.api, f"{registry}/stack"
+    api.import_image_from_data(archive({"marker": registry}).getvalue(), name, "1")
+    assert "error" not in api.push(name, "1")
+    api.remove_image(f"{name}:1")
+
+    installed, progress = build(docker_bench, Recipe("image", (f"{name}:1",)))
+    api.remove_image(f"{name}:1")
+    assert "Pull complete" in progress
+    assert installed.digest.startswith(f"{name}@sha256:")
+    with pytest.raises(EngineError, match="manifest unknown"):
+        build(docker_bench, Recipe("image", (f"{name}:2",)))

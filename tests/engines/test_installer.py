@@ -1,0 +1,88 @@
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+
+from benchmarks.engines.base import EngineError
+from benchmarks.engines.installer import install
+from benchmarks.engines.recipe import Recipe
+from tests.support.gpus import REPORT
+
+
+@pytest.fixture
+def recipe(tmp_path):
+    """A wheel of our own, so that the real pip needs no network."""
+    wheel = tmp_path / "tiny-1.0-py3-none-any.whl"
+    with zipfile.ZipFile(wheel, "w") as archive:
+        archive.writestr("tiny.py", "")
+        archive.writestr(
+            "tiny-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1.0\n"
+        )
+        archive.writestr("tiny-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        archive.writestr("tiny-1.0.dist-info/RECORD", "")
+    return Recipe("pip", (str(wheel),))
+
+
+def build(bench, recipe, **options):
+    progress = []
+    installed = install("local", bench.settings, recipe, "install-1", progress.append, **options)
+    return installed, "".join(progress)
+
+
+@pytest.mark.slow
+def test_two_that_need_the_same_stack_build_it_once(bench, recipe):
+    with ThreadPoolExecutor() as pool:
+        (first, one), (second, other) = pool.map(lambda _: build(bench, recipe), range(2))
+    assert first == second
+    assert (one + other).count("Successfully installed tiny") == 1
+    assert replace(bench, location=first.location).run("import tiny" + REPORT).reason == ""
+
+
+@pytest.mark.slow
+def test_interrupted_build_is_never_taken_for_a_finished_one(bench, recipe):
+    def interrupt(text):
+        if "Successfully installed" in text:  # all files are there, and only the mark is not
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        install("local", bench.settings, recipe, "install-1", interrupt)
+    assert bench.engine.find(recipe) is None
+    installed, progress = build(bench, recipe)
+    assert "Removing what an unfinished install left" in progress
+    assert bench.engine.find(recipe) == installed
+
+
+@pytest.mark.slow
+def test_failed_build_has_pips_words_in_its_log(bench):
+    progress = []
+    with pytest.raises(EngineError, match="pip ended with status 1"):
+        install("local", bench.settings, Recipe("pip", ("/no/such.whl",)), "i", progress.append)
+    assert "such.whl" in "".join(progress)
+
+
+def test_build_is_stopped_at_its_time_limit(bench, recipe):
+    with pytest.raises(EngineError, match="time limit"):
+        build(bench, recipe, limit_s=0.3)
+    assert bench.engine.find(recipe) is None
+
+
+def test_prefix_that_the_host_lacks_is_named(bench):
+    with pytest.raises(EngineError, match="This host has no /opt/nothing/bin"):
+        build(bench, Recipe("prefix", ("/opt/nothing",)))
+
+
+@pytest.mark.parametrize(
+    ("data", "engine", "message"),
+    [
+        ({"image": "a"}, "local", "one of: prefix, pip, conda"),
+        ({"pip": ["a"], "conda": ["b"]}, "docker", "one of: image, pip, conda"),
+        ({"pip": "tensorflow"}, "local", "a list of packages"),
+        ({"pip": []}, "local", "a list of packages"),
+        ({"image": ["a"]}, "docker", "a name"),
+        ({"prefix": "env"}, "local", "absolute path"),
+    ],
+)
+def test_bad_recipe_is_explained(data, engine, message):
+    with pytest.raises(ValueError, match=message):
+        Recipe.parse(data, engine)

@@ -1,0 +1,107 @@
+from dataclasses import replace
+
+import pytest
+
+from benchmarks.scheduling.admission import admit
+from benchmarks.scheduling.demand import options
+from benchmarks.spec.problems import InvalidRequest
+from benchmarks.spec.schema import parse_request
+from tests.scheduling.cast import CPU, H100, P100, V100, V100_B, fleet
+
+
+def admitted(lab, **fields):
+    usual = {"framework": "tensorflow", "topology": "lenet", "batch_size": 8}
+    return admit(parse_request({**usual, **fields}).runs, lab)
+
+
+def places(lab, **fields):
+    """For each run, its (device, stack, engine) options."""
+    return [
+        [(o.device.id, lab.stacks[o.stack_id].name, o.engine) for o in options(run.demand, lab)]
+        for run in admitted(lab, **fields).runs
+    ]
+
+
+def test_any_is_the_cpu_only_where_the_lab_has_no_gpu():
+    assert places(fleet(CPU), framework="caffe") == [[("cpu-1", "caffe-cpu", "docker")]]
+    offline = replace(P100, usable=False)
+    assert places(fleet(CPU, offline), framework="caffe") == [[("GPU-p", "caffe-8", "docker")]]
+
+
+def test_engine_is_local_where_docker_does_not_answer():
+    assert places(fleet(replace(V100, engines=("local",)))) == [[("GPU-v", "tf-new", "local")]]
+
+
+@pytest.mark.parametrize(
+    ("asked", "devices"),
+    [
+        ("v100", [["GPU-v", "GPU-w"]]),
+        ("gpu-W", [["GPU-w"]]),
+        ("all", [["GPU-h"], ["GPU-v", "GPU-w"]]),
+        ("each", [["GPU-v"], ["GPU-w"], ["GPU-h"]]),
+        (["V100", "Tesla V100"], [["GPU-v", "GPU-w"]]),
+    ],
+)
+def test_gpu_model_picks_cards(asked, devices):
+    found = places(fleet(CPU, V100, V100_B, H100), gpu_model=asked)
+    assert [[option[0] for option in run] for run in found] == devices
+
+
+def test_one_stack_serves_the_whole_request_where_one_can():
+    found = places(fleet(P100, V100), gpu_model="all")
+    assert [run[0][1] for run in found] == ["tf-old", "tf-old"]
+
+
+def test_stacks_that_must_differ_come_with_a_warning():
+    [note] = admitted(fleet(P100, H100), gpu_model="all").notes
+    assert "tf-new on NVIDIA H100, tf-old on Tesla P100" in note
+
+
+def test_any_keeps_to_a_model_that_can_run_every_run():
+    found = places(fleet(P100, V100), framework="all")
+    assert [[option[0] for option in run] for run in found] == [["GPU-p"], ["GPU-p"]]
+
+
+@pytest.mark.parametrize(("cuda", "stack"), [("11", "tf-old"), ("cuda-12.5", "tf-new")])
+def test_cuda_narrows_the_stack(cuda, stack):
+    assert places(fleet(V100), cuda=cuda)[0][0][1] == stack
+
+
+def test_request_waits_for_the_first_host_to_join():
+    [run] = admitted(fleet(), framework="caffe").runs
+    assert [option.device for option in options(run.demand, fleet(CPU))] == [CPU]
+
+
+def test_caffe_user_is_told_that_warm_up_cannot_be_set():
+    assert "one untimed pass" in admitted(fleet(CPU), framework="caffe", warmup=5).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("fields", "field", "words"),
+    [
+        ({"gpu_model": "A100"}, "gpu_model", "Choose from: NVIDIA H100, Tesla P100, cpu"),
+        ({"gpu_model": "100"}, "gpu_model", "could be any of"),
+        ({"host": "host2"}, "host", 'Did you mean "host1"'),
+        ({"cuda": "10"}, "cuda", "Choose from: 11.2, 12.5"),
+        ({"source": "nvidia"}, "source", "Choose from: google"),
+        ({"memory": "1T"}, "memory", "has 64.0 GiB"),
+        ({"framework": "caffe", "engine": "local", "gpu_model": "P100"}, "engine", "no recipe"),
+        (
+            {"framework": "caffe", "gpu_model": "H100"},
+            "gpu_model",
+            "caffe-8 does not support the NVIDIA H100 (compute capability 9.0). "
+            "You could use tf-new, or run it on cpu or Tesla P100.",
+        ),
+    ],
+)
+def test_what_cannot_run_is_refused_with_what_would(fields, field, words):
+    with pytest.raises(InvalidRequest) as caught:
+        admitted(fleet(CPU, P100, H100), **fields)
+    [problem] = caught.value.problems
+    assert problem.field == field
+    assert words in problem.message
+
+
+def test_driver_that_is_too_old_is_named():
+    with pytest.raises(InvalidRequest, match=r"needs driver 525, and host1 has 470\.82"):
+        admitted(fleet(replace(V100, driver="470.82")), stack="tf-new")

@@ -1,0 +1,28 @@
+"""The machine's own Chromium, through Playwright."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.needs import missing
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture
+def page():
+    """Fails the test on a script error, or if a page asks another host for anything."""
+    names = ("chromium", "chromium-browser", "google-chrome")
+    chromium = next(filter(None, map(shutil.which, names)), None) or missing("no Chromium here")
+    complaints = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        tab = browser.new_context(timezone_id="Europe/Berlin").new_page()
+        tab.set_default_timeout(60_000)
+        tab.on("pageerror", complaints.append)
+        tab.on("console", lambda line: line.type == "error" and complaints.append(line.text))
+        tab.on("request", lambda sent: "//127.0.0.1:" in sent.url or complaints.append(sent.url))
+        yield tab
+        browser.close()
+    assert complaints == []

@@ -1,0 +1,99 @@
+"""The people and the fleet that tests with a database share."""
+
+import shutil
+
+import pytest
+from django.core.cache import cache
+from django.test import Client
+
+from accounts.enrolment import create_verified_user
+from accounts.models import ApiToken
+from benchmarks.fleet.dispatch import dispatch
+from benchmarks.fleet.execution import execute_trial
+from benchmarks.fleet.installs import build_install
+from benchmarks.fleet.inventory import open_inventory
+from benchmarks.intake.submission import submit
+from benchmarks.models import Install, Stack, Trial
+from tests.support.gpus import REPORT
+
+PASSWORD = "correct horse battery"
+
+
+@pytest.fixture(autouse=True)
+def _clean_home(settings):
+    yield
+    cache.clear()
+    shutil.rmtree(settings.BENCHYARD_HOME / "spool", ignore_errors=True)
+
+
+@pytest.fixture
+def owner(db):
+    return create_verified_user("owner@example.com", PASSWORD)
+
+
+@pytest.fixture
+def colleague(db):
+    return create_verified_user("colleague@example.com", PASSWORD)
+
+
+@pytest.fixture
+def administrator(db):
+    return create_verified_user("admin@example.com", PASSWORD, administrator=True)
+
+
+def browser_of(user):
+    client = Client()
+    client.force_login(user)
+    return client
+
+
+def script_of(user):
+    return Client(headers={"Authorization": f"Bearer {ApiToken.issue(user, 'test')}"})
+
+
+class Yard:
+    """A registered host with three stand-in cards. The test plays its workers, in process."""
+
+    def __init__(self, lab, inventory, owner):
+        self.lab, self.inventory, self.host, self.owner = lab, inventory, inventory.host, owner
+        self.stack = Stack.objects.create(**lab.stack(script=REPORT))
+        inventory.report()
+
+    def use(self, **fields):
+        Stack.objects.filter(pk=self.stack.pk).update(**fields)
+
+    def submit(self, user=None, **fields):
+        usual = {"stack": "simulated", "topology": "lenet", "batch_size": 8, "gpu_model": "V100"}
+        return submit(user or self.owner, {**usual, **fields})
+
+    def install(self):
+        dispatch()
+        for install in Install.objects.filter(state="pending"):
+            build_install(install.pk)
+
+    def assigned(self, **fields):
+        """The trial of a new run, not yet claimed."""
+        request = self.submit(**fields)
+        self.install()
+        return Trial.objects.get(run__request=request)
+
+    def work(self):
+        while True:
+            self.inventory.report()
+            self.install()
+            if not (trials := list(Trial.objects.filter(state="assigned"))):
+                return
+            for trial in trials:
+                execute_trial(trial.pk)
+
+    def finished(self, **fields):
+        request = self.submit(**fields)
+        self.work()
+        request.refresh_from_db()
+        return request
+
+
+@pytest.fixture
+def yard(transactional_db, lab, owner):
+    with open_inventory() as inventory:
+        yield Yard(lab, inventory, owner)

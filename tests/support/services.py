@@ -1,0 +1,103 @@
+"""Private Redis, PostgreSQL and SMTP servers on loopback."""
+
+import email.policy
+import os
+import secrets
+import shutil
+import signal
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import psycopg
+import pytest
+from aiosmtpd.controller import Controller
+
+from tests.support.needs import eventually, free_port, listens, missing, program
+
+
+@contextmanager
+def server(command, log, stop=signal.SIGTERM, **options):
+    with (
+        Path(log).open("ab") as output,
+        subprocess.Popen(command, stdout=output, stderr=output, **options) as process,
+    ):
+        try:
+            yield process
+        finally:
+            process.send_signal(stop)
+
+
+@contextmanager
+def redis_on(port, folder):
+    command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    with server(command, folder / "redis.log", cwd=folder):
+        eventually(lambda: listens(port))
+        yield f"redis://127.0.0.1:{port}/0"
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """Call it for the address of a new, empty database."""
+    found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")) or [Path(program("initdb"))]
+    tools, port = found[-1].resolve().parent, free_port()
+    with tempfile.TemporaryDirectory(prefix="benchyard-postgres-") as folder:
+        as_user = {"cwd": folder}
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root
+            shutil.chown(folder, "nobody")
+            as_user["user"] = "nobody"
+        data = f"{folder}/data"
+        initdb = [tools / "initdb", "-D", data, "-U", "test", "-A", "trust", "-E", "UTF8", "-N"]
+        if error := subprocess.run(initdb, capture_output=True, check=False, **as_user).returncode:
+            missing(f"initdb ended with status {error}")
+        command = [
+            tools / "postgres",
+            "-D",
+            data,
+            "-h",
+            "127.0.0.1",
+            "-p",
+            str(port),
+            "-k",
+            folder,
+            "-F",
+        ]
+        with server(command, f"{folder}/log", signal.SIGINT, **as_user):
+            ready = [tools / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(port)]
+            eventually(lambda: subprocess.run(ready, check=False).returncode == 0)
+            yield lambda: _new_database(f"postgres://test@127.0.0.1:{port}")
+
+
+def _new_database(url):
+    name = f"db_{secrets.token_hex(4)}"
+    with psycopg.connect(f"{url}/postgres", autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    return f"{url}/{name}"
+
+
+class Smtp:
+    def __init__(self):
+        self.port, self.messages, self._controller = free_port(), [], None
+
+    async def handle_DATA(self, server, session, envelope):
+        self.messages.append(
+            email.message_from_bytes(envelope.content, policy=email.policy.default)
+        )
+        return "250 OK"
+
+    def start(self):
+        self._controller = Controller(self, hostname="127.0.0.1", port=self.port)
+        self._controller.start()
+
+    def stop(self):
+        if self._controller:
+            self._controller.stop()
+
+
+@pytest.fixture
+def smtp():
+    """Down until the test starts it."""
+    mail_server = Smtp()
+    yield mail_server
+    mail_server.stop()

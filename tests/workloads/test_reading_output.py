@@ -1,0 +1,87 @@
+from pathlib import Path
+
+import pytest
+
+from benchmarks.workloads import caffe
+from benchmarks.workloads.caffe_log import CaffeLog
+from benchmarks.workloads.events import BadEvent, parse_event
+from benchmarks.workloads.failures import classify
+from benchmarks.workloads.job import Job
+
+PUBLIC_LOGS = Path(__file__).parents[3] / "shared/logs"
+
+
+def public_log(name):
+    if not PUBLIC_LOGS.is_dir():
+        pytest.skip("the public logs are not beside this checkout")
+    return (PUBLIC_LOGS / name).read_text().splitlines()
+
+
+def test_log_of_caffe_on_a_real_gpu_is_read():
+    log = CaffeLog()
+    events = [
+        event for line in public_log("caffe/bvlc_gpu_alexnet_2016.log") for event in log(line)
+    ]
+    assert events[0] == {"event": "environment", "device": "gpu"}
+    assert sum(event["event"] == "steps" for event in events) == 10
+    assert 128 / events[-1]["forward_step_s"] == pytest.approx(3018.51, abs=0.01)
+    assert 128 / events[-1]["training_step_s"] == pytest.approx(994.79, abs=0.01)
+
+
+def test_real_tensorflow_out_of_memory_is_recognised():
+    assert classify(public_log("tensorflow/tf_resource_exhausted.log"), "gpu")[0] == "out_of_memory"
+    assert classify(public_log("tensorflow/tf_cut_off_no_error.log"), "gpu")[0] is None
+
+
+@pytest.mark.parametrize(
+    ("step_ms", "calls"),
+    [(60_000, [1, 3]), (500, [1, 40]), (10, [1, 50, 2000]), (0.1, [1, 5000, 50_000])],
+)
+def test_caffe_auto_calibrates_and_only_its_last_call_counts(step_ms, calls):
+    made, results = [], []
+    for stage in caffe.stages(Job("caffe", "lenet", 1, "gpu")):
+        assert stage.command[-2:] == ("-gpu", "0")
+        made.append(int(stage.command[5]))
+        said = [f"Average {way} pass: {step_ms / 2} ms." for way in ("Forward", "Backward")]
+        for message in [*said, "*** Benchmark ends ***"]:
+            results += stage.translate(f"I0101 00:00:00.000000 1 caffe.cpp:1] {message}")
+    assert made == calls
+    assert [event["event"] for event in results] == ["result"]
+
+
+@pytest.mark.parametrize(
+    ("line", "device", "reason"),
+    [
+        ("Check failed: error == cudaSuccess (2 vs. 0)  out of memory", "gpu", "out_of_memory"),
+        ("ResourceExhaustedError: OOM when allocating tensor", "cpu", "out_of_host_memory"),
+        ("  what():  std::bad_alloc", "gpu", "out_of_host_memory"),
+        ("no kernel image is available for execution on the device", "gpu", "unsupported_gpu"),
+        ("Could not create cudnn handle: CUDNN_STATUS_INTERNAL_ERROR", "gpu", "cudnn_init"),
+        ("nvml error: driver/library version mismatch", "gpu", "driver_mismatch"),
+    ],
+)
+def test_failure_is_known_by_its_signature(line, device, reason):
+    assert classify(["before", line, "after"], device) == (reason, line)
+
+
+@pytest.mark.parametrize("line", ["hello", '{"loss": 1}', '{"event": "someone else\'s"}'])
+def test_other_lines_are_not_events(line):
+    assert parse_event(line) is None
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        '{"event": "steps", "seconds": [0.1',
+        '{"event": "steps", "seconds": [1e999]}',
+        '{"event": "phase"}',
+        '{"event": "phase", "name": "a\\u0000"}',
+        '{"event": "phase", "name": "\\ud800"}',
+        '{"event": "environment", "parameters": "many"}',
+        '{"event": "plan", "phases": []}',
+        '{"event": "file", "name": "a", "base64": "?"}',
+    ],
+)
+def test_malformed_event_is_refused(line):
+    with pytest.raises(BadEvent):
+        parse_event(line)
