@@ -1,9 +1,11 @@
 """A connection to the Docker engine, with its errors translated."""
 
 import io
+import os
 import tarfile
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import docker
 import requests
@@ -13,10 +15,12 @@ from docker.errors import APIError, DockerException
 from benchmarks.engines.base import EngineError
 
 _PROBE_SECONDS = 3
+_USUAL_HOST = "unix:///var/run/docker.sock"
 
 
 @contextmanager
 def connect(timeout_s: int = 60) -> Iterator[docker.DockerClient]:
+    _check_socket()
     try:
         with closing(docker.from_env(timeout=timeout_s)) as client:
             yield client
@@ -24,6 +28,14 @@ def connect(timeout_s: int = 60) -> Iterator[docker.DockerClient]:
         raise EngineError(f"Docker: {error.explanation or error}") from error
     except (DockerException, requests.RequestException, urllib3.exceptions.HTTPError) as error:
         raise EngineError(f"Docker does not answer: {error}") from error
+
+
+def _check_socket() -> None:
+    """The SDK buries these two causes in nested errors, and leaks a socket for each."""
+    scheme, _, path = (os.environ.get("DOCKER_HOST") or _USUAL_HOST).partition("://")
+    if scheme == "unix" and not os.access(path, os.R_OK | os.W_OK):
+        cause = "this user may not use" if Path(path).exists() else "there is no"
+        raise EngineError(f"Docker does not answer: {cause} {path}.")
 
 
 def answers() -> bool:

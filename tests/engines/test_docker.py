@@ -20,7 +20,7 @@ pytestmark = pytest.mark.slow
 LOOK_AROUND = """
 import json, os, socket
 status = dict(line.split(":\\t", 1) for line in open("/proc/self/status").read().splitlines())
-limit = next(p for p in ("/sys/fs/cgroup/pids/pids.max", "/sys/fs/cgroup/pids.max") if os.path.exists(p))
+limit = next(filter(os.path.exists, ("/sys/fs/cgroup/pids/pids.max", "/sys/fs/cgroup/pids.max")))
 print("SEEN", json.dumps({
     "uid": os.getuid(),
     "capabilities": int(status["CapBnd"], 16),

@@ -1,0 +1,97 @@
+"""A newcomer's first ten minutes, in Chromium."""
+
+import re
+
+import openpyxl
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.cast import PASSWORD
+from tests.support.portal import ROOT
+
+pytestmark = pytest.mark.slow
+
+POINTS = "document.getElementById('charts').data?.[0].x.length"
+
+
+def test_from_scripts_start_to_a_workbook(portal, page, tmp_path):
+    portal.environment["BENCHYARD_CACHE"] = str(tmp_path / "empty-cache")
+    # A package of the user's own, in the folder that they happen to be in.
+    (portal.folder / "benchmarks").mkdir()
+    (portal.folder / "benchmarks/__init__.py").write_text("raise SystemExit('not ours')")
+    portal.start([ROOT / "scripts/start", "--port", "0"])
+
+    page.goto(re.search(r"http\S+/setup/\S+", portal.output)[0])
+    page.get_by_label("Email").fill("ada@example.com")
+    page.get_by_label("Password").fill(PASSWORD)
+    page.get_by_role("button", name="Create my account").click()
+
+    page.get_by_label("GPU model").select_option("cpu")  # already chosen, unless there is a GPU
+    expect(page.locator("#preview")).to_contain_text("LeNet, batch 64")
+    page.get_by_role("button", name="Submit").click()
+
+    expect(page.get_by_text("Installing caffe-cpu")).to_be_visible()
+    expect(page.locator("#log")).to_contain_text("conda-forge")
+    expect(page.locator("#log")).to_contain_text("forward-backward time", timeout=600_000)
+    expect(page.get_by_text(re.compile(r"\d+% · about .* left"))).to_be_visible()
+    percent = page.get_by_label("Progress").get_attribute("value")
+    page.wait_for_function(f"{POINTS} > 0")
+    page.wait_for_function(f"{POINTS} > {page.evaluate(POINTS)}")
+    page.wait_for_function(f"document.querySelector('progress[value]')?.value > {percent}")
+
+    shown = page.locator("#training-throughput").inner_text(timeout=180_000)
+    expect(page).to_have_title(re.compile("^Succeeded"))
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download xlsx").click()
+    download.value.save_as(tmp_path / "results.xlsx")
+    book = openpyxl.load_workbook(tmp_path / "results.xlsx")
+    result = dict(zip(*book["Results"].values, strict=True))
+    throughput = float(shown.replace(",", ""))
+    assert result["Training throughput (images/s)"] == pytest.approx(throughput, rel=1e-3)
+    assert result["Parameters"] == 431_080
+    assert book["Telemetry"].max_row > 10
+
+    [mail] = portal.wait(portal.mail)
+    assert (mail["To"], mail["Subject"]) == (
+        "ada@example.com",
+        "[Benchyard] Succeeded: LeNet on Caffe",
+    )
+    assert f"Training: {shown} images/s" in mail.get_content()
+    assert re.search(" CES?T", mail.get_content())
+    page.goto(re.search(r"http\S+", mail.get_content())[0])
+    expect(page.locator("td.training")).to_contain_text(shown)
+
+    assert portal.interrupt() == 0
+    assert portal.own_processes() == []
+
+
+def test_demo_shows_gpu_pages_and_says_that_they_are_simulated(portal, page, nvml_library):
+    portal.start([ROOT / "scripts/demo", "--port", "0"])
+    address, password = re.search(r"as (\S+) with the password (\S+)", portal.output).groups()
+    page.goto(portal.url)
+    page.get_by_label("Email").fill(address)
+    page.get_by_label("Password").fill(password)
+    page.get_by_role("button", name="Sign in").click()
+
+    page.get_by_role("navigation").get_by_role("link", name="New request").click()
+    page.get_by_label("GPU model").select_option("cpu")
+    expect(page.get_by_label("CUDA")).to_have_text("Not used")
+    page.get_by_label("Batch size").fill("lots")
+    expect(page.locator("#preview")).to_contain_text("Expected a whole number")
+
+    page.goto(f"{portal.url}/runs/3/")
+    for title in ("Temperature", "Frequency", "Power", "timed: forward"):
+        expect(page.locator("#charts")).to_contain_text(title)
+    page.get_by_role("button", name="Cancel").click()
+    page.get_by_role("button", name="Run again").click()
+    expect(page).to_have_url(re.compile("/runs/6/$"))
+
+    page.set_viewport_size({"width": 360, "height": 700})
+    for path in ("", "history/", "requests/new/", "requests/1/", "runs/3/", "accounts/"):
+        page.goto(f"{portal.url}/{path}")
+        expect(page.get_by_text("Simulated.", exact=True)).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+
+    page.goto("about:blank")
+    assert portal.interrupt() == 0
+    assert not (ROOT / re.search(r"Data is in (\S+)\.", portal.output)[1]).exists()

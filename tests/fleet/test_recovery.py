@@ -1,0 +1,114 @@
+import subprocess
+
+import pytest
+from django import db
+from django.conf import settings
+from django.utils import timezone
+
+from benchmarks.analysis.telemetry import FIELDS
+from benchmarks.engines import processes
+from benchmarks.fleet import execution
+from benchmarks.fleet.endings import MAX_LOST_TRIALS
+from benchmarks.fleet.recovery import recover
+from benchmarks.fleet.spools import spool_of, spooled_jobs
+from benchmarks.fleet.uploader import BLOCK_SAMPLES, Uploader
+from benchmarks.models import Chunk, Install, Run, TelemetryBlock, Trial
+from tests.fleet.test_lifecycle import log_of
+
+
+def abandon():
+    """The assigned trial as a killed worker leaves it: claimed, with a spool that nobody holds."""
+    trial = Trial.objects.get(state="assigned")
+    trial.move("running", started_at=timezone.now())
+    with spool_of(trial.job).held():
+        spool_of(trial.job).append("log", b"so far\n")
+    return trial
+
+
+def labelled_sleep(installation, job):
+    return subprocess.Popen(["/bin/sleep", "600"], env=processes.label(installation, job))
+
+
+def test_dead_workers_orphan_is_killed_and_its_run_tried_again(yard):
+    yard.assigned()
+    trial = abandon()
+    with (
+        labelled_sleep(settings.BENCHYARD_ENGINES.installation, trial.job) as ours,
+        labelled_sleep("another", trial.job) as theirs,
+    ):
+        recover(yard.host, thorough=True)
+        survived = theirs.poll() is None
+        theirs.kill()
+        assert (ours.wait(10), survived) == (-9, True)
+    yard.work()
+    assert [(t.state, t.reason) for t in Trial.objects.all()] == [
+        ("lost", "worker_lost"),
+        ("succeeded", ""),
+    ]
+    assert log_of(trial) == "so far\n"
+    assert spooled_jobs() == []
+
+
+def test_living_workers_trial_is_left_alone(yard):
+    yard.assigned()
+    with spool_of(abandon().job).held():
+        recover(yard.host, thorough=True)
+    assert Trial.objects.get().state == "running"
+
+
+def test_run_that_keeps_killing_its_worker_fails_in_the_end(yard):
+    yard.assigned()
+    for _ in range(MAX_LOST_TRIALS):
+        abandon()
+        recover(yard.host)
+    run = Run.objects.get()
+    assert (run.state, run.reason, run.request.state) == ("failed", "worker_lost", "failed")
+
+
+def test_clean_stops_are_not_held_against_a_run(yard):
+    yard.assigned()
+    for _ in range(MAX_LOST_TRIALS + 1):
+        spool_of(abandon().job).request_stop("interrupted")
+        recover(yard.host)
+    assert Run.objects.get().is_open
+
+
+def test_result_that_could_not_be_stored_is_replayed_from_the_spool(yard, monkeypatch):
+    def away(*_):
+        raise db.OperationalError
+
+    trial = yard.assigned()
+    monkeypatch.setattr(execution, "end_trial", away)
+    with pytest.raises(db.OperationalError):
+        execution.execute_trial(trial.pk)
+    log, samples = log_of(trial), TelemetryBlock.read(trial)
+    recover(yard.host)
+    assert (Run.objects.get().state, Run.objects.get().training_throughput) == ("succeeded", 20)
+    assert (log_of(trial), TelemetryBlock.read(trial)) == (log, samples)
+
+
+def test_install_whose_worker_died_starts_again(yard):
+    yard.submit()
+    Install.objects.get().move("building")
+    recover(yard.host)
+    assert Install.objects.get().state == "pending"
+
+
+def test_uploads_merge_into_blocks_and_survive_a_change_of_uploader(yard):
+    trial = yard.assigned()
+    spool = spool_of(trial.job)
+    count = 2 * BLOCK_SAMPLES + 100
+    with spool.held():
+        for start in range(0, count, 70):
+            if start % 490 == 0:
+                uploader = Uploader(trial, spool)
+            spool.append_json(
+                "samples", *(dict.fromkeys(FIELDS, n) for n in range(start, start + 70))
+            )
+            spool.append("log", f"{start}\n".encode())
+            uploader.flush()
+            assert TelemetryBlock.read(trial, start)["time"] == list(range(start, start + 70))
+        uploader.flush(final=True)
+    assert TelemetryBlock.read(trial)["power_w"] == list(range(count))
+    assert trial.blocks.count() == 3
+    assert b"".join(Chunk.read(trial, "log", 3)) == spool.read("log", 3, 2**20)

@@ -1,0 +1,102 @@
+import csv
+import io
+import json
+from datetime import datetime
+
+import openpyxl
+import pytest
+
+from accounts import outbox
+from benchmarks.models import TelemetryBlock, Trial
+from benchmarks.reports import downloads, spreadsheets, wording
+from benchmarks.reports.mail import write_owed_mail
+
+
+def exported(request, extension):
+    with downloads.export(request, extension).file_to_stream as file:
+        return file.read()
+
+
+def workbook(request):
+    return openpyxl.load_workbook(io.BytesIO(exported(request, "xlsx")))
+
+
+def rows(sheet):
+    header, *body = sheet.values
+    return [dict(zip(header, row, strict=True)) for row in body]
+
+
+def test_workbook_has_numbers_as_numbers_and_blanks_as_blanks(yard):
+    book = workbook(yard.finished(gpu_model=["V100", "P1000"]))
+    assert book.sheetnames == ["Results", "Environment", "Telemetry"]
+    result = rows(book["Results"])[0]
+    assert (result["Forward throughput (images/s)"], result["Batch size"]) == (80, 8)
+    assert (result["Training throughput (images/s)"], result["Energy (J)"]) == (20, None)
+    assert isinstance(result["Started (UTC)"], datetime)
+    assert [row["Power limit (W)"] for row in rows(book["Environment"])] == [250, None]
+    samples = rows(book["Telemetry"])
+    assert {(row["Temperature (°C)"], row["Power (W)"]) for row in samples} == {
+        (33, 25),
+        (38, None),
+    }
+    assert len(samples) == sum(map(TelemetryBlock.size, Trial.objects.all()))
+    assert samples[0]["Phase"] == "starting"
+
+
+@pytest.mark.parametrize("name", ['=HYPERLINK("x")', "#N/A", "+1", "@SUM(A1)"])
+def test_user_text_stays_text(yard, name):
+    request = yard.submit(name=name)
+    cell = workbook(request)["Results"]["B2"]
+    assert (cell.value, cell.data_type) == (name, "s")
+    [row] = csv.DictReader(io.StringIO(exported(request, "csv").decode()))
+    assert row["Request"] == (name if name == "#N/A" else f"'{name}")
+
+
+def test_control_characters_from_a_workload_do_not_break_the_workbook(yard):
+    yard.use(script=r"raise ValueError('\x1b[31mred\uffff')")
+    assert (
+        rows(workbook(yard.finished())["Results"])[0]["Notes"] == "ValueError: \ufffd[31mred\ufffd"
+    )
+
+
+def test_telemetry_goes_on_in_another_sheet_at_the_row_limit(yard, monkeypatch):
+    monkeypatch.setattr(spreadsheets, "EXCEL_ROWS", 2)
+    book = workbook(yard.finished())
+    sheets = [sheet for sheet in book if sheet.title.startswith("Telemetry")]
+    assert [sheet.max_row for sheet in sheets] == [2] * TelemetryBlock.size(Trial.objects.get())
+    assert sheets[1].title == "Telemetry 2"
+
+
+def test_csv_and_json_carry_the_same_figures(yard):
+    request = yard.finished()
+    [row] = csv.DictReader(io.StringIO(exported(request, "csv").decode()))
+    [run] = json.loads(exported(request, "json"))["runs"]
+    assert float(row["Training throughput (images/s)"]) == run["training_throughput"] == 20
+    assert (row["Batch size"], row["Energy (J)"], run["energy_j"]) == ("8", "", None)
+
+
+def test_one_mail_comes_when_the_whole_request_has_ended(yard, mailoutbox, settings):
+    yard.use(script=yard.lab.script(0.001))
+    yard.owner.time_zone = "Asia/Tokyo"
+    yard.owner.save()
+    request = yard.submit(name="Two\nlines", batch_size=[8, 1_000_000], iterations=2, warmup=1)
+    for step in (yard.install, yard.work, yard.work):
+        step()
+        write_owed_mail()
+        outbox.send_due()
+    [mail] = mailoutbox
+    assert (mail.to, mail.subject) == (["owner@example.com"], "[Benchyard] Failed: Two lines")
+    assert (
+        f"Training: {wording.figure(request.runs.first().training_throughput)} images/s"
+        in mail.body
+    )
+    assert "The GPU ran out of memory (out_of_memory)" in mail.body
+    assert f"{settings.BENCHYARD_URL}/requests/{request.pk}/\n" in mail.body
+    assert " JST." in mail.body
+
+
+@pytest.mark.parametrize(
+    ("value", "text"), [(12345.6, "12,346"), (19.666, "19.67"), (0.21234, "0.2123"), (0, "0")]
+)
+def test_figures_keep_four_digits(value, text):
+    assert wording.figure(value) == text

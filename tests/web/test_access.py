@@ -1,0 +1,126 @@
+"""Who may see and do what. The routes are read from the URL table, so none can be forgotten."""
+
+import re
+
+import pytest
+from django.apps import apps
+from django.contrib import admin
+from django.test import Client
+from django.urls import reverse
+
+from accounts import outbox
+from accounts.models import SetupLink
+from benchmarks.api.routes import api
+from benchmarks.models import Request, Run
+from benchmarks.web.urls import urlpatterns
+from tests.support.cast import browser_of, script_of
+
+PAGES = [f"/{pattern.pattern}" for pattern in urlpatterns]
+API = [f"/api/v1/{url.pattern}" for url in api.urls[0] if str(url.pattern)]
+
+
+def visit(user, route, request):
+    values = {"request_id": request.pk, "run_id": request.runs.get().pk, "extension": "json"}
+    url = re.sub(r"<(?:\w+:)?(\w+)>", lambda found: str(values[found[1]]), route)
+    client = (script_of if route in API else browser_of)(user) if user else Client()
+    changes = url.rstrip("/").endswith(("cancel", "again", "requests"))
+    answer = client.post(url) if changes else client.get(url)
+    answer.close()
+    return answer
+
+
+def test_stranger_gets_nothing(yard):
+    request = yard.submit()
+    assert len(API) >= 8
+    for route in API:
+        assert visit(None, route, request).status_code == 401, route
+    for route in PAGES:
+        assert visit(None, route, request)["Location"].startswith("/accounts/login/"), route
+
+
+def test_private_request_does_not_exist_for_a_colleague(yard, colleague, administrator):
+    yard.use(script=yard.lab.script(0.001))
+    request = yard.finished(private=True, profiling=True, iterations=1, warmup=1)
+    for route in (route for route in PAGES + API if "_id>" in route):
+        assert visit(colleague, route, request).status_code == 404, route
+        for user in (yard.owner, administrator):
+            assert visit(user, route, request).status_code in (200, 302), route
+    assert not Request.objects.filter(private=False).exists()
+
+
+def test_lists_show_a_colleagues_work_unless_it_is_private(yard, colleague):
+    yard.assigned(topology="vgg_19", name="Secret", private=True)
+    yard.assigned(name="Shared", gpu_model="A100")
+    browser = browser_of(colleague)
+    home, history = browser.get("/").text, browser.get("/history/").text
+    assert ("A private run" in home, "VGG" in home) == (True, False)
+    assert ("Shared" in history, "Secret" in history) == (True, False)
+
+
+@pytest.mark.parametrize("route", [route for route in PAGES + API if "cancel" in route])
+def test_only_the_owner_and_administrators_cancel(yard, colleague, administrator, route):
+    for user, state in (
+        (colleague, "preparing"),
+        (yard.owner, "cancelled"),
+        (administrator, "cancelled"),
+    ):
+        request = yard.submit()
+        assert (visit(user, route, request).status_code == 403) == (user == colleague)
+        assert request.runs.get().state == state
+
+
+def test_admin_shows_every_model_to_administrators_only(yard, administrator):
+    yard.finished()
+    script_of(yard.owner)
+    outbox.enqueue("a@example.com", "Reset", "a secret link")
+    SetupLink.objects.create(digest="0")
+    models = [
+        *apps.get_app_config("accounts").get_models(),
+        *apps.get_app_config("benchmarks").get_models(),
+    ]
+    for model in models:
+        assert admin.site.is_registered(model)
+        name = f"admin:{model._meta.app_label}_{model._meta.model_name}"
+        for url in (
+            reverse(f"{name}_changelist"),
+            reverse(f"{name}_change", args=[model.objects.first().pk]),
+        ):
+            page = browser_of(administrator).get(url)
+            assert (page.status_code, "a secret link" in page.text) == (200, False), url
+            assert browser_of(yard.owner).get(url).status_code == 302
+
+
+def test_admin_deletes_a_request_only_once_it_has_ended(yard, administrator):
+    ended, running = yard.finished(), yard.assigned().run.request
+    for request in (ended, running):
+        browser_of(administrator).post(
+            f"/admin/benchmarks/request/{request.pk}/delete/", {"post": "yes"}
+        )
+    assert [run.request for run in Run.objects.all()] == [running]
+
+
+def test_admin_adds_a_user_who_can_sign_in(administrator, client):
+    fields = {
+        "email": "New@example.com",
+        "password1": "long enough 1",
+        "password2": "long enough 1",
+    }
+    browser_of(administrator).post(
+        "/admin/accounts/user/add/", {**fields, "usable_password": "true"}
+    )
+    client.post("/accounts/login/", {"login": "new@example.com", "password": "long enough 1"})
+    assert client.get("/").status_code == 200
+
+
+def test_admin_refuses_a_stack_with_a_bad_recipe(administrator):
+    fields = {
+        "name": "x",
+        "framework": "caffe",
+        "source": "x",
+        "version": "1",
+        "device_kind": "cpu",
+    }
+    page = browser_of(administrator).post(
+        "/admin/benchmarks/stack/add/", {**fields, "local_recipe": '{"pip": "x"}'}
+    )
+    assert "takes a list of packages" in page.text
