@@ -3,6 +3,7 @@
 import logging
 from contextlib import suppress
 
+from django import db
 from django.conf import settings
 from django.utils import timezone
 
@@ -63,6 +64,7 @@ def _run(trial: Trial, spool: Spool) -> Outcome:
         install.move("gone")
         return Outcome(Reason.STACK_UNAVAILABLE, f"{install.stack} is no longer on this host.")
     Trial.objects.filter(pk=trial.pk).update(environment=_setting(trial, installed.digest))
+    db.connection.close()  # it would not survive hours of idleness
     try:
         return run_trial(_plan(trial, installed.location), engine, spool)
     except OSError as error:  # a full disk, above all

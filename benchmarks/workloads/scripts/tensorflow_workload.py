@@ -8,6 +8,7 @@ import platform
 import sys
 import tempfile
 from collections import Counter
+from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -137,12 +138,22 @@ def describe_software() -> dict[str, Any]:
     return {
         "framework_version": tf.__version__,
         "python": platform.python_version(),
-        "cuda": build.get("cuda_version"),
-        "cudnn": build.get("cudnn_version"),
+        "cuda": wheel_version("nvidia-cuda-runtime") or build.get("cuda_version"),
+        "cudnn": wheel_version("nvidia-cudnn") or build.get("cudnn_version"),
         "tf32": tf.config.experimental.tensor_float_32_execution_enabled(),
         "xla": bool(tf.config.optimizer.get_jit()),
         "layout": "NHWC",
     }
+
+
+def wheel_version(prefix: str) -> str | None:
+    """NVIDIA's wheels are what gets loaded, and newer TensorFlows name no version themselves."""
+    wheels = (
+        found
+        for found in metadata.distributions()
+        if found.name.replace("_", "-").startswith(prefix)
+    )
+    return next((wheel.version for wheel in wheels), None)
 
 
 def profile(job: dict[str, Any], step: timing.Step) -> None:
