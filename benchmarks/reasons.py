@@ -79,8 +79,8 @@ _WORDS = {
         "Ask an administrator to check the host's memory and Benchyard's output there.",
     ),
     Reason.INTERRUPTED: (
-        "Benchyard was stopped on this host",
-        "The run starts afresh when Benchyard is back.",
+        "Benchyard was stopped, or the device went away",
+        "The run starts afresh when both are back.",
     ),
     Reason.PLATFORM_ERROR: (
         "The host could not run the trial",

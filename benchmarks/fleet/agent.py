@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from functools import partial
 
 from django.conf import settings
 from django.utils import timezone
@@ -13,7 +14,7 @@ from django.utils import timezone
 from benchmarks.fleet import messages
 from benchmarks.fleet.children import Child
 from benchmarks.fleet.dispatch import dispatch
-from benchmarks.fleet.inventory import Inventory, open_inventory
+from benchmarks.fleet.inventory import Inventory, open_inventory, report_engines
 from benchmarks.fleet.periodic import attempt, repeating
 from benchmarks.fleet.recovery import recover
 from benchmarks.fleet.spools import spool_of, spooled_jobs
@@ -39,7 +40,11 @@ def running_agent() -> Iterator[str]:
             agent.start()
             with (
                 repeating("The heartbeat", inventory.report, _HEARTBEAT_SECONDS),
-                repeating("The engine check", inventory.check_engines, _ENGINE_CHECK_SECONDS),
+                repeating(
+                    "The engine check",
+                    partial(report_engines, inventory.host),
+                    _ENGINE_CHECK_SECONDS,
+                ),
                 repeating("The agent", agent.look_after, _HEARTBEAT_SECONDS),
             ):
                 yield _describe(inventory)

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from benchmarks.fleet.caveats import caveats
 from benchmarks.fleet.dispatch import dispatch
-from benchmarks.models import Lease, Request, Run, Trial
+from benchmarks.models import Device, Lease, Request, Run, Trial
 from benchmarks.models.states import scheduling_lock
 from benchmarks.reasons import Reason
 from benchmarks.runner.plan import Outcome
@@ -33,14 +33,22 @@ _TRIAL_STATES = {
 def end_trial(trial_id: int, outcome: Outcome) -> None:
     """Records the outcome, unless the trial has ended already.
 
-    This frees its devices, so nothing of the trial may be left running.
+    This frees its devices, unless the workload may linger. Then `release_devices` does, later.
     """
     with scheduling_lock():
         trial = Trial.objects.select_related("run__request", "device").get(pk=trial_id)
         if _close(trial, outcome):
+            if outcome.reason == Reason.DEVICE_LOST:  # now, or the queue would follow it there
+                Device.objects.filter(pk=trial.device_id).update(problem=outcome.detail)
             _advance_run(trial)
             trial.run.request.settle()
             logger.info("%s %s%s", trial, trial.state, outcome.reason and f": {outcome.reason}")
+    dispatch()
+
+
+def release_devices(trial: Trial) -> None:
+    with scheduling_lock():
+        _release(trial)
     dispatch()
 
 
@@ -85,9 +93,13 @@ def _close(trial: Trial, outcome: Outcome) -> bool:
         environment={**trial.environment, **outcome.environment},
         notes=caveats(trial, outcome),
     )
-    if closed:
-        Lease.objects.filter(trial=trial).update(released_at=timezone.now())
+    if closed and not outcome.may_linger:
+        _release(trial)
     return closed
+
+
+def _release(trial: Trial) -> None:
+    Lease.objects.filter(trial=trial, released_at=None).update(released_at=timezone.now())
 
 
 def _advance_run(trial: Trial) -> None:

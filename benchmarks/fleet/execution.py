@@ -10,6 +10,7 @@ from django.utils import timezone
 from benchmarks.engines.base import EngineError
 from benchmarks.engines.registry import engine_named
 from benchmarks.fleet.endings import end_trial
+from benchmarks.fleet.inventory import report_engines
 from benchmarks.fleet.spools import spool_of
 from benchmarks.fleet.uploader import Uploader
 from benchmarks.models import Run, Trial
@@ -40,6 +41,7 @@ def execute_trial(trial_id: int) -> None:
             uploader.flush(final=True)
             if outcome.reason in (Reason.PLATFORM_ERROR, Reason.DEVICE_LOST):
                 logger.warning("%s: %s", trial, outcome.detail)
+                report_engines(trial.device.host)  # before the next run is sent to a dead one
             end_trial(trial.pk, outcome)
             spool.remove()
 

@@ -16,6 +16,11 @@ from benchmarks.hardware.readings import DeviceFacts, DeviceLost, Sensor
 from benchmarks.models import Device, Host
 
 
+def report_engines(host: Host) -> None:
+    host.engines = available_engines()
+    host.save(update_fields=["engines"])
+
+
 class Inventory:
     def __init__(self, gpus: list[DeviceFacts], gpu_problem: str) -> None:
         installation = settings.BENCHYARD_ENGINES.installation
@@ -30,11 +35,6 @@ class Inventory:
             for device_id, state in states.items():
                 self.host.devices.filter(pk=device_id).update(**state)
             self._update_host(seen_at=timezone.now())
-
-    def check_engines(self) -> None:
-        if (engines := available_engines()) != self.host.engines:
-            self._update_host(engines=engines)
-            self.host.engines = engines
 
     def sign_off(self) -> None:
         self._update_host(seen_at=None)

@@ -2,15 +2,18 @@
 
 import logging
 from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
 
 from django.conf import settings
+from django.db.models import QuerySet
 
 from benchmarks.engines.base import EngineError
 from benchmarks.engines.registry import engine_named
-from benchmarks.fleet.endings import end_trial
+from benchmarks.fleet.endings import end_trial, release_devices
 from benchmarks.fleet.spools import spool_of, spooled_jobs
 from benchmarks.fleet.uploader import Uploader
-from benchmarks.models import Host, Install, Trial
+from benchmarks.models import Host, Install, Lease, Trial
 from benchmarks.reasons import Reason
 from benchmarks.runner.plan import Outcome
 from benchmarks.runner.spool import Busy, Spool
@@ -20,32 +23,57 @@ logger = logging.getLogger(__name__)
 
 def recover(host: Host, *, thorough: bool = False) -> None:
     """`thorough` also asks the engines for leftovers that no row or spool knows of."""
-    trials = Trial.objects.filter(device__host=host, state="running").only("pk")
     installs = host.installs.filter(state="building").only("pk", "host_id")
-    jobs = {trial.job for trial in trials} | {install.job for install in installs}
+    jobs = {trial.job for trial in _unattended(host)} | {install.job for install in installs}
     jobs.update(spooled_jobs())
     for name in host.engines if thorough else ():
         with suppress(EngineError):
             jobs.update(engine_named(name, settings.BENCHYARD_ENGINES).jobs())
     for job in jobs:
         spool = spool_of(job)
-        try:
-            with suppress(Busy), spool.held():
-                _take_over(job, spool, host)
-                spool.remove()
-        except EngineError as error:  # its lease stays open, and the next heartbeat tries again
-            logger.warning("Cannot clear %s yet: %s", job, error)
+        with suppress(Busy), spool.held():
+            _take_over(job, spool, host)
+            spool.remove()
+
+
+def _unattended(host: Host) -> QuerySet[Trial]:
+    """The trials that hold a device, less those that a worker can still be expected to claim."""
+    holders = Lease.objects.filter(device__host=host, released_at=None).values("trial")
+    trials = Trial.objects.filter(pk__in=holders).select_related("install")
+    return trials.exclude(state="assigned", device__problem="")
 
 
 def _take_over(job: str, spool: Spool, host: Host) -> None:
     kind, _, number = job.partition("-")
     row_id = int(number) if number.isdecimal() else 0
-    running = Trial.objects.filter(pk=row_id, device__host=host, state="running")
-    trial = running.select_related("install").first() if kind == "trial" else None
-    for name in [trial.install.engine] if trial else host.engines:
-        engine_named(name, settings.BENCHYARD_ENGINES).remove(job)
-    if trial:
-        Uploader(trial, spool).flush(final=True)
-        end_trial(trial.pk, spool.outcome() or Outcome(spool.stop_reason() or Reason.WORKER_LOST))
-    elif kind == "install":
+    if kind == "trial" and (trial := _unattended(host).filter(pk=row_id).first()):
+        _end(trial, spool)
+    elif _clear(job, host.engines) and kind == "install":
         Install.move_all(host.installs.filter(pk=row_id), "pending")
+
+
+def _end(trial: Trial, spool: Spool) -> None:
+    """Its run goes on at once. Its devices stay leased until nothing of it is left on them."""
+    started = trial.started_at is not None
+    cleared = not started or _clear(trial.job, [trial.install.engine])
+    if trial.is_open:
+        Uploader(trial, spool).flush(final=True)
+        reason = spool.stop_reason() or (Reason.WORKER_LOST if started else Reason.INTERRUPTED)
+        end_trial(trial.pk, replace(spool.outcome() or Outcome(reason), may_linger=True))
+    if cleared:
+        release_devices(trial)
+
+
+def _clear(job: str, engines: list[str]) -> bool:
+    try:
+        for name in engines:
+            engine_named(name, settings.BENCHYARD_ENGINES).remove(job)
+    except EngineError as error:
+        _warn_once(f"Cannot clear {job} yet: {error}")
+        return False
+    return True
+
+
+@lru_cache(maxsize=100)
+def _warn_once(message: str) -> None:
+    logger.warning(message)

@@ -37,8 +37,12 @@ def session() -> Iterator[None]:
 
 def discover() -> tuple[list[DeviceFacts], list[str]]:
     """The cards that answer, and a sentence for each that does not."""
+    try:
+        count = pynvml.nvmlDeviceGetCount()
+    except pynvml.NVMLError as error:
+        raise NvmlUnavailable(f"NVML: {error}.") from error
     cards, problems = [], []
-    for index in range(pynvml.nvmlDeviceGetCount()):
+    for index in range(count):
         try:
             cards.append(_facts(index))
         except (pynvml.NVMLError, DeviceLost) as error:

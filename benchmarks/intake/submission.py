@@ -66,7 +66,7 @@ def _run(request: Request, admitted: AdmittedRun) -> Run:
         warmup=spec.warmup,
         profiling=spec.profiling,
         wall_time=spec.wall_time,
-        engine=spec.engine,
+        engine=admitted.demand.engine,
     )
 
 

@@ -24,7 +24,7 @@ _LABELS = {
     "python": "Python",
     "tf32": "TF32",
     "xla": "XLA",
-    "layout": "Tensor layout",
+    "layout": "Input layout",
     "stack_digest": "Stack digest",
 }
 _SHOWN_ELSEWHERE = ("device", "parameters")

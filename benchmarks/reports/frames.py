@@ -75,7 +75,7 @@ def _result_row(run: Run) -> dict[str, Any]:
         "Device": run.device and run.device.model,
         f"Forward throughput ({UNIT})": run.forward_throughput,
         f"Training throughput ({UNIT})": run.training_throughput,
-        "Energy (J)": run.energy_j,
+        "Energy while timed (J)": run.energy_j,
         "Mean power (W)": measurement.get("mean_power_w"),
         "Energy from": measurement.get("energy_method") or None,
         "Parameters": run.parameters,

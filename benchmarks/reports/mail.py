@@ -9,7 +9,7 @@ from accounts import outbox
 from benchmarks.models import Request, Run
 from benchmarks.models.requests import UNIT
 from benchmarks.reports.documents import runs_of
-from benchmarks.reports.wording import figure
+from benchmarks.reports.wording import duration, figure
 
 _RUNS_LISTED = 50
 
@@ -43,9 +43,11 @@ def _run_text(run: Run) -> str:
     if run.forward_throughput and run.training_throughput:
         lines.append(f"Forward:  {figure(run.forward_throughput)} {UNIT}")
         lines.append(f"Training: {figure(run.training_throughput)} {UNIT}")
-    if run.energy_j is not None:
-        lines.append(f"Energy:   {figure(run.energy_j, 3)} J")
     if trial := run.measured_trial:
+        if run.energy_j is not None:
+            window = duration(trial.measurement["timed_s"])
+            power = figure(trial.measurement["mean_power_w"], 3)
+            lines.append(f"Energy:   {figure(run.energy_j, 3)} J in {window}, {power} W mean")
         lines += trial.notes
     if run.cause:
         lines += [f"{run.cause.summary} ({run.reason}).", run.detail, run.cause.advice]

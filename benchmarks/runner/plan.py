@@ -39,6 +39,7 @@ class Outcome:
     reason: str = ""
     detail: str = ""
     duration_s: float | None = None
+    may_linger: bool = False  # the engine failed, so the workload may still be on the device
     measurement: Measurement | None = None
     layers: list[dict[str, Any]] = field(default_factory=list)
     environment: dict[str, Any] = field(default_factory=dict)

@@ -31,6 +31,7 @@ _TICK_SECONDS = 0.25
 class _Failed(Exception):
     reason: Reason
     detail: str = ""
+    may_linger: bool = False
 
 
 def run_trial(plan: Plan, engine: Engine, spool: Spool) -> Outcome:
@@ -56,6 +57,7 @@ class _Trial:
             reason=failure.reason if failure else "",
             detail=failure.detail if failure else "",
             duration_s=self._clock(),
+            may_linger=bool(failure and failure.may_linger),
             measurement=None if failure or self._plan.job.profile else self._measurement(),
             layers=self._recorder.layers,
             environment={**self._recorder.environment, **host_tuning(), **self._host},
@@ -79,7 +81,8 @@ class _Trial:
             return _Failed(Reason.DEVICE_LOST, f"{error}.")
         except (EngineError, NvmlUnavailable) as error:
             reason, _ = classify([str(error)], plan.job.device_kind)
-            return _Failed(reason or Reason.PLATFORM_ERROR, str(error))
+            in_engine = isinstance(error, EngineError)
+            return _Failed(reason or Reason.PLATFORM_ERROR, str(error), may_linger=in_engine)
         return None
 
     def _run_stage(self, stage: Stage, sampler: Sampler) -> None:

@@ -48,7 +48,7 @@ def admit(specs: Sequence[RunSpec], fleet: Fleet) -> Admission:
     if problems:
         raise InvalidRequest(problems)
     runs, notes = _share_stacks(_share_model(list(dict.fromkeys(runs)), fleet), fleet)
-    return Admission(runs, notes + _warmup_notes(runs))
+    return Admission(_fix_engines(runs, fleet), notes + _warmup_notes(runs))
 
 
 def _demands(spec: RunSpec, fleet: Fleet) -> list[tuple[str, Demand]]:
@@ -127,6 +127,15 @@ def _share_stacks(runs: list[AdmittedRun], fleet: Fleet) -> tuple[list[AdmittedR
             uses = _unique(f"{fleet.stacks[o.stack_id].name} on {o.device.model}" for _, o in found)
             notes.append(f"No one stack fits every device, so it differs: {', '.join(uses)}.")
     return [replace(run, demand=narrowed.get(run.demand, run.demand)) for run in runs], notes
+
+
+def _fix_engines(runs: list[AdmittedRun], fleet: Fleet) -> list[AdmittedRun]:
+    """Otherwise a moment's silence from Docker would move a waiting run out of its container."""
+    fixed = {}
+    for demand in {run.demand for run in runs}:
+        engines = {option.engine for option in options(demand, fleet)}
+        fixed[demand] = replace(demand, engine=engines.pop()) if len(engines) == 1 else demand
+    return [replace(run, demand=fixed[run.demand]) for run in runs]
 
 
 def _warmup_notes(runs: list[AdmittedRun]) -> list[str]:

@@ -76,7 +76,8 @@ class _Pass:
     def decide(self, run: WaitingRun) -> Decision:
         possible = self._possible(run)
         if not possible:
-            return Wait("Waiting for a device that can run it; the fleet has none at present.")
+            docker = " and whose Docker answers" if run.demand.engine == "docker" else ""
+            return Wait(f"Waiting for a device that can run it{docker}; the fleet has none now.")
         usable = [option for option in possible if option.device.usable]
         if not usable:
             return Wait("Waiting for its device to come back online.")

@@ -1,5 +1,6 @@
 """Reading single values as people write them. Each raises ValueError with a sentence."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Collection
@@ -19,7 +20,8 @@ _NUMBER = r"(\d{1,15}(?:\.\d+)?)"
 
 
 def text(value: object) -> str:
-    if isinstance(value, bool) or not isinstance(value, str | int | float):
+    finite = isinstance(value, float) and math.isfinite(value)
+    if isinstance(value, bool) or not (finite or isinstance(value, str | int)):
         raise ValueError(f"Expected one text or number, not {quoted(value)}.")
     line = " ".join(str(value).split())
     if len(line) > MAX_TEXT:

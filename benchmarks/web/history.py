@@ -12,7 +12,7 @@ from django.shortcuts import render
 from accounts.views import signed_in
 from benchmarks.models import Device, Run
 from benchmarks.models.requests import FINAL
-from benchmarks.web.run_table import RunTable, paged
+from benchmarks.web.run_table import RunTable, listed, paged
 from benchmarks.workloads.frameworks import FRAMEWORKS
 from benchmarks.workloads.topologies import TOPOLOGIES
 
@@ -70,11 +70,12 @@ class RunFilter(django_filters.FilterSet):
 
 @login_required
 def history(http: HttpRequest) -> HttpResponse:
-    runs = Run.objects.visible_to(signed_in(http)).for_display().order_by("-pk")
+    runs = listed(Run.objects.visible_to(signed_in(http))).order_by("-pk")
     filters = RunFilter(http.GET, runs, request=http)
     context = {
         "form": filters.form,
         "table": paged(RunTable(filters.qs if filters.is_valid() else runs.none()), http),
+        "with_owner": True,
         "filtered": any(http.GET.get(name) for name in filters.filters),
     }
     return render(http, "history.html", context)

@@ -8,7 +8,7 @@ from accounts.views import signed_in
 from benchmarks.models import Host, Run
 from benchmarks.models.overview import device_statuses
 from benchmarks.web.polling import page_or_part
-from benchmarks.web.run_table import RunTable
+from benchmarks.web.run_table import RunTable, listed
 
 _ACTIVE_SHOWN = 10
 _FINISHED_SHOWN = 8
@@ -17,7 +17,7 @@ _FINISHED_SHOWN = 8
 @login_required
 def home(http: HttpRequest) -> HttpResponse:
     user = signed_in(http)
-    mine = Run.objects.filter(request__owner=user).for_display()
+    mine = listed(Run.objects.filter(request__owner=user))
     active = mine.filter(state__in=Run.OPEN)
     running_first = active.order_by(Case(When(state="running", then=0), default=1), "pk")
     finished = mine.exclude(state__in=Run.OPEN).order_by("-finished_at", "-pk")
@@ -25,7 +25,7 @@ def home(http: HttpRequest) -> HttpResponse:
     statuses = device_statuses()
     held_by = [status.trial.run_id for status in statuses if status.trial]
     context = {
-        "table": RunTable(runs, orderable=False, exclude=["owner"]),
+        "table": RunTable(runs, orderable=False),
         "active_count": active.count(),
         "statuses": statuses,
         "visible_runs": set(

@@ -13,7 +13,7 @@ from benchmarks.reports import downloads
 from benchmarks.web.access import canceller, visible_request
 from benchmarks.web.new_request import submit_again
 from benchmarks.web.polling import page_or_part
-from benchmarks.web.run_table import RunTable, paged
+from benchmarks.web.run_table import RunTable, listed, paged
 
 
 @login_required
@@ -23,7 +23,7 @@ def request_page(http: HttpRequest, request_id: int) -> HttpResponse:
     counts = dict(runs.order_by("state").values_list("state").annotate(Count("pk")))
     context = {
         "item": request,  # "request" is Django's own, in a template
-        "table": paged(RunTable(runs.for_display(), exclude=["owner", "submitted"]), http),
+        "table": paged(RunTable(listed(runs), exclude=["submitted"]), http),
         "in_request": True,
         "counts": counts,
         "total": sum(counts.values()),

@@ -2,10 +2,11 @@
 
 import django_tables2 as tables
 from django.core.paginator import EmptyPage
-from django.db.models import F, QuerySet
+from django.db.models import Exists, F, OuterRef, QuerySet, Subquery
 from django.http import HttpRequest
 
-from benchmarks.models import Run
+from benchmarks.models import Run, Trial
+from benchmarks.models.requests import RunQuerySet
 from benchmarks.web.access import number_in
 
 PAGE_ROWS = 25
@@ -27,7 +28,6 @@ class RunTable(tables.Table):
     device = _column("Device", "device", "device__model")
     forward = _column("Forward (images/s)", "forward", "forward_throughput", css="number")
     training = _column("Training (images/s)", "training", "training_throughput", css="number")
-    owner = _column("Owner", "owner", "request__owner__email")
     submitted = _column("Submitted", "submitted", "pk")
 
     class Meta:
@@ -38,6 +38,15 @@ class RunTable(tables.Table):
 
     def order_training(self, runs: QuerySet[Run], descending: bool) -> tuple[QuerySet[Run], bool]:
         return _blanks_last(runs, "training_throughput", descending), True
+
+
+def listed(runs: RunQuerySet) -> QuerySet[Run]:
+    """Fetches, in the same query, all that the table's cells show."""
+    trials = Trial.objects.filter(run=OuterRef("pk"))
+    return runs.for_display().annotate(
+        progress=Subquery(trials.filter(state="running").values("progress")[:1]),
+        noted=Exists(trials.exclude(notes=[])),
+    )
 
 
 def _blanks_last(runs: QuerySet[Run], field: str, descending: bool) -> QuerySet[Run]:

@@ -46,6 +46,7 @@ def test_request_is_accepted_and_reports_its_runs(api, yard):
         ({**FIELDS, "iteratons": 5, "batch_size": "x"}, ["iteratons", "batch_size"]),
         ({**FIELDS, "gpu_model": ["V100", "H100"]}, ["gpu_model"]),
         ({**FIELDS, "\ud800": 1}, ["?"]),
+        ({**FIELDS, "name": float("nan")}, ["name"]),
         ({}, ["framework", "topology"]),
         ("{not json", ["body"]),
         (b"\xff", ["body"]),

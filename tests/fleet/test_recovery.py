@@ -9,11 +9,13 @@ from benchmarks.analysis.telemetry import FIELDS
 from benchmarks.engines import processes
 from benchmarks.fleet import execution
 from benchmarks.fleet.endings import MAX_LOST_TRIALS
+from benchmarks.fleet.inventory import open_inventory
 from benchmarks.fleet.recovery import recover
 from benchmarks.fleet.spools import spool_of, spooled_jobs
 from benchmarks.fleet.uploader import BLOCK_SAMPLES, Uploader
-from benchmarks.models import Chunk, Install, Run, TelemetryBlock, Trial
+from benchmarks.models import Chunk, Host, Install, Run, TelemetryBlock, Trial
 from tests.fleet.test_lifecycle import log_of
+from tests.standin.lab import V100
 
 
 def abandon():
@@ -85,6 +87,47 @@ def test_result_that_could_not_be_stored_is_replayed_from_the_spool(yard, monkey
     recover(yard.host)
     assert (Run.objects.get().state, Run.objects.get().training_throughput) == ("succeeded", 20)
     assert (log_of(trial), TelemetryBlock.read(trial)) == (log, samples)
+
+
+def test_device_stays_leased_while_something_of_an_ended_trial_may_be_on_it(yard, monkeypatch):
+    trial = yard.assigned()
+    following = yard.submit().runs
+    with monkeypatch.context() as patch:  # only a hung driver can make a process outlast SIGKILL
+        patch.setattr(processes, "kill_job", lambda *_: False)
+        execution.execute_trial(trial.pk)
+        recover(yard.host)
+    assert (Run.objects.first().reason, following.get().state) == ("platform_error", "queued")
+    recover(yard.host)
+    assert following.get().state == "running"
+
+
+def test_trial_assigned_to_a_card_that_has_gone_frees_its_host(yard):
+    trial = yard.assigned()
+    yard.lab.change(V100, flags="lost")
+    with open_inventory():
+        recover(yard.host)
+    trial.refresh_from_db()
+    assert (trial.state, trial.run.state) == ("lost", "queued")
+    assert not trial.leases.filter(released_at=None)
+
+
+def test_queue_does_not_follow_a_run_onto_a_lost_card(yard):
+    trial = yard.assigned()
+    following = yard.submit().runs
+    yard.lab.change(V100, flags="lost")
+    execution.execute_trial(trial.pk)
+    assert (Run.objects.first().reason, following.get().state) == ("device_lost", "queued")
+
+
+def test_queue_does_not_follow_a_run_into_a_docker_that_is_down(yard):
+    Host.objects.update(engines=["docker", "local"])
+    yard.use(docker_recipe={"image": "any"})
+    request = yard.submit(batch_size=[1, 2])
+    Install.objects.update(state="ready")
+    yard.work()
+    first, second = request.runs.all()
+    assert (first.reason, second.state) == ("platform_error", "queued")
+    assert "Docker answers" in second.waiting_for
 
 
 def test_install_whose_worker_died_starts_again(yard):

@@ -31,7 +31,10 @@ def test_workbook_has_numbers_as_numbers_and_blanks_as_blanks(yard):
     assert book.sheetnames == ["Results", "Environment", "Telemetry"]
     result = rows(book["Results"])[0]
     assert (result["Forward throughput (images/s)"], result["Batch size"]) == (80, 8)
-    assert (result["Training throughput (images/s)"], result["Energy (J)"]) == (20, None)
+    assert (result["Training throughput (images/s)"], result["Energy while timed (J)"]) == (
+        20,
+        None,
+    )
     assert isinstance(result["Started (UTC)"], datetime)
     assert [row["Power limit (W)"] for row in rows(book["Environment"])] == [250, None]
     samples = rows(book["Telemetry"])
@@ -72,7 +75,7 @@ def test_csv_and_json_carry_the_same_figures(yard):
     [row] = csv.DictReader(io.StringIO(exported(request, "csv").decode()))
     [run] = json.loads(exported(request, "json"))["runs"]
     assert float(row["Training throughput (images/s)"]) == run["training_throughput"] == 20
-    assert (row["Batch size"], row["Energy (J)"], run["energy_j"]) == ("8", "", None)
+    assert (row["Batch size"], row["Energy while timed (J)"], run["energy_j"]) == ("8", "", None)
 
 
 def test_one_mail_comes_when_the_whole_request_has_ended(yard, mailoutbox, settings):

@@ -47,6 +47,11 @@ def test_gpu_model_picks_cards(asked, devices):
     assert [[option[0] for option in run] for run in found] == devices
 
 
+def test_run_meant_for_docker_does_not_move_when_docker_falls_silent():
+    [run] = admitted(fleet(V100)).runs
+    assert options(run.demand, fleet(replace(V100, engines=("local",)))) == []
+
+
 def test_one_stack_serves_the_whole_request_where_one_can():
     found = places(fleet(P100, V100), gpu_model="all")
     assert [run[0][1] for run in found] == ["tf-old", "tf-old"]

@@ -75,6 +75,7 @@ def test_framework_can_name_its_source():
         ("wall_time", "1:30", "HH:MM:SS"),
         ("wall_time", "0s", "from 1 second"),
         ("memory", 8, "with its unit"),
+        ("name", float("inf"), "one text or number"),
         ("name", "a\0b", "Control characters"),
         ("name", "x" * 201, "at most 200"),
         ("precision", "fp16", "supports only fp32"),

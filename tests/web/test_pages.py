@@ -6,7 +6,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from benchmarks.models import Chunk, Device, Request, Run, Stack
+from benchmarks.models import Chunk, Device, Request, Run, Stack, Trial
 from tests.standin.lab import A100, BLIND, V100
 from tests.support.cast import browser_of
 from tests.support.gpus import REPORT
@@ -141,6 +141,15 @@ def test_live_answers_carry_only_what_is_new(browser, yard):
     )
     assert second["telemetry"]["columns"]["time"] == first["telemetry"]["columns"]["time"][1:]
     assert browser.get(url, {**cursor, "source": "install"}).json()["log"]["replace"]
+
+
+def test_lists_show_time_left_and_point_to_a_results_notes(browser, yard):
+    yard.finished()
+    assert "with a note" not in browser.get("/history/").text
+    Trial.objects.update(notes=["The card was hot."])
+    yard.assigned().move("running", progress={"left_s": 75})
+    text = browser.get("/history/").text
+    assert (text.count("with a note"), text.count("about 1 min 15 s left")) == (1, 1)
 
 
 def test_request_page_stops_polling_when_it_has_ended(browser, yard):
