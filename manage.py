@@ -1,16 +1,18 @@
 #!/usr/bin/env python
-"""Django's command line. Run it with the checkout's .venv/bin/python."""
+"""Django's command line."""
 
 import os
 import sys
 
-from portal.config import ConfigError
-
 
 def main() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
-    from django.core.management import execute_from_command_line
+    try:
+        from django.core.management import execute_from_command_line
 
+        from portal.config import ConfigError
+    except ModuleNotFoundError as error:
+        sys.exit(f"{error}. Use .venv/bin/python, or `pip install -r requirements.txt` first.")
     try:
         execute_from_command_line(sys.argv)
     except ConfigError as error:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from importlib import metadata
 from typing import Annotated
 
 import typer
@@ -9,11 +10,25 @@ import typer
 from portal.config import ConfigError
 
 app = typer.Typer(
-    help="A benchmark portal for a GPU lab.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"benchyard {metadata.version('benchyard')}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """A benchmark portal for a GPU lab."""
 
 
 @app.command()

@@ -128,8 +128,10 @@ def _url(name: str, schemes: tuple[str, ...]) -> str:
     except ValueError:
         valid = False
     if not valid:
-        kinds = " or ".join(f"{scheme}://" for scheme in schemes)
-        raise ConfigError(f"{name} is not a valid address. It starts with {kinds}.")
+        raise ConfigError(
+            f"{name} is not a valid address. Write SCHEME://HOST[:PORT], with a number for the "
+            f"port and {' or '.join(schemes)} for the scheme."
+        )
     return url
 
 

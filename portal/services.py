@@ -119,8 +119,11 @@ def _answers(listener: socket.socket) -> bool:
 
 def _announce() -> None:
     from accounts.enrolment import first_administrator_link
+    from benchmarks.fleet.messages import broker_problem
 
     lines = [f"Data is in {settings.BENCHYARD_HOME}."]
+    if problem := broker_problem():
+        lines.append(f"Nothing will run until Redis answers (see REDIS_URL): {problem}")
     if not settings.BENCHYARD_SMTP:
         lines.append("Mail is written to its mail folder, because EMAIL_URL is not set.")
     if settings.BENCHYARD_APPROVAL:

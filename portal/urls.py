@@ -2,8 +2,9 @@ from allauth.account.decorators import secure_admin_login
 from django.contrib import admin
 from django.db import Error, connection
 from django.http import HttpRequest, HttpResponse
-from django.urls import include, path
+from django.urls import include, path, re_path
 
+from benchmarks.api.errors import no_such_route
 from benchmarks.api.routes import api
 
 # The admin's own sign-in form has no rate limit.
@@ -24,6 +25,7 @@ urlpatterns = [
     path("healthz", healthz),
     path("admin/", admin.site.urls),
     path("api/v1/", api.urls),
+    re_path("^api/", no_such_route),
     path("accounts/", include("accounts.urls")),
     path("accounts/", include("allauth.account.urls")),
     path("", include("benchmarks.web.urls")),

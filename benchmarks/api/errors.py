@@ -3,11 +3,18 @@
 from collections.abc import Iterable
 from dataclasses import asdict
 
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
+from django.views.decorators.csrf import csrf_exempt
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 
 from benchmarks.spec.problems import InvalidRequest, Problem
+
+
+@csrf_exempt
+def no_such_route(request: HttpRequest) -> HttpResponse:
+    problem = Problem("", "There is no such route. Ids are numbers, and no route ends in a slash.")
+    return JsonResponse({"errors": [asdict(problem)]}, status=404)
 
 
 def add_error_handlers(api: NinjaAPI) -> None:

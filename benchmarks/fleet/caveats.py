@@ -6,6 +6,8 @@ from django.db.models import Q
 from benchmarks.models import Install, Trial
 from benchmarks.runner.plan import Outcome
 
+_SHORT_SECONDS = 2.0
+
 
 def caveats(trial: Trial, outcome: Outcome) -> list[str]:
     measurement = outcome.measurement
@@ -19,9 +21,14 @@ def caveats(trial: Trial, outcome: Outcome) -> list[str]:
             f"The card reported a thermal or hardware slowdown in {measurement.slowed_share:.1%} "
             "of the timed samples."
         )
+    if measurement.timed_s < _SHORT_SECONDS:
+        notes.append(
+            f"Under {_SHORT_SECONDS:g} s was timed, so chance weighs heavily in these figures. "
+            'Use more iterations, or "auto".'
+        )
     if measurement.unsettled:
         notes.append("The step time had not settled when the warm-up reached its limit.")
-    if measurement.warmup_steps == 0:
+    if 0 in measurement.warmup_steps.values():
         notes.append("There was no warm-up, so the first timed step includes one-off set-up work.")
     builds = Install.objects.filter(
         Q(state="building") | Q(finished_at__gt=trial.started_at, started_at__isnull=False),

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from django.conf import settings
+from django.utils.text import slugify
 
 from benchmarks.engines.processes import group_lives, signal_group
 
@@ -30,6 +32,8 @@ class Child:
         self._name, self._command, self._keep_fds = name, command, keep_fds
         self._process: subprocess.Popen[bytes] | None = None
         self._started_at = 0.0
+        # Its own, because a killed Celery or pip leaves its temporary files behind.
+        self._scratch = settings.BENCHYARD_HOME / "tmp" / slugify(f"{name} {os.getpid()}")
 
     @property
     def running(self) -> bool:
@@ -44,6 +48,7 @@ class Child:
             logger.warning("%s ended with status %s; restarting.", self._name, self._process.poll())
             self.kill()
         self._started_at = time.monotonic()
+        self._scratch.mkdir(parents=True, exist_ok=True)
         # A session of its own, so that Ctrl-C reaches only the parent, which stops things in order.
         self._process = subprocess.Popen(
             [sys.executable, "-I", "-S", "-c", _TIED_TO_PARENT, *self._command],
@@ -52,6 +57,7 @@ class Child:
             cwd=settings.BENCHYARD_HOME,
             env={
                 **os.environ,
+                "TMPDIR": str(self._scratch),
                 "BENCHYARD_HOME": str(settings.BENCHYARD_HOME),
                 "BENCHYARD_CACHE": str(settings.BENCHYARD_ENGINES.cache),
             },
@@ -75,3 +81,4 @@ class Child:
             deadline = time.monotonic() + _GRACE_SECONDS
             while group_lives(self._process.pid) and time.monotonic() < deadline:
                 time.sleep(0.02)
+        shutil.rmtree(self._scratch, ignore_errors=True)

@@ -22,6 +22,15 @@ def announce_install(install: Install) -> None:
     _publish_on_commit(BUILD_INSTALL, install.pk, install.host.install_queue)
 
 
+def broker_problem() -> str:
+    try:
+        with current_app.connection_for_write() as connection:
+            connection.ensure_connection(max_retries=0)
+    except (KombuError, OSError) as error:
+        return str(error)
+    return ""
+
+
 def _publish_on_commit(task: str, row_id: int, queue: str) -> None:
     def publish() -> None:
         try:

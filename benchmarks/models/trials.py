@@ -61,6 +61,10 @@ class Trial(Stateful, Explained):
     def phases(self) -> list[dict[str, Any]]:
         return list(self.progress.get("phases", []))
 
+    @property
+    def slowest_first(self) -> list[dict[str, Any]]:
+        return sorted(self.layers, key=lambda layer: -layer["step_s"])
+
 
 class Lease(models.Model):
     trial = models.ForeignKey(Trial, models.CASCADE, related_name="leases")

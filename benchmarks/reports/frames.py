@@ -47,7 +47,7 @@ def layers(runs: Sequence[Run]) -> pd.DataFrame:
             "Time per step (ms)": layer["step_s"] * 1000,
         }
         for trial in _trials(runs)
-        for layer in trial.layers
+        for layer in trial.slowest_first
     )
 
 
@@ -64,7 +64,8 @@ def telemetry(runs: Sequence[Run]) -> Iterator[pd.DataFrame]:
 def _result_row(run: Run) -> dict[str, Any]:
     trial = run.measured_trial
     measurement = trial.measurement if trial else {}
-    steps = measurement.get("steps", {})
+    # Caffe has one phase, whose steps go both ways.
+    steps, warmup = measurement.get("steps", {}), measurement.get("warmup_steps", {})
     return {
         "Run": run.pk,
         "Request": run.request.name,
@@ -81,7 +82,8 @@ def _result_row(run: Run) -> dict[str, Any]:
         "Parameters": run.parameters,
         "Precision": FIXED["precision"],
         "Timing method": measurement.get("method"),
-        "Warm-up steps": measurement.get("warmup_steps"),
+        "Warm-up forward steps": warmup.get("forward", warmup.get("training")),
+        "Warm-up training steps": warmup.get("training"),
         "Timed forward steps": steps.get("forward", steps.get("training")),
         "Timed training steps": steps.get("training"),
         "Timed window (s)": measurement.get("timed_s"),

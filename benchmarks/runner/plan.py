@@ -24,7 +24,7 @@ class Measurement:
     method: str
     steps: dict[str, int]  # by timed phase
     timed_s: float
-    warmup_steps: int | None
+    warmup_steps: dict[str, int]  # likewise
     unsettled: bool
     slowed_share: float | None  # of the timed samples, those with a thermal or hardware slowdown
     energy_j: float | None

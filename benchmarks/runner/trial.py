@@ -138,9 +138,11 @@ class _Trial:
     def _check_complete(self) -> None:
         recorder, job = self._recorder, self._plan.job
         counts = [phase.steps for phase in recorder.timeline.timed]
-        if not (recorder.layers if job.profile else recorder.result and counts and all(counts)):
+        if not (recorder.layers if job.profile else recorder.result):
             reason, line = classify(recorder.log.last_lines(), job.device_kind)
             raise _Failed(reason or Reason.INCOMPLETE, line)
+        if not (job.profile or (counts and all(counts))):
+            raise _Failed(Reason.INCOMPLETE, "Its result has no timed phase with steps behind it.")
         if "device" not in recorder.environment:
             raise _Failed(Reason.INCOMPLETE, "The workload never said which device it used.")
         if job.iterations and not job.profile and set(counts) != {job.iterations}:
@@ -158,7 +160,7 @@ class _Trial:
             method=result["method"],
             steps={phase.name: phase.steps for phase in timed},
             timed_s=end_s - start_s,
-            warmup_steps=result.get("warmup_steps"),
+            warmup_steps=result.get("warmup_steps", {}),
             unsettled=bool(result.get("unsettled")),
             slowed_share=slowed_share(self._samples(), start_s, end_s),
             energy_j=energy.joules if energy else None,

@@ -80,8 +80,8 @@ def _cannot_run(
     suited = [stack for stack in stacks if stack.device_kind == devices[0].kind] or stacks
     causes = dict.fromkeys(misfit(s, d, demand.engine) for s in suited for d in devices)
     cause = "; ".join(filter(None, list(causes)[:3]))
-    if options(replace(demand, engine=""), fleet):
-        return refusal("engine", f"{cause}. Leave the engine open.")
+    if otherwise := options(replace(demand, engine=""), fleet):
+        return refusal("engine", f"{cause}. Choose the {otherwise[0].engine} engine.")
     others = [s.name for s in fleet.stacks.values() if not all(misfit(s, d) for d in devices)]
     places = _unique(
         device.model if device.kind == "gpu" else "cpu"

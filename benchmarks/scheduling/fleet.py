@@ -86,7 +86,7 @@ def misfit(stack: StackView, device: DeviceView, engine: str = "") -> str | None
     if engine and engine not in stack.engines:
         return f"{stack.name} has no recipe for the {engine} engine"
     if not engine_for(stack, device, engine):
-        return f"{stack.name} needs Docker here, and no Docker engine answers on {device.host}"
+        return f"Docker does not answer on {device.host}, so {stack.name} cannot run in it"
     return None
 
 

@@ -34,16 +34,18 @@ _NARROWING: list[tuple[str, str, Callable[[str, str], bool]]] = [
 
 
 def matching_stacks(spec: RunSpec, fleet: Fleet) -> list[StackView]:
-    """Newest first. Refuses by the field that left none."""
-    stacks = sorted(fleet.stacks.values(), key=lambda stack: stack.age_order, reverse=True)
+    """Newest first, and of equals the one added first. Refuses by the field that left none."""
+    stacks = sorted(fleet.stacks.values(), key=lambda s: (s.age_order, -s.id), reverse=True)
+    matched: list[str] = []
     for field, attribute, matches in _NARROWING:
         if wanted := getattr(spec, field):
             offered = sorted({getattr(stack, attribute) for stack in stacks} - {""})
             stacks = [stack for stack in stacks if matches(getattr(stack, attribute), wanted)]
             if not stacks:
-                choices = f"Choose from: {', '.join(offered)}." if offered else "Leave it out."
-                message = f"No stack for this request has the {attribute} {quoted(wanted)}."
-                raise refusal(field, f"{message} {choices}")
+                which = f"stack with {' and '.join(matched)}" if matched else "stack"
+                remedy = f"There is: {', '.join(offered)}." if offered else "Leave it out."
+                raise refusal(field, f"No {which} has the {attribute} {quoted(wanted)}. {remedy}")
+            matched.append(f"the {attribute} {wanted}")
     return stacks
 
 
@@ -58,9 +60,11 @@ def device_choices(spec: RunSpec, demand: Demand, fleet: Fleet) -> list[tuple[st
             return [("any", replace(demand, kind=kind, shares_model=True))]
         case "cpu":
             return [("cpu", replace(demand, kind="cpu"))]
-        case "each" if gpus:
+        case "each" | "all" if not gpus:
+            raise refusal("gpu_model", f'{demand.host or "The fleet"} has no GPU. Choose "cpu".')
+        case "each":
             return [(gpu.id, replace(on_gpu, device=gpu.id)) for gpu in gpus]
-        case "all" if gpus:
+        case "all":
             models = sorted({gpu.model for gpu in gpus})
         case name if card := next((gpu for gpu in gpus if gpu.id.lower() == name), None):
             return [(card.id, replace(on_gpu, device=card.id))]

@@ -26,7 +26,9 @@ def quoted(value: object) -> str:
 
 def unknown(what: str, value: object, known: Iterable[str]) -> str:
     names = list(known)
-    nearest = difflib.get_close_matches(str(value)[:_QUOTED_LENGTH].lower(), names, n=1)
+    nearest = difflib.get_close_matches(
+        str(value)[:_QUOTED_LENGTH].lower(), names, n=1, cutoff=0.75
+    )
     if nearest:
         return f'Unknown {what} {quoted(value)}. Did you mean "{nearest[0]}"?'
     return f"Unknown {what} {quoted(value)}. Choose from: {', '.join(names) or 'none yet'}."

@@ -56,16 +56,13 @@ class RequestSpec:
     runs: tuple[RunSpec, ...]
 
 
-_FRAMEWORK_NAMES = {
-    **{name: [(name, "")] for name in FRAMEWORKS},
-    "bvlc caffe": [("caffe", "bvlc")],
-    "nvidia caffe": [("caffe", "nvidia")],
-    "all": [("caffe", ""), ("tensorflow", "")],
-}
-
-
 def _frameworks(value: object) -> list[Any]:
-    return _FRAMEWORK_NAMES[values.one_of("framework", value, _FRAMEWORK_NAMES)]
+    """Pairs of a framework and the source that its name implies."""
+    for source in ("bvlc", "nvidia"):
+        if values.squeezed(values.text(value)) == f"{source}caffe":
+            return [("caffe", source)]
+    name = values.one_of("framework", value, [*FRAMEWORKS, "all"])
+    return [(one, "") for one in (("caffe", "tensorflow") if name == "all" else (name,))]
 
 
 def _topologies(value: object) -> list[Any]:

@@ -50,17 +50,23 @@ def duration(value: float | timedelta) -> str:
 
 
 @register.filter
-def moment(value: datetime | None) -> str:
+def moment(value: datetime | None, style: str = "short") -> str:
     if not value:
         return ""
     local = timezone.localtime(value)
-    exact, short = f"{local:%Y-%m-%d %H:%M:%S %Z}", f"{local:%Y-%m-%d %H:%M}"
-    return format_html('<time datetime="{}" title="{}">{}</time>', local.isoformat(), exact, short)
+    exact = f"{local:%Y-%m-%d %H:%M:%S %Z}"
+    shown = exact if style == "exact" else f"{local:%Y-%m-%d %H:%M}"
+    return format_html('<time datetime="{}" title="{}">{}</time>', local.isoformat(), exact, shown)
 
 
 @register.filter
 def badge(state: str) -> str:
     return format_html('<span class="state state-{}">{}</span>', state, state.capitalize())
+
+
+@register.filter
+def by_phase(counts: dict[str, int]) -> str:
+    return ", ".join(f"{whole(count)} {phase}" for phase, count in sorted(counts.items()))
 
 
 @register.filter

@@ -10,8 +10,8 @@ from benchmarks.models.overview import device_statuses
 from benchmarks.web.polling import page_or_part
 from benchmarks.web.run_table import RunTable, listed
 
-_ACTIVE_SHOWN = 10
-_FINISHED_SHOWN = 8
+_ACTIVE_SHOWN = 5
+_RUNS_SHOWN = 6
 
 
 @login_required
@@ -21,7 +21,7 @@ def home(http: HttpRequest) -> HttpResponse:
     active = mine.filter(state__in=Run.OPEN)
     running_first = active.order_by(Case(When(state="running", then=0), default=1), "pk")
     finished = mine.exclude(state__in=Run.OPEN).order_by("-finished_at", "-pk")
-    runs = [*running_first[:_ACTIVE_SHOWN], *finished[:_FINISHED_SHOWN]]
+    runs = [*running_first[:_ACTIVE_SHOWN], *finished[:_RUNS_SHOWN]][:_RUNS_SHOWN]
     statuses = device_statuses()
     held_by = [status.trial.run_id for status in statuses if status.trial]
     context = {

@@ -1,5 +1,6 @@
 """The request form. It only offers and displays; `spec` and `scheduling` do the judging."""
 
+import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -42,7 +43,9 @@ class RequestForm(forms.Form):
     cudnn = _select("cuDNN")
     stack = _select("Exact stack")
     name = _text("Name", "generated")
-    warmup = _text("Warm-up steps", "auto", "“auto” waits until the step time settles.")
+    warmup = _text(
+        "Warm-up steps", "auto", "“auto” lets the step time settle. Caffe always makes one."
+    )
     engine = _select("Engine")
     host = _select("Host")
     wall_time = _text("Wall time", "24h", "Limit for each trial: 90s, 30m, 2h or HH:MM:SS.")
@@ -61,6 +64,8 @@ class RequestForm(forms.Form):
             # What was entered stays there, beside its error, even if it is no longer on offer.
             kept = [(value, value)] if value and value not in dict(choices) else []
             self.fields[name].widget.choices = choices + kept
+        usual = {name: str(topology.usual_batch) for name, topology in TOPOLOGIES.items()}
+        self.fields["topology"].widget.attrs["data-usual-batches"] = json.dumps(usual)
         self.offered = {name: set(dict(choices)) for name, choices in offered.items()}
         self.helper = _helper(
             Fieldset(
@@ -93,16 +98,17 @@ class RequestForm(forms.Form):
             self.add_error(problem.field if problem.field in self.fields else None, problem.message)
 
     def _stack_choices(self, fleet: Fleet) -> Mapping[str, Choices]:
-        framework = self["framework"].value()
-        runnable = runnable_stacks(fleet, str(self["gpu_model"].value() or "any"))
-        stacks = [stack for stack in runnable if framework in (stack.framework, "all", "", None)]
+        """For several frameworks, only what all of them have."""
+        chosen = self["framework"].value()
+        stacks = runnable_stacks(fleet, str(self["gpu_model"].value() or "any"))
+        frameworks = [chosen] if chosen in FRAMEWORKS else FRAMEWORKS
         choices = {}
         for field in STACK_FIELDS:
-            values = sorted(
-                {getattr(s, "name" if field == "stack" else field) for s in stacks} - {""}
-            )
-            unused = "Not used" if stacks and not values else "Any"
-            choices[field] = [("", unused), *((value, value) for value in values)]
+            attribute = "name" if field == "stack" else field
+            each = [{getattr(s, attribute) for s in stacks if s.framework == f} for f in frameworks]
+            values = set.intersection(*each)
+            blank = "Not used" if values == {""} else "Any"
+            choices[field] = [("", blank), *((value, value) for value in sorted(values - {""}))]
         return choices
 
 

@@ -71,11 +71,11 @@ class RunView:
 
     @property
     def slowest_layers(self) -> list[dict[str, Any]]:
-        layers = self.profile.layers if self.profile else []
+        layers = self.profile.slowest_first if self.profile else []
         total_s = sum(layer["step_s"] for layer in layers) or 1
         return [
             {**layer, "ms": 1000 * layer["step_s"], "percent": 100 * layer["step_s"] / total_s}
-            for layer in sorted(layers, key=lambda layer: -layer["step_s"])[:_LAYERS_SHOWN]
+            for layer in layers[:_LAYERS_SHOWN]
         ]
 
     @property

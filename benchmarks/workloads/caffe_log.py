@@ -70,7 +70,7 @@ class CaffeLog:
             return []
         self.step_s = sum(self._averages.values())
         times = {"forward_step_s": self._averages["Forward"], "training_step_s": self.step_s}
-        return [{"event": "result", "method": METHOD, "warmup_steps": 1, **times}]
+        return [{"event": "result", "method": METHOD, "warmup_steps": {"training": 1}, **times}]
 
 
 _HANDLERS: list[tuple[re.Pattern[str], Callable[[CaffeLog, re.Match[str]], list[Event]]]] = [

@@ -72,7 +72,8 @@ def _plan(event: Event) -> bool:
 def _result(event: Event) -> bool:
     times = (event["forward_step_s"], event["training_step_s"])
     positive = all(_seconds(time) and time >= 1e-9 for time in times)
-    return positive and isinstance(event["method"], str) and _count(event.get("warmup_steps"))
+    warmup = all(map(_count, event.get("warmup_steps", {}).values()))
+    return positive and warmup and isinstance(event["method"], str)
 
 
 def _layers(event: Event) -> bool:

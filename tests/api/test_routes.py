@@ -70,6 +70,12 @@ def test_only_a_token_opens_the_api(client, owner):
     assert client.get("/healthz").status_code == 200
 
 
+@pytest.mark.parametrize("path", ["nope", "requests/abc", "requests/999999", "devices/"])
+def test_what_is_not_there_is_404_in_json(owner, path):
+    answer = script_of(owner).get(f"/api/v1/{path}")
+    assert (answer.status_code, len(answer.json()["errors"])) == (404, 1)
+
+
 def test_cancel_answers_with_the_request(api):
     request = api.post(f"/api/v1/requests/{post(api, FIELDS).json()['id']}/cancel").json()
     assert request["state"] == "cancelled"

@@ -76,15 +76,19 @@ def test_demo_shows_gpu_pages_and_says_that_they_are_simulated(portal, page, nvm
     page.get_by_role("navigation").get_by_role("link", name="New request").click()
     page.get_by_label("GPU model").select_option("cpu")
     expect(page.get_by_label("CUDA")).to_have_text("Not used")
+    page.get_by_label("Topology").select_option("alexnet_group1")
+    expect(page.locator("#preview")).to_contain_text("batch 256")
     page.get_by_label("Batch size").fill("lots")
+    page.get_by_label("Topology").select_option("lenet")
     expect(page.locator("#preview")).to_contain_text("Expected a whole number")
 
     page.goto(f"{portal.url}/runs/3/")
     for title in ("Temperature", "Frequency", "Power", "timed: forward"):
         expect(page.locator("#charts")).to_contain_text(title)
-    page.get_by_role("button", name="Cancel").click()
-    page.get_by_role("button", name="Run again").click()
-    expect(page).to_have_url(re.compile("/runs/6/$"))
+    page.goto(f"{portal.url}/requests/new/?iterations=1000000")
+    for button in ("Submit", "Cancel", "Run again"):
+        page.get_by_role("button", name=button).click()
+    expect(page).to_have_url(re.compile("/runs/7/$"))
 
     page.set_viewport_size({"width": 360, "height": 700})
     for path in ("", "history/", "requests/new/", "requests/1/", "runs/3/", "accounts/"):

@@ -97,6 +97,7 @@ def test_gpus_work_side_by_side_each_with_its_own_readings(any_portal, lab, tmp_
             mean_power_w = first["trials"][0]["measurement"]["mean_power_w"]
             assert mean_power_w == pytest.approx(card.load_w, rel=0.06)
     assert len(portal.wait(portal.mail)) == 1
+    assert "Nothing will run" not in portal.output
     assert (portal.interrupt(), portal.own_processes()) == (0, [])
 
 
@@ -157,6 +158,7 @@ def test_separate_worker_gets_work_that_came_while_redis_was_down(portal, lab, p
     portal.add_user().add_stacks(lab.stack(script=REPORT))
     portal.start([BENCHYARD, "up", "--port", "0", "--no-worker"])
     assert portal.get("devices").json() == []
+    assert "Nothing will run until Redis answers" in portal.output
     with portal_in(tmp_path / "host", **services, **lab.environment) as host:
         host.start([BENCHYARD, "worker"], ready="(worker is ready)")
         request = portal.submit(stack="simulated", gpu_model="A100")

@@ -101,13 +101,26 @@ def test_failed_profile_does_not_cost_the_measurement(yard):
 
 
 def test_result_says_when_an_install_ran_beside_it(yard):
-    assert yard.finished().runs.get().trials.get().notes == []
+    assert "installing" not in str(yard.finished().runs.get().trials.get().notes)
     trial = yard.assigned()
     Install.objects.create(
         stack=yard.stack, host=yard.host, engine="docker", recipe={}, state="building"
     )
     execute_trial(trial.pk)
-    assert "was installing simulated" in Trial.objects.get(pk=trial.pk).notes[0]
+    assert "was installing simulated" in Trial.objects.get(pk=trial.pk).notes[-1]
+
+
+def test_result_says_when_it_was_short_cold_or_throttled_and_otherwise_nothing(yard):
+    yard.use(script=yard.lab.script(0.05))
+    assert yard.finished(iterations=12, warmup=1).runs.get().trials.get().notes == []
+    yard.use(script=REPORT.replace('method="told"', 'method="told", warmup_steps={"training": 0}'))
+    short, cold = yard.finished().runs.get().trials.get().notes
+    assert (short[:19], cold[:20]) == ("Under 2 s was timed", "There was no warm-up")
+    yard.lab.load(V100, since_s=100)
+    yard.use(
+        script=REPORT.replace('timing.emit("steps"', 'os.system("sleep 2"); timing.emit("steps"')
+    )
+    assert "slowdown in 100.0%" in yard.finished().runs.get().trials.get().notes[0]
 
 
 def test_cancelled_run_never_starts(yard):

@@ -37,7 +37,8 @@ def test_card_without_power_readings_gives_a_result_with_blanks(bench, lab):
 
 def test_numbers_that_the_user_gives_are_exact(bench, lab):
     measured = bench.run(lab.script(0.001), V100, iterations=7, warmup=2).measurement
-    assert (measured.steps, measured.warmup_steps) == ({"forward": 7, "training": 7}, 2)
+    assert measured.steps == {"forward": 7, "training": 7}
+    assert measured.warmup_steps == {"forward": 2, "training": 2}
     phases = [phase["name"] for phase in bench.spool.progress()["phases"]]
     assert phases == ["starting", "warmup", "forward", "training", "finishing"]
     steps = [event["seconds"] for event in bench.records(EVENTS) if event["event"] == "steps"]

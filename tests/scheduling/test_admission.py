@@ -52,6 +52,12 @@ def test_run_meant_for_docker_does_not_move_when_docker_falls_silent():
     assert options(run.demand, fleet(replace(V100, engines=("local",)))) == []
 
 
+def test_copy_of_a_stack_does_not_become_the_default():
+    lab = fleet(H100)
+    lab = replace(lab, stacks={9: replace(lab.stacks[4], id=9, name="a-copy"), **lab.stacks})
+    assert places(lab)[0][0][1] == "tf-new"
+
+
 def test_one_stack_serves_the_whole_request_where_one_can():
     found = places(fleet(P100, V100), gpu_model="all")
     assert [run[0][1] for run in found] == ["tf-old", "tf-old"]
@@ -87,8 +93,8 @@ def test_caffe_user_is_told_that_warm_up_cannot_be_set():
         ({"gpu_model": "A100"}, "gpu_model", "Choose from: NVIDIA H100, Tesla P100, cpu"),
         ({"gpu_model": "100"}, "gpu_model", "could be any of"),
         ({"host": "host2"}, "host", 'Did you mean "host1"'),
-        ({"cuda": "10"}, "cuda", "Choose from: 11.2, 12.5"),
-        ({"source": "nvidia"}, "source", "Choose from: google"),
+        ({"cuda": "10"}, "cuda", "There is: 11.2, 12.5"),
+        ({"source": "nvidia"}, "source", "with the framework tensorflow has the source"),
         ({"memory": "1T"}, "memory", "has 64.0 GiB"),
         ({"framework": "caffe", "engine": "local", "gpu_model": "P100"}, "engine", "no recipe"),
         (

@@ -64,6 +64,7 @@ def test_framework_can_name_its_source():
         ("iteratons", 5, 'Did you mean "iterations"?'),
         ("iteratons", None, 'Did you mean "iterations"?'),
         ("topology", "googlnet", 'Did you mean "googlenet"?'),
+        ("topology", "resnet", "Choose from: lenet, "),
         ("topology", None, "Name a topology"),
         ("topology", [], "empty"),
         ("framework", None, "Name a framework"),

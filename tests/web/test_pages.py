@@ -57,6 +57,11 @@ def test_stack_choices_follow_the_card_and_drop_what_no_longer_fits(browser, yar
     assert "8.0" not in offered(V100.name)
 
 
+def test_two_frameworks_are_offered_no_source_that_only_one_has(browser):
+    assert "bvlc" in browser.get("/requests/new/stacks/?framework=caffe&gpu_model=cpu").text
+    assert "bvlc" not in browser.get("/requests/new/stacks/?framework=all&gpu_model=cpu").text
+
+
 def test_errors_stand_beside_their_fields_with_the_input_intact(browser):
     entered = {"framework": "tensorflow", "topology": "vgg_19", "gpu_model": V100.name}
     entered |= {"batch_size": "many", "wall_time": "<soon>", "name": "Mine", "private": "on"}
@@ -92,7 +97,7 @@ def test_run_again_that_the_fleet_cannot_take_says_why(browser, yard):
     request = yard.finished()
     Stack.objects.update(enabled=False)
     page = browser.post(f"/requests/{request.pk}/again/")
-    assert "No stack for this request" in page.text
+    assert "No stack has the name" in page.text
     assert Request.objects.count() == 1
 
 
@@ -145,6 +150,7 @@ def test_live_answers_carry_only_what_is_new(browser, yard):
 
 def test_lists_show_time_left_and_point_to_a_results_notes(browser, yard):
     yard.finished()
+    Trial.objects.update(notes=[])
     assert "with a note" not in browser.get("/history/").text
     Trial.objects.update(notes=["The card was hot."])
     yard.assigned().move("running", progress={"left_s": 75})

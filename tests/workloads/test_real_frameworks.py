@@ -46,7 +46,7 @@ def test_caffe_figures_are_those_of_its_own_log(framework_bench):
     forward, backward = map(float, re.findall(r"Average \w+ pass: (\S+) ms", bench.log))
     assert measured.forward_throughput == pytest.approx(2000 / forward)
     assert measured.training_throughput == pytest.approx(2000 / (forward + backward))
-    assert (measured.steps, measured.warmup_steps) == ({"training": 5}, 1)
+    assert (measured.steps, measured.warmup_steps) == ({"training": 5}, {"training": 1})
 
 
 def test_caffe_input_is_not_zero(framework_bench):
@@ -92,5 +92,5 @@ def test_tensorflow_auto_settles_then_times_about_twenty_seconds(framework_bench
     assert measured.training_throughput == pytest.approx(
         64 * len(training) / sum(training), rel=1e-4
     )
-    assert measured.warmup_steps >= 3
+    assert min(measured.warmup_steps.values()) >= 3
     assert (outcome.environment["tf32"], outcome.environment["xla"]) == (False, False)

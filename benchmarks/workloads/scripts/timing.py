@@ -46,7 +46,7 @@ def measure(job: dict[str, Any], forward: Step, training: Step) -> None:
         method=METHOD,
         forward_step_s=means["forward"],
         training_step_s=means["training"],
-        warmup_steps=len(warm["training"][0]),
+        warmup_steps={name: len(times) for name, (times, _) in warm.items()},
         unsettled=any(unsettled for _, unsettled in warm.values()),
     )
 
