@@ -2,13 +2,11 @@
 
 import math
 import os
-import platform
-import re
 import time
-from pathlib import Path
 
 import psutil
 
+from benchmarks.hardware.host import cpu_model
 from benchmarks.hardware.rapl import Rapl
 from benchmarks.hardware.readings import DeviceFacts, Reading
 
@@ -19,13 +17,8 @@ _SLOW_READING_SECONDS = 1.0
 _SHORTEST_INTERVAL_SECONDS = 0.1
 
 
-def model() -> str:
-    name = re.search(r"^model name\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    return " ".join(name[1].split()) if name else f"{platform.machine()} CPU"
-
-
 def facts(device_id: str) -> DeviceFacts:
-    return DeviceFacts(device_id, "cpu", 0, model(), psutil.virtual_memory().total)
+    return DeviceFacts(device_id, "cpu", 0, cpu_model(), psutil.virtual_memory().total)
 
 
 class CpuSensor:

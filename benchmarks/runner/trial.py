@@ -11,7 +11,7 @@ from benchmarks.analysis.energy import energy_between
 from benchmarks.analysis.slowdown import slowed_share
 from benchmarks.analysis.telemetry import Sample
 from benchmarks.engines.base import Engine, EngineError, Exit, Launch, Process, host_tuning
-from benchmarks.hardware import cpu
+from benchmarks.hardware.host import cpu_model
 from benchmarks.hardware.nvml import NvmlUnavailable
 from benchmarks.hardware.readings import DeviceLost
 from benchmarks.reasons import Reason
@@ -46,7 +46,7 @@ class _Trial:
         self._plan, self._engine, self._spool = plan, engine, spool
         self._began = time.monotonic()
         self._recorder = Recorder(spool, self._clock)
-        self._host: dict[str, Any] = {"cpu": cpu.model(), "kernel": platform.release()}
+        self._host: dict[str, Any] = {"cpu": cpu_model(), "kernel": platform.release()}
 
     def run(self) -> Outcome:
         failure = self._attempt()

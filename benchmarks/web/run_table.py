@@ -2,7 +2,7 @@
 
 import django_tables2 as tables
 from django.core.paginator import EmptyPage
-from django.db.models import Exists, F, OuterRef, QuerySet, Subquery
+from django.db.models import F, OuterRef, QuerySet, Subquery
 from django.http import HttpRequest
 
 from benchmarks.models import Run, Trial
@@ -45,7 +45,7 @@ def listed(runs: RunQuerySet) -> QuerySet[Run]:
     trials = Trial.objects.filter(run=OuterRef("pk"))
     return runs.for_display().annotate(
         progress=Subquery(trials.filter(state="running").values("progress")[:1]),
-        noted=Exists(trials.exclude(notes=[])),
+        notes=Subquery(trials.filter(purpose="measure", state="succeeded").values("notes")[:1]),
     )
 
 

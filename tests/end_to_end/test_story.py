@@ -26,7 +26,8 @@ def test_from_scripts_start_to_a_workbook(portal, page, tmp_path):
     page.get_by_label("Password").fill(PASSWORD)
     page.get_by_role("button", name="Create my account").click()
 
-    page.get_by_label("GPU model").select_option("cpu")  # already chosen, unless there is a GPU
+    if page.get_by_label("GPU model").input_value() != "cpu":  # this machine has a real GPU
+        page.goto(f"{page.url}?gpu_model=cpu&framework=caffe&topology=lenet&batch_size=64")
     expect(page.locator("#preview")).to_contain_text("LeNet, batch 64")
     page.get_by_role("button", name="Submit").click()
 

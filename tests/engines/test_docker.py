@@ -98,6 +98,18 @@ def test_missing_image_is_built_from_the_projects_dockerfile(docker_bench, docke
     assert build(docker_bench, recipe) == (installed, "Already on this host.\n")
 
 
+def test_interrupted_build_leaves_no_image_and_no_container(docker_bench, docker_engine):
+    def interrupt(_):
+        if any(c["State"] == "running" for c in docker_engine.containers()):
+            raise KeyboardInterrupt
+
+    recipe = Recipe("pip", ("six==1.16.0",))
+    with pytest.raises(KeyboardInterrupt):
+        install("docker", docker_bench.settings, recipe, "install-1", interrupt)
+    eventually(lambda: not docker_engine.containers())
+    assert docker_bench.engine.find(recipe) is None
+
+
 def test_failed_build_leaves_no_image(docker_bench):
     recipe = Recipe("pip", ("/no/such/wheel.whl",))
     with pytest.raises(EngineError, match="returned a non-zero code"):

@@ -5,11 +5,13 @@ from datetime import datetime
 
 import openpyxl
 import pytest
+from django.utils import timezone
 
 from accounts import outbox
 from benchmarks.models import TelemetryBlock, Trial
 from benchmarks.reports import downloads, spreadsheets, wording
 from benchmarks.reports.mail import write_owed_mail
+from benchmarks.runner.timeline import Timeline
 
 
 def exported(request, extension):
@@ -68,6 +70,13 @@ def test_telemetry_goes_on_in_another_sheet_at_the_row_limit(yard, monkeypatch):
     sheets = [sheet for sheet in book if sheet.title.startswith("Telemetry")]
     assert [sheet.max_row for sheet in sheets] == [2] * TelemetryBlock.size(Trial.objects.get())
     assert sheets[1].title == "Telemetry 2"
+
+
+def test_trial_that_left_no_samples_still_exports(yard):
+    trial = yard.assigned()
+    trial.move("running", started_at=timezone.now(), progress=Timeline().progress(0))
+    book = workbook(trial.run.request)
+    assert (book["Environment"].max_row, book["Telemetry"].max_row) == (2, 1)
 
 
 def test_csv_and_json_carry_the_same_figures(yard):

@@ -149,13 +149,14 @@ def test_live_answers_carry_only_what_is_new(browser, yard):
 
 
 def test_lists_show_time_left_and_point_to_a_results_notes(browser, yard):
-    yard.finished()
+    request = yard.finished()
     Trial.objects.update(notes=[])
-    assert "with a note" not in browser.get("/history/").text
+    assert "noted" not in browser.get("/history/").text
     Trial.objects.update(notes=["The card was hot."])
+    assert "The card was hot." in browser.get(request.get_absolute_url()).text
     yard.assigned().move("running", progress={"left_s": 75})
     text = browser.get("/history/").text
-    assert (text.count("with a note"), text.count("about 1 min 15 s left")) == (1, 1)
+    assert (text.count("with 1 note"), text.count("about 1 min 15 s left")) == (1, 1)
 
 
 def test_request_page_stops_polling_when_it_has_ended(browser, yard):
