@@ -35,16 +35,12 @@ class AlreadyRunning(Exception):
 def running_agent() -> Iterator[str]:
     """Yields a description of the host."""
     with _only_agent(), open_inventory() as inventory:
-        agent = _Agent(inventory)
+        agent, check_engines = _Agent(inventory), partial(report_engines, inventory.host)
         try:
             agent.start()
             with (
                 repeating("The heartbeat", inventory.report, _HEARTBEAT_SECONDS),
-                repeating(
-                    "The engine check",
-                    partial(report_engines, inventory.host),
-                    _ENGINE_CHECK_SECONDS,
-                ),
+                repeating("The engine check", check_engines, _ENGINE_CHECK_SECONDS),
                 repeating("The agent", agent.look_after, _HEARTBEAT_SECONDS),
             ):
                 yield _describe(inventory)
@@ -90,13 +86,10 @@ class _Agent:
         unclaimed = Trial.objects.filter(state="assigned", assigned_at__lt=long_ago)
         for trial in unclaimed.filter(device__host=self._host).select_related("device"):
             messages.announce_trial(trial)
-        install = (
-            self._host.installs.filter(state__in=["building", "pending"])
-            .order_by("state", "pk")
-            .first()
-        )
-        if install and install.state == "pending" and install.created_at < long_ago:
-            messages.announce_install(install)
+        installs = self._host.installs
+        if not installs.filter(state="building").exists():  # or the messages would pile up
+            for install in installs.filter(state="pending", created_at__lt=long_ago):
+                messages.announce_install(install)
 
 
 def _command(queue: str) -> list[str]:
