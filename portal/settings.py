@@ -1,6 +1,7 @@
 """Django's settings, derived from `portal.config`."""
 
 from importlib.util import find_spec
+from logging import LogRecord
 from pathlib import Path
 from typing import Any
 
@@ -173,6 +174,13 @@ CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 # transport would hold the next message until its late acknowledgement of the last.
 CELERY_WORKER_PREFETCH_MULTIPLIER = 0
 
+
+def _name_the_setting(record: LogRecord) -> bool:
+    message = record.getMessage().replace(" ALLOWED_HOSTS", " BENCHYARD_ALLOWED_HOSTS")
+    record.msg, record.args, record.exc_info = message, (), None
+    return True
+
+
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
@@ -184,6 +192,7 @@ LOGGING = {
         "benchmarks": {"level": "INFO"},
         "django": {"level": "WARNING"},
         "django.request": {"level": "ERROR"},
+        "django.security.DisallowedHost": {"filters": [_name_the_setting]},
         "kombu.connection": {"level": "ERROR"},
     },
 }

@@ -72,6 +72,9 @@ class _Pass:
         self._host_devices: dict[int, list[str]] = defaultdict(list)
         for device in snapshot.fleet.devices:
             self._host_devices[device.host_id].append(device.id)
+        self._own_installs = {
+            (run.request_id, host) for run in snapshot.waiting for host in self._installs_for(run)
+        }
 
     def decide(self, run: WaitingRun) -> Decision:
         possible = self._possible(run)
@@ -84,7 +87,9 @@ class _Pass:
         hopeful = [option for option in usable if not self._install_failed(option, run)]
         if not hopeful:
             return GiveUp(usable[0].install)
-        return self._place(run, hopeful)
+        if undisturbed := [option for option in hopeful if not self._disturbed(option, run)]:
+            return self._place(run, undisturbed)
+        return Wait("Waiting for its request's other stacks: installing them would slow this run.")
 
     def _place(self, run: WaitingRun, choices: list[Option]) -> Decision:
         ready = [option for option in choices if self._ready(option)]
@@ -109,6 +114,18 @@ class _Pass:
         if not (run.demand.shares_model and model):
             return self._options[run.demand]
         return [option for option in self._options[run.demand] if option.device.model == model]
+
+    def _installs_for(self, run: WaitingRun) -> set[int]:
+        """The hosts that may have to install its stack, if it is ready on none."""
+        usable = [option for option in self._possible(run) if option.device.usable]
+        if any(map(self._ready, usable)):
+            return set()
+        return {option.device.host_id for option in usable if not self._install_failed(option, run)}
+
+    def _disturbed(self, option: Option, run: WaitingRun) -> bool:
+        """An install can cost a CPU run most of its speed. Other requests do not wait for it."""
+        own_install = (run.request_id, option.device.host_id) in self._own_installs
+        return own_install and option.device.kind == "cpu" and self._ready(option)
 
     def _needs(self, device: DeviceView) -> tuple[str, ...]:
         return tuple(self._host_devices[device.host_id]) if device.kind == "cpu" else (device.id,)

@@ -72,6 +72,7 @@ def test_real_frameworks_run_through_a_worker(portal, engine, request):
         assert (run["engine"], run["parameters"]) == (engine, 431_080)
         assert min(run["forward_throughput"], run["training_throughput"]) > 0
         assert run["trials"][1]["layers"]
+        assert "installing" not in str(run["trials"][0]["notes"])
     assert "*** Benchmark ends ***" in portal.log(submitted, "?trial=1")
     assert engine == "local" or docker.containers() == []
 

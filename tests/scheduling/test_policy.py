@@ -62,6 +62,21 @@ def test_run_that_waits_for_its_stack_holds_no_device():
     assert (first, second.lease) == (Prepare(KEY), ("GPU-v",))
 
 
+def test_cpu_run_waits_for_its_own_requests_installs_and_for_no_others():
+    installs = {InstallKey(1, 1, "docker"): InstallView(True)}
+    own = decide([CPU, V100], [ON_CPU, ON_GPU], installs=installs)
+    assert (type(own[0]), own[1]) == (Wait, Prepare(KEY))
+
+    waiting = [WaitingRun(0, 1, NOW, ON_GPU), WaitingRun(1, 2, NOW, ON_CPU)]
+    others = first_come_first_served(Snapshot(fleet(CPU, V100), frozenset(), installs, waiting))
+    assert (others[0], type(others[1])) == (Prepare(KEY), Start)
+
+    failed = decide(
+        [CPU, V100], [ON_CPU, ON_GPU], installs={**installs, KEY: InstallView(failed_at=NOW)}
+    )
+    assert (type(failed[0]), failed[1]) == (Start, GiveUp(KEY))
+
+
 def test_install_is_tried_again_only_for_a_run_submitted_since_it_failed():
     def after(delay):
         return decide([V100], [ON_GPU], installs={KEY: InstallView(failed_at=NOW + delay)})

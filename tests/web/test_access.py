@@ -69,6 +69,12 @@ def test_only_the_owner_and_administrators_cancel(yard, colleague, administrator
         assert request.runs.get().state == state
 
 
+def test_unknown_name_is_refused_with_the_setting_that_allows_it(db, client, caplog):
+    page = client.get("/healthz", headers={"Host": "other.example"})
+    assert (page.status_code, "BENCHYARD_ALLOWED_HOSTS" in page.text) == (400, True)
+    assert ("BENCHYARD_ALLOWED_HOSTS" in caplog.text, "Traceback" in caplog.text) == (True, False)
+
+
 def test_admin_shows_every_model_to_administrators_only(yard, administrator):
     yard.finished()
     script_of(yard.owner)
