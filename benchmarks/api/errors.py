@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import asdict
 
+from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from ninja import NinjaAPI
-from ninja.errors import AuthenticationError, HttpError, ValidationError
+from ninja.errors import AuthenticationError, ValidationError
 
 from benchmarks.spec.problems import InvalidRequest, Problem
 
@@ -36,9 +37,9 @@ def add_error_handlers(api: NinjaAPI) -> None:
         response["WWW-Authenticate"] = "Bearer"
         return response
 
-    @api.exception_handler(HttpError)
-    def refused(request: HttpRequest, error: HttpError) -> HttpResponse:
-        return answer(request, error.status_code, [Problem("", str(error))])
+    @api.exception_handler(PermissionDenied)
+    def refused(request: HttpRequest, error: PermissionDenied) -> HttpResponse:
+        return answer(request, 403, [Problem("", str(error))])
 
     @api.exception_handler(Http404)
     def not_found(request: HttpRequest, error: Http404) -> HttpResponse:

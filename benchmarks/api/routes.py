@@ -5,9 +5,7 @@ from typing import Any
 
 from django.core.exceptions import RequestDataTooBig
 from django.http import FileResponse, Http404, HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404
 from ninja import NinjaAPI
-from ninja.errors import HttpError
 from ninja.security import HttpBearer
 
 from accounts.models import ApiToken, User
@@ -16,12 +14,13 @@ from benchmarks.analysis import telemetry
 from benchmarks.api.errors import add_error_handlers
 from benchmarks.fleet.endings import cancel_request
 from benchmarks.hardware.readings import READING_FIELDS
+from benchmarks.intake.access import canceller, visible_request, visible_run
 from benchmarks.intake.submission import submit
-from benchmarks.models import Request, Run, TelemetryBlock, Trial
+from benchmarks.models import Run, TelemetryBlock, Trial
 from benchmarks.models.overview import device_statuses
 from benchmarks.reports import downloads
 from benchmarks.reports.documents import Document, request_document, run_document
-from benchmarks.spec.problems import InvalidRequest, Problem, quoted
+from benchmarks.spec.problems import quoted, refusal
 
 
 class TokenAuth(HttpBearer):
@@ -43,37 +42,35 @@ def create_request(request: HttpRequest) -> HttpResponse:
 
 @api.get("/requests/{int:request_id}")
 def get_request(request: HttpRequest, request_id: int) -> Document:
-    return request_document(_request(request, request_id))
+    return request_document(visible_request(request, request_id))
 
 
 @api.post("/requests/{int:request_id}/cancel")
 def cancel(request: HttpRequest, request_id: int) -> Document:
-    found, user = _request(request, request_id), signed_in(request)
-    if not found.may_be_cancelled_by(user):
-        raise HttpError(403, "Only its owner or an administrator can cancel a request.")
-    cancel_request(found, str(user))
+    found = visible_request(request, request_id)
+    cancel_request(found, canceller(request, found))
     return request_document(found)
 
 
 @api.get("/requests/{int:request_id}/export.{extension}")
 def export(request: HttpRequest, request_id: int, extension: str) -> FileResponse:
-    return downloads.export(_request(request, request_id), extension)
+    return downloads.export(visible_request(request, request_id), extension)
 
 
 @api.get("/runs/{int:run_id}")
 def get_run(request: HttpRequest, run_id: int) -> Document:
-    return run_document(_run(request, run_id))
+    return run_document(visible_run(request, run_id))
 
 
 @api.get("/runs/{int:run_id}/log")
 def log(request: HttpRequest, run_id: int, trial: int | None = None) -> HttpResponse:
-    run = _run(request, run_id)
+    run = visible_run(request, run_id)
     return downloads.log(run, _trial(run, trial))
 
 
 @api.get("/runs/{int:run_id}/telemetry")
 def get_telemetry(request: HttpRequest, run_id: int, trial: int | None = None) -> Document:
-    found = _trial(_run(request, run_id), trial)
+    found = _trial(visible_run(request, run_id), trial)
     return TelemetryBlock.read(found) if found else telemetry.join([])
 
 
@@ -93,14 +90,6 @@ def devices(request: HttpRequest) -> list[Document]:
     ]
 
 
-def _request(request: HttpRequest, request_id: int) -> Request:
-    return get_object_or_404(Request.objects.visible_to(signed_in(request)), pk=request_id)
-
-
-def _run(request: HttpRequest, run_id: int) -> Run:
-    return get_object_or_404(Run.objects.visible_to(signed_in(request)), pk=run_id)
-
-
 def _trial(run: Run, number: int | None) -> Trial | None:
     trial = run.trial_numbered(number)
     if trial is None and number is not None:
@@ -112,11 +101,11 @@ def _json_object(request: HttpRequest) -> dict[str, Any]:
     try:
         body = json.loads(request.body, object_pairs_hook=_without_repeats)
     except RequestDataTooBig:
-        raise InvalidRequest([Problem("body", "The body is larger than 2.5 MB.")]) from None
+        raise refusal("body", "The body is larger than 2.5 MB.") from None
     except (ValueError, RecursionError) as error:
-        raise InvalidRequest([Problem("body", f"The body is not JSON: {error}.")]) from None
+        raise refusal("body", f"The body is not JSON: {error}.") from None
     if not isinstance(body, dict):
-        raise InvalidRequest([Problem("body", "Send one JSON object of request fields.")])
+        raise refusal("body", "Send one JSON object of request fields.")
     return body
 
 
@@ -125,6 +114,6 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name, value in pairs:
         if name in found:
-            raise InvalidRequest([Problem("body", f"{quoted(name)} is given twice.")])
+            raise refusal("body", f"{quoted(name)} is given twice.")
         found[name] = value
     return found

@@ -1,6 +1,6 @@
 """What this fleet can run, and a first benchmark that suits it."""
 
-from benchmarks.scheduling.fleet import DeviceView, Fleet, StackView, misfit
+from benchmarks.scheduling.fleet import DeviceView, Fleet, StackView, any_fits
 from benchmarks.workloads.topologies import TOPOLOGIES
 
 
@@ -8,9 +8,7 @@ def runnable_stacks(fleet: Fleet, gpu_model: str = "") -> list[StackView]:
     """Those that fit a device of the given `gpu_model`, or any device. With no host yet, all."""
     devices = [d for d in fleet.enabled_devices if _is_meant(d, gpu_model, fleet)]
     return [
-        stack
-        for stack in fleet.stacks.values()
-        if not fleet.devices or not all(misfit(stack, device) for device in devices)
+        stack for stack in fleet.stacks.values() if not fleet.devices or any_fits([stack], devices)
     ]
 
 
@@ -18,8 +16,8 @@ def runnable_models(fleet: Fleet) -> dict[str, list[DeviceView]]:
     """The devices that some stack fits, by the `gpu_model` that asks for them. GPUs come first."""
     models: dict[str, list[DeviceView]] = {}
     for device in sorted(fleet.enabled_devices, key=lambda d: (d.kind == "cpu", d.model)):
-        if not all(misfit(stack, device) for stack in fleet.stacks.values()):
-            models.setdefault(device.model if device.kind == "gpu" else "cpu", []).append(device)
+        if any_fits(fleet.stacks.values(), [device]):
+            models.setdefault(device.gpu_model, []).append(device)
     return models
 
 
@@ -44,4 +42,4 @@ def _is_meant(device: DeviceView, gpu_model: str, fleet: Fleet) -> bool:
         return not gpu_model or device.kind == "gpu"
     if gpu_model == "any":
         return device.kind == fleet.default_kind
-    return gpu_model in (device.id, device.model if device.kind == "gpu" else "cpu")
+    return gpu_model in (device.id, device.gpu_model)

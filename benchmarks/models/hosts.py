@@ -59,11 +59,6 @@ class Device(models.Model):
         return f"{self.host.name}, {f'GPU {self.index}' if self.kind == 'gpu' else 'CPU'}"
 
     @property
-    def gpu_model(self) -> str:
-        """How a request asks for a device like this one."""
-        return self.model if self.kind == "gpu" else "cpu"
-
-    @property
     def queue(self) -> str:
         return f"device.{self.id}"
 

@@ -179,5 +179,5 @@ class Run(Stateful, Explained):
         if self.measured and self.device and self.stack:
             fields.update(stack=self.stack.name, engine=self.engine)
             if fields["gpu_model"] == "any":
-                fields["gpu_model"] = self.device.gpu_model
+                fields["gpu_model"] = self.device.view().gpu_model
         return fields

@@ -41,8 +41,4 @@ def export(request: Request, extension: str) -> FileResponse:
 def log(run: Run, trial: Trial | None) -> HttpResponse:
     """A run that has no trial has only the log of the install that it waited for."""
     content = b"".join(Chunk.read(trial, LOG)) if trial else run.install.log if run.install else ""
-    return plain_text(content)
-
-
-def plain_text(content: bytes | str) -> HttpResponse:
     return HttpResponse(content, "text/plain; charset=utf-8")

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from benchmarks.scheduling.demand import Demand, options
-from benchmarks.scheduling.fleet import Fleet, StackView, misfit
-from benchmarks.scheduling.selection import device_choices, matching_stacks, refusal
-from benchmarks.spec.problems import InvalidRequest, Problem
+from benchmarks.scheduling.fleet import Fleet, StackView, any_fits, misfit
+from benchmarks.scheduling.selection import device_choices, matching_stacks
+from benchmarks.spec.problems import InvalidRequest, Problem, refusal
 from benchmarks.spec.schema import RunSpec, check_run_count
 
 _T = TypeVar("_T")
@@ -82,11 +82,9 @@ def _cannot_run(
     cause = "; ".join(filter(None, list(causes)[:3]))
     if otherwise := options(replace(demand, engine=""), fleet):
         return refusal("engine", f"{cause}. Choose the {otherwise[0].engine} engine.")
-    others = [s.name for s in fleet.stacks.values() if not all(misfit(s, d) for d in devices)]
+    others = [s.name for s in fleet.stacks.values() if any_fits([s], devices)]
     places = _unique(
-        device.model if device.kind == "gpu" else "cpu"
-        for device in fleet.enabled_devices
-        if not all(misfit(stack, device) for stack in stacks)
+        device.gpu_model for device in fleet.enabled_devices if any_fits(stacks, [device])
     )
     remedies = [f"use {' or '.join(others)}"] * bool(others)
     remedies += [f"run it on {' or '.join(places)}"] * bool(places)

@@ -1,7 +1,7 @@
 """The fleet as the scheduler sees it, and which stack can run where."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 Version = tuple[int, ...]
@@ -25,6 +25,11 @@ class DeviceView:
     driver: str = ""
     usable: bool = True  # its host is online and it has no problem
     enabled: bool = True
+
+    @property
+    def gpu_model(self) -> str:
+        """How a request asks for a device like this one."""
+        return self.model if self.kind == "gpu" else "cpu"
 
 
 @dataclass(frozen=True)
@@ -88,6 +93,10 @@ def misfit(stack: StackView, device: DeviceView, engine: str = "") -> str | None
     if not engine_for(stack, device, engine):
         return f"Docker does not answer on {device.host}, so {stack.name} cannot run in it"
     return None
+
+
+def any_fits(stacks: Collection[StackView], devices: Collection[DeviceView]) -> bool:
+    return any(not misfit(stack, device) for stack in stacks for device in devices)
 
 
 def _within(value: str, lowest: str, highest: str) -> bool:

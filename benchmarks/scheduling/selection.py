@@ -5,13 +5,9 @@ from dataclasses import replace
 
 from benchmarks.scheduling.demand import Demand
 from benchmarks.scheduling.fleet import Fleet, StackView, version
-from benchmarks.spec.problems import InvalidRequest, Problem, quoted, unknown
+from benchmarks.spec.problems import quoted, refusal, unknown
 from benchmarks.spec.schema import RunSpec
 from benchmarks.spec.values import squeezed
-
-
-def refusal(field: str, message: str) -> InvalidRequest:
-    return InvalidRequest([Problem(field, message)])
 
 
 def _same_name(have: str, wanted: str) -> bool:

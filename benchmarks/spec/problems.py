@@ -19,6 +19,10 @@ class InvalidRequest(Exception):
         super().__init__(" ".join(f"{p.field}: {p.message}" for p in self.problems))
 
 
+def refusal(field: str, message: str) -> InvalidRequest:
+    return InvalidRequest([Problem(field, message)])
+
+
 def quoted(value: object) -> str:
     text = "".join(c if c.isprintable() else "?" for c in str(value)[: _QUOTED_LENGTH + 1])
     return f'"{text[:_QUOTED_LENGTH]}…"' if len(text) > _QUOTED_LENGTH else f'"{text}"'

@@ -9,7 +9,7 @@ from typing import Any
 
 from benchmarks.engines.base import ENGINES
 from benchmarks.spec import values
-from benchmarks.spec.problems import InvalidRequest, Problem, quoted, unknown
+from benchmarks.spec.problems import InvalidRequest, Problem, quoted, refusal, unknown
 from benchmarks.workloads.frameworks import FRAMEWORKS
 from benchmarks.workloads.topologies import CLASSIC_SET, TOPOLOGIES
 
@@ -128,7 +128,7 @@ def parse_request(data: Mapping[str, object]) -> RequestSpec:
 def check_run_count(count: int) -> None:
     if count > MAX_RUNS:
         message = f"This makes {count:,} runs, and a request may have {MAX_RUNS:,}. Split it."
-        raise InvalidRequest([Problem("request", message)])
+        raise refusal("request", message)
 
 
 def _parse_field(name: str, value: object) -> Any:
@@ -172,7 +172,7 @@ def _with_source(run: dict[str, Any]) -> dict[str, Any]:
     framework, source = run.get("framework", ("", ""))
     if source and run.get("source", source) != source:
         message = f'The framework "{source} {framework}" already names another source.'
-        raise InvalidRequest([Problem("source", message)])
+        raise refusal("source", message)
     return {"source": source, **run, "framework": framework}
 
 

@@ -23,13 +23,10 @@ _PHASES = {
 }
 
 
-def _is_missing(value: object) -> bool:
-    return value is None or value == ""  # a template gives "" for what it cannot find
-
-
 @register.filter
-def figure(value: float | None, digits: int = 4) -> str:
-    return "" if value is None or _is_missing(value) else wording.figure(value, digits)
+def figure(value: object, digits: int = 4) -> str:
+    """Blank for None, and for the "" that a template gives for what it cannot find."""
+    return wording.figure(value, digits) if isinstance(value, int | float) else ""
 
 
 @register.filter
@@ -38,8 +35,8 @@ def whole(value: float | None) -> str:
 
 
 @register.filter
-def reading(value: float | None, unit: str) -> str:
-    if value is None or _is_missing(value):
+def reading(value: object, unit: str) -> str:
+    if not isinstance(value, int | float):
         return format_html('<span class="missing">{}</span>', wording.NOT_AVAILABLE)
     return wording.size(value) if unit == "bytes" else f"{value:,.0f} {unit}"
 

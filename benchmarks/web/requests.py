@@ -8,9 +8,9 @@ from django.views.decorators.http import require_POST
 
 from accounts.views import signed_in
 from benchmarks.fleet.endings import cancel_request
+from benchmarks.intake.access import canceller, visible_request
 from benchmarks.models import Run
 from benchmarks.reports import downloads
-from benchmarks.web.access import canceller, visible_request
 from benchmarks.web.new_request import submit_again
 from benchmarks.web.polling import page_or_part
 from benchmarks.web.run_table import RunTable, listed, paged

@@ -7,7 +7,7 @@ from django.http import HttpRequest
 
 from benchmarks.models import Run, Trial
 from benchmarks.models.requests import RunQuerySet
-from benchmarks.web.access import number_in
+from benchmarks.web.query import number_in
 
 PAGE_ROWS = 25
 

@@ -13,7 +13,7 @@ from benchmarks.analysis import telemetry
 from benchmarks.models import Chunk, Run, TelemetryBlock, Trial
 from benchmarks.reports.environment import environment_rows
 from benchmarks.runner.spool import LOG
-from benchmarks.web.access import number_in
+from benchmarks.web.query import number_in
 from benchmarks.workloads.events import TIMED_PHASES
 
 PARTS = ("heading", "status", "log_links", "details")

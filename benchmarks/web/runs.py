@@ -8,11 +8,12 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from benchmarks.fleet.endings import cancel_run
+from benchmarks.intake.access import canceller, visible_run
 from benchmarks.models import Chunk
 from benchmarks.reports import downloads
 from benchmarks.runner.spool import PROFILE
-from benchmarks.web.access import canceller, number_in, visible_run
 from benchmarks.web.new_request import submit_again
+from benchmarks.web.query import number_in
 from benchmarks.web.run_view import RunView
 
 

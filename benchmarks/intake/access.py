@@ -1,4 +1,4 @@
-"""What the signed-in user may see and do. Someone else's private work does not exist."""
+"""What a user may see and do, in pages and API. Someone else's private work does not exist."""
 
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest
@@ -22,8 +22,3 @@ def canceller(http: HttpRequest, request: Request) -> str:
     if not request.may_be_cancelled_by(signed_in(http)):
         raise PermissionDenied("Only its owner or an administrator can cancel a request.")
     return str(http.user)
-
-
-def number_in(http: HttpRequest, name: str) -> int | None:
-    text = http.GET.get(name, "")
-    return int(text) if text.isdecimal() and len(text) < 16 else None
