@@ -11,8 +11,10 @@ from benchmarks.workloads.scripts.timing import cudnn_version
 
 METHOD = "caffe time"
 
-_GLOG = re.compile(r"[IWEF]\d{4,8} [\d:.]+ +\d+ \S+:\d+\] (.*)")
-_MS = r"(\d+(?:\.\d+)?(?:e[-+]?\d{1,2})?) ms"
+GLOG = re.compile(r"[IWEF]\d{4,8} [\d:.]+ +(?P<thread>\d+) \S+:\d+\] ?(?P<said>.*)")
+NUMBER = r"\d{1,12}(?:\.\d+)?(?:e[-+]?0?\d{1,2})?"  # Windows prints three digits of exponent
+_MS = rf"({NUMBER}) ms"
+_COUNT = r"(\d{1,9})"
 
 
 class CaffeLog:
@@ -31,12 +33,14 @@ class CaffeLog:
         self._grouped_steps = 0
 
     def __call__(self, line: str) -> list[Event]:
-        if not (logged := _GLOG.match(line)):
-            return []
+        return self.read(logged["said"]) if (logged := GLOG.match(line)) else []
+
+    def read(self, said: str) -> list[Event]:
+        """A line without the logger's own header."""
         for pattern, handle in _HANDLERS:
-            if found := pattern.match(logged[1]):
+            if found := pattern.match(said):
                 return handle(self, found)
-        self._shapes.read(logged[1])
+        self._shapes.read(said)
         return []
 
     def _device(self, found: re.Match[str]) -> list[Event]:
@@ -110,13 +114,16 @@ class CaffeLog:
 
 _HANDLERS: list[tuple[re.Pattern[str], Callable[[CaffeLog, re.Match[str]], list[Event]]]] = [
     (re.compile(rf"Iteration: \d+ forward-backward time: {_MS}"), CaffeLog._step),
-    (re.compile(rf"Iterations: (\d+)-(\d+) average forward-backward time: {_MS}"), CaffeLog._group),
+    (
+        re.compile(rf"Iterations: {_COUNT}-{_COUNT} average forward-backward time: {_MS}"),
+        CaffeLog._group,
+    ),
     (re.compile(r"Use (CPU|GPU)\b"), CaffeLog._device),
     (re.compile(r"This is NVCaffe (\S+)"), CaffeLog._version),
     (re.compile(r"(CUDA|CuDNN) version: (\S+)"), CaffeLog._library),
     (re.compile(r"Initialization for (\d+) iterations"), CaffeLog._count_warm_up),
     (re.compile(r"Performing (initial )?Forward"), CaffeLog._warm_up),
-    (re.compile(r"Testing for (\d+) iterations"), CaffeLog._begin),
+    (re.compile(rf"Testing for {_COUNT} iterations"), CaffeLog._begin),
     (re.compile(r"Average time per layer"), CaffeLog._stop),
     (re.compile(rf" *(\S+)\t(forward|backward): {_MS}"), CaffeLog._layer),
     (re.compile(rf"Average (Forward|Backward) pass: {_MS}"), CaffeLog._average),

@@ -8,6 +8,14 @@ from benchmarks.workloads.events import Event
 METHOD = "tf_cnn_benchmarks"
 
 _RATE = r"(\d{1,12}(?:\.\d+)?)"
+PROGRESS = re.compile(rf"^(\d{{1,9}})\s+images/sec: {_RATE}")
+VERSION = re.compile(r"^TensorFlow: +([\w.]{1,40})")
+MODE = re.compile(r"^Mode: +(?:BenchmarkMode\.)?(?i:(train)|forward|eval)")
+BATCH = re.compile(r"^Batch size: +(\d{1,9}) global")
+PLAN = re.compile(r"^Num batches: +(\d{1,9})")
+DEVICES = re.compile(r"^Devices: +(.*)")
+GPU_CREATED = re.compile(r"Creat(ed|ing) (TensorFlow )?device \(?\S{0,80}(?i:gpu):\d")
+WARM_UP = re.compile(r"^(Running|Done) warm up")
 
 
 class TfCnnLog:
@@ -77,14 +85,14 @@ class TfCnnLog:
 
 
 _HANDLERS: list[tuple[re.Pattern[str], Callable[[TfCnnLog, re.Match[str]], list[Event]]]] = [
-    (re.compile(rf"^(\d{{1,9}})\s+images/sec: {_RATE}"), TfCnnLog._progress),
+    (PROGRESS, TfCnnLog._progress),
     (re.compile(rf"^total images/sec: {_RATE}"), TfCnnLog._total),
-    (re.compile(r"^TensorFlow: +([\w.]{1,40})"), TfCnnLog._version),
-    (re.compile(r"^Mode: +(?:BenchmarkMode\.)?(?i:(train)|forward|eval)"), TfCnnLog._mode),
-    (re.compile(r"^Batch size: +(\d{1,9}) global"), TfCnnLog._batch),
-    (re.compile(r"^Num batches: +(\d{1,9})"), TfCnnLog._plan),
+    (VERSION, TfCnnLog._version),
+    (MODE, TfCnnLog._mode),
+    (BATCH, TfCnnLog._batch),
+    (PLAN, TfCnnLog._plan),
     (re.compile(r"^Data format: +(\w{1,8})"), TfCnnLog._layout),
-    (re.compile(r"^Devices: +(.*)"), TfCnnLog._devices),
-    (re.compile(r"Creat(ed|ing) (TensorFlow )?device \(?\S{0,80}(?i:gpu):\d"), TfCnnLog._gpu_found),
-    (re.compile(r"^(Running|Done) warm up"), TfCnnLog._warm_up),
+    (DEVICES, TfCnnLog._devices),
+    (GPU_CREATED, TfCnnLog._gpu_found),
+    (WARM_UP, TfCnnLog._warm_up),
 ]

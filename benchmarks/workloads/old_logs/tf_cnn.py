@@ -1,0 +1,103 @@
+"""One run of tf_cnn_benchmarks."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+from benchmarks.workloads import tf_cnn_log
+from benchmarks.workloads.old_logs import tf_start_up
+from benchmarks.workloads.old_logs.lines import first, matches
+from benchmarks.workloads.old_logs.logged_run import LoggedRun, Reading, is_measure
+
+MODEL = re.compile(r"^Model: ([A-Za-z][\w.-]{0,99})$")
+# It always prints decimals, so a number without them was cut off.
+TOTAL = re.compile(r"^total images/sec: (-?(?:\d{1,12}\.\d+|nan|inf))")
+TRACEBACK = re.compile(r'^File "[^"]*\btf_cnn_benchmarks\.py", line')
+HOROVOD = re.compile(r"^Variables: horovod")
+
+_DATASET = re.compile(r"^Dataset: (\w+)( \(synthetic\))?")
+_LOSS = re.compile(r"images/sec: .*\(jitter = \S+\) (-?(?:\d+\.\d+|nan|inf))")
+# Its alexnet and googlenet have other layers than Benchyard's, and its plain resnets are version 1.
+_TOPOLOGIES = {"vgg16": "vgg_16", "vgg19": "vgg_19", "resnet50_v1.5": "resnet_50"}
+
+
+def read(lines: Sequence[str]) -> Reading | None:
+    batch, total = first(tf_cnn_log.BATCH, lines), first(TOTAL, lines)
+    progress = [int(found[1]) for found in matches(tf_cnn_log.PROGRESS, lines)]
+    mode, model = first(tf_cnn_log.MODE, lines), first(MODEL, lines)
+    if not (batch or total or progress or (mode and model) or first(TRACEBACK, lines)):
+        return None
+    losses = [float(found[1]) for found in matches(_LOSS, lines)]
+    # Where the header is missing, the loss tells: a forward pass alone prints zero for it.
+    trains = bool(mode[1]) if mode else any(losses) if losses else None
+    phase = "training" if trains else "forward"
+    dataset, version = first(_DATASET, lines), first(tf_cnn_log.VERSION, lines)
+    on_imagenet = not dataset or dataset[1] == "imagenet"
+    run = LoggedRun(
+        framework="tensorflow",
+        method=tf_cnn_log.METHOD,
+        batch_size=(int(batch[1]) or None) if batch else None,
+        network=model[1] if model else "",
+        topology=_TOPOLOGIES.get(model[1]) if model and on_imagenet else None,
+        weight_update=bool(trains),
+        steps={phase: max(progress)} if progress and trains is not None else {},
+        environment=({"framework_version": version[1]} if version else {})
+        | tf_start_up.versions(lines),
+    )
+    run = _on_its_devices(run, lines)
+    if not total:
+        return Reading(run)
+    if not is_measure(rate := float(total[1])):
+        return Reading(run, bad_result=total.string)
+    if doubt := _doubt(lines, progress, trains):
+        note = f"The log prints {total[1]} images/s, which is not used because {doubt}."
+        return Reading(replace(run, notes=[*run.notes, note]), finished=True)
+    if plan := first(tf_cnn_log.PLAN, lines):
+        timed_s = run.batch_size and int(plan[1]) * run.batch_size / rate
+        run = replace(run, steps={phase: int(plan[1])}, timed_s=timed_s or None)
+    notes = [*run.notes, *_notes(run, lines, losses)]
+    return Reading(replace(run, notes=notes), finished=True, rates={phase: rate})
+
+
+def _on_its_devices(run: LoggedRun, lines: Sequence[str]) -> LoggedRun:
+    """The "Devices" line is only a wish: without a GPU, TensorFlow goes on with the CPU."""
+    kind = tf_start_up.device_kind(lines)
+    if not (devices := first(tf_cnn_log.DEVICES, lines)):
+        return run
+    if not (gpus := devices[1].lower().count("gpu:")):
+        return replace(run, device_kind="cpu" if "cpu:" in devices[1].lower() else None)
+    if kind == "cpu":
+        note = "The run asked for a GPU, but TensorFlow could not use one and took the CPU."
+        return replace(run, device_kind="cpu", notes=[note])
+    unconfirmed = "The run asked for a GPU. The log lacks TensorFlow's word that it got one."
+    return replace(
+        run,
+        device_kind="gpu",
+        device_model=tf_start_up.card_model(lines, gpus),
+        gpus=gpus if devices[1].endswith("]") else None,
+        notes=[] if kind else [unconfirmed],
+    )
+
+
+def _doubt(lines: Sequence[str], progress: Sequence[int], trains: bool | None) -> str:
+    if trains is None:
+        return "the log does not say whether that is training or inference"
+    if any(b <= a for a, b in pairwise(progress)) and not first(HOROVOD, lines):
+        return "several processes wrote to the log at once, and it may be another one's"
+    return ""
+
+
+def _notes(run: LoggedRun, lines: Sequence[str], losses: Sequence[float]) -> list[str]:
+    dataset, totals = first(_DATASET, lines), len(list(matches(TOTAL, lines)))
+    notes = {
+        "The training throughput includes the weight update.": run.weight_update,
+        f"The batch size and the throughput count all {run.gpus} GPUs.": (run.gpus or 0) > 1,
+        f"Each of {totals} processes prints a total; this is the first.": totals > 1,
+        "The loss is not a number. The throughput is valid, but the network learnt nothing.": any(
+            not abs(loss) < float("inf") for loss in losses
+        ),
+        "The input was real data, so the throughput includes reading it.": dataset
+        and not dataset[2],
+    }
+    return [note for note, applies in notes.items() if applies]

@@ -1,0 +1,46 @@
+"""`benchyard read-log`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from portal.client import display
+from portal.client.errors import BadInput
+
+_LONG_FIELDS = ("text", "layers", "step_times_s")
+
+
+def read_log(
+    file: Annotated[Path, typer.Argument(help="Plain text or gzip. A dash reads standard input.")],
+    batch_size: Annotated[
+        int | None, typer.Option(min=1, help="For runs whose log does not give theirs.")
+    ] = None,
+) -> None:
+    """Print the runs in a log of caffe time, tf_cnn_benchmarks or convnet-benchmarks, as JSON.
+
+    Needs no portal.
+    """
+    from benchmarks.workloads import old_logs
+
+    try:
+        with sys.stdin.buffer if str(file) == "-" else file.open("rb") as stream:
+            runs = old_logs.read_log(stream.read(old_logs.MAX_LOG_BYTES + 1), batch_size)
+    except OSError as error:
+        raise BadInput(f"Cannot read {file}: {error.strerror}.") from None
+    except old_logs.BadLog as error:
+        raise BadInput(str(error)) from None
+    if any(run.state == "succeeded" and run.batch_size is None for run in runs):
+        display.remark(
+            "Note: A run has no throughput, because the log does not give its batch size. "
+            "--batch-size supplies it."
+        )
+    display.as_json(
+        [
+            {name: value for name, value in vars(run).items() if name not in _LONG_FIELDS}
+            | {"reason": run.reason or None}
+            | {"logged_at": run.logged_at and run.logged_at.isoformat()}
+            for run in runs
+        ]
+    )
