@@ -14,7 +14,7 @@ METHOD = "convnet-benchmarks"
 
 _WHEN = r"^(?:\d{4}-\d\d-\d\d [\d:.]{8,15}: )?"
 _MEAN = r"across (\d{1,9}) steps, (\d{1,9}\.\d+|nan|inf) \+/- \S+ sec / batch"
-STEP = re.compile(rf"{_WHEN}step \d+, duration = ")
+STEP = re.compile(rf"{_WHEN}step \d+, duration =")
 RESULTS = {
     "forward": re.compile(rf"{_WHEN}Forward {_MEAN}"),
     "training": re.compile(rf"{_WHEN}Forward-backward {_MEAN}"),

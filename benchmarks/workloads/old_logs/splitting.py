@@ -13,7 +13,7 @@ from typing import NamedTuple
 from benchmarks.workloads import tf_cnn_log
 from benchmarks.workloads.caffe_log import GLOG
 from benchmarks.workloads.old_logs import caffe_network, caffe_time, convnet, tf_cnn
-from benchmarks.workloads.old_logs.lines import Line
+from benchmarks.workloads.old_logs.lines import Line, first
 from benchmarks.workloads.old_logs.tf_start_up import NEW_SESSION, START_UP
 
 
@@ -69,11 +69,12 @@ _LAST_WORDS = re.compile(r"[\w.]*(Error|Exception)\b|slurmstepd|\S+ \S+ F tensor
 @dataclass
 class Part:
     format: Format
+    horovod: bool  # anywhere in the file
     lines: list[Line] = field(default_factory=list)
     _place: int = 0  # of its latest landmark
     _main_thread: str = ""
     _headers: int = 0
-    _ranks: int = 0  # under Horovod, each of which prints everything
+    _ranks: int | None = None  # of Horovod, each of which prints everything; known from "Devices"
 
     def takes(self, place: int, thread: str, gap: Sequence[Line]) -> bool:
         """`gap` is what was printed since this run's latest landmark."""
@@ -84,13 +85,19 @@ class Part:
             return new is _FATAL and not latest.ends  # one of its own threads may be the one to die
         if latest.ends and any(NEW_SESSION.search(line.said) for line in gap):
             return False
-        self._ranks = max([self._ranks, *(line.said.count("'horovod/") for line in gap)])
-        if self._ranks > 1:
-            in_header = place <= _LANDMARKS.index(_BATCH)
-            return not in_header or self._headers < self._ranks
+        if self.horovod and self.format is Format.TF_CNN and self._from_a_rank(place, gap):
+            return True
         if new is _CONVNET_STEP and latest is _CONVNET_FORWARD:
             return True
         return place > self._place or (place == self._place and new.repeats)
+
+    def _from_a_rank(self, place: int, gap: Sequence[Line]) -> bool:
+        if devices := first(tf_cnn_log.DEVICES, (line.said for line in gap)):
+            self._ranks = devices[1].count("horovod/")
+        header_end = _LANDMARKS.index(_BATCH)
+        if self._ranks is None:
+            return self._place <= header_end
+        return self._ranks > 1 and (place > header_end or self._headers < self._ranks)
 
     def reach(self, place: int, thread: str) -> None:
         self._place, self._main_thread = max(place, self._place), self._main_thread or thread
@@ -113,11 +120,13 @@ class Part:
 
 
 def split(lines: Sequence[Line]) -> list[Part]:
-    parts = [part for stream in _streams(lines) for part in _parts(stream)]
+    horovod = any(tf_cnn.HOROVOD.match(line.said) for line in lines)
+    streams = [lines] if horovod else _streams(lines)
+    parts = [part for stream in streams for part in _parts(stream, horovod)]
     return sorted(parts, key=lambda part: part.lines[0].number)
 
 
-def _parts(lines: Sequence[Line]) -> Iterator[Part]:
+def _parts(lines: Sequence[Line], horovod: bool) -> Iterator[Part]:
     part: Part | None = None
     gap: list[Line] = []
     for line in lines:
@@ -131,7 +140,7 @@ def _parts(lines: Sequence[Line]) -> Iterator[Part]:
             if part is not None:
                 gap = part.hand_over(gap, place)
                 yield part
-            part = Part(_LANDMARKS[place].format)
+            part = Part(_LANDMARKS[place].format, horovod)
         part.lines += [*gap, line]
         part.reach(place, thread)
         gap = []
@@ -142,9 +151,6 @@ def _parts(lines: Sequence[Line]) -> Iterator[Part]:
 
 def _streams(lines: Sequence[Line]) -> Iterator[list[Line]]:
     """The lines of each process, where several wrote to the file at once."""
-    if any(tf_cnn.HOROVOD.match(line.said) for line in lines):
-        yield list(lines)
-        return
     for labelled in _grouped(lines, [line.label for line in lines]):
         threads = [_thread(line) if " caffe.cpp:" in line.said else "" for line in labelled]
         turns = [thread for thread, _ in groupby(filter(None, threads))]
