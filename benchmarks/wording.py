@@ -1,6 +1,8 @@
-"""One way to write a number, a length of time, a size, a sum of money and an error."""
+"""One way to write a number, a length of time, a size, a sum of money, a change and an error."""
 
 import math
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 NOT_AVAILABLE = "not available"
 
@@ -41,3 +43,45 @@ def money(amount: float) -> str:
 def first_line(error: Exception) -> str:
     """A database's errors go on with hints and the statement."""
     return str(error).strip().partition("\n")[0]
+
+
+def percent(share: float) -> str:
+    """A change, with its sign."""
+    return f"{share:+,.1%}".replace("-0.0%", "+0.0%")
+
+
+def change(share: float, low: float | None, high: float | None) -> str:
+    interval = "" if low is None or high is None else f" ({percent(low)} to {percent(high)})"
+    return percent(share) + interval
+
+
+def margin(share: float | None) -> str:
+    """Half of an interval. Blank for a result that has none."""
+    return "" if share is None else f"±{share:.{2 if share < 0.001 else 1}%}"
+
+
+def standing(name: str, against: Mapping[str, Any]) -> str:
+    """A run against its baseline, from its `standing` and `against`."""
+    if name == "baseline":
+        return "The first clean result of this configuration on this card: it became the baseline."
+    parts = [{"regression": "Regression:", "steady": "No regression:"}.get(name, "Cannot tell:")]
+    if against.get("change") is not None:
+        moved = change(against["change"], against["low"], against["high"])
+        parts.append(f"{against['phase']} {moved} against the baseline, run {against['baseline']}.")
+    why = against.get("why", "")
+    return " ".join([*parts, why if parts[1:] else why[:1].lower() + why[1:]]).strip()
+
+
+def fact(value: object) -> str:
+    """A value of a fingerprint, or a mean reading."""
+    return (
+        "unknown" if value is None else figure(value, 3) if isinstance(value, float) else str(value)
+    )
+
+
+def why_rows(why: Mapping[str, Any]) -> Iterator[tuple[str, list[Any]]]:
+    """What may explain a change, each with its two values."""
+    for one in (*why["fingerprint"], *why["conditions"]):
+        yield one["label"], one["values"]
+    for one in why["layers"]:
+        yield f"{one['name']}, {one['kind']} (ms)", [1000.0 * seconds for seconds in one["step_s"]]

@@ -19,7 +19,15 @@ from benchmarks.spec.schema import MAX_RUNS
 
 DEFAULT_BASE_IMAGE = "python:3.11-slim-bookworm"
 EVERYWHERE = ("0.0.0.0", "::")
-_FOR_JOBS = ("PATH", "HOME", "SLURM_CONF", "DATABASE_URL", "REDIS_URL", "BENCHYARD_SIMULATED")
+_FOR_JOBS: tuple[str, ...] = (
+    "PATH",
+    "HOME",
+    "SLURM_CONF",
+    "DATABASE_URL",
+    "REDIS_URL",
+    "BENCHYARD_SIMULATED",
+)
+_FOR_JOBS += ("BENCHYARD_BUSY_PERCENT_GPU", "BENCHYARD_BUSY_PERCENT_CPU")
 
 
 class ConfigError(Exception):
@@ -50,6 +58,7 @@ class Config:
     offline_after: timedelta
     keep_logs: timedelta | None
     keep_telemetry: timedelta | None
+    busy_shares: dict[str, float]  # by the kind of device that is measured
     metrics_token: str
     for_jobs: dict[str, str]  # the environment that a Slurm job is given
 
@@ -84,6 +93,10 @@ def read_config() -> Config:
         offline_after=timedelta(seconds=_number("BENCHYARD_OFFLINE_SECONDS", 6, 86_400) or 30),
         keep_logs=_days("BENCHYARD_KEEP_LOGS_DAYS"),
         keep_telemetry=_days("BENCHYARD_KEEP_TELEMETRY_DAYS"),
+        busy_shares={
+            kind: (_number(f"BENCHYARD_BUSY_PERCENT_{kind.upper()}", 1, 100) or usual) / 100
+            for kind, usual in (("gpu", 75), ("cpu", 20))
+        },
         metrics_token=_get("BENCHYARD_METRICS_TOKEN"),
         for_jobs={
             "DATABASE_URL": f"sqlite:///{quote(str(home))}/benchyard.sqlite3",

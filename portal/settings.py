@@ -23,6 +23,7 @@ BENCHYARD_MAX_RUNS = _config.max_runs
 BENCHYARD_OFFLINE_AFTER = _config.offline_after
 BENCHYARD_KEEP_LOGS = _config.keep_logs
 BENCHYARD_KEEP_TELEMETRY = _config.keep_telemetry
+BENCHYARD_BUSY_SHARES = _config.busy_shares
 BENCHYARD_METRICS_TOKEN = _config.metrics_token
 # Django's error pages hide a setting whose name has SECRET in it.
 BENCHYARD_SECRET_JOB_ENVIRONMENT = _config.for_jobs

@@ -14,6 +14,8 @@ atexit.register(shutil.rmtree, _home, ignore_errors=True)
 os.environ.update(
     BENCHYARD_HOME=_home, BENCHYARD_CACHE=f"{_home}/cache", DOCKER_HOST=f"unix://{_home}/none"
 )
+# The tests themselves keep every core busy.
+os.environ.update(BENCHYARD_BUSY_PERCENT_GPU="100", BENCHYARD_BUSY_PERCENT_CPU="100")
 if _database_url:
     os.environ["DATABASE_URL"] = _database_url
 

@@ -54,10 +54,27 @@ class DeviceForm(forms.ModelForm[Device]):
 @admin.register(Device)
 class DeviceAdmin(AgentsRowAdmin):
     form = DeviceForm
-    edited = [*_STEERED, "price", "idle_memory_mib", "idle_utilization_pct", "cool_down"]
-    list_display = ["id", "model", "host", "driver", "problem", "quarantine", "price", "enabled"]
+    edited = [
+        *_STEERED,
+        "price",
+        "purchase_price",
+        "idle_memory_mib",
+        "idle_utilization_pct",
+        "cool_down",
+    ]
+    list_display = [
+        "id",
+        "model",
+        "host",
+        "driver",
+        "problem",
+        "quarantine",
+        "price",
+        "purchase_price",
+        "enabled",
+    ]
     list_filter = ["kind", "enabled", "host", "model"]
-    list_editable = ["price", "enabled"]
+    list_editable = ["price", "purchase_price", "enabled"]
     search_fields = ["id", "model"]
 
 

@@ -1,1 +1,1 @@
-"""Figures derived from a trial's samples."""
+"""Statistics, verdicts, comparisons and energy, from what trials recorded."""

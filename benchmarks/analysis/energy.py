@@ -1,8 +1,9 @@
-"""Energy over a window of a trial."""
+"""Energy over parts of a trial."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from benchmarks.analysis.conditions import Window
 from benchmarks.analysis.telemetry import Sample
 
 # Counters move about every 100 ms, and newer cards average their power over a second.
@@ -14,30 +15,35 @@ class Energy:
     joules: float
     mean_power_w: float
     method: str
+    integrated_j: float | None  # a second opinion on the counter
 
 
-def energy_between(samples: Iterable[Sample], start_s: float, end_s: float) -> Energy | None:
-    """None if the window is too short, or if neither counter nor power covers all of it."""
-    window_s = end_s - start_s
+def energy_over(samples: Iterable[Sample], windows: Sequence[Window]) -> Energy | None:
+    """None if the windows are too short, or if neither counter nor power covers all of them."""
+    window_s = sum(end_s - start_s for start_s, end_s in windows)
     if window_s < SHORTEST_WINDOW_SECONDS:
         return None
-    counter, power = _Sum(start_s, end_s), _Sum(start_s, end_s)
+    counter, power = _Sum(windows), _Sum(windows)
     for sample in samples:
         counter.add_counter(sample["time"], sample["energy_j"])
         power.add_rate(sample["time"], sample["power_w"])
-    for method, total in (("energy counter", counter), ("integrated power", power)):
-        if total.joules > 0 and total.covered_s >= window_s - 1e-6:
-            return Energy(total.joules, total.joules / window_s, method)
-    return None
+    counted_j, integrated_j = (
+        total.joules if total.joules > 0 and total.covered_s >= window_s - 1e-6 else None
+        for total in (counter, power)
+    )
+    if (joules := counted_j or integrated_j) is None:
+        return None
+    method = "energy counter" if counted_j else "integrated power"
+    return Energy(joules, joules / window_s, method, integrated_j)
 
 
 class _Sum:
-    """Adds up the parts of the intervals between samples that lie inside the window."""
+    """Adds up the parts of the intervals between samples that lie inside the windows."""
 
-    def __init__(self, start_s: float, end_s: float) -> None:
+    def __init__(self, windows: Sequence[Window]) -> None:
         self.joules = 0.0
         self.covered_s = 0.0
-        self._start_s, self._end_s = start_s, end_s
+        self._windows = windows
         self._last: tuple[float, float] | None = None
 
     def add_counter(self, time: float | None, joules: float | None) -> None:
@@ -58,8 +64,9 @@ class _Sum:
         self._last = (time, watts)
 
     def _add(self, from_s: float, to_s: float, from_w: float, to_w: float) -> None:
-        low, high = max(from_s, self._start_s), min(to_s, self._end_s)
-        if high > low:
-            middle = ((low + high) / 2 - from_s) / (to_s - from_s)
-            self.joules += (from_w + (to_w - from_w) * middle) * (high - low)
-            self.covered_s += high - low
+        for start_s, end_s in self._windows:
+            low, high = max(from_s, start_s), min(to_s, end_s)
+            if high > low:
+                middle = ((low + high) / 2 - from_s) / (to_s - from_s)
+                self.joules += (from_w + (to_w - from_w) * middle) * (high - low)
+                self.covered_s += high - low

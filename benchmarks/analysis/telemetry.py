@@ -56,7 +56,10 @@ def thin(columns: Columns, buckets: int) -> Columns:
     for column in columns.values():
         for start in range(0, count, size):
             part = column[start : start + size]
-            if values := [value for value in part if value is not None]:
+            values = [value for value in part if value is not None]
+            if 0 < len(values) < len(part):  # a gap stays a gap
+                keep.add(start + part.index(None))
+            if values:
                 keep.update((start + part.index(min(values)), start + part.index(max(values))))
     order = sorted(keep)
     return {name: [column[index] for index in order] for name, column in columns.items()}

@@ -15,7 +15,7 @@ from benchmarks.api.answers import Body, Id, answer, described
 from benchmarks.api.bodies import fields_in, has_body, submitted
 from benchmarks.api.request_schema import TAKES_A_KEY, takes_fields
 from benchmarks.api.requests import quote_answer
-from benchmarks.intake.access import own_preset, visible_request
+from benchmarks.intake.access import own_preset, repeatable, visible_request
 from benchmarks.intake.presets import fields_of, save_preset
 from benchmarks.intake.submission import draft, submit
 from benchmarks.models import Preset
@@ -105,5 +105,5 @@ def _changed(request: HttpRequest, preset: Preset, change: PresetChange) -> dict
         preset.at = time.fromisoformat(change.at.zfill(5))
     source = visible_request(request, change.request) if change.request else None
     return preset_document(
-        save_preset(preset, source.fields_to_repeat() if source else change.fields)
+        save_preset(preset, repeatable(source).fields_to_repeat() if source else change.fields)
     )

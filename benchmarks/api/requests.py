@@ -26,7 +26,7 @@ from benchmarks.api.bodies import fields_in, request_answer, submitted
 from benchmarks.api.request_schema import TAKES_A_KEY, takes_fields
 from benchmarks.fleet import steering
 from benchmarks.fleet.endings import cancel_request as cancel
-from benchmarks.intake.access import canceller, require_administrator, visible_request
+from benchmarks.intake.access import canceller, repeatable, require_administrator, visible_request
 from benchmarks.intake.retries import retry_failed
 from benchmarks.intake.search import IN_REQUESTS, search
 from benchmarks.intake.submission import Draft, draft, submit
@@ -127,7 +127,7 @@ def cancel_request(request: HttpRequest, request_id: int, runs: bool = True) -> 
 @router.post("/requests/{int:request_id}/again", **CREATES)
 def submit_request_again(request: HttpRequest, request_id: int, runs: bool = True) -> HttpResponse:
     """The same fields, less a deadline that has passed."""
-    fields = visible_request(request, request_id).fields_to_repeat()
+    fields = repeatable(visible_request(request, request_id)).fields_to_repeat()
     return submitted(request, runs, partial(submit, signed_in(request), fields))
 
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Literal
 
-from django.http import Http404, HttpRequest, HttpResponse
-from ninja import Query, Router
+from django.http import FileResponse, Http404, HttpRequest, HttpResponse
+from ninja import Query, Router, Schema
 from pydantic import Field
 
 from accounts.views import signed_in
 from benchmarks.analysis import telemetry
+from benchmarks.analysis.steps import times_in
 from benchmarks.api import schemas
 from benchmarks.api.answers import (
     Id,
@@ -24,22 +26,24 @@ from benchmarks.api.answers import (
 from benchmarks.api.bodies import submitted
 from benchmarks.api.requests import CREATES, owner_named
 from benchmarks.fleet.endings import cancel_run as cancel
-from benchmarks.intake.access import canceller, visible_run
+from benchmarks.intake.access import canceller, repeatable, visible_run
 from benchmarks.intake.outlook import prospect_of
 from benchmarks.intake.search import IN_RUNS, search
 from benchmarks.intake.submission import submit
-from benchmarks.models import Definition, Host, Run, Stack, TelemetryBlock, Trial, Workload
+from benchmarks.models import Chunk, Definition, Host, Run, Stack, TelemetryBlock, Trial, Workload
+from benchmarks.models.runs import RunQuerySet
 from benchmarks.reports import downloads
 from benchmarks.reports.documents import packages_of, run_document
 from benchmarks.spec.problems import refusal
 from benchmarks.workloads.caffe_upload import UPLOADED
+from benchmarks.workloads.events import TIMED_PHASES
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
 from benchmarks.workloads.topologies import TOPOLOGIES
 
 router = Router(tags=["Runs"])
 
 
-class Filters(Paging):
+class Choice(Schema):
     q: Words = Field("", description="Words, as in the history page's search.")
     state: list[schemas.RunState] = []
     request: Id | None = None
@@ -49,11 +53,28 @@ class Filters(Paging):
     stack: Words = ""
     device: Words = Field("", description="Part of its device's model.")
     host: Words = ""
+    verdict: Literal["clean", "suspect", "unchecked"] | None = None
+    standing: Literal["baseline", "steady", "regression", "unclear"] | None = None
     since: Since | None = Field(None, description="A date or time; in UTC unless it has an offset.")
+
+
+class Filters(Choice, Paging):
+    pass
 
 
 @router.get("/runs", response=described(schemas.Page[schemas.Run]))
 def list_runs(request: HttpRequest, filters: Query[Filters]) -> HttpResponse:
+    listed = _chosen(request, filters).for_display().prefetch_related("trials", "definition")
+    return page(request, filters, listed, lambda runs: list(map(run_document, runs)))
+
+
+@router.get("/runs.{extension}", response=described(None))
+def download_runs(request: HttpRequest, extension: str, filters: Query[Choice]) -> FileResponse:
+    """All that the filters leave, as `xlsx`, `csv` or `json`."""
+    return downloads.export_history(_chosen(request, filters), request.GET, extension)
+
+
+def _chosen(request: HttpRequest, filters: Choice) -> RunQuerySet:
     only_known(request, filters)
     wanted = {
         "state__in": filters.state,
@@ -62,16 +83,17 @@ def list_runs(request: HttpRequest, filters: Query[Filters]) -> HttpResponse:
         "framework": named("framework", filters.framework, STACK_FRAMEWORKS),
         "topology": named("topology", filters.topology, _topologies()),
         "stack__name": named("stack", filters.stack, Stack.objects.values_list("name", flat=True)),
-        "device__model__icontains": filters.device,
+        "device_model__icontains": filters.device,
+        "verdict": filters.verdict,
+        "standing": filters.standing,
         "device__host__name": named(
             "host", filters.host, Host.objects.values_list("name", flat=True)
         ),
         "request__created_at__gte": filters.since,
     }
     rows = Run.objects.visible_to(signed_in(request))
-    rows = search(rows.filter(**{n: v for n, v in wanted.items() if v}), IN_RUNS, filters.q)
-    listed = rows.for_display().prefetch_related("trials", "definition").order_by("-pk")
-    return page(request, filters, listed, lambda runs: list(map(run_document, runs)))
+    rows = rows.filter(**{name: value for name, value in wanted.items() if value})
+    return search(rows, IN_RUNS, filters.q).order_by("-pk")
 
 
 @router.get("/runs/{int:run_id}", response=described(schemas.RunDetail))
@@ -91,13 +113,13 @@ def cancel_run(request: HttpRequest, run_id: int) -> HttpResponse:
 @router.post("/runs/{int:run_id}/again", **CREATES)
 def submit_run_again(request: HttpRequest, run_id: int) -> HttpResponse:
     """A run that was measured keeps its GPU model, stack and engine."""
-    fields = visible_run(request, run_id).fields_to_repeat()
+    fields = repeatable(visible_run(request, run_id)).fields_to_repeat()
     return submitted(request, True, partial(submit, signed_in(request), fields))
 
 
 @router.post("/runs/{int:run_id}/half-batch", **CREATES)
 def submit_run_at_half_the_batch(request: HttpRequest, run_id: int) -> HttpResponse:
-    if not (fields := visible_run(request, run_id).fields_at_half_batch()):
+    if not (fields := repeatable(visible_run(request, run_id)).fields_at_half_batch()):
         raise refusal("batch_size", f"A smaller batch would not help run {run_id}.")
     return submitted(request, True, partial(submit, signed_in(request), fields))
 
@@ -124,6 +146,14 @@ def get_telemetry(request: HttpRequest, run_id: int, trial: int | None = None) -
     return answer(TelemetryBlock.read(found) if found else telemetry.join([]))
 
 
+@router.get("/runs/{int:run_id}/steps", response=described(dict[str, list[float]]))
+def get_steps(request: HttpRequest, run_id: int, trial: int | None = None) -> HttpResponse:
+    """The seconds of each step, by timed phase."""
+    found = _trial(visible_run(request, run_id), trial)
+    events = Chunk.events(found)[0] if found else []
+    return answer({phase: list(times_in(events, phase)) for phase in TIMED_PHASES})
+
+
 @router.get("/runs/{int:run_id}/profile.zip", response=described(None))
 def download_profile(request: HttpRequest, run_id: int) -> HttpResponse:
     return downloads.profile(visible_run(request, run_id))
@@ -138,6 +168,9 @@ def _topologies() -> Iterator[str]:
     yield from (*TOPOLOGIES, UPLOADED, *Workload.objects.values_list("name", flat=True))
     past = Definition.objects.filter(workload__isnull=False)
     yield from past.values_list("workload__name", flat=True).distinct()
+    yield from (
+        Run.objects.filter(imported=True).order_by().values_list("topology", flat=True).distinct()
+    )
 
 
 def _trial(run: Run, number: int | None) -> Trial | None:

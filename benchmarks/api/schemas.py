@@ -41,7 +41,7 @@ class _Ending(BaseModel):
 class Trial(_Ending):
     id: int
     number: int
-    purpose: Literal["search", "measure", "profile"]
+    purpose: Literal["search", "measure", "profile", "imported"]
     state: Literal["assigned", "running", "succeeded", "failed", "cancelled", "lost"]
     batch_size: int | None
     fraction: float | None = Field(description="How far it is, from 0 to 1: an estimate.")
@@ -57,6 +57,10 @@ class Trial(_Ending):
     cost: float | None
     phases: list[dict[str, Any]]
     measurement: dict[str, Any] | None
+    counts: bool = Field(description="Towards its run's result.")
+    set_aside: str | None = Field(description="Why its measurement does not count.")
+    doubts: list[dict[str, Any]]
+    neighbours: list[dict[str, Any]]
     notes: list[str]
     environment: dict[str, Any]
     layers: list[dict[str, Any]]
@@ -74,7 +78,41 @@ class _Terms(BaseModel):
     cost: float
 
 
-class Run(_Terms, _Ending, extra="allow"):
+class Phase(BaseModel):
+    throughput: float
+    spread: float | None = Field(description="Standard deviation over the trials, as a share.")
+    margin: float | None = Field(description="Half of the 95% interval, as a share.")
+    low: float | None
+    high: float | None
+    median_s: float | None
+    p95_s: float | None
+    energy_j: float | None
+    mean_power_w: float | None
+    per_joule: float | None
+
+
+class Summary(BaseModel):
+    trials: int
+    method: str
+    timed_s: float | None
+    energy_j: float | None
+    mean_power_w: float | None
+    energy_method: str
+    clock_mhz: float | None
+    memory_clock_mhz: float | None
+    temperature_c: float | None
+    forward: Phase | None = None
+    training: Phase | None = None
+
+
+class _Assessed(BaseModel):
+    summary: Summary | None
+    verdict: Literal["clean", "suspect", "unchecked"] | None
+    standing: Literal["baseline", "steady", "regression", "unclear"] | None
+    imported: bool
+
+
+class Run(_Terms, _Ending, _Assessed, extra="allow"):
     """Also has each of its request fields. Once it is placed, they say what it got."""
 
     request: int
@@ -96,7 +134,12 @@ class Run(_Terms, _Ending, extra="allow"):
     forward_tflops: float | None
     training_tflops: float | None
     energy_j: float | None
-    verdict: None
+    doubts: list[dict[str, Any]] = Field(description="Why it is suspect.")
+    notes: list[str]
+    fingerprint: dict[str, Any]
+    against: dict[str, Any] | None = Field(description="Its baseline, and the change from it.")
+    excluded: str | None = Field(description="Its owner's note.")
+    pinned_at: datetime | None
 
 
 class RunDetail(Run):
@@ -115,6 +158,7 @@ class RequestSummary(_Terms):
     state: RequestState
     owner: str
     held: bool
+    imported: bool
     simulated: bool
     notes: list[str]
     url: str
@@ -128,6 +172,83 @@ class RequestSummary(_Terms):
 class Request(RequestSummary):
     runs: list[Run] = Field([], description="Not with runs=false.")
     packages: dict[str, list[str]] = Field({}, description="By a trial's stack_digest.")
+
+
+class Result(_Assessed, extra="allow"):
+    id: int
+    request: int
+    name: str
+    title: str
+    unit: str
+    device_model: str
+    stack: str | None
+    finished_at: datetime
+
+
+class Change(BaseModel):
+    change: float = Field(description="As a share of the reference: -0.1 is 10% less.")
+    low: float | None
+    high: float | None
+    conclusion: Literal["faster", "slower", "no measurable difference", "cannot tell"]
+
+
+class ComparedResult(Result):
+    changes: dict[Literal["forward", "training"], Change]
+    interleaved: bool
+    unlike: list[str]
+    cautions: list[str]
+    why: dict[Literal["fingerprint", "conditions", "layers"], list[dict[str, Any]]]
+
+
+class Group(BaseModel):
+    reference: Result
+    differs_in: list[str]
+    runs: list[ComparedResult]
+
+
+class Comparison(BaseModel):
+    varying: list[str]
+    across: str | None
+    groups: list[Group]
+    unmatched: list[Result]
+    left_out: list[dict[str, Any]]
+
+
+class Series(BaseModel):
+    card: str | None
+    name: str
+    baseline: Result | None
+    runs: list[Result] = Field(description="`changed` names a new driver or stack.")
+
+
+class Trend(BaseModel):
+    title: str
+    device_model: str
+    unit: str
+    older: int = Field(description="How many results are left off.")
+    series: list[Series]
+
+
+class Ranked(Result):
+    throughput: float
+    margin: float | None
+    per_joule: float | None
+    cost_per_million: float | None
+    per_price: float | None = Field(description="Throughput for each 1,000 of purchase price.")
+
+
+class Table(BaseModel):
+    about: str
+    device_kind: str | None
+    unit: str
+    rows: list[Ranked]
+
+
+class Leaderboard(BaseModel):
+    topology: str
+    by: str
+    phase: str
+    tables: list[Table]
 
 
 class Quote(BaseModel):

@@ -91,6 +91,9 @@ class Process(Protocol):
 
     def send_signal(self, number: int) -> None: ...
 
+    def owns(self, pid: int) -> bool:
+        """Whether that process of the host is part of the workload."""
+
 
 class Engine(Protocol):
     name: str

@@ -11,7 +11,7 @@ from docker.errors import APIError, NotFound
 from docker.types import DeviceRequest, LogConfig
 from docker.utils.socket import STDOUT, SocketError, frames_iter
 
-from benchmarks.engines import docker_images
+from benchmarks.engines import docker_images, processes
 from benchmarks.engines.base import EngineSettings, Exit, Installed, Launch, OnOutput, Usage
 from benchmarks.engines.docker_client import archive, connect
 from benchmarks.engines.docker_usage import UsageWatcher
@@ -107,6 +107,7 @@ class Container:
         self._id = container_id
         self._reader = reader
         self._watcher = watcher
+        self._leader = 0
 
     @property
     def usage(self) -> Usage:
@@ -122,6 +123,11 @@ class Container:
             time.sleep(timeout_s)
             return None
         return Exit(state["ExitCode"], state["OOMKilled"])
+
+    def owns(self, pid: int) -> bool:
+        if not self._leader:
+            self._leader = self._api.inspect_container(self._id)["State"]["Pid"]
+        return processes.descends_from(pid, self._leader)
 
     def send_signal(self, number: int) -> None:
         try:

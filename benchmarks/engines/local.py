@@ -153,6 +153,9 @@ class LocalProcess:
     def send_signal(self, number: int) -> None:
         processes.signal_group(self._child.pid, number)
 
+    def owns(self, pid: int) -> bool:
+        return processes.descends_from(pid, self._child.pid)
+
     def _read(self, seconds: float) -> None:
         """Until both pipes close, or the time is up."""
         deadline = time.monotonic() + seconds

@@ -62,6 +62,16 @@ def group_lives(leader: int) -> bool:
     return False
 
 
+def descends_from(pid: int, leader: int) -> bool:
+    """Or is in its session, as an orphan of its children is."""
+    while pid > 1 and pid != leader:
+        fields = _read_if_there(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split()
+        if not fields:
+            return False
+        pid = leader if int(fields[3]) == leader else int(fields[1])
+    return pid == leader
+
+
 class Tree(NamedTuple):
     memory_bytes: int  # resident, less file pages that can be dropped
     peak_bytes: int  # the same, now or at the highest that any one process has been

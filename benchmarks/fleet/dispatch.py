@@ -9,6 +9,7 @@ from django.db import transaction
 from django.db.models import F
 
 from benchmarks.fleet import messages
+from benchmarks.fleet.conclusions import settle, succeed
 from benchmarks.fleet.orders import order_install
 from benchmarks.fleet.snapshots import take_snapshot, waiting_runs
 from benchmarks.models import Device, Install, Lease, Request, Run, Stack, Trial, clock
@@ -72,7 +73,8 @@ def _start(run: Run, start: Start, install: Install) -> None:
     now = clock.now()
     device = Device.objects.select_related("host").get(pk=start.option.device.id)
     placed = {"stack_id": install.stack_id, "engine": install.engine, "install": install}
-    key = run.key_on(device)
+    placed |= {"device_model": device.model, "device_kind": device.kind}
+    key = run.key_on(device.model)
     run.move("running", waiting_for="", device=device, configuration_key=key, **placed)
     request.move("running")
     Request.objects.filter(pk=request.pk).update(last_start=now, **_tie(run, start.option.device))
@@ -89,6 +91,7 @@ def _start(run: Run, start: Start, install: Install) -> None:
         wall_time_from=start.limits.wall_from,
         memory_bytes=start.limits.memory_bytes,
         memory_from=start.limits.memory_from,
+        exclusive=run.demand["exclusive"],
         expected_s=start.expected_s,
         price=Decimal(start.price).quantize(SMALLEST),
         reserved=None if start.reserved is None else _at_most(start.reserved),
@@ -133,15 +136,15 @@ def _give_up(runs: list[Run], install: Install) -> None:
 
 
 def fail_runs(runs: list[Run], reason: Reason, detail: str, **more: Any) -> None:
-    """One that only waited for its profile keeps its measurement."""
+    """One that waited for a repeat or its profile keeps what it has measured."""
     ending = {"finished_at": clock.now(), "waiting_for": ""}
     for run in runs:
         if run.measured:
-            run.move("succeeded", detail=f"{reason.summary}. {detail}", **ending)
+            succeed(run, why := f"{reason.summary}. {detail}", detail=why)
         else:
             why = f" Until then: {run.waiting_for}" * (
                 reason == Reason.DEADLINE and bool(run.waiting_for)
             )
             run.move("failed", reason=reason, detail=detail + why, **ending, **more)
     for request in Request.objects.in_bulk({run.request_id for run in runs}).values():
-        request.settle()
+        settle(request)

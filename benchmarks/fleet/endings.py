@@ -3,16 +3,19 @@
 import logging
 from dataclasses import asdict
 from datetime import timedelta
+from typing import Any
 
 from django.db import transaction
 from django.db.models import QuerySet
 
 from benchmarks.fleet.accounting import book, usage_of
-from benchmarks.fleet.caveats import caveats
+from benchmarks.fleet.conclusions import settle, succeed
 from benchmarks.fleet.dispatch import dispatch
 from benchmarks.fleet.findings import findings
 from benchmarks.fleet.idleness import blocked_by
 from benchmarks.fleet.quarantine import judge_cards
+from benchmarks.fleet.scrutiny import scrutinise
+from benchmarks.fleet.tallies import partners
 from benchmarks.models import Device, Lease, Request, Run, Stack, Trial, clock
 from benchmarks.models.states import scheduling_lock
 from benchmarks.reasons import Reason
@@ -21,6 +24,7 @@ from benchmarks.runner.plan import Outcome
 logger = logging.getLogger(__name__)
 
 MAX_LOST_TRIALS = 3
+_UNPLACED = {"device": None, "device_model": "", "device_kind": "", "stack": None}
 
 # A trial that ends for one of these says nothing about its run, which gets another.
 _TRIAL_STATES = {
@@ -41,7 +45,7 @@ def end_trial(trial_id: int, outcome: Outcome) -> None:
         trial = Trial.objects.select_related("run__request", "device").filter(pk=trial_id).first()
         if trial and _close(trial, outcome):  # a restore may have taken it away
             _advance_run(trial, outcome)
-            trial.run.request.settle()
+            settle(trial.run.request)
             logger.info("%s %s%s", trial, trial.state, outcome.reason and f": {outcome.reason}")
         transaction.on_commit(dispatch)
 
@@ -52,7 +56,7 @@ def withdraw_trial(trial: Trial, why: str) -> None:
         Device.objects.filter(pk=trial.device_id).update(**blocked_by(trial.device, why))
         if Trial.objects.filter(pk=trial.pk, state="assigned").delete()[0]:
             run = trial.run
-            run.move("queued", **({} if run.trials.exists() else {"device": None, "stack": None}))
+            run.move("queued", **({} if run.trials.exists() else _UNPLACED))
             if not Trial.objects.filter(run__request=run.request_id).exists():
                 run.request.move("queued", chosen_model="", chosen_hosts={})  # it is free again
     dispatch()
@@ -88,13 +92,14 @@ def _cancel(request: Request, runs: QuerySet[Run], by: str) -> None:
         _advance_run(trial, cancelled)
     ending = {"reason": Reason.CANCELLED, "detail": detail, "finished_at": clock.now()}
     Run.move_all(runs.filter(state__in=Run.WAITING), "cancelled", waiting_for="", **ending)
-    request.settle()
+    settle(request)
 
 
 def _close(trial: Trial, outcome: Outcome) -> bool:
     now = clock.now()
     if trial.started_at and outcome.duration_s is not None:  # the outcome may arrive late
         now = min(now, trial.started_at + timedelta(seconds=outcome.duration_s))
+    measured = asdict(outcome.measurement) if outcome.measurement else None
     closed = trial.move(
         _TRIAL_STATES.get(outcome.reason, "failed"),
         reason=outcome.reason,
@@ -103,10 +108,10 @@ def _close(trial: Trial, outcome: Outcome) -> bool:
         else outcome.detail,
         excerpt=outcome.excerpt,
         finished_at=now,
-        measurement=outcome.measurement and asdict(outcome.measurement),
+        measurement=measured,
         layers=outcome.layers,
         environment={**trial.environment, **outcome.environment},
-        notes=caveats(trial, outcome),
+        **scrutinise(trial, measured, outcome.environment),
         **usage_of(trial, outcome),
     )
     if closed:
@@ -134,23 +139,44 @@ def _advance_run(trial: Trial, outcome: Outcome) -> None:
     lost = run.trials.filter(state="lost").exclude(reason=Reason.INTERRUPTED).count()
     retry = trial.state == "lost" and lost < MAX_LOST_TRIALS
     if retry and run.open_demand and _has_gone(trial.device):
-        # A profile belongs to its measurement's card. A search can be made again on another.
-        retry = not run.measured
-        learnt = (
-            {"demand": run.open_demand, "open_demand": None, "batch_size": None} if retry else {}
-        )
-    more_to_do = retry or (run.profiling if trial.measurement else bool(learnt))
-    ending = {"finished_at": trial.finished_at, "waiting_for": "", **learnt}
+        retry = bool(learnt := _elsewhere(trial))
     if trial.measurement:
         Stack.objects.filter(installs=trial.install_id, untried=True).update(untried=False)
+        _lead_partners(trial)
+    more_to_do = retry or (learnt["trials_left"] or run.profiling if trial.measurement else learnt)
+    ending = {"finished_at": trial.finished_at, "waiting_for": "", **learnt}
     if trial.state == "cancelled" or (trial.cancel_asked and more_to_do):
         detail = trial.detail if trial.state == "cancelled" else ""
         run.move("cancelled", reason=Reason.CANCELLED, detail=detail, **ending)
     elif more_to_do:
         run.move("queued", **learnt)
     elif run.measured or trial.measurement:
-        run.move("succeeded", **ending)
+        succeed(
+            run, f"Trial {trial.number}: {trial.cause.summary}." if trial.cause else "", **ending
+        )
     else:
         run.move(
             "failed", reason=trial.reason, detail=trial.detail, excerpt=trial.excerpt, **ending
         )
+
+
+def _elsewhere(trial: Trial) -> dict[str, Any]:
+    """Changes that let a run whose card has gone begin again on another. None if it cannot."""
+    run = trial.run
+    if not run.measured:
+        searches = {"batch_size": None} if run.search_from else {}
+        return {"demand": run.open_demand, "open_demand": None, **searches}
+    if trial.purpose != "measure" or run.search_from or run.turns is not None:
+        return {}  # a profile, a largest batch and turns all belong to the card
+    kept = {name: run.demand[name] for name in ("stacks", "engine")}
+    return {"demand": {**run.open_demand, **kept}, "open_demand": None}
+
+
+def _lead_partners(trial: Trial) -> None:
+    """The runs that take turns with it keep to its card, and those that have enough now end."""
+    for other in partners(trial.run).filter(state__in=Run.WAITING):
+        if not other.purposes_left:
+            succeed(other)
+        elif not other.open_demand:
+            demand = {**other.demand, "device": trial.device_id}
+            Run.objects.filter(pk=other.pk).update(demand=demand, open_demand=other.demand)

@@ -115,6 +115,7 @@ def _plan(trial: Trial, device: Device, location: str) -> Plan:
         device_kind=trial.device.kind,
         iterations=run.iterations,
         warmup=run.warmup,
+        soak_s=run.soak.total_seconds() if run.soak and trial.purpose == "measure" else 0,
         precision=run.precision,
         weight_update=run.weight_update,
         profile=trial.purpose == "profile",

@@ -5,13 +5,12 @@ from dataclasses import asdict
 from datetime import timedelta
 from typing import Any
 
+from benchmarks.fleet.tallies import keep_in_step, tally
 from benchmarks.models import Trial
 from benchmarks.reasons import Reason
 from benchmarks.runner.plan import Outcome
 from benchmarks.scheduling.demand import Demand
 from benchmarks.scheduling.needs import MAX_DOUBLINGS, most_memory
-from benchmarks.workloads.flops import flops_of
-from benchmarks.workloads.topologies import TOPOLOGIES
 
 # A batch that fitted for two steps may not fit for thousands. Each new try takes off this share.
 _RETREATS = (0.02, 0.05, 0.1, 0.2)
@@ -21,23 +20,12 @@ _DOUBLED = (Reason.WALL_TIME, Reason.OUT_OF_HOST_MEMORY)
 def findings(trial: Trial, outcome: Outcome) -> dict[str, Any]:
     """Changes to the run. Any that come without a measurement ask for a further trial."""
     if trial.measurement:
-        return {**_figures(trial), **_same_place(trial)}
+        return {**keep_in_step(trial.run, tally(trial.run)), **_same_place(trial)}
     if doubled := _doubled(trial, outcome):
         return doubled
     if batch_size := outcome.largest_batch or _smaller_batch(trial):
         return {"batch_size": batch_size, **_same_place(trial)}
     return {}
-
-
-def _figures(trial: Trial) -> dict[str, Any]:
-    measured = ("forward_throughput", "training_throughput", "energy_j")
-    reported = ("parameters", "forward_flops", "training_flops")
-    figures = {name: trial.measurement[name] for name in measured}
-    figures |= {name: trial.environment.get(name) for name in reported}
-    if not trial.run.definition_id:
-        flops = flops_of(TOPOLOGIES[trial.run.topology].build())
-        figures |= {"forward_flops": flops.forward, "training_flops": flops.training}
-    return figures
 
 
 def _doubled(trial: Trial, outcome: Outcome) -> dict[str, Any]:
@@ -57,7 +45,7 @@ def _doubled(trial: Trial, outcome: Outcome) -> dict[str, Any]:
 
 def _smaller_batch(trial: Trial) -> int | None:
     too_large = trial.purpose == "measure" and trial.cause and trial.cause.may_mean_too_large
-    if not (trial.run.search_from and too_large and trial.batch_size):
+    if trial.run.measured or not (trial.run.search_from and too_large and trial.batch_size):
         return None
     failed = trial.run.trials.filter(purpose="measure", state="failed")
     failures = len(set(failed.values_list("batch_size", flat=True)))

@@ -13,7 +13,7 @@ from benchmarks.engines.registry import engine_named
 from benchmarks.fleet.dispatch import dispatch
 from benchmarks.fleet.inventory import report_engines
 from benchmarks.fleet.spools import spool_of
-from benchmarks.models import Install, clock
+from benchmarks.models import Install, Trial, clock
 from benchmarks.models.states import scheduling_lock
 from benchmarks.runner.spool import Busy, Spool
 
@@ -57,11 +57,18 @@ def _remove(install: Install) -> None:
 def _build_once(install: Install) -> None:
     spool = spool_of(install.job)
     with suppress(Busy), spool.held():
-        if install.move("building", started_at=clock.now()):
+        if _claim(install):
             logger.info("Installing %s", install)
             _build(install, _Progress(install, spool))
             logger.info("The install of %s has ended: %s", install, install.state)
             spool.remove()
+
+
+def _claim(install: Install) -> bool:
+    """Not beside an exclusive trial. The agent sends it again until that has ended."""
+    alone = Trial.objects.filter(state__in=Trial.OPEN, exclusive=True, device__host=install.host_id)
+    with scheduling_lock():
+        return not alone.exists() and install.move("building", started_at=clock.now())
 
 
 def _build(install: Install, progress: "_Progress") -> None:

@@ -9,6 +9,7 @@ from django.db.models import Q, QuerySet
 from accounts.models import User
 from benchmarks.models import Experience, Install, Lease, Queue, Request, Run, Trial, clock
 from benchmarks.models.overview import current_fleet, current_installs
+from benchmarks.models.results import BULKY
 from benchmarks.scheduling.demand import Demand, InstallKey
 from benchmarks.scheduling.snapshot import (
     InstallView,
@@ -25,7 +26,7 @@ _KEYS_PER_QUERY = 900
 
 
 def waiting_runs() -> QuerySet[Run]:
-    return Run.objects.filter(state__in=Run.WAITING).defer("asked", "args", "excerpt")
+    return Run.objects.filter(state__in=Run.WAITING).defer("asked", "args", "excerpt", *BULKY)
 
 
 def take_snapshot(
@@ -76,8 +77,13 @@ def waiting_view(run: Run, run_id: int, request: RequestView, pasts: Pasts) -> W
         request=request,
         demand=Demand.from_json(run.demand),
         wall_s=run.wall_time.total_seconds() if run.wall_time else None,
+        soak_s=run.soak.total_seconds() if run.soak else 0.0,
         pasts=[pasts.get((run.work_key, purpose), {}) for purpose in run.purposes_left],
-        trials_to_result=1 if run.batch_size else 2,
+        trials_to_result=1 if run.measured else run.trials_left + (not run.batch_size),
+        open_ended=run.repeats is None,
+        turns=run.turns if run.trials_left else None,
+        round=run.trials_counted - run.replacing,
+        replacing=run.replacing,
         searches=run.search_from is not None,
         measured=run.measured,
         next_wall_s=run.next_wall_time.total_seconds() if run.next_wall_time else None,
@@ -87,7 +93,12 @@ def waiting_view(run: Run, run_id: int, request: RequestView, pasts: Pasts) -> W
 
 def _install_view(install: Install) -> InstallView:
     failed_at = install.finished_at if install.state == "failed" else None
-    return InstallView(install.state == "ready", failed_at.timestamp() if failed_at else None)
+    under_way = install.state == "building" or (
+        install.state == "pending" and install.engine in install.host.engines
+    )
+    return InstallView(
+        install.state == "ready", failed_at.timestamp() if failed_at else None, under_way
+    )
 
 
 def _running(
@@ -114,6 +125,7 @@ def _running(
                 expected_s=trial.expected_s if left_s is None else elapsed_s + left_s,
                 price=float(trial.price),
                 ended=not trial.is_open,
+                turns=trial.run.turns,
                 reserved=float(trial.reserved)
                 if trial.reserved is not None and trial.is_open
                 else None,

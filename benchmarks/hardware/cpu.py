@@ -6,7 +6,7 @@ import time
 
 import psutil
 
-from benchmarks.hardware.host import cpu_model
+from benchmarks.hardware.host import busy_and_total_s, cpu_model
 from benchmarks.hardware.rapl import Rapl
 from benchmarks.hardware.readings import DeviceFacts, Reading
 
@@ -28,12 +28,12 @@ class CpuSensor:
         self._rapl = rapl or Rapl()
         self._read_at = time.monotonic()
         self._energy_j = self._rapl.energy_j()
-        self._times = _busy_and_total()
+        self._times = busy_and_total_s()
         self._slow_at = -math.inf
         self._slow: tuple[float | None, float | None] = (None, None)
 
     def read(self) -> Reading:
-        now, energy_j, times = time.monotonic(), self._rapl.energy_j(), _busy_and_total()
+        now, energy_j, times = time.monotonic(), self._rapl.energy_j(), busy_and_total_s()
         if now - self._slow_at >= _SLOW_READING_SECONDS:
             self._slow_at, self._slow = now, (_temperature_c(), _clock_mhz())
         power_w = utilization = None
@@ -53,17 +53,14 @@ class CpuSensor:
             energy_j=energy_j,
         )
 
+    def compute_processes(self) -> list[int]:
+        return []
+
     def describe(self) -> dict[str, str | float | None]:
         return {
             "cpu_threads": len(os.sched_getaffinity(0)),
             "power_source": None if self._energy_j is None else "RAPL, CPU packages",
         }
-
-
-def _busy_and_total() -> tuple[float, float]:
-    times = psutil.cpu_times()
-    busy = times.user + times.nice + times.system + times.irq + times.softirq
-    return busy, busy + times.idle + times.iowait + times.steal
 
 
 def _temperature_c() -> float | None:

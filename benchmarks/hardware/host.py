@@ -1,10 +1,26 @@
 """Facts about the machine that need no sensor."""
 
+import os
 import platform
 import re
 from pathlib import Path
+
+_FIRST_PID_NAMESPACE = 0xEFFFFFFC  # the kernel gives it this inode
 
 
 def cpu_model() -> str:
     name = re.search(r"^model name\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     return " ".join(name[1].split()) if name else f"{platform.machine()} CPU"
+
+
+def busy_and_total_s() -> tuple[float, float]:
+    """CPU time of all cores since the boot. What a hypervisor gave to others counts as busy."""
+    with Path("/proc/stat").open() as file:
+        ticks = [int(count) for count in file.readline().split()[1:9]]
+    total, idle = sum(ticks), ticks[3] + ticks[4]
+    return (total - idle) / os.sysconf("SC_CLK_TCK"), total / os.sysconf("SC_CLK_TCK")
+
+
+def sees_host_pids() -> bool:
+    """Not in a container that numbers its own processes."""
+    return Path("/proc/self/ns/pid").stat().st_ino == _FIRST_PID_NAMESPACE

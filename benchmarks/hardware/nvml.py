@@ -138,6 +138,13 @@ class GpuSensor:
             "driver": _optional(pynvml.nvmlSystemGetDriverVersion),
             "vbios": self._ask(pynvml.nvmlDeviceGetVbiosVersion),
             "power_limit_w": _from_milli(self._ask(pynvml.nvmlDeviceGetEnforcedPowerLimit)),
+            "max_clock_mhz": self._ask(pynvml.nvmlDeviceGetMaxClockInfo, pynvml.NVML_CLOCK_SM),
+            "max_memory_clock_mhz": self._ask(
+                pynvml.nvmlDeviceGetMaxClockInfo, pynvml.NVML_CLOCK_MEM
+            ),
+            "application_clock_mhz": self._ask(
+                pynvml.nvmlDeviceGetApplicationsClock, pynvml.NVML_CLOCK_SM
+            ),
             "power_source": None if self.read().power_w is None else source,
         }
 

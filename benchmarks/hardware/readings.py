@@ -38,5 +38,8 @@ READING_FIELDS = tuple(field.name for field in fields(Reading))
 class Sensor(Protocol):
     def read(self) -> Reading: ...
 
+    def compute_processes(self) -> list[int]:
+        """Those on a card. A CPU has none of its own."""
+
     def describe(self) -> dict[str, str | float | None]:
         """Settings that bear on a measurement, and how the readings are taken."""

@@ -11,6 +11,7 @@ from accounts.views import signed_in
 from benchmarks.models import Install, Preset, Request, Run
 
 _Row = TypeVar("_Row", bound=Model)
+_Work = TypeVar("_Work", Request, Run)
 
 
 def visible_request(http: HttpRequest, request_id: int) -> Request:
@@ -20,6 +21,12 @@ def visible_request(http: HttpRequest, request_id: int) -> Request:
 
 def visible_run(http: HttpRequest, run_id: int) -> Run:
     return _found(Run.objects.visible_to(signed_in(http)).for_display(), "run", run_id)
+
+
+def repeatable(row: _Work) -> _Work:
+    if row.imported:
+        raise Http404("An imported result cannot be run again. Submit a request like it.")
+    return row
 
 
 def visible_install(http: HttpRequest, install_id: int) -> Install:

@@ -17,7 +17,9 @@ _ROWS_PER_UPDATE = 500
 
 
 def to_retry(request: Request) -> QuerySet[Run]:
-    return Run.objects.filter(request=request, state="failed", retried_in=None).for_display()
+    return Run.objects.filter(
+        request=request, state="failed", retried_in=None, imported=False
+    ).for_display()
 
 
 def retry_failed(request: Request, **marks: Any) -> Request:

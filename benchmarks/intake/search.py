@@ -11,7 +11,7 @@ IN_REQUESTS = ("name", "owner__email", "owner__name")
 IN_RUNS = (
     *(f"request__{field}" for field in IN_REQUESTS),
     *("label", "framework", "topology", "topology_title", "precision", "stack__name"),
-    *("device__model", "device__host__name", "reason"),
+    *("device_model", "device__host__name", "reason"),
 )
 _WORDS = 8
 

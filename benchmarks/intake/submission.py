@@ -10,6 +10,7 @@ from django.conf import settings
 from django.db import transaction
 
 from accounts.models import User
+from benchmarks.analysis.intervals import AUTO_FEWEST
 from benchmarks.fleet.dispatch import dispatch
 from benchmarks.fleet.snapshots import pasts_of, take_snapshot, waiting_view
 from benchmarks.models import Definition, Queue, Request, Run, clock
@@ -177,6 +178,10 @@ def _run(request: Request, admitted: AdmittedRun, definition: Definition | None)
         weight_update=spec.weight_update,
         iterations=spec.iterations,
         warmup=spec.warmup,
+        repeats=spec.repeats,
+        trials_left=spec.repeats or AUTO_FEWEST,
+        soak=spec.soak,
+        turns=admitted.turns,
         profiling=spec.profiling,
         wall_time=spec.wall_time,
         engine=admitted.demand.engine,

@@ -3,7 +3,7 @@
 import math
 
 from django.conf import settings
-from django.core.validators import MaxValueValidator
+from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 
 from accounts.models import User
@@ -86,6 +86,14 @@ class Device(Steered):
     reading = models.JSONField(default=dict)
 
     price = price_field()
+    purchase_price = models.DecimalField(
+        max_digits=12,
+        decimal_places=2,
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(1)],
+        help_text="What it cost to buy, for the leaderboard.",
+    )
     idle_memory_mib = models.PositiveIntegerField(
         "idle up to (MiB)", default=512, help_text="Memory in use, less what the driver reserves."
     )

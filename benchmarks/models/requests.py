@@ -50,6 +50,7 @@ class Request(Stateful):
     deadline = models.DateTimeField(null=True)
     budget = models.DecimalField(max_digits=DIGITS, decimal_places=PLACES, null=True)
     cost = models.DecimalField(max_digits=DIGITS, decimal_places=PLACES, default=0)  # so far
+    imported = models.BooleanField(default=False, help_text="From old logs.")
     held = models.BooleanField(default=False)
     promoted_at = models.DateTimeField(null=True)
     last_start = models.DateTimeField(null=True)

@@ -14,6 +14,7 @@ from benchmarks.models.hosts import Device
 from benchmarks.models.installs import Install
 from benchmarks.models.money import DIGITS, PLACES
 from benchmarks.models.requests import Definition, Request
+from benchmarks.models.results import Result
 from benchmarks.models.states import Explained, Stateful
 from benchmarks.reasons import Fault, Reason
 from benchmarks.scheduling.demand import Demand
@@ -32,6 +33,9 @@ class RunQuerySet(models.QuerySet["Run"]):
             return self
         return self.filter(models.Q(request__private=False) | models.Q(request__owner=user))
 
+    def comparable(self) -> "RunQuerySet":
+        return self.filter(state="succeeded", excluded="")
+
     def for_display(self) -> "RunQuerySet":
         return self.select_related(
             "request__owner", "request__queue", "stack", "device__host"
@@ -44,7 +48,7 @@ class RunQuerySet(models.QuerySet["Run"]):
         )
 
 
-class Run(Stateful, Explained):
+class Run(Stateful, Explained, Result):
     WAITING = ("queued", "preparing")
     OPEN = (*WAITING, "running")
     MOVES = {
@@ -59,7 +63,7 @@ class Run(Stateful, Explained):
     state = models.CharField(max_length=16, default="queued", db_index=True)
     request = models.ForeignKey(Request, models.CASCADE, related_name="runs")
 
-    # As it was asked for. Empty iterations and warm-up mean "auto".
+    # As it was asked for. Empty iterations, warm-up and repeats mean "auto".
     asked = models.JSONField(help_text="Request fields that give this run alone.")
     demand = models.JSONField(help_text="The stacks and devices that will do.")
     open_demand = models.JSONField(null=True, help_text="As it was before a trial fixed its card.")
@@ -76,6 +80,12 @@ class Run(Stateful, Explained):
     weight_update = models.BooleanField(default=False)
     iterations = models.PositiveIntegerField(null=True)
     warmup = models.PositiveIntegerField(null=True)
+    repeats = models.PositiveSmallIntegerField(null=True, default=1)
+    soak = models.DurationField(null=True)
+    turns = models.PositiveIntegerField(
+        null=True, help_text="Its request's runs with this number interleave their trials."
+    )
+    imported = models.BooleanField(default=False)
     profiling = models.BooleanField(default=False)
     wall_time = models.DurationField(null=True)
     retried_in = models.ForeignKey(Request, models.SET_NULL, null=True, related_name="retries")
@@ -92,17 +102,12 @@ class Run(Stateful, Explained):
     stack = models.ForeignKey(Stack, models.PROTECT, null=True, related_name="runs")
     engine = models.CharField(max_length=16, blank=True)
     device = models.ForeignKey(Device, models.PROTECT, null=True, related_name="runs")
+    device_model = models.CharField(max_length=200, blank=True)
+    device_kind = models.CharField(max_length=3, blank=True)
     configuration_key = models.CharField(max_length=32, blank=True, db_index=True)
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
 
-    # The summary of its trials.
-    parameters = models.BigIntegerField(null=True)
-    forward_flops = models.BigIntegerField(null=True)  # for each image, or whatever the unit counts
-    training_flops = models.BigIntegerField(null=True)
-    forward_throughput = models.FloatField(null=True)
-    training_throughput = models.FloatField(null=True)
-    energy_j = models.FloatField(null=True)
     cost = models.DecimalField(max_digits=DIGITS, decimal_places=PLACES, default=0)
 
     objects = RunQuerySet.as_manager()
@@ -131,25 +136,17 @@ class Run(Stateful, Explained):
         return reverse("run", args=[self.pk])
 
     @property
-    def measured(self) -> bool:
-        return self.training_throughput is not None or self.forward_throughput is not None
-
-    @property
     def purposes_left(self) -> list[str]:
         due = {
             "search": not self.batch_size,
-            "measure": not self.measured,
+            "measure": self.trials_left,
             "profile": self.profiling,
         }
-        return [purpose for purpose, is_due in due.items() if is_due]
+        return [purpose for purpose, count in due.items() for _ in range(count)]
 
-    @property
-    def forward_tflops(self) -> float | None:
-        return _tflops(self.forward_throughput, self.forward_flops)
-
-    @property
-    def training_tflops(self) -> float | None:
-        return _tflops(self.training_throughput, self.training_flops)
+    def interleaved_with(self, other: "Run") -> bool:
+        where = [(one.request_id, one.turns, one.device_id) for one in (self, other)]
+        return self.turns is not None and where[0] == where[1]
 
     @property
     def author(self) -> Fault:
@@ -185,28 +182,23 @@ class Run(Stateful, Explained):
             else self.batch_size // 2 or None
         )
 
-    @property
-    def measured_trial(self) -> "Trial | None":
-        return next((trial for trial in self.trials.all() if trial.measurement), None)
-
     def trial_numbered(self, number: int | None) -> "Trial | None":
         """The latest one, if no number is given."""
         return (self.trials.all() if number is None else self.trials.filter(number=number)).last()
 
-    def key_on(self, device: Device) -> str:
+    def key_on(self, device_model: str) -> str:
         """Equal for runs that measure the same thing, whatever their stack, driver or engine."""
-        return self._key(self.batch_size, device.model)
+        return self._key(self.batch_size, device_model)
 
     def key_of_work(self) -> str:
-        """Equal for runs that should take the same time and memory on one device model."""
+        """Equal for runs whose trials should take the same time and memory on one device model."""
         return self._key(self.asked["batch_size"], self.iterations, self.warmup)
 
     def _key(self, *more: object) -> str:
         digest = self.definition.digest if self.definition else None
         network = [self.framework, self.topology, digest, self.asked.get("input_shape")]
-        text = json.dumps(
-            [*network, self.args, self.precision, self.weight_update, *more], sort_keys=True
-        )
+        how = [self.args, self.precision, self.weight_update, self.asked.get("soak")]
+        text = json.dumps([*network, *how, *more], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:32]
 
     def fields_to_repeat(self) -> dict[str, Any]:
@@ -231,10 +223,6 @@ class Run(Stateful, Explained):
         fields["engine"] = self.engine or None
         if fields["gpu_model"] == "any":
             only = demand.models[0] if len(demand.models) == 1 else "any"
-            model = (self.device and self.device.model) or self.request.chosen_model or only
+            model = self.device_model or self.request.chosen_model or only
             fields["gpu_model"] = "cpu" if demand.kind == "cpu" else model
         return fields
-
-
-def _tflops(throughput: float | None, flops: int | None) -> float | None:
-    return throughput * flops / 1e12 if throughput and flops else None

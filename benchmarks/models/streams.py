@@ -1,6 +1,9 @@
 """What a trial streams to the database. Rows are keyed by offset, so a repeat changes nothing."""
 
+import json
 from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
 
 from django.db import models, transaction
 
@@ -35,6 +38,17 @@ class Chunk(models.Model):
         rows = trial.chunks.filter(stream=stream, end__gt=offset).order_by("offset")
         for start, data in rows.values_list("offset", "data"):
             yield bytes(data)[max(offset - start, 0) :]
+
+    @classmethod
+    def events(cls, trial: Trial, offset: int = 0) -> tuple[list[dict[str, Any]], int]:
+        """The whole ones from byte `offset`, and the offset after them."""
+        data = b"".join(cls.read(trial, "events", offset))
+        whole = data[: data.rfind(b"\n") + 1]
+        events = []
+        for line in whole.splitlines():
+            with suppress(ValueError):  # torn by a crash
+                events.append(json.loads(line))
+        return events, offset + len(whole)
 
 
 class TelemetryBlock(models.Model):

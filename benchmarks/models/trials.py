@@ -1,6 +1,6 @@
 """Trials, and their hold on devices."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db import models
 
@@ -10,6 +10,13 @@ from benchmarks.models.installs import Install
 from benchmarks.models.money import DIGITS, PLACES
 from benchmarks.models.runs import Run
 from benchmarks.models.states import Explained, Stateful
+
+_Row = TypeVar("_Row", bound=models.Model)
+
+
+def _place_field(model: type[_Row]) -> "models.ForeignKey[_Row, _Row]":
+    """Empty only for an imported trial, which no code that runs trials ever meets."""
+    return models.ForeignKey(model, models.PROTECT, null=True, related_name="trials")  # type: ignore[return-value]
 
 
 class Trial(Stateful, Explained):
@@ -25,14 +32,15 @@ class Trial(Stateful, Explained):
     state = models.CharField(max_length=16, default="assigned", db_index=True)
     run = models.ForeignKey(Run, models.CASCADE, related_name="trials")
     number = models.PositiveIntegerField()
-    purpose = models.CharField(max_length=16)  # "search", "measure" or "profile"
-    device = models.ForeignKey(Device, models.PROTECT, related_name="trials")
-    install = models.ForeignKey(Install, models.PROTECT, related_name="trials")
+    purpose = models.CharField(max_length=16)  # "search", "measure", "profile" or "imported"
+    device = _place_field(Device)
+    install = _place_field(Install)
     batch_size = models.PositiveIntegerField(null=True)  # none for a search
     wall_time = models.DurationField()
     wall_time_from = models.CharField(max_length=10)  # as in `Limits`
     memory_bytes = models.BigIntegerField()
     memory_from = models.CharField(max_length=10)
+    exclusive = models.BooleanField(default=False, help_text="No install starts beside it.")
     expected_s = models.FloatField(null=True)
     price = models.DecimalField(
         "price an hour", max_digits=DIGITS, decimal_places=PLACES, default=0
@@ -55,6 +63,9 @@ class Trial(Stateful, Explained):
     environment = models.JSONField(default=dict)
     layers = models.JSONField(default=list)
     notes = models.JSONField(default=list)
+    doubts = models.JSONField(default=list)
+    neighbours = models.JSONField(default=list, help_text="Other trials and installs on its host.")
+    set_aside = models.CharField(max_length=200, blank=True, help_text="Why it does not count.")
     log_thinned = models.BooleanField(null=True)  # empty until retention has looked at it
     telemetry_thinned = models.BooleanField(null=True)
 
@@ -71,6 +82,11 @@ class Trial(Stateful, Explained):
                 condition=models.Q(state__in=["assigned", "running"]),
                 name="one_open_trial_per_run",
             ),
+            models.CheckConstraint(
+                condition=models.Q(purpose="imported")
+                | models.Q(device__isnull=False, install__isnull=False),
+                name="a_trial_has_a_place",
+            ),
         ]
 
     def __str__(self) -> str:
@@ -79,6 +95,11 @@ class Trial(Stateful, Explained):
     @property
     def job(self) -> str:
         return f"trial-{self.pk}"
+
+    @property
+    def counts(self) -> bool:
+        """Towards its run's result."""
+        return bool(self.measurement) and not self.set_aside
 
     @property
     def paid_s(self) -> float | None:

@@ -19,7 +19,7 @@ _TROUBLE = ("offline", "faulty", "quarantined", "blocked")
 def dashboard(days: int) -> Row:
     now = clock.now()
     since, statuses = now - timedelta(days=days), device_statuses()
-    trials = Trial.objects.filter(finished_at__gte=since)
+    trials = Trial.objects.filter(finished_at__gte=since).exclude(purpose="imported")
     return {
         "days": days,
         "devices": dict(Counter(status.state for status in statuses)),
@@ -53,7 +53,7 @@ def queue_rows(now: datetime, since: datetime) -> list[Row]:
         )
     }
     waits: dict[int, list[float]] = defaultdict(list)
-    started = Run.objects.filter(started_at__gte=since).order_by()
+    started = Run.objects.filter(started_at__gte=since, imported=False).order_by()
     for queue_id, start, submission in started.values_list(
         "request__queue", "started_at", "request__created_at"
     ):
@@ -125,7 +125,7 @@ def _failures(trials: QuerySet[Trial], since: datetime) -> list[Row]:
                 .annotate(Count("pk"))
             )
         )
-        for rows in (trials, Run.objects.filter(finished_at__gte=since))
+        for rows in (trials, Run.objects.filter(finished_at__gte=since, imported=False))
     )
     return [
         {

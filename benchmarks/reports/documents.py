@@ -53,6 +53,7 @@ def request_summary(request: Request, counts: Mapping[str, int]) -> Document:
         **_terms(request),
         "cost": float(request.cost),
         "held": request.held,
+        "imported": request.imported,
         "simulated": settings.BENCHYARD_SIMULATED,
         "notes": request.notes,
         "url": f"{settings.BENCHYARD_URL}{request.get_absolute_url()}",
@@ -92,7 +93,37 @@ def run_document(run: Run) -> Document:
         **{name: getattr(run, name) for name in _ARITHMETIC},
         "energy_j": run.energy_j,
         "cost": float(run.cost),
-        "verdict": None,  # no run is judged clean or suspect; see each trial's notes
+        **_assessment(run),
+        "doubts": run.titled_doubts,
+        "notes": run.notes,
+        "fingerprint": run.fingerprint,
+        "against": run.against or None,
+        "excluded": run.excluded or None,
+        "pinned_at": utc(run.pinned_at),
+    }
+
+
+def brief_document(run: Run) -> Document:
+    """A result, as comparisons, trends and leaderboards list it."""
+    return {
+        "id": run.pk,
+        "request": run.request_id,
+        "name": run.label or run.request.name,
+        "title": str(run),
+        **{name: getattr(run, name) for name in ("framework", "batch_size", "unit")},
+        "device_model": run.device_model,
+        "stack": run.fingerprint.get("stack"),
+        "finished_at": utc(run.finished_at),
+        **_assessment(run),
+    }
+
+
+def _assessment(run: Run) -> Document:
+    return {
+        "summary": run.summary or None,
+        "verdict": run.verdict or None,
+        "standing": run.standing or None,
+        "imported": run.imported,
     }
 
 
@@ -166,8 +197,8 @@ def _placement(run: Run) -> Document:
         versions = {"cuda": stack.cuda or None, "cudnn": stack.cudnn or None}
         placed.update(stack=stack.name, source=stack.source, **versions)
     if device := run.device:
-        placed.update(host=device.host.name, device_model=device.model)
-    return {"device_model": None, **placed}
+        placed.update(host=device.host.name)
+    return {"device_model": run.device_model or None, **placed}
 
 
 def _trial_document(trial: Trial, author: Fault) -> Document:
@@ -190,6 +221,10 @@ def _trial_document(trial: Trial, author: Fault) -> Document:
             for name in ("fraction", "left_s")
         },
         "measurement": trial.measurement,
+        "counts": trial.counts,
+        "set_aside": trial.set_aside or None,
+        "doubts": trial.doubts,
+        "neighbours": trial.neighbours,
         "notes": trial.notes,
         "environment": trial.environment,
         "layers": trial.layers,

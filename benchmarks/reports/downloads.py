@@ -2,16 +2,25 @@
 
 import json
 import tempfile
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import IO
 
-from django.http import FileResponse, Http404, HttpResponse
+from django.db.models import prefetch_related_objects
+from django.http import FileResponse, Http404, HttpResponse, QueryDict
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 
 from benchmarks.models import Chunk, Request, Run, Trial
-from benchmarks.reports.documents import request_document, runs_of
+from benchmarks.models.runs import RunQuerySet
+from benchmarks.reports.comparisons import Selection, comparison
+from benchmarks.reports.documents import Document, request_document, run_document, runs_of
 from benchmarks.reports.request_file import request_yaml
 from benchmarks.runner.spool import LOG, PROFILE
 
+_Write = Callable[[IO[bytes]], object]
+
+_RUNS_AT_A_TIME = 500
 _CONTENT_TYPES = {
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
     "csv": "text/csv; charset=utf-8",
@@ -21,25 +30,102 @@ _CONTENT_TYPES = {
 
 
 def export(request: Request, extension: str) -> FileResponse:
-    if extension not in _CONTENT_TYPES:
-        raise Http404(f"The formats are: {', '.join(_CONTENT_TYPES)}.")
-    file = tempfile.TemporaryFile()  # noqa: SIM115 - the response closes it
-    if extension == "json":
-        file.write(json.dumps(request_document(request), indent=2).encode())
-    elif extension == "yaml":
-        file.write(request_yaml(request).encode())
-    else:
-        from benchmarks.reports import spreadsheets  # pandas takes a while to load
+    runs, name = runs_of(request), f"{request.pk} {request.name}"
+    about = {"Request": f"{request.pk}: {request.name}", "Owner": request.owner.email}
+    about |= {"Notes": " ".join(request.notes)} if request.notes else {}
+    about |= {f"Left out: {one['runs'][0]}": one["reason"] for one in request.left_out}
+    writers: dict[str, _Write] = {
+        "xlsx": lambda file: _workbook(runs, about, _own_comparison(runs), file),
+        "csv": partial(_results_csv, runs),
+        "json": lambda file: _json(request_document(request), file),
+        "yaml": lambda file: file.write(request_yaml(request).encode()),
+    }
+    if request.imported:
+        del writers["yaml"]
+    return _download(name, extension, writers)
 
-        write = spreadsheets.write_workbook if extension == "xlsx" else spreadsheets.write_csv
-        write(list(runs_of(request)), file)
+
+def export_history(runs: RunQuerySet, filters: QueryDict, extension: str) -> FileResponse:
+    chosen = ", ".join(f"{name} {value}" for name, value in filters.items() if value)
+    whole = runs.for_display().prefetch_related("trials", "definition")
+    writers: dict[str, _Write] = {
+        "xlsx": partial(_workbook, whole, {"History": chosen or "All runs"}, None),
+        "csv": partial(_results_csv, whole),
+        "json": partial(_runs_json, whole),
+    }
+    return _download("history", extension, writers)
+
+
+def export_comparison(selection: Selection, extension: str) -> FileResponse:
+    runs, compared = selection.runs, comparison(selection)
+    prefetch_related_objects(runs, "trials")
+    about = {"Comparison of": ", ".join(dict.fromkeys(run.request.name for run in runs))}
+    about |= {f"Run {one['id']} is left out": one["why"] for one in compared["left_out"][:100]}
+    writers: dict[str, _Write] = {
+        "xlsx": partial(_workbook, runs, about, compared),
+        "csv": partial(_comparison_csv, compared),
+        "json": partial(_json, compared),
+    }
+    return _download("comparison", extension, writers)
+
+
+def _download(name: str, extension: str, writers: Mapping[str, _Write]) -> FileResponse:
+    if extension not in writers:
+        raise Http404(f"The formats are: {', '.join(writers)}.")
+    file = tempfile.TemporaryFile()  # noqa: SIM115 - the response closes it
+    writers[extension](file)
     file.seek(0)
-    name = slugify(f"benchyard {request.pk} {request.name}")[:80]
+    filename = f"{slugify(f'benchyard {name}')[:80]}.{extension}"
     return FileResponse(
-        file,
-        as_attachment=True,
-        filename=f"{name}.{extension}",
-        content_type=_CONTENT_TYPES[extension],
+        file, as_attachment=True, filename=filename, content_type=_CONTENT_TYPES[extension]
+    )
+
+
+def _own_comparison(runs: RunQuerySet) -> Document:
+    return comparison(Selection([list(runs.prefetch_related(None).prefetch_related("definition"))]))
+
+
+def _workbook(
+    runs: RunQuerySet | list[Run], about: Document, compared: Document | None, file: IO[bytes]
+) -> None:
+    from benchmarks.reports.spreadsheets.workbook import write_workbook
+
+    if isinstance(runs, list):
+        units = list(dict.fromkeys(run.unit for run in runs))
+        write_workbook(runs, len(runs), units, about, compared, file)
+    else:
+        write_workbook(
+            runs.iterator(_RUNS_AT_A_TIME), runs.count(), _units(runs), about, compared, file
+        )
+
+
+def _results_csv(runs: RunQuerySet, file: IO[bytes]) -> None:
+    from benchmarks.reports.spreadsheets import run_rows, tables
+
+    units, each = _units(runs), runs.prefetch_related(None).iterator(_RUNS_AT_A_TIME)
+    tables.write_csv((run_rows.result_row(run, units) for run in each), file)
+
+
+def _comparison_csv(compared: Document, file: IO[bytes]) -> None:
+    from benchmarks.reports.spreadsheets import comparison_rows, tables
+
+    tables.write_csv(comparison_rows.comparison_rows(compared), file)
+
+
+def _json(document: Document, file: IO[bytes]) -> None:
+    file.write(json.dumps(document, indent=2).encode())
+
+
+def _runs_json(runs: RunQuerySet, file: IO[bytes]) -> None:
+    file.write(b"[")
+    for number, run in enumerate(runs.iterator(_RUNS_AT_A_TIME)):
+        file.write(b",\n" * bool(number) + json.dumps(run_document(run)).encode())
+    file.write(b"]\n")
+
+
+def _units(runs: RunQuerySet) -> list[str]:
+    return list(
+        runs.prefetch_related(None).order_by("unit").values_list("unit", flat=True).distinct()
     )
 
 

@@ -1,33 +1,46 @@
 """The one message that a request's owner gets when it ends."""
 
+from collections.abc import Iterator
+
 from django.conf import settings
 from django.db import transaction
+from django.db.models import QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
 from accounts import outbox
 from benchmarks.models import Request, Run
 from benchmarks.reports.documents import runs_of
-from benchmarks.wording import duration, figure, money
+from benchmarks.wording import duration, figure, margin, money, standing
 
 _RUNS_LISTED = 50
 
 
 def write_owed_mail() -> None:
     for request in Request.objects.filter(mail_owed=True).select_related("owner"):
-        subject, body = f"[Benchyard] {request.state.capitalize()}: {request.name}", _body(request)
+        regressions = runs_of(request).filter(standing="regression")
+        news = [request.state.capitalize()]
+        if regressions.exists():
+            news = ["Regression"] if request.state == "succeeded" else [*news, "with a regression"]
+        subject, body = (
+            f"[Benchyard] {', '.join(news)}: {request.name}",
+            _body(request, regressions),
+        )
         with transaction.atomic():
             if Request.objects.filter(pk=request.pk, mail_owed=True).update(mail_owed=False):
                 outbox.enqueue(request.owner.email, subject, body)
 
 
-def _body(request: Request) -> str:
+def _body(request: Request, regressions: QuerySet[Run]) -> str:
     with timezone.override(request.owner.time_zone):
         ended = f"{timezone.localtime(request.finished_at):%Y-%m-%d %H:%M %Z}"
     verb = "was cancelled" if request.state == "cancelled" else request.state
     parts = [f'Your request "{request.name}" {verb} at {ended}.', *request.notes]
     if len(counts := request.counts()) > 1 or max(counts.values(), default=0) > 1:
         parts.append(f"Runs: {', '.join(f'{n:,} {state}' for state, n in counts.items())}.")
+    if count := regressions.count():
+        parts.append(f"{count:,} run{'s' * (count > 1)} fell clearly below the baseline:")
+        parts += map(_regression_text, regressions[:_RUNS_LISTED])
     parts += (f"Left out ({one['count']:,}): {one['reason']}" for one in request.left_out)
     if request.cost:
         of = "" if request.budget is None else f" of a budget of {money(float(request.budget))}"
@@ -43,21 +56,34 @@ def _body(request: Request) -> str:
     return "\n\n".join(parts) + "\n"
 
 
+def _regression_text(run: Run) -> str:
+    why = f"{reverse('compare')}?runs={run.against['baseline']},{run.pk}"
+    lines = [f"{run}, on {run.device}", standing(run.standing, run.against)]
+    return "\n  ".join([*lines, f"What differs: {settings.BENCHYARD_URL}{why}"])
+
+
+def _result_lines(run: Run) -> Iterator[str]:
+    summary = run.summary
+    for way in run.estimates:
+        phase, tflops = summary[way], getattr(run, f"{way}_tflops")
+        parts = [f"{way.capitalize() + ':':9}", figure(phase["throughput"]), run.unit]
+        parts += [margin(phase["margin"]), tflops and f"({figure(tflops, 3)} TFLOP/s)"]
+        yield " ".join(filter(None, parts))
+    if run.energy_j is not None:
+        window, power = duration(summary["timed_s"]), figure(summary["mean_power_w"], 3)
+        yield f"Energy:   {figure(run.energy_j, 3)} J in {window}, {power} W mean"
+    count = run.trials_counted
+    yield f"Verdict:  {run.verdict}, from {'one trial' if count == 1 else f'{count} trials'}"
+    yield from (doubt["text"] for doubt in run.doubts)
+    yield from run.notes
+    if "change" in run.against:
+        yield standing(run.standing, run.against)
+
+
 def _run_text(run: Run) -> str:
     lines = [f"{run}, on {run.device}" if run.device else str(run), run.label]
-    for label, rate, tflops in (
-        ("Forward: ", run.forward_throughput, run.forward_tflops),
-        ("Training:", run.training_throughput, run.training_tflops),
-    ):
-        if rate:
-            arithmetic = f" ({figure(tflops, 3)} TFLOP/s)" if tflops else ""
-            lines.append(f"{label} {figure(rate)} {run.unit}{arithmetic}")
-    if trial := run.measured_trial:
-        if run.energy_j is not None:
-            window = duration(trial.measurement["timed_s"])
-            power = figure(trial.measurement["mean_power_w"], 3)
-            lines.append(f"Energy:   {figure(run.energy_j, 3)} J in {window}, {power} W mean")
-        lines += trial.notes
+    if run.measured:
+        lines += _result_lines(run)
     if run.cause:
         lines += [f"{run.cause.summary} ({run.reason}).", run.detail, run.advice or ""]
         lines += [run.fault.sentence] if run.fault else []

@@ -71,7 +71,7 @@ def _work() -> Iterator[Metric]:
     yield _metric("runs", "Runs that have not ended.", ["queue", "state"], depths)
     oldest = (([q["queue"]], q["oldest_s"] or 0) for q in queues)
     yield _metric("oldest_wait_seconds", "Since its request was submitted.", ["queue"], oldest)
-    ended = Trial.objects.exclude(state__in=Trial.OPEN).order_by()
+    ended = Trial.objects.exclude(state__in=Trial.OPEN).exclude(purpose="imported").order_by()
     counts = ended.values_list("state", "reason").annotate(Count("pk"))
     yield _metric(
         "trials_total",

@@ -68,6 +68,9 @@ class Judge:
         if job.iterations and not job.profile and set(counts) != {job.iterations}:
             detail = f"It timed {counts} steps, and {job.iterations} were asked for."
             raise Failed(Reason.INCOMPLETE, detail)
+        if counts and recorder.timeline.timed[0].start_s < job.soak_s:
+            detail = f"It began to time before the soak of {job.soak_s:g} s was over."
+            raise Failed(Reason.INCOMPLETE, detail)
         for name in ("batch_size", "precision"):
             asked = getattr(job, name)
             if (used := recorder.environment.get(name, asked)) != asked:

@@ -26,13 +26,18 @@ class Measurement:
     items_per_step: float
     method: str
     steps: dict[str, int]  # by timed phase
-    timed_s: float
+    timed_s: float | None  # an imported log may not say
     warmup_steps: dict[str, int]  # likewise
-    unsettled: bool
-    slowed_share: float | None  # of the timed samples, those with a thermal or hardware slowdown
-    energy_j: float | None
-    mean_power_w: float | None
-    energy_method: str
+    unsettled: bool = False
+    energy_j: float | None = None
+    mean_power_w: float | None = None
+    energy_method: str = ""
+    integrated_energy_j: float | None = None
+    # By timed phase: its windows, the figures of its steps, and its own energy.
+    phases: dict[str, dict[str, Any]] = field(default_factory=dict)
+    conditions: dict[str, Any] = field(default_factory=dict)  # see `analysis.conditions`
+    foreign: list[dict[str, Any]] = field(default_factory=list)  # each with its pid and spans
+    others_cpu_share: float | None = None  # of the host's CPU time, what other work took
 
 
 @dataclass(frozen=True)

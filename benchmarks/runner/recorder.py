@@ -4,6 +4,7 @@ import base64
 import io
 import shlex
 import threading
+import time
 import zipfile
 from collections import defaultdict
 from collections.abc import Callable
@@ -22,6 +23,7 @@ _EVENT_BYTES = 128 * 2**20
 _FACT_BYTES = 64 * 2**10
 _LAYER_BYTES = 4 * 2**20
 _FILES = 100
+_LONGEST_LAG_SECONDS = 5.0
 _TRANSLATED_BYTES = 12  # what a step of Caffe's takes once it is merged with its neighbours
 
 
@@ -129,7 +131,7 @@ class Recorder:
         return ""
 
     def _apply(self, event: Event) -> None:
-        now_s = self._clock()
+        now_s = self._clock() - _lag_s(event.pop("clock", None))
         match event["event"]:
             case "environment":
                 self.environment.update({k: v for k, v in event.items() if k != "event"})
@@ -159,6 +161,12 @@ class Recorder:
             last["time"] = event["time"]
         else:
             self._unwritten.append(event)
+
+
+def _lag_s(stamp: object) -> float:
+    """How long an event took to arrive. A stamp from some other clock is ignored."""
+    lag_s = time.monotonic() - stamp if isinstance(stamp, float) else 0.0
+    return lag_s if 0 <= lag_s <= _LONGEST_LAG_SECONDS else 0.0
 
 
 def _zip(files: dict[str, bytearray]) -> bytes:

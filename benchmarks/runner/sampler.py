@@ -27,7 +27,7 @@ class Sampler:
     def __init__(
         self, sensor: Sensor, spool: Spool, clock: Callable[[], float], interval_s: float
     ) -> None:
-        self._sensor, self._spool, self._clock = sensor, spool, clock
+        self.sensor, self._spool, self._clock = sensor, spool, clock
         self._interval_s = interval_s
         self._first_energy_j: float | None = None
         self._error: Exception | None = None
@@ -57,7 +57,7 @@ class Sampler:
             self._error = error
 
     def _sample(self) -> None:
-        sample = {**vars(self._sensor.read()), "time": round(self._clock(), 4)}
+        sample = {**vars(self.sensor.read()), "time": round(self._clock(), 4)}
         if sample["energy_j"] is not None:
             if self._first_energy_j is None:
                 self._first_energy_j = sample["energy_j"]

@@ -27,8 +27,13 @@ class Timeline:
     def timed(self) -> list[Phase]:
         return [phase for phase in self.phases if phase.name in TIMED_PHASES]
 
+    @property
+    def is_timing(self) -> bool:
+        return self.phases[-1].name in TIMED_PHASES
+
     def begin(self, name: str, now_s: float) -> None:
         if name != self.phases[-1].name and len(self.phases) < _MAX_PHASES:
+            now_s = max(now_s, self.phases[-1].start_s)
             self.end(now_s)
             self.phases.append(Phase(name[:40], round(now_s, 3)))
 

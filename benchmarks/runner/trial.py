@@ -3,25 +3,23 @@
 import platform
 import signal
 import time
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from benchmarks.analysis.energy import energy_between
-from benchmarks.analysis.slowdown import slowed_share
-from benchmarks.analysis.telemetry import Sample
 from benchmarks.engines.base import Engine, EngineError, Exit, Launch, Process, Usage, host_tuning
 from benchmarks.hardware.host import cpu_model
 from benchmarks.hardware.nvml import NvmlUnavailable
 from benchmarks.hardware.readings import DeviceLost
 from benchmarks.reasons import Reason
 from benchmarks.runner.batch_search import largest_batch
+from benchmarks.runner.company import Company
 from benchmarks.runner.judgement import Failed, Judge
-from benchmarks.runner.plan import Measurement, Outcome, Plan
+from benchmarks.runner.measuring import measurement
+from benchmarks.runner.plan import Outcome, Plan
 from benchmarks.runner.recorder import Recorder
 from benchmarks.runner.sampler import Sampler, open_sensor
-from benchmarks.runner.spool import SAMPLES, Spool
+from benchmarks.runner.spool import Spool
 from benchmarks.wording import duration
 from benchmarks.workloads.failures import classify
 from benchmarks.workloads.frameworks import stages
@@ -45,7 +43,7 @@ class _Trial:
         self._recorder = Recorder(spool, self._clock)
         self._judge = Judge(plan, self._recorder)
         self._host: dict[str, Any] = {"cpu": cpu_model(), "kernel": platform.release()}
-        self._usage = Usage()
+        self._usage, self._company = Usage(), Company()
         self._largest_batch = 0
         self._too_large: Failed | None = None
 
@@ -65,7 +63,10 @@ class _Trial:
             return replace(outcome, **vars(failure))
         if self._plan.job.search:
             return replace(outcome, largest_batch=self._largest_batch, detail=self._batch_limit())
-        return outcome if self._plan.job.profile else replace(outcome, measurement=self._measured())
+        if self._plan.job.profile:
+            return outcome
+        made = measurement(self._recorder, self._spool, self._company, self._plan.job.batch_size)
+        return replace(outcome, measurement=made)
 
     def _attempt(self) -> Failed | None:
         plan = self._plan
@@ -145,6 +146,8 @@ class _Trial:
             while not (ending := process.wait(_TICK_SECONDS)):
                 self._recorder.flush()
                 sampler.check()
+                if self._recorder.timeline.is_timing:
+                    self._company.look(sampler.sensor, process, self._clock())
                 self._check_may_go_on()
                 if self._judge.misbehaves():
                     _stop(process)
@@ -166,31 +169,6 @@ class _Trial:
             raise Failed(Reason.WALL_TIME, f"The limit was {plan.wall_time_s:g} s.")
         if plan.paid_s is not None and now_s >= plan.paid_s and now_s >= self._spool.paid_s():
             raise Failed(Reason.BUDGET, f"It was stopped after {duration(now_s)}.")
-
-    def _measured(self) -> Measurement:
-        result, timed = self._recorder.result, self._recorder.timeline.timed
-        assert result is not None
-        start_s, end_s = timed[0].start_s, timed[-1].end_s or self._clock()
-        energy = energy_between(self._samples(), start_s, end_s)
-        items = result.get("items_per_step") or self._plan.job.batch_size
-        forward_s, training_s = result.get("forward_step_s"), result.get("training_step_s")
-        return Measurement(
-            forward_throughput=forward_s and items / forward_s,
-            training_throughput=training_s and items / training_s,
-            items_per_step=items,
-            method=result["method"],
-            steps={phase.name: phase.steps for phase in timed},
-            timed_s=end_s - start_s,
-            warmup_steps=result.get("warmup_steps", {}),
-            unsettled=bool(result.get("unsettled")),
-            slowed_share=slowed_share(self._samples(), start_s, end_s),
-            energy_j=energy.joules if energy else None,
-            mean_power_w=energy.mean_power_w if energy else None,
-            energy_method=energy.method if energy else "",
-        )
-
-    def _samples(self) -> Iterator[Sample]:
-        return (sample for sample, _ in self._spool.records(SAMPLES))
 
     def _clock(self) -> float:
         return time.monotonic() - self._began

@@ -12,6 +12,7 @@ from benchmarks.scheduling.fleet import Fleet, misfit
 from benchmarks.scheduling.remedies import cannot_run
 from benchmarks.scheduling.selection import device_choices, matching_stacks
 from benchmarks.scheduling.snapshot import QueueView
+from benchmarks.scheduling.turns import interleave
 from benchmarks.spec.problems import InvalidRequest, Problem, refusal
 from benchmarks.spec.schema import MAX_RUNS, LeftOut, RunSpec, check_run_count, none_left
 from benchmarks.workloads.topologies import TOPOLOGIES
@@ -29,6 +30,7 @@ _NEEDS_DOCKER = (
 class AdmittedRun:
     spec: RunSpec
     demand: Demand
+    turns: int | None = None
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,8 @@ def admit(
     own = _part_for(queue, fleet)
     runs, notes = _share_stacks(_share_model(_unique(runs), own), own)
     runs = _share_hosts(_fix_engines(runs, own), own)
+    for index, (turns, demand) in interleave([(r.spec, r.demand) for r in runs], own).items():
+        runs[index] = AdmittedRun(runs[index].spec, demand, turns)
     return Admission(runs, _unique([*notes, *_notes(runs, own)]), _unique(left_out))
 
 

@@ -68,6 +68,7 @@ class _Calendar:
         self._now = Moment(snapshot.now)
         self._made = Forecast([], {}, set(), {})
         self._ties: dict[int, Tie] = {}
+        self._cards: dict[Hashable, str] = {}  # of the runs that take turns
         self._open: dict[Hashable, list[tuple[DeviceView, tuple[str, ...]]]] = {}
         self._ends: dict[Hashable, list[Moment]] = {}  # heaps, for each capped user and queue
         for trial in snapshot.running:
@@ -93,6 +94,8 @@ class _Calendar:
         tie = self._ties.get(run.request.id, run.request.tie)
         if not (places := self._places(run, tie)):
             return None
+        if card := self._cards.get((run.request.id, run.turns)):
+            places = [(device, lease) for device, lease in places if device.id == card] or places
         free_at, earliest = self._made.free_at, self._uncapped_at(run, places[0][0].kind)
         starts = [
             (max(earliest, *(free_at.get(one, earliest) for one in lease)), d)
@@ -110,6 +113,8 @@ class _Calendar:
         device = first[self._needs.preferred(run, first)]
         slot = self._made.slots[run.id] = self._slot(run, device, start, [d for _, d in starts])
         self._book(run.request.user_id, run.request.queue, slot.lease, slot.end)
+        if run.turns is not None:
+            self._cards[run.request.id, run.turns] = device.id
         self._ties[run.request.id] = tie.after(run.demand, device)
         return slot
 

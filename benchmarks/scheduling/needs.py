@@ -27,6 +27,11 @@ def most_memory(queue: QueueView, host_memory_bytes: int) -> int:
     return min(usable_memory(host_memory_bytes), queue.max_memory_bytes or host_memory_bytes)
 
 
+def _all_wall_s(run: WaitingRun) -> float:
+    """The user's limit is for each trial. A search is taken to be short beside it."""
+    return (run.wall_s or 0) * max(run.trials_to_result - run.searches, 1)
+
+
 class Needs:
     """Nothing here changes in the course of a pass."""
 
@@ -107,10 +112,10 @@ class Needs:
         """What deadlines and budgets are judged by. 0 where nothing is known."""
         later = (past.get(device.model) for past in run.pasts[1 : run.trials_to_result])
         later_s = sum(past.usual_s for past in later if past)
-        return run.wall_s or (self.expected_s(run, device) or 0.0) + later_s
+        return _all_wall_s(run) or (self.expected_s(run, device) or 0.0) + later_s
 
     def least_needed_s(self, run: WaitingRun) -> float:
-        return run.wall_s or min(
+        return _all_wall_s(run) or min(
             (self.needed_s(run, o.device) for o in self.options(run)), default=0
         )
 
@@ -182,7 +187,7 @@ class Needs:
         elif past:
             wall_s, source = math.ceil(max(_WALL_MARGIN * past.longest_s, _LEAST_WALL_S)), "history"
         else:
-            wall_s, source = queue.default_wall_s, "queue"
+            wall_s, source = queue.default_wall_s + run.soak_s, "queue"
         return min(wall_s, queue.max_wall_s or math.inf), source
 
     def _memory(self, run: WaitingRun, device: DeviceView) -> tuple[int, str]:

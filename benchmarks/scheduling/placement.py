@@ -22,6 +22,7 @@ from benchmarks.scheduling.snapshot import (
     Wait,
     WaitingRun,
 )
+from benchmarks.scheduling.turns import waiting_for_a_turn
 from benchmarks.wording import duration, money
 
 _BUSY = "Waiting for a GPU to come free."
@@ -29,6 +30,7 @@ _WHOLE_HOST = "Waiting for its host to come free: it needs the host to itself."
 _HOST_MEMORY = "Waiting for other runs to leave enough of the host's memory."
 _KEPT = "Its host is kept for a run ahead of it, which needs more than is free there."
 _NO_INSTALL = "Its stack could not be installed on {host}."
+_TURNS = "It takes turns on one card with its request's other stacks, and another is next."
 _REASONS_SHOWN = 3
 
 
@@ -61,6 +63,8 @@ class Board:
         self._own_installs = {
             (run.request.id, host) for run in alike for host in self._installs_for(run)
         }
+        self._installing = {key.host_id for key, one in snapshot.installs.items() if one.under_way}
+        self._behind = waiting_for_a_turn(snapshot)
         self._refusals: dict[Hashable, Decision] = {}
 
     @property
@@ -69,12 +73,14 @@ class Board:
 
     def judge(self, run: WaitingRun) -> Decision | Claim:
         """What kept one run of a sweep from starting keeps the next one too."""
-        kind: Hashable = (run.request.id, run.demand, run.measured)
+        kind: Hashable = (run.request.id, run.demand, run.measured, _wants_quiet(run))
         if run.request.deadline is not None or run.request.id in self._snapshot.budgets:
-            kind = (kind, run.wall_s, run.next_wall_s, *run.pasts[0].items())
+            kind = (kind, run.wall_s, run.next_wall_s, run.trials_to_result, *run.pasts[0].items())
         verdict = self._refusals.get(kind) or self._judge(run)
         if not isinstance(verdict, Start | Claim):
             self._refusals[kind] = verdict
+        if run.id in self._behind and isinstance(verdict, Start | Claim | Wait):
+            return Wait(_TURNS)
         return verdict
 
     def _judge(self, run: WaitingRun) -> Decision | Claim:
@@ -148,10 +154,18 @@ class Board:
                 return f"The {device.model} is too dear for its budget."
             if not self.purse.can_pay(run, needed):
                 return "The rest of its budget is set aside for its request's running trials."
-        # An install can cost a CPU run most of its speed. Other requests do not wait for it.
+        return self._disturbed_by_install(run, option) if self._ready(option) else None
+
+    def _disturbed_by_install(self, run: WaitingRun, option: Option) -> str | None:
+        """One can cost a CPU run most of its speed. Only some runs wait for other requests'."""
+        device = option.device
+        if device.pool:
+            return None
         own_install = (run.request.id, device.host_id) in self._own_installs
-        if own_install and device.kind == "cpu" and not device.pool and self._ready(option):
+        if own_install and (device.kind == "cpu" or _wants_quiet(run)):
             return "Waiting for its request's other stacks: installing them would slow this run."
+        if _wants_quiet(run) and device.host_id in self._installing:
+            return f"Waiting for {device.host} to finish an install, which would disturb this run."
         return None
 
     def _place(
@@ -256,6 +270,10 @@ class Board:
         """A failure from before the run was submitted is worth another try."""
         install = self._snapshot.installs.get(option.install)
         return bool(install and install.failed_at and install.failed_at >= run.request.submitted_at)
+
+
+def _wants_quiet(run: WaitingRun) -> bool:
+    return run.demand.exclusive or run.replacing or run.turns is not None
 
 
 def _nowhere(run: WaitingRun) -> str:

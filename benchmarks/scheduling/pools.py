@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from benchmarks.scheduling.admission import Admission, AdmittedRun, admit
+from benchmarks.scheduling.admission import Admission, admit
 from benchmarks.scheduling.fleet import Fleet
 from benchmarks.scheduling.snapshot import QueueView
 from benchmarks.spec import values
@@ -32,6 +32,9 @@ def admit_to_pool(
 ) -> Admission:
     if pool and any(spec.gpu_model.lower() == "each" for spec in specs):
         raise refusal("gpu_model", 'In a pool Slurm chooses the card, so "each" cannot be kept.')
+    if pool and any(spec.repeats != 1 for spec in specs):
+        cause = "In a pool Slurm chooses the card for each trial, and one result never mixes cards"
+        raise refusal("repeats", f'{cause}. Leave out repeats, or choose the pool "{OWN}".')
     try:
         admission = admit(specs, fleet.part(pool), queue, max_runs)
     except InvalidRequest as error:
@@ -45,5 +48,5 @@ def admit_to_pool(
                 )
         raise
     demands = {run.demand: replace(run.demand, pool=pool) for run in admission.runs}
-    runs = [AdmittedRun(run.spec, demands[run.demand]) for run in admission.runs]
+    runs = [replace(run, demand=demands[run.demand]) for run in admission.runs]
     return replace(admission, runs=runs)

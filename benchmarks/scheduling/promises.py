@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from benchmarks.analysis.intervals import AUTO_FEWEST, AUTO_MOST
 from benchmarks.scheduling.forecast import Moment, Slot, forecast
 from benchmarks.scheduling.needs import Needs
 from benchmarks.scheduling.purse import Purse
@@ -25,6 +26,7 @@ class Quote:
     cost: float | None
     over_budget: bool
     in_pool: bool = False
+    open_ended: bool = False
 
     @property
     def cost_is_limit(self) -> bool:
@@ -33,7 +35,8 @@ class Quote:
     @property
     def remarks(self) -> list[str]:
         slurm = "The times leave out the wait in Slurm's own queue, which Benchyard cannot know."
-        return self._basis() + [slurm] * self.in_pool
+        auto = f'"repeats: auto" is counted at {AUTO_FEWEST} trials, and may take {AUTO_MOST}.'
+        return self._basis() + [slurm] * self.in_pool + [auto] * self.open_ended
 
     def _basis(self) -> list[str]:
         if self.cost is None:
@@ -90,6 +93,7 @@ def quote(runs: Sequence[WaitingRun], snapshot: Snapshot) -> Quote:
         cost=None if not priced else cost if budget is None else min(cost, budget),
         over_budget=budget is not None and known_cost > budget,
         in_pool=bool(runs[0].demand.pool),
+        open_ended=any(run.open_ended for run in runs),
     )
 
 
@@ -117,6 +121,9 @@ def _beyond_queue(run: WaitingRun, snapshot: Snapshot) -> Iterator[Problem]:
     if (most_s := queue.max_wall_s) and (wall_s := run.wall_s or 0) > most_s:
         longer = [other for other in queues if (other.max_wall_s or wall_s) >= wall_s]
         yield Problem("wall_time", _too_much(queue, duration(most_s), longer))
+    if most_s and run.soak_s >= most_s:
+        longer = [other for other in queues if (other.max_wall_s or math.inf) > run.soak_s]
+        yield Problem("soak", _too_much(queue, f"a trial of {duration(most_s)}", longer))
     if (most := queue.max_memory_bytes) and (wanted := run.demand.memory_bytes) > most:
         larger = [other for other in queues if (other.max_memory_bytes or wanted) >= wanted]
         yield Problem("memory", _too_much(queue, size(most), larger))

@@ -89,7 +89,7 @@ def device_choices(spec: RunSpec, demand: Demand, fleet: Fleet) -> list[tuple[st
             return [(card.id, replace(on_gpu, device=card.id))]
         case _:
             _refuse_if_disabled(spec.gpu_model, gpus, fleet)
-            models = [_model(spec.gpu_model, sorted({gpu.model for gpu in gpus}), host)]
+            models = [model_named(spec.gpu_model, sorted({gpu.model for gpu in gpus}), host)]
     return [(model, replace(on_gpu, models=(model,))) for model in models]
 
 
@@ -123,7 +123,7 @@ def _is_part(name: str, model: str) -> bool:
     return bool(letters and re.search(pattern, model.lower()))
 
 
-def _model(name: str, models: list[str], host: str) -> str:
+def model_named(name: str, models: list[str], host: str) -> str:
     wanted = squeezed(name)
     found = [model for model in models if squeezed(model) == wanted]
     found = found or [model for model in models if _is_part(name, model)]

@@ -60,11 +60,16 @@ class WaitingRun:
     request: RequestView
     demand: Demand
     wall_s: float | None = None  # set by the user, as is the demand's memory
+    soak_s: float = 0.0
     # For its next trial and each one after that, by device model.
     pasts: Sequence[Mapping[str, Past]] = ({},)
-    trials_to_result: int = 1  # 2 before a search
+    trials_to_result: int = 1  # with its search and its repeats; 1 once it has a measurement
+    open_ended: bool = False  # `repeats: auto` may add more
+    turns: int | None = None  # its request's runs with this number interleave their trials
+    round: int = 0
+    replacing: bool = False  # a trial that was disturbed
     searches: bool = False
-    measured: bool = False  # only its profile is left
+    measured: bool = False  # only repeats or its profile are left
     # Set by an earlier trial of the same run.
     next_wall_s: float | None = None
     next_memory_bytes: int | None = None
@@ -83,6 +88,7 @@ class RunningTrial:
     price: float = 0.0  # an hour
     reserved: float | None = None  # of its request's budget
     ended: bool = False  # it only holds its devices, until its host has cleared them
+    turns: int | None = None
 
     @property
     def left_s(self) -> float:
@@ -93,6 +99,7 @@ class RunningTrial:
 class InstallView:
     ready: bool = False
     failed_at: float | None = None  # with neither, it is being built
+    under_way: bool = False  # or about to be
 
 
 @dataclass(frozen=True)

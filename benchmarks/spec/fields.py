@@ -111,7 +111,7 @@ FIELDS: dict[str, Field] = {
     ),
     "iterations": _count("Timed steps, or auto.", 1, MAX_STEPS),
     "warmup": _count("Untimed steps before them, or auto.", 0, MAX_STEPS),
-    "repeats": _count("Trials of each run, or auto.", 1, 100),
+    "repeats": _count("Trials of each run, or auto: from 3 to 12, until within ±2%.", 1, 100),
     "soak": Field("How long to heat the card before timing.", values.duration),
     "weight_update": _flag("Add an SGD step to each training step."),
     "profiling": _flag("Time each layer, in a pass of its own."),
@@ -140,8 +140,8 @@ FIELDS: dict[str, Field] = {
 _NAMES = {values.squeezed(name): name for name in (*FIELDS, "args", "variants")}
 _NAMES |= {"requestid": "name", "email": "email"}
 # The only values that a worker can honour.
-_ONLY: dict[str, object] = {"repeats": 1, "gpu_boost": True, "eco": False}
-_ONLY |= dict.fromkeys(["soak", "power_limit", "gpu_clock", "memory_clock"])
+_ONLY: dict[str, object] = {"gpu_boost": True, "eco": False}
+_ONLY |= dict.fromkeys(["power_limit", "gpu_clock", "memory_clock"])
 
 
 def field_named(written: str) -> str | None:

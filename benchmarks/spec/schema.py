@@ -118,7 +118,9 @@ def run_options(
 ) -> str:
     """What tells the runs of one network apart, leaving out what is usual."""
     parts = [f"batch {batch_size}" if batch_size else "largest batch"]
-    parts += [precision] * (precision != "fp32") + ["weight update"] * weight_update
+    parts += [precision or "precision unknown"] * (precision != "fp32") + [
+        "weight update"
+    ] * weight_update
     parts += (f"{name} {json.dumps(value, ensure_ascii=False)}" for name, value in args.items())
     return ", ".join(parts)
 

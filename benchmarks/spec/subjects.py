@@ -66,6 +66,8 @@ def unheeded(workload: Registered, run: Mapping[str, Any]) -> Iterator[Problem]:
     for name in ("iterations", "warmup"):
         if run.get(name) is not None and not workload.is_told(name):
             yield Problem(name, f'{title} decides this by itself. Leave it at "auto".')
+    if run.get("soak") and not workload.is_told("soak_s"):
+        yield Problem("soak", f"{title} cannot soak.")
     if run["precision"] not in workload.precisions:
         yield Problem("precision", f"{title} runs in {either(workload.precisions)} only.")
     if workload.weight_update == ("never" if run["weight_update"] else "always"):

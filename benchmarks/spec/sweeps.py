@@ -64,6 +64,10 @@ def _run(subject: Subject, given: dict[str, Any]) -> RunSpec | LeftOut:
     if source and run.source != source:
         message = f'The framework "{source} {framework}" already names another source.'
         return LeftOut(run, Problem("source", message))
+    if run.soak and run.wall_time and run.soak >= run.wall_time:
+        return LeftOut(
+            run, Problem("soak", "It is part of each trial, so allow a longer wall_time.")
+        )
     if subject.workload and (problem := next(unheeded(subject.workload, given), None)):
         return LeftOut(run, problem)
     return run

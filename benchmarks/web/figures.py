@@ -11,7 +11,7 @@ from django.utils.html import format_html
 
 from accounts.models import User
 from benchmarks import wording
-from benchmarks.models import clock
+from benchmarks.models import Run, clock
 from benchmarks.scheduling.forecast import Moment
 
 register = template.Library()
@@ -21,6 +21,7 @@ _PHASES = {
     "calibration": "Calibrating",
     "search": "Searching for the largest batch",
     "warmup": "Warming up",
+    "soak": "Soaking",
     "forward": "Timing forward",
     "training": "Timing training",
     "profile": "Profiling",
@@ -60,10 +61,10 @@ def duration(value: float | timedelta) -> str:
 
 
 @register.filter
-def moment(value: datetime | None, style: str = "short") -> str:
+def moment(value: datetime | str | None, style: str = "short") -> str:
     if not value:
         return ""
-    local = timezone.localtime(value)
+    local = timezone.localtime(datetime.fromisoformat(value) if isinstance(value, str) else value)
     exact = f"{local:%Y-%m-%d %H:%M:%S %Z}"
     shown = exact if style == "exact" else f"{local:%Y-%m-%d %H:%M}"
     return format_html('<time datetime="{}" title="{}">{}</time>', local.isoformat(), exact, shown)
@@ -92,7 +93,28 @@ def limit_source(source: str) -> str:
 
 @register.filter
 def badge(state: str) -> str:
-    return format_html('<span class="state state-{}">{}</span>', state, state.capitalize())
+    return format_html(
+        '<span class="state state-{}">{}</span>', state.replace(" ", "-"), state.capitalize()
+    )
+
+
+@register.filter
+def margin(share: object) -> str:
+    return wording.margin(share) if isinstance(share, float) else ""
+
+
+@register.filter
+def milliseconds(seconds: object) -> str:
+    return figure(1000 * seconds) if isinstance(seconds, int | float) else ""
+
+
+@register.filter
+def standing(run: Run) -> str:
+    return wording.standing(run.standing, run.against)
+
+
+register.filter("percent", wording.percent)
+register.filter("fact", wording.fact)
 
 
 @register.filter

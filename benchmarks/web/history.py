@@ -5,23 +5,38 @@ from typing import Any
 import django_filters
 from django import forms
 from django.contrib.auth.decorators import login_required
-from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.db.models import Q, QuerySet
+from django.http import FileResponse, HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from accounts.views import signed_in
 from benchmarks.intake.search import IN_RUNS, search
 from benchmarks.models import Device, Run, Workload
 from benchmarks.models.requests import FINAL
+from benchmarks.reports import downloads
 from benchmarks.web.run_table import RunTable, listed, paged
 from benchmarks.workloads.caffe_upload import UPLOADED
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
 from benchmarks.workloads.topologies import TOPOLOGIES
 
+_RESULTS = {
+    "clean": Q(verdict="clean"),
+    "suspect": Q(verdict="suspect"),
+    "regression": Q(standing="regression"),
+    "imported": Q(imported=True),
+    "excluded": ~Q(excluded=""),
+}
+
 
 def _device_models() -> list[tuple[str, str]]:
-    models = Device.objects.order_by("model").values_list("model", flat=True).distinct()
-    return [(model, model) for model in models]
+    own = Device.objects.order_by().values_list("model", flat=True)
+    models = {*own, *_imported().values_list("device_model", flat=True).distinct()}
+    return [(model, model) for model in sorted(models)]
+
+
+def _imported() -> QuerySet[Run]:
+    """A private import's names would show in everyone's menus. The search finds those."""
+    return Run.objects.filter(imported=True, request__private=False).order_by()
 
 
 def _topologies() -> list[tuple[str, str]]:
@@ -30,6 +45,12 @@ def _topologies() -> list[tuple[str, str]]:
         *built_in,
         *Workload.objects.values_list("name", "title"),
         (UPLOADED, "Uploaded models"),
+        *dict(
+            _imported()
+            .exclude(topology__in=TOPOLOGIES)
+            .values_list("topology", "topology_title")
+            .distinct()
+        ).items(),
     ]
 
 
@@ -46,13 +67,22 @@ class RunFilter(django_filters.FilterSet):
     state = _choice("State", [(s, s.capitalize()) for s in (*Run.OPEN, *FINAL)], "state")
     framework = _choice("Framework", list(STACK_FRAMEWORKS.items()), "framework")
     topology = _choice("Topology", _topologies, "topology")
-    device = _choice("Device", _device_models, "device__model")
+    device = _choice("Device", _device_models, "device_model")
+    result = django_filters.ChoiceFilter(
+        label="Result",
+        method="judged",
+        choices=[(name, name.capitalize()) for name in _RESULTS],
+        empty_label="Any",
+    )
     owner = django_filters.ChoiceFilter(
         label="Owner", method="owned", choices=[("me", "Me")], empty_label="Anyone"
     )
 
     def search(self, runs: QuerySet[Run], name: str, text: str) -> QuerySet[Run]:
         return search(runs, IN_RUNS, text)
+
+    def judged(self, runs: QuerySet[Run], name: str, value: str) -> QuerySet[Run]:
+        return runs.filter(_RESULTS[value])
 
     def owned(self, runs: QuerySet[Run], name: str, value: str) -> QuerySet[Run]:
         return runs.filter(request__owner=self.request.user)
@@ -66,6 +96,16 @@ def history(http: HttpRequest) -> HttpResponse:
         "form": filters.form,
         "table": paged(RunTable(filters.qs if filters.is_valid() else runs.none()), http),
         "with_owner": True,
+        "choosing": True,
         "filtered": any(http.GET.get(name) for name in filters.filters),
     }
     return render(http, "history.html", context)
+
+
+@login_required
+def export(http: HttpRequest, extension: str) -> FileResponse:
+    runs = Run.objects.visible_to(signed_in(http)).order_by("-pk")
+    filters = RunFilter(http.GET, runs, request=http)
+    return downloads.export_history(
+        filters.qs if filters.is_valid() else runs.none(), http.GET, extension
+    )

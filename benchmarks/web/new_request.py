@@ -10,7 +10,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
 from accounts.views import signed_in
-from benchmarks.intake.access import visible_request, visible_run
+from benchmarks.intake.access import repeatable, visible_request, visible_run
 from benchmarks.intake.offer import suggestion
 from benchmarks.intake.presets import save_preset
 from benchmarks.intake.submission import submit
@@ -30,9 +30,9 @@ from benchmarks.web.request_form import RequestForm, form_values
 def new_request(http: HttpRequest) -> HttpResponse:
     """Request fields in the query string fill in the form, as do `?copy=RUN` and `?request=ID`."""
     if run_id := number_in(http, "copy"):
-        return filled_in(http, visible_run(http, run_id).fields_to_repeat())
+        return filled_in(http, repeatable(visible_run(http, run_id)).fields_to_repeat())
     if request_id := number_in(http, "request"):
-        return filled_in(http, visible_request(http, request_id).fields_to_repeat())
+        return filled_in(http, repeatable(visible_request(http, request_id)).fields_to_repeat())
     fleet = current_fleet()
     form = _entered(http, fleet)
     if http.method != "POST":

@@ -56,6 +56,10 @@ class RequestForm(forms.Form):
     )
     precision = sweep_field("Precision")
     iterations = text_field("Iterations", "auto", "Timed steps. “auto” times about 20 seconds.")
+    repeats = text_field(
+        "Repeats", "1", "Fresh trials, for an interval. “auto” goes on until it is within ±2%."
+    )
+    soak = text_field("Soak", "none", "Heats the card before each trial is timed: 90s or 5m.")
     weight_update = forms.BooleanField(
         required=False, help_text="Adds an SGD step to each training step."
     )
@@ -198,6 +202,7 @@ class RequestForm(forms.Form):
                 self._only_for(UPLOADED, "", upload, "input_shape"),
                 *map(self._parameters, self._workloads.values()),
                 Div(*_FIRST_FIELDS[3:], css_class="fields"),
+                Div("repeats", "soak", css_class="fields"),
                 Div("weight_update", "profiling", css_class="fields"),
             ),
             Fieldset("Time and money", Div(*terms, css_class="fields")),

@@ -9,7 +9,7 @@ from django.views.decorators.http import require_POST
 
 from accounts.views import signed_in
 from benchmarks.fleet.endings import cancel_request
-from benchmarks.intake.access import canceller, visible_request
+from benchmarks.intake.access import canceller, repeatable, visible_request
 from benchmarks.intake.retries import family_of, retry_failed, to_retry
 from benchmarks.models import Request, Run
 from benchmarks.reports import downloads
@@ -24,15 +24,17 @@ from benchmarks.web.sweep_chart import sweep_chart
 def request_page(http: HttpRequest, request_id: int) -> HttpResponse:
     request = visible_request(http, request_id)
     runs, counts = Run.objects.filter(request=request), request.counts()
-    if (state := http.GET.get("state")) in counts:
-        runs = runs.filter(state=state)
+    regressions, state = runs.filter(standing="regression"), http.GET.get("state")
+    shown = {"regression": regressions, **{name: runs.filter(state=name) for name in counts}}
+    runs = shown.get(state or "", runs)
     others = [pk for pk in family_of(request) if pk != request.pk]
     context = {
         "item": request,  # "request" is Django's own, in a template
         "table": paged(RunTable(listed(runs), exclude=["submitted"]), http),
         "in_request": True,
         "counts": counts,
-        "shown_state": state if state in counts else "",
+        "shown_state": state if state in shown else "",
+        "regressions": regressions.count(),
         "total": sum(counts.values()),
         "ended": sum(count for state, count in counts.items() if state not in Run.OPEN),
         "may_cancel": request.may_be_cancelled_by(signed_in(http)),
@@ -66,7 +68,7 @@ def retry(http: HttpRequest, request_id: int) -> HttpResponse:
 @login_required
 def keep(http: HttpRequest, request_id: int) -> HttpResponse:
     request = visible_request(http, request_id)
-    fields = {**request.fields_to_repeat(), "name": request.name}
+    fields = {**repeatable(request).fields_to_repeat(), "name": request.name}
     try:
         return show_preset(http, fields)
     except InvalidRequest:
@@ -84,7 +86,7 @@ def cancel(http: HttpRequest, request_id: int) -> HttpResponse:
 @require_POST
 @login_required
 def again(http: HttpRequest, request_id: int) -> HttpResponse:
-    return submit_again(http, visible_request(http, request_id).fields_to_repeat())
+    return submit_again(http, repeatable(visible_request(http, request_id)).fields_to_repeat())
 
 
 @login_required

@@ -25,7 +25,7 @@ def _column(title: str, cell: str, *order_by: str, css: str = "") -> tables.Colu
 class RunTable(tables.Table):
     run = _column("Run", "run", "topology", "framework", "batch_size")
     state = _column("State", "state-cell", "state")
-    device = _column("Device", "device", "device__model")
+    device = _column("Device", "device", "device_model")
     forward = _column("Forward", "forward", "forward_throughput", css="number")
     training = _column("Training", "training", "training_throughput", css="number")
     submitted = _column("Submitted", "submitted", "pk")
@@ -45,7 +45,6 @@ def listed(runs: RunQuerySet) -> QuerySet[Run]:
     trials = Trial.objects.filter(run=OuterRef("pk"))
     return runs.for_display().annotate(
         progress=Subquery(trials.filter(state="running").values("progress")[:1]),
-        notes=Subquery(trials.filter(purpose="measure", state="succeeded").values("notes")[:1]),
     )
 
 

@@ -8,14 +8,17 @@ from django.template.loader import render_to_string
 
 from accounts.views import signed_in
 from benchmarks.analysis import telemetry
+from benchmarks.analysis.fingerprints import environment_rows
+from benchmarks.analysis.steps import step_series
+from benchmarks.analysis.verdicts import TITLES
 from benchmarks.intake.outlook import Prospect, prospect_of
 from benchmarks.models import Chunk, PackageList, Run, TelemetryBlock, Trial, clock
-from benchmarks.reports.environment import environment_rows
+from benchmarks.models.baselines import baseline_for
 from benchmarks.runner.spool import LOG
 from benchmarks.web.query import number_in
 from benchmarks.workloads.events import TIMED_PHASES
 
-PARTS = ("heading", "status", "log_links", "details")
+PARTS = ("heading", "status", "result", "log_links", "details")
 _LOG_TAIL_BYTES = 64 * 2**10
 _CHART_BUCKETS = 600
 _LAYERS_SHOWN = 15
@@ -26,12 +29,18 @@ class RunView:
         self._http, self.run = http, run
         self.trials = list(run.trials.all())
         self.may_cancel = run.request.may_be_cancelled_by(signed_in(http))
-        self.measured = next((trial for trial in self.trials if trial.measurement), None)
+        # Of those that count, one that shows what made the run suspect.
+        doubted = {number for doubt in run.doubts for number in doubt["trials"]}
+        counted = [trial for trial in self.trials if trial.counts]
+        self.measured = min(counted, key=lambda trial: trial.number not in doubted, default=None)
         self.active = next((trial for trial in self.trials if trial.is_open), None)
         # The trial whose log and charts are shown.
         number = number_in(http, "trial")
         asked = next((trial for trial in self.trials if trial.number == number), None)
-        self.trial: Trial | None = asked or self.measured or next(reversed(self.trials), None)
+        measuring = self.active if self.active and self.active.purpose == "measure" else None
+        self.trial: Trial | None = (
+            asked or measuring or self.measured or next(reversed(self.trials), None)
+        )
         if run.state == "preparing" and not (asked or self.measured):
             self.trial = None
 
@@ -62,6 +71,7 @@ class RunView:
         step = "forward, backward and update" if run.weight_update else "forward and backward"
         return [
             {
+                **run.summary.get(way, {}),
                 "way": way,
                 "rate": rate,
                 "ms": rate and 1000 * items / rate,
@@ -73,6 +83,10 @@ class RunView:
                 ("training", run.training_throughput, run.training_tflops, step),
             )
         ]
+
+    @cached_property
+    def baseline(self) -> Run | None:
+        return baseline_for(self.run) if self.run.state == "succeeded" else None
 
     @cached_property
     def prospect(self) -> Prospect | None:
@@ -91,11 +105,13 @@ class RunView:
 
     @property
     def environment(self) -> list[tuple[str, Any]]:
-        return environment_rows(self.trial) if self.trial else []
+        return environment_rows(self.trial.environment) if self.trial else []
 
     @cached_property
     def profile(self) -> Trial | None:
-        return next((t for t in reversed(self.trials) if t.purpose == "profile"), None)
+        return next(
+            (t for t in reversed(self.trials) if t.purpose in ("profile", "imported")), None
+        )
 
     @property
     def slowest_layers(self) -> list[dict[str, Any]]:
@@ -110,8 +126,9 @@ class RunView:
         """The run was read first, so if it has ended, the streams below are complete."""
         source = self.trial.job if self.trial else "install"
         continues = self._http.GET.get("source") == source
-        log_at, samples_at = (
-            (number_in(self._http, name) or 0) if continues else 0 for name in ("log", "samples")
+        log_at, samples_at, events_at = (
+            (number_in(self._http, name) or 0) if continues else 0
+            for name in ("log", "samples", "events")
         )
         return {
             "title": self.title,
@@ -122,7 +139,7 @@ class RunView:
             },
             "source": source,
             "log": self._log(log_at),
-            "telemetry": self._telemetry(samples_at),
+            "telemetry": self._telemetry(samples_at, events_at),
         }
 
     def _log(self, offset: int) -> dict[str, Any]:
@@ -136,13 +153,18 @@ class RunView:
             text = "[Earlier lines are in the raw log.]\n" + text.partition("\n")[2]
         return {"text": text, "offset": start + len(data), "replace": start > offset or not offset}
 
-    def _telemetry(self, offset: int) -> dict[str, Any] | None:
+    def _telemetry(self, offset: int, events_at: int) -> dict[str, Any] | None:
         if self.trial is None:
             return None
         columns = TelemetryBlock.read(self.trial, offset)
         end = offset + len(columns["time"])
         del columns["energy_j"]
+        events, events_end = Chunk.events(self.trial, events_at)
         return {
+            "steps": step_series(events, _CHART_BUCKETS),
+            "events": events_end,
+            "replace_steps": not events_at,
+            "doubts": [{**one, "title": TITLES[one["reason"]]} for one in self.trial.doubts],
             "columns": telemetry.thin(columns, _CHART_BUCKETS),
             "offset": end,
             "replace": not offset,

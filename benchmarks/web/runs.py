@@ -1,15 +1,19 @@
 """A run's page, and what can be done from it."""
 
+from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
+from accounts.views import signed_in
 from benchmarks.fleet.endings import cancel_run
-from benchmarks.intake.access import canceller, visible_run
+from benchmarks.intake import curation
+from benchmarks.intake.access import canceller, repeatable, visible_run
 from benchmarks.models import PackageList
 from benchmarks.reports import downloads
+from benchmarks.spec.problems import InvalidRequest
 from benchmarks.web.new_request import submit_again
 from benchmarks.web.query import number_in
 from benchmarks.web.run_view import RunView
@@ -65,12 +69,27 @@ def cancel(http: HttpRequest, run_id: int) -> HttpResponse:
 @require_POST
 @login_required
 def again(http: HttpRequest, run_id: int) -> HttpResponse:
-    return submit_again(http, visible_run(http, run_id).fields_to_repeat())
+    return submit_again(http, repeatable(visible_run(http, run_id)).fields_to_repeat())
 
 
 @require_POST
 @login_required
 def again_at_half(http: HttpRequest, run_id: int) -> HttpResponse:
-    if not (fields := visible_run(http, run_id).fields_at_half_batch()):
+    if not (fields := repeatable(visible_run(http, run_id)).fields_at_half_batch()):
         raise Http404
     return submit_again(http, fields)
+
+
+@require_POST
+@login_required
+def curate(http: HttpRequest, run_id: int) -> HttpResponse:
+    run, user = visible_run(http, run_id), signed_in(http)
+    actions = {"pin": curation.pin, "unpin": curation.unpin, "include": curation.include}
+    try:
+        if act := actions.get(http.POST.get("action", "")):
+            act(run, user)
+        else:
+            curation.exclude(run, user, http.POST.get("note", ""))
+    except InvalidRequest as error:
+        messages.error(http, error.problems[0].message)
+    return redirect(run)

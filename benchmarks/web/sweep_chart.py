@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from django.db.models import OuterRef, Subquery
 from django.urls import reverse
 
 from benchmarks.analysis import sweeps
 from benchmarks.intake.retries import family_of
-from benchmarks.models import Device, Request, Run, Stack, Trial
+from benchmarks.models import Device, Request, Run, Stack
 from benchmarks.spec.fields import ARGUMENT
 from benchmarks.workloads.frameworks import FRAMEWORKS
 
@@ -18,7 +17,7 @@ _TITLES = {
     **{"gpu_model": "GPU model", "host": "Host", "source": "Source", "cuda": "CUDA"},
     **{"cudnn": "cuDNN", "stack": "Stack", "engine": "Engine", "batch_size": "Batch size"},
     **{"weight_update": "Weight update", "exclusive": "Exclusive", "input_shape": "Input shape"},
-    **{"iterations": "Iterations", "warmup": "Warm-up steps", "name": "Label"},
+    **{"iterations": "Iterations", "warmup": "Warm-up steps", "soak": "Soak", "name": "Label"},
 }
 _SPEAK_FOR_THEMSELVES = ("framework", "topology", "precision", "gpu_model", "host", "stack", "name")
 _METRICS = {"training_throughput": "Training", "forward_throughput": "Forward"}
@@ -32,19 +31,19 @@ _COLUMNS = (
     "engine",
     "stack",
     "device",
+    *("summary", "verdict", "excluded"),
 )
 
 
 def sweep_chart(request: Request, chosen: Mapping[str, str]) -> dict[str, Any]:
     """`chosen` has the values of the menus. One that is not on offer counts as not given."""
     family = family_of(request)
-    notes = Trial.objects.filter(run=OuterRef("pk"), purpose="measure", state="succeeded")
-    rows = Run.objects.filter(request__in=family).values(
-        *_COLUMNS, *_METRICS, notes=Subquery(notes.values("notes")[:1])
-    )
+    rows = Run.objects.filter(request__in=family, imported=False).values(*_COLUMNS, *_METRICS)
     devices, stacks = Device.objects.select_related("host").in_bulk(), Stack.objects.in_bulk()
     asked = [_asked(row, devices) for row in rows if row["request"] == family[0]]
-    measured = [row for row in rows if any(row[metric] for metric in _METRICS)]
+    measured = [
+        row for row in rows if any(row[metric] for metric in _METRICS) and not row["excluded"]
+    ]
     if not ((axes := sweeps.swept(asked)) and measured):
         return {"menus": [], "series": []}
     results = [_got(row, devices, stacks) for row in measured]
@@ -141,7 +140,8 @@ def _point(row: Any, got: Mapping[str, Any], x: str, metric: str, numeric: bool)
         "about": "Run {pk} · batch {batch_size} · {stack} · {gpu_model}".format(
             pk=row["pk"], **got
         ),
-        "notes": len(row["notes"] or []),
+        "suspect": row["verdict"] == "suspect",
+        "margin": row["summary"][metric.removesuffix("_throughput")]["margin"],
         "url": reverse("run", args=[row["pk"]]),
     }
 

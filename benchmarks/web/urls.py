@@ -1,10 +1,12 @@
 from django.urls import path
 
 from benchmarks.web import (
+    comparing,
     dashboard,
     fleet,
     history,
     home,
+    imports,
     new_request,
     presets,
     requests,
@@ -15,6 +17,11 @@ from benchmarks.web import (
 urlpatterns = [
     path("", home.home, name="home"),
     path("history/", history.history, name="history"),
+    path("history/export.<slug:extension>", history.export, name="export-history"),
+    path("compare/", comparing.compare, name="compare"),
+    path("compare/export.<slug:extension>", comparing.export, name="export-comparison"),
+    path("leaderboard/", comparing.leaderboard_page, name="leaderboard"),
+    path("import/", imports.import_page, name="import"),
     path("requests/new/", new_request.new_request, name="new-request"),
     path("requests/new/preview/", new_request.preview, name="preview"),
     path("requests/new/stacks/", new_request.stack_fields, name="stack-fields"),
@@ -42,6 +49,8 @@ urlpatterns = [
     path("runs/<int:run_id>/again/", runs.again, name="run-again"),
     path("runs/<int:run_id>/half-batch/", runs.again_at_half, name="run-at-half"),
     path("runs/<int:run_id>/model.prototxt", runs.prototxt, name="run-prototxt"),
+    path("runs/<int:run_id>/trend/", comparing.trend_page, name="trend"),
+    path("runs/<int:run_id>/curate/", runs.curate, name="curate-run"),
     path("runs/<int:run_id>/packages/", runs.packages, name="run-packages"),
     path("dashboard/", dashboard.dashboard_page, name="dashboard"),
     path("dashboard/approve/<int:user_id>/", dashboard.approve, name="approve"),

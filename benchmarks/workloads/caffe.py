@@ -1,5 +1,7 @@
 """Measuring and profiling with `caffe time`."""
 
+import math
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 
@@ -36,11 +38,12 @@ def stages(job: Job) -> Iterator[Stage]:
     calls = _Calls(job)
     if job.profile:
         yield calls.stage(PROFILE_STEPS, _profiling(calls.log(), calls.model))
-    elif job.iterations:
+    elif job.iterations and not job.soak_s:
         yield calls.stage(job.iterations, calls.log())
     elif step_s := (yield from _calibrate(calls)):
+        yield from _soak(calls, job.soak_s, step_s)
         steps = min(max(round(AUTO_SECONDS / step_s), AUTO_MIN_STEPS), AUTO_MAX_STEPS)
-        yield calls.stage(steps, calls.log(step_s))
+        yield calls.stage(job.iterations or steps, calls.log(step_s))
 
 
 class _Calls:
@@ -87,6 +90,13 @@ def _calibrate(calls: _Calls) -> Generator[Stage, None, float | None]:
         log = calls.log()
         yield calls.stage(steps, _untimed(log, "calibration"))
     return log.step_s
+
+
+def _soak(calls: _Calls, seconds: float, step_s: float) -> Iterator[Stage]:
+    """`caffe time` cannot go on from untimed steps to timed ones, so these have their own call."""
+    until = time.monotonic() + seconds
+    while (left_s := until - time.monotonic()) > 0:
+        yield calls.stage(math.ceil(left_s / step_s), _untimed(calls.log(), "soak"))
 
 
 def _untimed(log: CaffeLog, phase: str) -> Translate:

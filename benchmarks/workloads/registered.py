@@ -13,7 +13,7 @@ OUTPUTS = {"events": "Benchyard's events", "tf_cnn_benchmarks": "tf_cnn_benchmar
 # What every command may ask for, beside its own parameters.
 JOB_FIELDS = (
     *("batch_size", "iterations", "warmup", "precision", "weight_update", "profile"),
-    "device_kind",
+    *("device_kind", "soak_s"),
 )
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 

@@ -12,7 +12,7 @@ from portal.client.errors import BadInput
 from portal.client.logs import copy_log, follow_log
 
 if TYPE_CHECKING:
-    from portal.client.connection import Portal
+    from portal.client.connection import Download, Portal
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for a script.")]
 Id = Annotated[int, typer.Argument(metavar="ID", min=1, help="A request's number.")]
@@ -116,6 +116,10 @@ def download(
     file = connect().download(
         f"{_route(number, run)}/{'profile.zip' if run else f'export.{chosen}'}"
     )
+    save(file, target, as_json)
+
+
+def save(file: "Download", target: Path, as_json: bool) -> None:
     if str(target) == "-":
         sys.stdout.buffer.write(file.content)
         return

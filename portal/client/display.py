@@ -11,8 +11,20 @@ from benchmarks import wording
 Document = dict[str, Any]
 
 _COLOURS = {"succeeded": "green", "idle": "green", "failed": "red", "faulty": "red"}
+_COLOURS |= {"clean": "green", "faster": "green", "suspect": "yellow", "slower": "red"}
 _COLOURS |= dict.fromkeys(["running", "busy", "preparing"], "blue")
-_NUMBERS = ("ID", "Run", "Trial", "Forward", "Training", "Temperature", "Clock", "Power", "Took")
+_NUMBERS = (
+    "ID",
+    "Run",
+    "Trial",
+    "Trials",
+    "Forward",
+    "Training",
+    "Temperature",
+    "Clock",
+    "Power",
+    "Took",
+)
 
 
 def as_json(document: object) -> None:
@@ -92,15 +104,32 @@ def runs(listed: list[Document], request_name: str) -> None:
         (
             *(run["id"], run["name"] * (run["name"] != request_name), run["title"], run["state"]),
             *(run["stack"], run["device_model"]),
-            *(_rate(run[f"{phase}_throughput"], run["unit"]) for phase in ("forward", "training")),
+            *(rate(run, phase) for phase in ("forward", "training")),
+            *(run["summary"] and run["summary"]["trials"], run["verdict"]),
         )
         for run in listed
     )
-    table(("Run", "Label", "What", "State", "Stack", "Device", "Forward", "Training"), rows)
+    table(
+        (
+            "Run",
+            "Label",
+            "What",
+            "State",
+            "Stack",
+            "Device",
+            "Forward",
+            "Training",
+            "Trials",
+            "Verdict",
+        ),
+        rows,
+    )
     said: dict[str, list[int]] = {}
     for run in listed:
         why = "\n  ".join(filter(None, [run["reason"], run["detail"], run["advice"]]))
-        notes = [note for trial in run["trials"] for note in trial["notes"]]
+        notes = [*(doubt["text"] for doubt in run["doubts"]), *run["notes"]]
+        if run["standing"]:
+            notes.append(wording.standing(run["standing"], run["against"] or {}))
         for text in filter(None, [why * (run["state"] == "failed"), run["waiting_for"], *notes]):
             said.setdefault(text, []).append(run["id"])
     for number, (text, ids) in enumerate(said.items()):
@@ -128,10 +157,15 @@ def run(document: Document) -> None:
                 t["state"],
                 t["reason"],
                 t["used_s"] and wording.duration(t["used_s"]),
+                *(
+                    _figure(t["measurement"], f"{way}_throughput")
+                    for way in ("forward", "training")
+                ),
+                t["set_aside"] or ", ".join(doubt["reason"] for doubt in t["doubts"]),
             )
             for t in trials
         )
-        table(("Trial", "Purpose", "State", "Reason", "Took"), rows)
+        table(("Trial", "Purpose", "State", "Reason", "Took", "Forward", "Training", "Note"), rows)
 
 
 def quote(document: Document) -> None:
@@ -163,8 +197,15 @@ def devices(listed: list[Document]) -> None:
     table(("Host", "Model", "State", "Temperature", "Clock", "Power", "Ask for", "Note"), rows)
 
 
-def _rate(value: float | None, unit: str) -> str:
-    return f"{wording.figure(value)} {unit}" if value else ""
+def rate(run: Document, phase: str) -> str:
+    if not (found := (run["summary"] or {}).get(phase)):
+        return ""
+    parts = (wording.figure(found["throughput"]), run["unit"], wording.margin(found["margin"]))
+    return " ".join(parts).strip()
+
+
+def _figure(document: Document | None, name: str) -> str:
+    return wording.figure(document[name]) if document and document[name] else ""
 
 
 def _local(moment: str) -> str:

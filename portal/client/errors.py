@@ -1,6 +1,6 @@
 """How a command ends, other than well."""
 
-FAILED, BAD_INPUT, INCONCLUSIVE, INTERRUPTED = 1, 2, 4, 130
+FAILED, BAD_INPUT, REGRESSION, INCONCLUSIVE, INTERRUPTED = 1, 2, 3, 4, 130
 
 
 class BadInput(Exception):

@@ -1,6 +1,5 @@
 """`benchyard read-log`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +7,7 @@ import typer
 
 from portal.client import display
 from portal.client.errors import BadInput
+from portal.client.files import content_of
 
 _LONG_FIELDS = ("text", "layers", "step_times_s")
 
@@ -25,10 +25,7 @@ def read_log(
     from benchmarks.workloads import old_logs
 
     try:
-        with sys.stdin.buffer if str(file) == "-" else file.open("rb") as stream:
-            runs = old_logs.read_log(stream.read(old_logs.MAX_LOG_BYTES + 1), batch_size)
-    except OSError as error:
-        raise BadInput(f"Cannot read {file}: {error.strerror}.") from None
+        runs = old_logs.read_log(content_of(file, old_logs.MAX_LOG_BYTES), batch_size)
     except old_logs.BadLog as error:
         raise BadInput(str(error)) from None
     if any(run.state == "succeeded" and run.batch_size is None for run in runs):

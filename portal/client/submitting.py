@@ -1,8 +1,8 @@
 """`benchyard submit` and `benchyard check`."""
 
 import secrets
-import sys
 import time
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,8 +14,9 @@ from benchmarks.spec.files.limits import MAX_FILE_BYTES
 from benchmarks.spec.problems import InvalidRequest, unknown
 from portal.client import display
 from portal.client.commands import AsJson, connect
-from portal.client.errors import FAILED, INCONCLUSIVE, INTERRUPTED, BadInput, OutOfTime
+from portal.client.errors import FAILED, INCONCLUSIVE, INTERRUPTED, REGRESSION, BadInput, OutOfTime
 from portal.client.field_options import PANEL, parts_of, with_field_options
+from portal.client.files import content_of
 from portal.client.waiting import wait_for
 from portal.config import max_runs
 
@@ -35,6 +36,13 @@ def submit(
     timeout: Annotated[
         str, typer.Option(help="Wait so long, such as 30m, then exit 4. The request goes on.")
     ] = "",
+    fail_on_regression: Annotated[
+        bool,
+        typer.Option(
+            "--fail-on-regression",
+            help="Wait, with --repeats auto. Exits 3 on a regression, and 4 if it cannot tell.",
+        ),
+    ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="List the runs and the quote. Submit nothing.")
     ] = False,
@@ -57,12 +65,16 @@ def submit(
     """Submit a request. Options override the file's fields, and a LIST such as 32,64 sweeps."""
     parts = parts_of(fields, args or [])
     for name, path in (("file", file), ("prototxt", prototxt)):
-        parts += [(name, (f"request{path.suffix}", _content(path)))] if path else []
+        parts += (
+            [(name, (f"request{path.suffix}", content_of(path, MAX_FILE_BYTES)))] if path else []
+        )
     if not (parts or preset):
         raise BadInput("Give a file, a --preset, or fields: --framework caffe --topology lenet")
-    limit_s = _seconds(timeout)
+    if fail_on_regression and not fields["repeats"]:
+        parts.append(("repeats", b"auto"))
+    limit_s, wait = _seconds(timeout), wait or bool(timeout) or fail_on_regression
     portal = connect()
-    portal.patience_s = _PATIENCE_TO_SUBMIT_S * bool(wait or timeout)
+    portal.patience_s = _PATIENCE_TO_SUBMIT_S * wait
     saved = f"presets/{_preset_id(portal, preset)}" if preset else ""
     if dry_run:
         quote = portal.post(f"{saved}/quote" if saved else "quotes", parts)
@@ -70,15 +82,32 @@ def submit(
         (display.as_json if as_json else display.quote)(quote)
         return
     route, key = f"{saved}/submit" if saved else "requests", key or secrets.token_hex(16)
-    request = portal.post(route, parts, key, runs=not (wait or timeout))
+    request = portal.post(route, parts, key, runs=not wait)
     display.remarks(request)
-    if wait or timeout:
-        _wait(portal, request, limit_s, as_json)
-    else:
+    if not wait:
         (display.as_json if as_json else display.request)(request)
+        return
+    ended = _wait(portal, request, limit_s, as_json)
+    status = FAILED * (ended["counts"].keys() != {"succeeded"})
+    raise typer.Exit(status or (_judged(ended["runs"]) if fail_on_regression else 0))
 
 
-def _wait(portal: "Portal", request: dict[str, Any], limit_s: float, as_json: bool) -> None:
+def _judged(runs: list[dict[str, Any]]) -> int:
+    standings = Counter(run["standing"] for run in runs)
+    said = {
+        "regression": "regressed",
+        "steady": "steady",
+        "baseline": "without a baseline until now",
+    }
+    parts = (f"{count:,} {said.get(name, 'inconclusive')}" for name, count in standings.items())
+    display.remark(f"Against the baselines: {', '.join(parts)}.")
+    return (
+        REGRESSION if standings["regression"] else INCONCLUSIVE * (standings.keys() != {"steady"})
+    )
+
+
+def _wait(portal: "Portal", request: dict[str, Any], limit_s: float, as_json: bool) -> Any:
+    """Returns the request once it has ended."""
     number, status = request["id"], 0
     goes_on = f"Request {number} goes on. To stop it: benchyard cancel {number}"
     display.remark(f"Submitted request {number}: {request['url']}")
@@ -102,7 +131,9 @@ def _wait(portal: "Portal", request: dict[str, Any], limit_s: float, as_json: bo
         {"notes": [n for n in ended["notes"] if n not in request["notes"]], "left_out": []}
     )
     (display.as_json if as_json else display.request)(ended)
-    raise typer.Exit(status or FAILED * (ended["counts"].keys() != {"succeeded"}))
+    if status:
+        raise typer.Exit(status)
+    return ended
 
 
 def check(file: Annotated[Path, _FILE]) -> None:
@@ -115,7 +146,7 @@ def check(file: Annotated[Path, _FILE]) -> None:
 
     refused: list[str | None] = []
     try:
-        given = read_file(_content(file), file.name)
+        given = read_file(content_of(file, MAX_FILE_BYTES), file.name)
         spec = parse_request(
             given, max_runs=max_runs(), objection=lambda *one: refused.append(unavailable(*one))
         )
@@ -140,15 +171,6 @@ def check(file: Annotated[Path, _FILE]) -> None:
     display.as_json(
         [{**run.as_fields(), "name": run.name or spec.name or None, **terms} for run in runs]
     )
-
-
-def _content(path: Path) -> bytes:
-    """One byte more than is allowed, so that whoever reads it can say so."""
-    try:
-        with sys.stdin.buffer if str(path) == "-" else path.open("rb") as stream:
-            return stream.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
 
 
 def _seconds(timeout: str) -> float:

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.analysis import telemetry
-from benchmarks.analysis.energy import energy_between
+from benchmarks.analysis.energy import energy_over
 
 
 def ramp(**overrides):
@@ -13,21 +13,26 @@ def ramp(**overrides):
 
 
 def test_counter_is_preferred_and_read_between_samples():
-    energy = energy_between(ramp(power_w=1), 1.1, 8.3)
+    energy = energy_over(ramp(power_w=1), [(1.1, 8.3)])
     assert energy.method == "energy counter"
     assert energy.joules == pytest.approx(5 * (8.3**2 - 1.1**2), rel=1e-3)
 
 
 def test_power_is_integrated_where_there_is_no_counter():
-    energy = energy_between(ramp(energy_j=None), 1.1, 8.3)
+    energy = energy_over(ramp(energy_j=None), [(1.1, 8.3)])
     assert (energy.method, energy.mean_power_w) == ("integrated power", pytest.approx(47))
+
+
+def test_time_between_two_timed_phases_is_left_out():
+    energy = energy_over(ramp(), [(1, 3), (6, 8)])
+    assert (energy.joules, energy.mean_power_w) == pytest.approx((40 + 140, 45))
 
 
 def test_counter_that_was_reset_is_not_trusted():
     samples = ramp()
     for sample in samples[25:]:
         sample["energy_j"] -= 120
-    assert energy_between(samples, 1, 9).method == "integrated power"
+    assert energy_over(samples, [(1, 9)]).method == "integrated power"
 
 
 @pytest.mark.parametrize(
@@ -35,7 +40,7 @@ def test_counter_that_was_reset_is_not_trusted():
     [(ramp(), (1, 2.5)), (ramp(), (5, 12)), (ramp(power_w=None, energy_j=None), (1, 9))],
 )
 def test_energy_is_blank_rather_than_guessed(samples, window):
-    assert energy_between(samples, *window) is None
+    assert energy_over(samples, [window]) is None
 
 
 @settings(derandomize=True, database=None, deadline=None)

@@ -30,7 +30,7 @@ def test_request_is_accepted_and_reports_its_runs(api, yard):
     expected = {
         **{"framework": "tensorflow", "topology": "lenet", "iterations": "auto"},
         **{"precision": "fp32", "gpu_model": V100.name, "engine": "local", "device": V100.uuid},
-        **{"state": "succeeded", "reason": None, "unit": "images/s", "verdict": None},
+        **{"state": "succeeded", "reason": None, "unit": "images/s", "verdict": "suspect"},
         **{"forward_throughput": 640, "training_throughput": 160},
         **{"energy_j": None, "parameters": None},
     }

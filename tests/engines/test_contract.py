@@ -1,8 +1,13 @@
 """What every engine promises."""
 
 import json
+import os
 import threading
 
+import psutil
+
+from benchmarks.engines.base import Launch
+from benchmarks.workloads.job import Stage
 from tests.standin.lab import A100
 from tests.support.gpus import REPORT, STUBBORN
 from tests.support.needs import eventually
@@ -107,3 +112,16 @@ for one in [subprocess.Popen([sys.executable, "-c", {child!r}]) for _ in range(2
     outcome = any_bench.run(script + REPORT)
     assert 120 <= outcome.peak_memory_bytes / 2**20 <= 170
     assert 2.3 <= outcome.cpu_s <= 3.2
+
+
+def test_engine_knows_the_workloads_processes_from_others(any_bench):
+    stage = Stage(("sh", "-c", "sleep 613 & wait"), {})
+
+    def sleepers():
+        found = psutil.process_iter(["cmdline"])
+        return [one.pid for one in found if one.info["cmdline"] == ["sleep", "613"]]
+
+    launch = Launch(stage, any_bench.location, "trial-1", 2**30)
+    with any_bench.engine.start(launch, lambda *_: None) as process:
+        eventually(lambda: any(map(process.owns, sleepers())))
+        assert not process.owns(os.getpid())

@@ -47,7 +47,7 @@ def test_measurement_that_does_not_fit_after_all_retreats_and_says_so(yard):
     run = yard.finished(batch_size="max").runs.get()
     assert [trial.batch_size for trial in run.trials.all()] == [None, 100, 98, 93]
     assert (run.state, run.batch_size) == ("succeeded", 93)
-    assert "The search found a batch of 100" in " ".join(run.measured_trial.notes)
+    assert "The search found a batch of 100" in " ".join(run.notes)
 
 
 def test_workload_that_swallows_its_error_has_not_fitted(yard):

@@ -10,7 +10,7 @@ from django import db
 from benchmarks.fleet.dispatch import dispatch
 from benchmarks.fleet.endings import cancel_request, cancel_run, end_trial
 from benchmarks.fleet.execution import execute_trial
-from benchmarks.models import Chunk, Device, Install, Lease, Run, TelemetryBlock, Trial
+from benchmarks.models import Chunk, Install, Lease, Run, TelemetryBlock, Trial
 from benchmarks.runner.plan import Outcome
 from tests.standin.lab import V100
 from tests.support.gpus import REPORT, STUBBORN
@@ -105,30 +105,6 @@ def test_measured_run_does_not_wait_for_a_profile_that_nothing_can_make(yard):
     yard.use(enabled=False)
     execute_trial(trial.pk)
     assert (Run.objects.get().state, Trial.objects.count()) == ("succeeded", 1)
-
-
-def test_result_says_when_an_install_ran_beside_it(yard):
-    assert "installing" not in str(yard.finished().runs.get().trials.get().notes)
-    trial = yard.assigned()
-    Install.objects.create(
-        stack=yard.stack, host=yard.host, engine="docker", recipe={}, state="building"
-    )
-    execute_trial(trial.pk)
-    assert "was installing simulated" in Trial.objects.get(pk=trial.pk).notes[-1]
-
-
-def test_result_says_when_it_was_short_cold_or_throttled_and_otherwise_nothing(yard):
-    yard.use(script=yard.lab.script(0.05))
-    assert yard.finished(iterations=12, warmup=1).runs.get().trials.get().notes == []
-    yard.use(script=REPORT.replace('method="told"', 'method="told", warmup_steps={"training": 0}'))
-    short, cold = yard.finished().runs.get().trials.get().notes
-    assert (short[:19], cold[:20]) == ("Under 2 s was timed", "There was no warm-up")
-    Device.objects.update(idle_memory_mib=10**6, idle_utilization_pct=100)
-    yard.lab.load(V100, since_s=100)
-    yard.use(
-        script=REPORT.replace('timing.emit("steps"', 'os.system("sleep 2"); timing.emit("steps"')
-    )
-    assert "slowdown in 100.0%" in yard.finished().runs.get().trials.get().notes[0]
 
 
 def test_cancelled_run_never_starts(yard):

@@ -10,8 +10,9 @@ from django.utils import timezone
 from accounts import outbox
 from benchmarks import wording
 from benchmarks.models import TelemetryBlock, Trial
-from benchmarks.reports import downloads, spreadsheets
+from benchmarks.reports import downloads
 from benchmarks.reports.mail import write_owed_mail
+from benchmarks.reports.spreadsheets import tables
 from benchmarks.runner.timeline import Timeline
 
 
@@ -31,7 +32,10 @@ def rows(sheet):
 
 def test_workbook_has_numbers_as_numbers_and_blanks_as_blanks(yard):
     book = workbook(yard.finished(gpu_model=["V100", "P1000"]))
-    assert book.sheetnames == ["Results", "Environment", "Telemetry", "Packages"]
+    assert book.sheetnames == [
+        *("Summary", "Charts", "Comparison", "Why", "Results", "Trials"),
+        *("Telemetry", "Fingerprint", "Packages", "About"),
+    ]
     assert f"openpyxl=={openpyxl.__version__}" in [row["Package"] for row in rows(book["Packages"])]
     result = rows(book["Results"])[0]
     assert (result["Forward throughput (images/s)"], result["Batch size"]) == (80, 8)
@@ -40,7 +44,7 @@ def test_workbook_has_numbers_as_numbers_and_blanks_as_blanks(yard):
         None,
     )
     assert isinstance(result["Started (UTC)"], datetime)
-    assert [row["Power limit (W)"] for row in rows(book["Environment"])] == [250, None]
+    assert [row["Power limit (W)"] for row in rows(book["Fingerprint"])] == [250, None]
     samples = rows(book["Telemetry"])
     assert {(row["Temperature (°C)"], row["Power (W)"]) for row in samples} == {
         (33, 25),
@@ -64,22 +68,26 @@ def test_control_characters_from_a_workload_do_not_break_the_workbook(yard):
     yard.use(script=f"import timing; {odd}")
     book = workbook(yard.finished())
     assert rows(book["Results"])[0]["Notes"] == "ValueError: red"
-    assert rows(book["Environment"])[0]["odd"] == "\ufffd[31mred\ufffd"
+    assert rows(book["Fingerprint"])[0]["Other"] == "odd: \ufffd[31mred\ufffd"
+
+
+def test_text_beyond_a_cells_limit_shows_that_it_was_cut():
+    assert (len(cut := tables.legal("x" * 40_000)), cut[-2:]) == (32_767, "x…")
 
 
 def test_telemetry_goes_on_in_another_sheet_at_the_row_limit(yard, monkeypatch):
-    monkeypatch.setattr(spreadsheets, "EXCEL_ROWS", 2)
+    monkeypatch.setattr(tables, "EXCEL_ROWS", 2)
     book = workbook(yard.finished())
     sheets = [sheet for sheet in book if sheet.title.startswith("Telemetry")]
     assert [sheet.max_row for sheet in sheets] == [2] * TelemetryBlock.size(Trial.objects.get())
-    assert sheets[1].title == "Telemetry 2"
+    assert book.sheetnames[book.sheetnames.index("Telemetry") + 1] == "Telemetry 2"
 
 
 def test_trial_that_left_no_samples_still_exports(yard):
     trial = yard.assigned()
     trial.move("running", started_at=timezone.now(), progress=Timeline().progress(0))
     book = workbook(trial.run.request)
-    assert (book["Environment"].max_row, book["Telemetry"].max_row) == (2, 1)
+    assert (book["Fingerprint"].max_row, "Telemetry" in book) == (2, False)
 
 
 def test_csv_and_json_carry_the_same_figures(yard):

@@ -9,25 +9,12 @@ import pytest
 
 from benchmarks.runner import log
 from benchmarks.runner.spool import EVENTS, PROFILE, SAMPLES, Busy, Spool
-from tests.standin.lab import A100, BLIND, V100
+from tests.standin.lab import BLIND, V100
 from tests.support.gpus import REPORT, STUBBORN
 from tests.support.needs import eventually
 from tests.support.portal import ROOT
 
 STEADY = {"iterations": 12, "warmup": 3}  # 2.4 s of timed steps at 50 ms
-
-
-@pytest.mark.parametrize(
-    ("flags", "method"), [("", "energy counter"), ("no-energy", "integrated power")]
-)
-def test_energy_covers_the_timed_phases_alone(bench, lab, flags, method):
-    lab.change(A100, flags=flags)
-    idle_first = "import time; time.sleep(1)\n"
-    outcome = bench.run(idle_first + lab.script(0.05), A100, **STEADY)
-    measured = outcome.measurement
-    assert measured.energy_method == method
-    assert measured.timed_s < outcome.duration_s - 1.5
-    assert measured.energy_j == pytest.approx(A100.load_w * measured.timed_s, rel=0.06)
 
 
 def test_card_without_power_readings_gives_a_result_with_blanks(bench, lab):
@@ -47,16 +34,6 @@ def test_numbers_that_the_user_gives_are_exact(bench, lab):
     assert phases == ["starting", "warmup", "forward", "training", "finishing"]
     steps = [event["seconds"] for event in bench.records(EVENTS) if event["event"] == "steps"]
     assert sum(map(len, steps)) == 14
-
-
-def test_slowdown_while_timed_is_recorded(bench, lab):
-    script = REPORT.replace(
-        'timing.emit("steps"', 'import time; time.sleep(1); timing.emit("steps"'
-    )
-    lab.load(V100, since_s=100)
-    lab.load(A100, since_s=100)
-    assert bench.run(script, V100).measurement.slowed_share == 1
-    assert bench.run(script, A100).measurement.slowed_share == 0
 
 
 def test_workload_that_reports_the_cpu_is_stopped_as_a_fallback(bench, lab):

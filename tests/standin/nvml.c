@@ -3,15 +3,18 @@
  * It keeps no state. Each call reads the folder named by STANDIN_NVML:
  *   cards       a line for each card:
  *               uuid|name|major|minor|GiB|idle W|load W|idle C|load C|MHz|flags
- *   UUID.load   "SECONDS_BUSY_BEFORE START END": the card's latest spell of work, in Unix time
+ *   UUID.load   "SECONDS_BUSY_BEFORE START END [PID]": its latest spell of work, in Unix time
+ *   UUID.wave   "WATTS SECONDS": the height and period of a sine wave on top of its power
  *   UUID.other  "PID MIB UTILISATION": somebody else's use of the card; PID 0 is no process
  *   driver      the driver's version, if it is not the usual one
  *   mismatch    if it exists, the library refuses to start
  *
- * Flags: no-power, no-energy, old-driver (only the deprecated calls), mig, lost.
+ * Flags: no-power, no-energy, old-driver (only the deprecated calls), mig, lost, capped (at its
+ * power limit under load), host-pids (numbers processes as a container would not).
  * A card that reaches 83 C throttles.
  */
 #include <math.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,7 +35,8 @@ typedef struct {
     int major, minor, gib, clock;
     double idle_w, load_w, idle_c, load_c;
     double now, busy_s, temperature, watts;
-    int loaded, other_pid, other_mib, other_pct;
+    double wave_j;
+    int loaded, pid, other_pid, other_mib, other_pct;
 } Card;
 
 typedef struct { unsigned version; unsigned long long total, reserved, free, used; } Memory2;
@@ -58,7 +62,7 @@ static void apply_load(Card *c) {
     double before = 0, start = 0, end = 0;
     FILE *file = open_file(c->uuid, ".load");
     if (file) {
-        if (fscanf(file, "%lf %lf %lf", &before, &start, &end) != 3) before = start = end = 0;
+        if (fscanf(file, "%lf %lf %lf %d", &before, &start, &end, &c->pid) < 3) before = start = end = 0;
         fclose(file);
     }
     clock_gettime(CLOCK_REALTIME, &clock);
@@ -70,6 +74,14 @@ static void apply_load(Card *c) {
     c->temperature = c->idle_c + (c->load_c - c->idle_c) * heat;
     /* The ripple averages out, so the energy counter can ignore it. */
     c->watts = c->loaded ? c->load_w * (1 + 0.02 * sin(c->now * 7)) : c->idle_w;
+    double height, period;
+    if ((file = open_file(c->uuid, ".wave"))) {
+        if (fscanf(file, "%lf %lf", &height, &period) == 2) {
+            c->watts += height * sin(2 * M_PI * c->now / period);
+            c->wave_j = -height * period / (2 * M_PI) * cos(2 * M_PI * c->now / period);
+        }
+        fclose(file);
+    }
 }
 
 static int read_card(uintptr_t index, Card *c) {
@@ -178,9 +190,11 @@ int nvmlDeviceGetUtilizationRates(void *handle, Utilization *out) {
 int nvmlDeviceGetComputeRunningProcesses_v3(void *handle, unsigned *count, Process *out) {
     CARD;
     unsigned room = *count;
-    *count = c.other_pid != 0;
+    int own = c.loaded && c.pid && !kill(c.pid, 0);
+    *count = own + (c.other_pid != 0);
     if (*count > room) return TOO_SMALL;
-    if (*count) *out = (Process){c.other_pid, c.other_mib * (1ULL << 20), -1, -1};
+    if (own) *out++ = (Process){c.pid + (strstr(c.flags, "host-pids") ? 5000000 : 0), 0, -1, -1};
+    if (c.other_pid) *out = (Process){c.other_pid, c.other_mib * (1ULL << 20), -1, -1};
     return OK;
 }
 
@@ -201,9 +215,14 @@ int nvmlDeviceGetClockInfo(void *handle, unsigned type, unsigned *out) {
     *out = type == 2 ? 877 : !c.loaded ? 210 : THROTTLED ? c.clock * 0.85 : c.clock;
     return OK;
 }
+int nvmlDeviceGetMaxClockInfo(void *handle, unsigned type, unsigned *out) {
+    CARD;
+    *out = type == 2 ? 877 : c.clock;
+    return OK;
+}
 int nvmlDeviceGetCurrentClocksThrottleReasons(void *handle, unsigned long long *out) {
     CARD;
-    *out = !c.loaded ? 0x1 : THROTTLED ? 0x20 : 0;
+    *out = !c.loaded ? 0x1 : THROTTLED ? 0x20 : strstr(c.flags, "capped") ? 0x4 : 0;
     return OK;
 }
 int nvmlDeviceGetCurrentClocksEventReasons(void *handle, unsigned long long *out) {
@@ -237,6 +256,6 @@ int nvmlDeviceGetEnforcedPowerLimit(void *handle, unsigned *out) {
 int nvmlDeviceGetTotalEnergyConsumption(void *handle, unsigned long long *out) {
     CARD;
     REFUSE_IF("no-energy", NOT_SUPPORTED);
-    *out = 1000 * (c.idle_w * (c.now - DRIVER_LOADED) + (c.load_w - c.idle_w) * c.busy_s);
+    *out = 1000 * (c.idle_w * (c.now - DRIVER_LOADED) + (c.load_w - c.idle_w) * c.busy_s + c.wave_j);
     return OK;
 }

@@ -23,7 +23,7 @@ class Load:
         if not self.path.parent.exists():  # in a container, out of the library's reach
             self.path = Path(tempfile.gettempdir(), "load")
         last = self.path.read_text() if self.path.exists() else "0 0 0"
-        before, start, end = map(float, last.split())
+        before, start, end = map(float, last.split()[:3])
         self.start = time.time()
         self.before = before + min(end, self.start) - start
 
@@ -33,7 +33,7 @@ class Load:
 
     def until(self, end):
         draft = self.path.with_suffix(".draft")
-        draft.write_text(f"{self.before} {self.start} {end}")
+        draft.write_text(f"{self.before} {self.start} {end} {os.getpid()}")
         draft.replace(self.path)
 
 

@@ -34,6 +34,8 @@ GUARDS = {
         / history/ fleet/ queue/ stacks/ stacks/{name}/ installs/{install_id}/log/ presets/
         requests/new/ requests/new/preview/ requests/new/stacks/ requests/new/upload/
         requests/new/file/ requests/new/file/upload/ requests/new/file/preview/
+        history/export.{extension} leaderboard/ import/
+        api/v1/runs.{extension} api/v1/leaderboard api/v1/imports
         accounts/ accounts/tokens/ accounts/email/ accounts/reauthenticate/
         accounts/password/change/ accounts/password/set/
         accounts/reauthenticate/code/ accounts/reauthenticate/code/confirm/
@@ -51,12 +53,15 @@ GUARDS = {
         api/v1/requests/{request_id}/export.{extension}
         api/v1/runs/{run_id} api/v1/runs/{run_id}/again api/v1/runs/{run_id}/half-batch
         api/v1/runs/{run_id}/log api/v1/runs/{run_id}/telemetry api/v1/runs/{run_id}/profile.zip
-        api/v1/runs/{run_id}/model.prototxt
+        api/v1/runs/{run_id}/model.prototxt api/v1/runs/{run_id}/steps
+        compare/ compare/export.{extension} runs/{run_id}/trend/
+        api/v1/comparison api/v1/comparison.{extension} api/v1/runs/{run_id}/trend
     """,
     OWNER_OR_ADMINISTRATOR: """
         requests/{request_id}/cancel/ requests/{request_id}/retry/ runs/{run_id}/cancel/
         api/v1/requests/{request_id}/cancel api/v1/requests/{request_id}/retry
-        api/v1/runs/{run_id}/cancel
+        api/v1/runs/{run_id}/cancel runs/{run_id}/curate/
+        api/v1/runs/{run_id}/exclusion api/v1/runs/{run_id}/baseline
     """,
     OWNER: """
         presets/{preset_id}/ presets/{preset_id}/submit/ presets/{preset_id}/delete/
@@ -133,10 +138,11 @@ class Visits:
         path = re.sub(r"{(\w+)}", lambda found: str(values.get(found[1], 1)), route.lstrip("/"))
         action = "hold" if "request" in route else "drain"
         url = f"/{path}" + f"?action={action}" * ("steer" in route)
+        url += f"?runs={run.pk}" * ("compar" in route)
         if method == "post" and "steer" in route:
             answer = client.post(url, {"action": action, "place": f"device:{run.device_id}"})
         else:
-            answer = client.generic(method, url, "{}" * (method == "patch"))
+            answer = client.generic(method, url, "{}" * (method == "patch" or "exclusion" in route))
         if answer.streaming:
             answer.getvalue()
         return answer

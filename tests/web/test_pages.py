@@ -6,7 +6,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from benchmarks.models import Chunk, Device, Request, Run, Stack, Trial
+from benchmarks.models import Chunk, Device, Request, Run, Stack
 from tests.standin.lab import A100, BLIND, V100
 from tests.support.cast import browser_of
 from tests.support.gpus import REPORT
@@ -166,15 +166,14 @@ def test_live_answers_carry_only_what_is_new(browser, yard):
     assert browser.get(url, {**cursor, "source": "install"}).json()["log"]["replace"]
 
 
-def test_lists_show_time_left_and_point_to_a_results_notes(browser, yard):
+def test_lists_show_time_left_and_each_verdict(browser, yard):
     request = yard.finished()
-    Trial.objects.update(notes=[])
-    assert "noted" not in browser.get("/history/").text
-    Trial.objects.update(notes=["The card was hot."])
-    assert "The card was hot." in browser.get(request.get_absolute_url()).text
+    assert "too short a window" in browser.get(request.get_absolute_url()).text
+    request.runs.update(doubts=[], verdict="clean", notes=["The card was capped."])
+    assert "Suspect:" not in browser.get("/history/").text
     yard.assigned().move("running", progress={"left_s": 75})
     text = browser.get("/history/").text
-    assert (text.count("with 1 note"), text.count("about 1 min 15 s left")) == (1, 1)
+    assert (text.count("Clean, with 1 note"), text.count("about 1 min 15 s left")) == (1, 1)
 
 
 def test_request_page_stops_polling_when_it_has_ended(browser, yard):

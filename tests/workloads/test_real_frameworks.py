@@ -212,3 +212,11 @@ def test_tensorflow_auto_settles_then_times_about_twenty_seconds(framework_bench
     )
     assert min(measured.warmup_steps.values()) >= 3
     assert (outcome.environment["tf32"], outcome.environment["xla"]) == (False, False)
+
+
+def test_caffe_soaks_in_a_call_of_its_own_and_then_times_what_was_asked(framework_bench):
+    bench = framework_bench("caffe-cpu")
+    measured = bench.run(framework="caffe", iterations=7, soak_s=1).measurement
+    phases = {phase["name"]: phase for phase in bench.spool.progress()["phases"]}
+    assert list(phases) == ["starting", "calibration", "soak", "warmup", "training", "finishing"]
+    assert (measured.steps, measured.phases["training"]["median_s"] > 0) == ({"training": 7}, True)

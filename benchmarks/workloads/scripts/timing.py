@@ -31,6 +31,8 @@ _FILE_PIECE_BYTES = 24_000
 
 
 def emit(event: str, **fields: Any) -> None:
+    if event in ("phase", "steps"):  # so that a delay in the pipe moves no window of energy
+        fields["clock"] = time.monotonic()
     sys.stdout.write(json.dumps({"event": event, **fields}) + "\n")
     sys.stdout.flush()
 
@@ -89,6 +91,7 @@ def measure(
     steps = {name: step for name, step in (("forward", forward), ("training", training)) if step}
     emit("phase", name="warmup")
     warm = {name: _warm_up(name, step, job["warmup"]) for name, step in steps.items()}
+    _soak(list(steps.values())[-1], job["soak_s"])
     job = {**job, "phase_s": job["auto"]["seconds"] / len(steps)}
     emit("plan", phases={name: _plan(job, times) for name, (times, _) in warm.items()})
     items = items_per_step or job["batch_size"]
@@ -140,6 +143,15 @@ def _warm_up(name: str, step: Step, count: int | None) -> tuple[list[float], boo
         times, settled = [_run(step)[0] for _ in range(count)], True
     print(f"{name}: warmed up for {len(times)} steps, {sum(times):.2f} s")
     return times, not settled
+
+
+def _soak(step: Step, seconds: float) -> None:
+    if seconds:
+        emit("phase", name="soak")
+        until = time.perf_counter() + seconds
+        while time.perf_counter() < until:
+            step()
+        print(f"Soaked for {seconds:g} s")
 
 
 def _settle(step: Step) -> tuple[list[float], bool]:

@@ -1,4 +1,4 @@
-// A device's readings, stacked over one time axis, with the trial's phases behind them.
+// A trial's step times and its device's readings, stacked over one time axis, with its phases behind them.
 
 import { colour, CONFIG, keepDrawn, look } from "./plots.js";
 
@@ -9,9 +9,10 @@ const ROWS = [
   { field: "utilization_pct", title: "Utilisation", unit: "%", colour: "--load", range: [0, 105] },
   { field: "memory_bytes", title: "Memory used", unit: "GiB", colour: "--memory", fromZero: true, scale: 2 ** 30, digits: 2 },
 ];
+const STEPS = { field: "step_s", title: "Step time", unit: "ms", colour: "--text", fromZero: true, scale: 0.001, digits: 3 };
 const PHASES = { starting: "start", warmup: "warm-up", finishing: "" };
-// NVML's bits for a clock that is held down. The others, such as "idle", are no slowdown.
-const SLOWDOWNS = { 0x4: "power cap", 0x8: "hardware slowdown", 0x20: "thermal", 0x40: "hardware thermal", 0x80: "power brake" };
+// NVML's bits for a slowdown. The others, such as "idle" and the power cap, are normal.
+const SLOWDOWNS = { 0x8: "hardware slowdown", 0x20: "thermal", 0x40: "hardware thermal", 0x80: "power brake" };
 const ROW_PX = 108;
 const TITLE_PX = 28;
 const MARGIN = { l: 50, r: 6, t: 22, b: 40 };
@@ -20,7 +21,9 @@ const axis = (index) => (index ? index + 1 : "");
 
 export class Charts {
   #columns = { time: [] };
+  #steps = { time: [], step_s: [] };
   #phases = [];
+  #doubts = [];
 
   constructor(element, notReported) {
     this.element = element;
@@ -29,34 +32,47 @@ export class Charts {
   }
 
   get length() {
-    return this.#columns.time.length;
+    return this.#columns.time.length + this.#steps.time.length;
+  }
+
+  get #end() {
+    return Math.max(this.#columns.time.at(-1) ?? 0, this.#steps.time.at(-1) ?? 0);
   }
 
   add(telemetry) {
     if (!telemetry || telemetry.replace) this.#columns = { time: [] };
-    for (const [field, values] of Object.entries(telemetry?.columns ?? {})) {
-      this.#columns[field] = (this.#columns[field] ?? []).concat(values);
+    if (!telemetry || telemetry.replace_steps) this.#steps = { time: [], step_s: [] };
+    for (const [known, news] of [[this.#columns, telemetry?.columns], [this.#steps, telemetry?.steps]]) {
+      for (const [field, values] of Object.entries(news ?? {})) known[field] = (known[field] ?? []).concat(values);
     }
     this.#phases = telemetry?.phases ?? [];
+    this.#doubts = telemetry?.doubts ?? [];
+  }
+
+  #source(row) {
+    return row === STEPS ? this.#steps : this.#columns;
   }
 
   async draw() {
     if (!this.length) return;
-    const rows = ROWS.filter((row) => this.#columns[row.field].some((value) => value !== null));
-    const missing = ROWS.filter((row) => !rows.includes(row)).map((row) => row.title);
+    const rows = [STEPS, ...ROWS].filter((row) => this.#source(row)[row.field].some((value) => value !== null));
+    const missing = this.#columns.time.length ? ROWS.filter((row) => !rows.includes(row)).map((row) => row.title) : [];
     this.notReported.textContent = missing.length ? `Not available on this device: ${missing.join(", ").toLowerCase()}.` : "";
+    if (!rows.length) return;
     const traces = [...rows.map((row, index) => this.#trace(row, index)), ...this.#slowdowns(rows)];
     await Plotly.react(this.element, traces, this.#layout(rows), CONFIG);
   }
 
   #trace(row, index) {
+    const { time, [row.field]: values } = this.#source(row);
     return {
-      x: this.#columns.time,
-      y: this.#columns[row.field].map((value) => (value === null ? null : value / (row.scale ?? 1))),
+      x: time,
+      y: values.map((value) => (value === null ? null : value / (row.scale ?? 1))),
       yaxis: `y${axis(index)}`,
       name: row.title,
-      mode: this.length > 3 ? "lines" : "lines+markers",
-      line: { color: colour(row.colour), width: 1.6 },
+      mode: time.length > (row === STEPS ? 60 : 3) ? "lines" : "lines+markers",
+      line: { color: colour(row.colour), width: row === STEPS ? 1 : 1.6 },
+      marker: { size: 4 },
       hovertemplate: `%{y:,.${row.digits ?? 0}f} ${row.unit}<extra></extra>`,
     };
   }
@@ -96,7 +112,7 @@ export class Charts {
         hoverformat: ".1f",
         spikethickness: 1,
         spikecolor: colour("--muted"),
-        autorangeoptions: { minallowed: 0, maxallowed: Math.max(this.#columns.time.at(-1), 0.2) },
+        autorangeoptions: { minallowed: 0, maxallowed: Math.max(this.#end, 0.2) },
       },
       ...this.#phaseMarks(),
     };
@@ -107,7 +123,20 @@ export class Charts {
       layout[`yaxis${axis(index)}`] = { ...grid, ...scale, domain, nticks: 4, ticklabelstandoff: 4, fixedrange: true, tickformat: ",~f" };
       layout.annotations.push(this.#rowTitle(row, top));
     });
+    this.#markDoubts(layout);
     return layout;
+  }
+
+  // What made the trial suspect, over the time in which it was seen.
+  #markDoubts({ shapes, annotations }) {
+    const color = colour("--bad");
+    this.#doubts.filter(({ spans }) => spans.length).forEach(({ title, spans }, index) => {
+      for (const [x0, x1] of spans) {
+        shapes.push({ type: "rect", xref: "x", yref: "paper", x0, x1: Math.max(x1, x0 + this.#end / 300), y0: 0, y1: 1, layer: "below", fillcolor: color, opacity: 0.11, line: { width: 0 } });
+      }
+      const [x, xanchor] = spans[0][0] < this.#end / 2 ? [Math.max(spans[0][0], this.#end / 3), "left"] : [spans.at(-1)[1], "right"];
+      annotations.push({ text: title, x, xanchor, yref: "paper", y: 1, yanchor: "top", yshift: -15 * index, font: { color }, showarrow: false });
+    });
   }
 
   #rowTitle(row, top) {
@@ -119,7 +148,7 @@ export class Charts {
   }
 
   #phaseMarks() {
-    const now = this.#columns.time.at(-1);
+    const now = this.#end;
     const shapes = [];
     const annotations = [];
     for (const phase of this.#phases) {

@@ -19,3 +19,25 @@ export function keepDrawn(element, draw) {
     width = element.clientWidth;
   }).observe(element);
 }
+
+export const SERIES_COLOURS = ["--load", "--temperature", "--frequency", "--power", "--warn", "--memory"];
+export const seriesColour = (index) => colour(SERIES_COLOURS[index % SERIES_COLOURS.length]);
+export const plain = (text) => String(text).replaceAll("&", "&amp;").replaceAll("<", "&lt;"); // plotly reads tags
+export const embedded = (id) => JSON.parse(document.getElementById(id).textContent);
+
+// Each reach is [below, above], or null for a point without an interval.
+export const whiskers = (reaches, color = colour("--muted")) => ({
+  type: "data",
+  symmetric: false,
+  arrayminus: reaches.map((reach) => reach?.[0] ?? null),
+  array: reaches.map((reach) => reach?.[1] ?? null),
+  color,
+  thickness: 1.4,
+  width: 4,
+});
+
+// A point's `customdata` is its address.
+export function openOnClick(element) {
+  element.removeAllListeners("plotly_click");
+  element.on("plotly_click", ({ points: [point] }) => point.customdata && location.assign(point.customdata));
+}

@@ -12,7 +12,7 @@ const CHART_POINTS = 20_000;
 const byId = (id) => document.getElementById(id);
 const charts = new Charts(byId("charts"), byId("not-reported"));
 const shownParts = {};
-const cursor = { source: "", log: 0, samples: 0 };
+const cursor = { source: "", log: 0, samples: 0, events: 0 };
 
 async function fetchNews() {
   const query = new URLSearchParams(cursor);
@@ -50,8 +50,8 @@ async function show(news) {
   byId("telemetry").hidden = charts.length === 0;
   await charts.draw();
   follow();
-  const samples = charts.length > CHART_POINTS ? 0 : (news.telemetry?.offset ?? 0);
-  Object.assign(cursor, { source: news.source, log: news.log.offset, samples });
+  const { offset: samples = 0, events = 0 } = (charts.length <= CHART_POINTS && news.telemetry) || {};
+  Object.assign(cursor, { source: news.source, log: news.log.offset, samples, events });
 }
 
 function pause(ms) {

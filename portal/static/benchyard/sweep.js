@@ -1,10 +1,8 @@
 // A sweep's chart. It is fetched again whenever the page has learnt of another result.
 
-import { colour, CONFIG, keepDrawn, look } from "./plots.js";
+import { colour, CONFIG, keepDrawn, look, openOnClick, plain, seriesColour, SERIES_COLOURS, whiskers } from "./plots.js";
 
-const COLOURS = ["--load", "--temperature", "--frequency", "--power", "--warn", "--memory"];
 const [card, menus, element, note] = ["sweep", "sweep-menus", "sweep-chart", "sweep-note"].map((id) => document.getElementById(id));
-const plain = (text) => String(text).replaceAll("&", "&amp;").replaceAll("<", "&lt;"); // plotly reads tags
 const chosen = new URLSearchParams();
 let chart = { series: [] };
 let shownMenus = "";
@@ -12,20 +10,21 @@ let asked = 0;
 
 function trace({ name, points }, index) {
   const sorted = chart.numeric ? points.toSorted((a, b) => a.x - b.x) : points;
-  const [color, again] = [colour(COLOURS[index % COLOURS.length]), index >= COLOURS.length];
+  const [color, again] = [seriesColour(index), index >= SERIES_COLOURS.length];
   const common = {
     name: plain(name),
     x: sorted.map(({ x }) => (chart.numeric ? x : plain(x))),
     y: sorted.map(({ y }) => y),
+    error_y: whiskers(sorted.map(({ y, margin }) => (margin === null ? null : [y * margin, y * margin]))),
     customdata: sorted.map(({ url }) => url),
-    hovertext: sorted.map(({ about, notes }) => [name, about, notes ? "It has notes: see its page." : ""].filter(Boolean).map(plain).join("<br>")),
+    hovertext: sorted.map(({ about, suspect }) => [name, about, suspect ? "Suspect: see its page." : ""].filter(Boolean).map(plain).join("<br>")),
     hovertemplate: "<b>%{y:,.4~r}</b><br>%{hovertext}<extra></extra>",
   };
   if (!chart.numeric) {
-    const marks = { text: sorted.map(({ notes }) => (notes ? "*" : "")), textposition: "outside", cliponaxis: false };
+    const marks = { text: sorted.map(({ suspect }) => (suspect ? "*" : "")), textposition: "outside", cliponaxis: false };
     return { ...common, ...marks, type: "bar", marker: { color, pattern: { shape: again ? "/" : "" } } };
   }
-  const marker = { size: 8, symbol: sorted.map(({ notes }) => (notes ? "circle-open" : "circle")) };
+  const marker = { size: 8, symbol: sorted.map(({ suspect }) => (suspect ? "circle-open" : "circle")) };
   return { ...common, mode: "lines+markers", marker, line: { color, width: 2, dash: again ? "dot" : "solid" } };
 }
 
@@ -51,11 +50,11 @@ async function draw() {
     xaxis: { ...axis, ...xAxis(points), title: { text: plain(chart.x), standoff: 8 } },
     yaxis: { ...axis, type: wide ? "log" : "linear", rangemode: "tozero", tickformat: ",~r", dtick: wide ? 1 : undefined, title: { text: plain(chart.y) + (wide ? ", logarithmic" : ""), standoff: 8 } },
   }, CONFIG);
-  element.removeAllListeners("plotly_click");
-  element.on("plotly_click", ({ points: [point] }) => location.assign(point.customdata));
+  openOnClick(element);
   note.textContent = [
-    "Each result is one trial. Click it to open its run.",
-    points.some(({ notes }) => notes) ? `${chart.numeric ? "A hollow point" : "A star"} marks a run with notes.` : "",
+    points.some(({ margin }) => margin !== null) ? "Whiskers are 95% intervals; a result without is one trial." : "Each result is one trial.",
+    "Click a result to open its run.",
+    points.some(({ suspect }) => suspect) ? `${chart.numeric ? "A hollow point" : "A star"} marks a suspect run.` : "",
     chart.hidden ? `${chart.hidden} more series are not shown; narrow the choice above.` : "",
   ].join(" ");
 }

@@ -1,0 +1,83 @@
+"""What a result was measured on, under the names that people read."""
+
+from collections.abc import Mapping
+from typing import Any
+
+Fingerprint = Mapping[str, Any]
+
+LABELS = {
+    "device_model": "Device",
+    "device_id": "Device id",
+    "host": "Host",
+    "pool": "Pool",
+    "driver": "Driver",
+    "vbios": "VBIOS",
+    "power_limit_w": "Power limit (W)",
+    "max_clock_mhz": "Highest core clock (MHz)",
+    "max_memory_clock_mhz": "Highest memory clock (MHz)",
+    "application_clock_mhz": "Application clock (MHz)",
+    "power_source": "Power read from",
+    "cpu": "Host CPU",
+    "cpu_threads": "CPU threads",
+    "kernel": "Kernel",
+    "engine": "Engine",
+    "stack": "Stack",
+    "stack_version": "Version in the catalogue",
+    "stack_cuda": "CUDA in the catalogue",
+    "stack_cudnn": "cuDNN in the catalogue",
+    "framework_version": "Version reported",
+    "cuda": "CUDA reported",
+    "cudnn": "cuDNN reported",
+    "cuda_wheel": "CUDA wheel",
+    "cudnn_wheel": "cuDNN wheel",
+    "python": "Python",
+    "tf32": "TF32",
+    "xla": "XLA",
+    "cudnn_autotune": "cuDNN autotuning",
+    "layout": "Input layout",
+    "stack_digest": "Stack digest",
+}
+# Trials that differ in one of these are never averaged.
+_DECISIVE = ("device_id", "driver", "vbios", "power_limit_w", "kernel", "stack_digest")
+_SHOWN_ELSEWHERE = (
+    *("device", "parameters", "forward_flops", "training_flops"),
+    *("batch_size", "precision", "finite"),
+)
+
+
+def fingerprint(environment: Fingerprint) -> dict[str, Any]:
+    return {name: environment[name] for name in LABELS if environment.get(name) not in (None, "")}
+
+
+def environment_rows(environment: Fingerprint) -> list[tuple[str, Any]]:
+    """The fingerprint, then whatever else the trial recorded."""
+    others = sorted(environment.keys() - LABELS.keys() - set(_SHOWN_ELSEWHERE))
+    labels = {**LABELS, **{name: name for name in others}, "slurm_job": "Slurm job"}
+    return [
+        (label, _switch(environment[name]))
+        for name, label in labels.items()
+        if environment.get(name) not in (None, "")
+    ]
+
+
+def differences(first: Fingerprint, second: Fingerprint) -> list[dict[str, Any]]:
+    """A value is None where it is not known."""
+    return [
+        {
+            "field": name,
+            "label": label,
+            "values": [_switch(one.get(name)) for one in (first, second)],
+        }
+        for name, label in LABELS.items()
+        if first.get(name) != second.get(name)
+    ]
+
+
+def decisive_changes(first: Fingerprint, second: Fingerprint) -> list[str]:
+    return [LABELS[name] for name in _DECISIVE if first.get(name) != second.get(name)]
+
+
+def _switch(value: Any) -> Any:
+    if isinstance(value, bool):
+        return ("off", "on")[value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -1,0 +1,80 @@
+"""Which results of a selection are compared with which."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+# What is measured, then how and where. Results are matched on as many as can be, in this order.
+WORK = {
+    "topology": "Topology",
+    "args": "Arguments",
+    "batch_size": "Batch size",
+    "precision": "Precision",
+    "weight_update": "Weight update",
+}
+SETTING = {
+    "framework": "Framework",
+    "gpu_model": "GPU model",
+    "soak": "Soak",
+    "stack": "Stack",
+    "engine": "Engine",
+    "card": "Card",
+}
+ASPECTS = WORK | SETTING
+_LAYERS_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Entry:
+    source: Hashable  # a match is between entries of different sources
+    unit: str
+    aspects: Mapping[str, Hashable]
+
+
+def varying(entries: Sequence[Entry]) -> list[str]:
+    return [name for name in ASPECTS if len({one.aspects[name] for one in entries}) > 1]
+
+
+def match(entries: Sequence[Entry], across: str = "") -> list[list[int]]:
+    """Groups of indexes, each with its reference first. `across` is never matched on."""
+    keys: list[str] = []
+    matched = _matched(entries, keys)
+    for name in (name for name in varying(entries) if name != across):
+        still = _matched(entries, [*keys, name])
+        # Different work is left unmatched. A source in a setting of its own is what is compared.
+        if still and (name in WORK or across or still == matched):
+            keys, matched = [*keys, name], still
+    return _groups(entries, keys)
+
+
+def _groups(entries: Sequence[Entry], keys: list[str]) -> list[list[int]]:
+    groups = defaultdict(list)
+    for index, entry in enumerate(entries):
+        groups[entry.unit, *(entry.aspects[name] for name in keys)].append(index)
+    return list(groups.values())
+
+
+def _matched(entries: Sequence[Entry], keys: list[str]) -> set[Hashable]:
+    """The sources that meet another in some group."""
+    met = ({entries[index].source for index in group} for group in _groups(entries, keys))
+    return {source for sources in met if len(sources) > 1 for source in sources}
+
+
+def moved_layers(
+    before: Iterable[Mapping[str, Any]], after: Iterable[Mapping[str, Any]]
+) -> list[dict[str, Any]]:
+    """Of the layers that both profiles have, those whose time changed most."""
+    old, new = _totals(before), _totals(after)
+    moved = sorted((key for key in old if key in new), key=lambda key: -abs(new[key] - old[key]))
+    return [
+        {"name": key[0], "kind": key[1], "step_s": [old[key], new[key]]}
+        for key in moved[:_LAYERS_NAMED]
+    ]
+
+
+def _totals(layers: Iterable[Mapping[str, Any]]) -> dict[tuple[str, str], float]:
+    totals: dict[tuple[str, str], float] = defaultdict(float)
+    for layer in layers:
+        totals[layer["name"], layer["kind"]] += layer["step_s"]
+    return dict(totals)

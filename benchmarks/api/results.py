@@ -1,0 +1,113 @@
+"""Comparing results, following them over time, and bringing old ones."""
+
+from typing import Any, Literal
+
+from django.http import FileResponse, HttpRequest, HttpResponse
+from ninja import Query, Router, Schema
+from pydantic import Field
+
+from accounts.views import signed_in
+from benchmarks.api import schemas
+from benchmarks.api.answers import Body, Words, answer, described, named, only_known
+from benchmarks.api.bodies import request_answer
+from benchmarks.intake import curation
+from benchmarks.intake.access import visible_run
+from benchmarks.intake.imports import import_logs
+from benchmarks.intake.selections import selection_in
+from benchmarks.models import Run
+from benchmarks.reports import downloads
+from benchmarks.reports.comparisons import comparison
+from benchmarks.reports.documents import run_document
+from benchmarks.reports.leaderboards import leaderboard, ranked_topologies
+from benchmarks.reports.trends import trend
+from benchmarks.spec.import_fields import Told
+from benchmarks.workloads.topologies import TOPOLOGIES
+
+router = Router(tags=["Results"])
+_PARTS: dict[str, Any] = {name: {"type": "string"} for name in vars(Told())}
+_PARTS["file"] = {"type": "array", "items": {"type": "string", "format": "binary"}}
+_FORM = {"multipart/form-data": {"schema": {"type": "object", "properties": _PARTS}}}
+
+
+class Compared(Schema):
+    requests: str = Field("", description="Numbers, such as 3,4. The first is the reference.")
+    runs: str = ""
+    across: str = Field("", description="The field to compare, such as stack or gpu_model.")
+    reference: str = Field("", description="A run: it, or its request, is the reference.")
+
+
+class Ranking(Schema):
+    topology: Words = Field(min_length=1)
+    by: Literal["throughput", "per_joule", "cost_per_million", "per_price"] = "throughput"
+    phase: Literal["training", "forward"] = "training"
+
+
+class Exclusion(Body):
+    note: str = Field("", description="Why. It is required.")
+
+
+@router.get("/comparison", response=described(schemas.Comparison))
+def compare(request: HttpRequest, query: Query[Compared]) -> HttpResponse:
+    """One request alone compares its own runs."""
+    only_known(request, query)
+    return answer(comparison(selection_in(request)))
+
+
+@router.get("/comparison.{extension}", response=described(None))
+def download_comparison(
+    request: HttpRequest, extension: str, query: Query[Compared]
+) -> FileResponse:
+    """As `xlsx`, `csv` or `json`."""
+    only_known(request, query)
+    return downloads.export_comparison(selection_in(request), extension)
+
+
+@router.get("/runs/{int:run_id}/trend", response=described(schemas.Trend))
+def get_trend(request: HttpRequest, run_id: int) -> HttpResponse:
+    """The results of its configuration, card by card."""
+    return answer(trend(visible_run(request, run_id), Run.objects.visible_to(signed_in(request))))
+
+
+@router.get("/leaderboard", response=described(schemas.Leaderboard))
+def get_leaderboard(request: HttpRequest, query: Query[Ranking]) -> HttpResponse:
+    only_known(request, query)
+    visible = Run.objects.visible_to(signed_in(request))
+    topology = named("topology", query.topology, [*TOPOLOGIES, *ranked_topologies(visible)])
+    return answer(leaderboard(visible, topology, query.by, query.phase))
+
+
+@router.post("/runs/{int:run_id}/exclusion", response=described(schemas.Run))
+def exclude_run(request: HttpRequest, run_id: int, body: Exclusion) -> HttpResponse:
+    """Keeps it out of comparisons, trends, leaderboards and baselines."""
+    curation.exclude(visible_run(request, run_id), signed_in(request), body.note)
+    return answer(run_document(visible_run(request, run_id)))
+
+
+@router.delete("/runs/{int:run_id}/exclusion", response=described(schemas.Run))
+def include_run(request: HttpRequest, run_id: int) -> HttpResponse:
+    curation.include(visible_run(request, run_id), signed_in(request))
+    return answer(run_document(visible_run(request, run_id)))
+
+
+@router.post("/runs/{int:run_id}/baseline", response=described(schemas.Run))
+def pin_baseline(request: HttpRequest, run_id: int) -> HttpResponse:
+    """Later runs of its configuration on its card are held against it."""
+    curation.pin(visible_run(request, run_id), signed_in(request))
+    return answer(run_document(visible_run(request, run_id)))
+
+
+@router.delete("/runs/{int:run_id}/baseline", response=described(schemas.Run))
+def unpin_baseline(request: HttpRequest, run_id: int) -> HttpResponse:
+    curation.unpin(visible_run(request, run_id), signed_in(request))
+    return answer(run_document(visible_run(request, run_id)))
+
+
+@router.post(
+    "/imports",
+    response=described(schemas.Request, 201),
+    openapi_extra={"requestBody": {"content": _FORM}},
+)
+def import_old_logs(request: HttpRequest) -> HttpResponse:
+    """A form with a part `file` for each log. The other parts say what the logs do not."""
+    made = import_logs(signed_in(request), request.FILES.getlist("file"), request.POST.dict())
+    return request_answer(made, runs=True, status=201)

@@ -1,0 +1,61 @@
+"""What is known of a measurement beyond its own trial: the rest of the host, and its run's past."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db.models import Q
+
+from benchmarks.analysis import verdicts
+from benchmarks.analysis.verdicts import Measured, Neighbour
+from benchmarks.models import Install, Trial
+
+
+def scrutinise(trial: Trial, measured: Measured | None, environment: Any) -> dict[str, Any]:
+    """The trial's doubts, notes and neighbours."""
+    if not (measured and trial.started_at):
+        return {}
+    neighbours = list(_neighbours(trial, trial.started_at, verdicts.timed_windows(measured)))
+    busy_above = settings.BENCHYARD_BUSY_SHARES[trial.device.kind]
+    notes = ["Simulated: these figures describe no real hardware."] * settings.BENCHYARD_SIMULATED
+    notes += verdicts.remarks(measured)
+    if retreated := trial.run.trials.filter(batch_size__gt=trial.batch_size or 0).first():
+        notes.append(
+            f"The search found a batch of {retreated.batch_size:,}, but a whole measurement did "
+            "not fit at that size."
+        )
+    return {
+        "doubts": list(map(asdict, verdicts.doubts(measured, environment, neighbours, busy_above))),
+        "notes": notes,
+        "neighbours": list(map(asdict, neighbours)),
+    }
+
+
+def _neighbours(trial: Trial, began: datetime, windows: list[Any]) -> Iterator[Neighbour]:
+    """A pool is one host to the scheduler, but its jobs may be on any of its nodes."""
+    if trial.device.is_slot:
+        return
+    start_s, end_s = min(start for start, _ in windows), max(end for _, end in windows)
+    first, last = (began + timedelta(seconds=seconds) for seconds in (start_s, end_s))
+
+    def span(row: Trial | Install) -> tuple[float, float]:
+        since, until = row.started_at or first, row.finished_at or last
+        return max((since - began).total_seconds(), start_s), min(
+            (until - began).total_seconds(), end_s
+        )
+
+    during = Q(started_at__lt=last) & (
+        Q(finished_at__gt=first) | Q(state__in=["running", "building"])
+    )
+    host = trial.device.host_id
+    builds = Install.objects.filter(during, host=host).select_related("stack").defer("log")
+    for build in builds.filter(Q(built=True) | ~Q(state="ready")):  # or it was only looked for
+        yield Neighbour("install", f"the install of {build.stack.name}", span(build))
+    others = Trial.objects.filter(during, device__host=host).exclude(device=trial.device_id)
+    shown = ("started_at", "finished_at", "device__index", "run__request__private")
+    for other in others.select_related("device", "run__request").only(*shown):
+        hidden = other.run.request.private and other.run.request_id != trial.run.request_id
+        name = "a private run" if hidden else f"run {other.run_id}"
+        yield Neighbour("trial", f"{name} on GPU {other.device.index}", span(other))

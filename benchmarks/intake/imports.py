@@ -1,0 +1,148 @@
+"""Storing old logs as a request that has already ended."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
+
+from django.core.files.uploadedfile import UploadedFile
+from django.utils.text import slugify
+
+from accounts.models import User
+from benchmarks.fleet.tallies import tally
+from benchmarks.intake.imported_trials import store_trial
+from benchmarks.models import Device, Queue, Request, Run, clock
+from benchmarks.models.states import scheduling_lock
+from benchmarks.scheduling.demand import Demand
+from benchmarks.scheduling.selection import model_named
+from benchmarks.spec.import_fields import Told, read_told
+from benchmarks.spec.problems import InvalidRequest, Problem, quoted, refusal
+from benchmarks.spec.schema import DEFAULT_QUEUE, RunSpec
+from benchmarks.spec.subjects import Subject
+from benchmarks.spec.values import MAX_TEXT, squeezed
+from benchmarks.workloads.old_logs import MAX_LOG_BYTES, MAX_RUNS, BadLog, LoggedRun, read_log
+from benchmarks.workloads.topologies import TOPOLOGIES
+
+Found = tuple[str, LoggedRun]  # with the name of its file
+
+_MOST_BYTES = 4 * MAX_LOG_BYTES
+
+
+def import_logs(
+    owner: User, files: Sequence["UploadedFile[bytes]"], fields: Mapping[str, object]
+) -> Request:
+    """Stores all of them, or raises InvalidRequest and stores nothing."""
+    told = read_told(fields)
+    models = sorted(set(Device.objects.values_list("model", flat=True)))
+    found = [(name, _completed(run, told, models)) for name, run in _read(files, told)]
+    said = repr([replace(told, name="", private=False, date=None), *(run.text for _, run in found)])
+    key = f"{owner.pk} import\n{hashlib.sha256(said.encode()).hexdigest()}"  # no header has a \n
+    names = ", ".join(dict.fromkeys(name for name, _ in found))
+    with scheduling_lock():
+        if twin := Request.objects.filter(idempotency_key=key).exclude(idempotency_key="").first():
+            raise refusal("file", f"You have imported this already, as request {twin.pk}.")
+        request = Request.objects.create(
+            owner=owner,
+            name=told.name or f"Imported from {names}"[:MAX_TEXT],
+            private=told.private,
+            queue=Queue.objects.get(name=DEFAULT_QUEUE),
+            asked={},
+            imported=True,
+            idempotency_key=key,
+            state="failed" if any(run.state == "failed" for _, run in found) else "succeeded",
+            finished_at=clock.now(),
+        )
+        for name, run in found:
+            _store_run(request, name, run)
+    return request
+
+
+def _read(files: Sequence["UploadedFile[bytes]"], told: Told) -> list[Found]:
+    if not files:
+        raise refusal("file", "Choose one or more log files.")
+    found: list[Found] = []
+    problems: list[Problem] = []
+    for file in files:
+        name = "".join(filter(str.isprintable, file.name or "log"))[:100]
+        try:
+            runs = read_log(file.read(MAX_LOG_BYTES + 1), told.batch_size)
+        except BadLog as error:
+            problems.append(Problem("file", f"{name}: {error}"))
+            continue
+        problems += _without_figures(name, runs)
+        found += ((name, run) for run in runs)
+        if len(found) > MAX_RUNS or sum(len(run.text) for _, run in found) > _MOST_BYTES:
+            most = f"{MAX_RUNS:,} runs and {_MOST_BYTES // 2**20} MiB"
+            raise refusal("file", f"One import may have {most}. Split it.")
+    if problems:
+        raise InvalidRequest(problems)
+    return found
+
+
+def _without_figures(name: str, runs: list[LoggedRun]) -> Iterator[Problem]:
+    for run in runs:
+        if run.state == "succeeded" and not (run.forward_throughput or run.training_throughput):
+            if run.batch_size:
+                yield Problem("file", f"{name}: A run has no figure. {' '.join(run.notes)}")
+            else:
+                yield Problem(
+                    "batch_size", f"{name} does not give its batch size. Say what it was."
+                )
+
+
+def _completed(run: LoggedRun, told: Told, models: list[str]) -> LoggedRun:
+    """What the log itself says wins, except for the topology, which it can only hint at."""
+    notes, on_cpu = list(run.notes), told.gpu_model.lower() == "cpu"
+    model = run.device_model or ("" if on_cpu else told.gpu_model)
+    if told.gpu_model and run.device_model and squeezed(told.gpu_model) not in squeezed(model):
+        notes.append(f"The log names its own device, so {quoted(told.gpu_model)} was not used.")
+    if told.precision and run.precision not in (None, told.precision):
+        notes.append(f"The log is of {run.precision}, so {told.precision} was not used.")
+    if not (run.logged_at or told.date):
+        notes.append("The log has no date, so it is dated by its import.")
+    kind = run.device_kind or ("cpu" if on_cpu else "gpu" if model else None)
+    with suppress(InvalidRequest):  # a model that the lab has is spelt as the lab spells it
+        model = model and model_named(model, models, "")
+    model = model or f"Unknown {kind.upper() if kind else 'device'}"
+    return replace(
+        run,
+        topology=told.topology or run.topology,
+        device_kind=kind,
+        device_model=(f"{run.gpus} × {model}" if (run.gpus or 1) > 1 else model)[:MAX_TEXT],
+        precision=run.precision or told.precision,
+        logged_at=run.logged_at or told.date or clock.now(),
+        notes=notes,
+    )
+
+
+def _store_run(request: Request, file_name: str, logged: LoggedRun) -> None:
+    if logged.topology:
+        subject = Subject(logged.topology, TOPOLOGIES[logged.topology].title, ())
+    else:  # a network that may only share its name with a built-in one
+        title = (logged.network or file_name)[:80]
+        subject = Subject(f"imported-{slugify(title, True)}"[:60], f"{title} (as logged)", ())
+    how = {"framework": logged.framework, "precision": logged.precision or ""}
+    spec = RunSpec(subject, logged.batch_size, weight_update=logged.weight_update, **how)  # type: ignore[arg-type]
+    run = Run(
+        request=request,
+        imported=True,
+        state="running",
+        asked=spec.as_fields(),
+        demand=asdict(Demand(())),
+        label=file_name,
+        topology=subject.name,
+        topology_title=subject.title,
+        batch_size=logged.batch_size,
+        weight_update=logged.weight_update,
+        device_model=logged.device_model,
+        device_kind=logged.device_kind or "",
+        **how,
+    )
+    run.configuration_key = run.key_on(run.device_model)
+    run.save()
+    store_trial(run, logged)
+    ending = {"started_at": logged.logged_at, "finished_at": logged.logged_at, "trials_left": 0}
+    if logged.state == "succeeded":
+        run.move("succeeded", **{**tally(run), **ending}, judged_at=clock.now())
+    else:
+        run.move("failed", reason=logged.reason, detail=logged.detail, **ending)

@@ -1,0 +1,90 @@
+"""A topology's best result on each device model. Unlike results get tables of their own."""
+
+import json
+from collections import defaultdict
+from collections.abc import Hashable
+
+from django.db.models import Max
+
+from benchmarks.models import Run
+from benchmarks.models.runs import RunQuerySet
+from benchmarks.reports.documents import Document, brief_document
+from benchmarks.scheduling.needs import HOUR
+from benchmarks.workloads.caffe_upload import UPLOADED
+
+MEASURES = {
+    "throughput": "Throughput",
+    "per_joule": "Images per joule",
+    "cost_per_million": "Cost per million images",
+    "per_price": "Throughput per purchase price",
+}
+_IDS_PER_QUERY = 500
+
+
+def ranked_topologies(visible: RunQuerySet) -> dict[str, str]:
+    """Their titles, by name."""
+    names = visible.comparable().order_by("topology").values_list("topology")
+    titles = dict(names.annotate(title=Max("topology_title")))
+    return titles | ({UPLOADED: "Uploaded models"} if UPLOADED in titles else {})
+
+
+def leaderboard(visible: RunQuerySet, topology: str, by: str, phase: str) -> Document:
+    tables: dict[Hashable, list[Run]] = defaultdict(list)
+    for run in _latest(visible, topology):
+        if phase in run.summary:
+            digest = run.definition.digest if run.definition else None
+            tables[_about(run), run.unit, digest, run.asked["input_shape"]].append(run)
+    found = [_table(runs, by, phase) for runs in tables.values()]
+    found.sort(
+        key=lambda table: (table["device_kind"] != "gpu", -len(table["rows"]), table["about"])
+    )
+    return {"topology": topology, "by": by, "phase": phase, "tables": found}
+
+
+def _latest(visible: RunQuerySet, topology: str) -> list[Run]:
+    """Of each configuration and stack: the best of many reruns would only be the luckiest."""
+    like = visible.comparable().filter(topology=topology).order_by()
+    groups = like.values("configuration_key", "stack", "verdict").annotate(latest=Max("pk"))
+    ids = [group["latest"] for group in groups]
+    rows = visible.for_display().select_related("definition")
+    parts = (ids[start : start + _IDS_PER_QUERY] for start in range(0, len(ids), _IDS_PER_QUERY))
+    return [run for part in parts for run in rows.filter(pk__in=part)]
+
+
+def _about(run: Run) -> str:
+    parts = [run.device_kind.upper() or "Device unknown", run.precision or "precision unknown"]
+    parts += ["weight update" if run.weight_update else "no weight update"]
+    parts += [f"timed by {run.summary['method']}"]
+    parts += (f"{name} {json.dumps(value)}" for name, value in sorted(run.args.items()))
+    return " · ".join(parts + [run.topology_title] * bool(run.definition_id))
+
+
+def _table(runs: list[Run], by: str, phase: str) -> Document:
+    def rank(row: Document) -> tuple[bool, float, float]:
+        value = row[by] or 0
+        return row[by] is None, value if by == "cost_per_million" else -value, -row["throughput"]
+
+    rows = [_row(run, phase) for run in runs]
+    best: dict[str, Document] = {}
+    # A suspect result stands for its model only where there is no other.
+    for row in sorted(rows, key=lambda row: (row["verdict"] == "suspect", rank(row))):
+        best.setdefault(row["device_model"], row)
+    return {
+        "about": _about(runs[0]),
+        "device_kind": runs[0].device_kind or None,
+        "unit": runs[0].unit,
+        "rows": sorted(best.values(), key=rank),
+    }
+
+
+def _row(run: Run, phase: str) -> Document:
+    rate, device = run.summary[phase]["throughput"], run.device
+    hourly, bought = (device.price, device.purchase_price) if device else (None, None)
+    return {
+        **brief_document(run),
+        "throughput": rate,
+        "margin": run.summary[phase]["margin"],
+        "per_joule": run.summary[phase]["per_joule"],
+        "cost_per_million": float(hourly) * 1e6 / rate / HOUR if hourly else None,
+        "per_price": 1000 * rate / float(bought) if bought else None,
+    }

@@ -1,0 +1,53 @@
+"""A comparison as rows."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from benchmarks import wording
+from benchmarks.reports.documents import Document
+from benchmarks.reports.spreadsheets.tables import Row
+from benchmarks.workloads.events import TIMED_PHASES
+
+
+def comparison_rows(document: Document) -> Iterator[Row]:
+    """One for each timed phase of each pair."""
+    for reference, run in _pairs(document):
+        for way in reversed(TIMED_PHASES):
+            if found := run["changes"].get(way):
+                yield {
+                    "Run": run["id"],
+                    "What": f"{_named(run)}: {way}",
+                    "Conclusion": found["conclusion"],
+                    "Change (%)": 100 * found["change"],
+                    "95% interval from (%)": _percent(found["low"]),
+                    "95% interval to (%)": _percent(found["high"]),
+                    "Throughput": run["summary"][way]["throughput"],
+                    "Reference’s throughput": reference["summary"][way]["throughput"],
+                    "Unit": run["unit"],
+                    "Reference run": reference["id"],
+                    "Reference": _named(reference),
+                    "Interleaved": run["interleaved"],
+                    "Unlike in": "; ".join(run["unlike"]) or None,
+                    "Cautions": " ".join(run["cautions"]) or None,
+                }
+
+
+def why_rows(document: Document) -> Iterator[Row]:
+    for reference, run in _pairs(document):
+        for label, (before, after) in wording.why_rows(run["why"]):
+            yield {
+                **{"Run": run["id"], "Reference run": reference["id"], "What": label},
+                **{"In the reference": before, "In the run": after},
+            }
+
+
+def _pairs(document: Document) -> Iterator[tuple[Document, Document]]:
+    return ((group["reference"], run) for group in document["groups"] for run in group["runs"])
+
+
+def _named(run: Document) -> str:
+    return ", ".join(filter(None, [run["title"], run["device_model"], run["stack"]]))
+
+
+def _percent(share: Any) -> float | None:
+    return None if share is None else 100.0 * share

@@ -1,0 +1,146 @@
+"""Rows written as sheets and as CSV, so that text stays text and numbers stay numbers."""
+
+import re
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from typing import IO, Any
+
+import pandas as pd
+from openpyxl import Workbook
+from openpyxl.cell import WriteOnlyCell
+from openpyxl.chart import Reference
+from openpyxl.styles import Alignment, Font, PatternFill
+from openpyxl.utils import get_column_letter
+
+Row = Mapping[str, Any]
+
+EXCEL_ROWS = 1_048_576
+_EXCEL_CHARACTERS = 32_767
+_ILLEGAL_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_ROWS_FOR_WIDTHS = 100
+_CSV_ROWS = 1000
+_WIDEST = 60
+_TONES = dict.fromkeys(["suspect", "slower", "regression", "failed"], "B3261E")
+_TONES |= dict.fromkeys(["clean", "faster"], "176B34")
+
+
+def legal(text: str) -> str:
+    """openpyxl would raise, write a file that cannot be opened, or cut it short in silence."""
+    text = _ILLEGAL_IN_XML.sub("\ufffd", text)
+    return text if len(text) <= _EXCEL_CHARACTERS else f"{text[: _EXCEL_CHARACTERS - 1]}…"
+
+
+class Table:
+    """A sheet whose first row has the headers. At Excel's row limit it goes on in a further one.
+
+    A `styled` one has number formats, colours and wrapped text, which take several times as long.
+    """
+
+    def __init__(self, book: Workbook, title: str, *, styled: bool = False) -> None:
+        self.count = 0
+        self.headers: list[str] = []
+        self._book, self._title, self._styled = book, title, styled
+        self._sheet: Any = book.create_sheet(title)
+        self._first = self._sheet
+        self._waiting: list[Row] = []  # widths must be set before any row is written
+        self._widths: list[int] = []
+        self._written = 0
+
+    def add(self, rows: Iterable[Row]) -> None:
+        for row in rows:
+            self.count += 1
+            if self.headers:
+                self._write(row)
+                continue
+            self._waiting.append(row)
+            if self.count == _ROWS_FOR_WIDTHS:
+                self._begin()
+
+    def close(self) -> None:
+        """One without rows is left out."""
+        if not self.count:
+            self._book.remove(self._sheet)
+        elif not self.headers:
+            self._begin()
+
+    def cells(self, header: str, first: int, last: int) -> Reference:
+        """Rows are counted from 0, and `last` is not included."""
+        column = self.headers.index(header) + 1
+        return Reference(self._first, column, first + 2, column, min(last + 1, EXCEL_ROWS))
+
+    def _begin(self) -> None:
+        self.headers = list(self._waiting[0])
+        self._widths = [
+            max(
+                *(len(word) for word in name.split()),
+                len(name) // 2 + 2,
+                *(
+                    10 if isinstance(row[name], float) else len(str(row[name] or ""))
+                    for row in self._waiting
+                ),
+            )
+            for name in self.headers
+        ]
+        self._write_headers()
+        for row in self._waiting:
+            self._write(row)
+
+    def _write_headers(self) -> None:
+        sheet = self._sheet
+        sheet.freeze_panes = "B2"
+        sheet.row_dimensions[1].height = 32
+        for number, width in enumerate(self._widths, 1):
+            sheet.column_dimensions[get_column_letter(number)].width = min(width + 2, _WIDEST)
+        cells = [_text(sheet, name) for name in self.headers]
+        for cell in cells:
+            cell.font, cell.fill = Font(bold=True), PatternFill("solid", fgColor="E4E9F0")
+            cell.alignment = Alignment(wrap_text=True, vertical="top")
+        sheet.append(cells)
+
+    def _write(self, row: Row) -> None:
+        full_sheets, place = divmod(self._written, EXCEL_ROWS - 1)
+        if full_sheets and not place:
+            after = self._book.index(self._sheet) + 1
+            self._sheet = self._book.create_sheet(f"{self._title} {full_sheets + 1}", after)
+            self._write_headers()
+        self._written += 1
+        self._sheet.append([self._cell(name, row[name]) for name in self.headers])
+
+    def _cell(self, header: str, value: Any) -> Any:
+        if isinstance(value, str):
+            plain = not self._styled and not value.startswith(("=", "#"))
+            return legal(value) if plain else self._styled_text(value)
+        if not (self._styled and isinstance(value, float)):
+            return value
+        cell = WriteOnlyCell(self._sheet, value)
+        usual = "#,##0.00" if abs(value) >= 1 or not value else "0.0000"
+        cell.number_format = "0.0" if "%" in header else usual
+        return cell
+
+    def _styled_text(self, text: str) -> Any:
+        cell = _text(self._sheet, text)
+        if self._styled and text in _TONES:
+            cell.font = Font(bold=True, color=_TONES[text])
+        elif self._styled and len(text) > _WIDEST:
+            cell.alignment = Alignment(wrap_text=True, vertical="top")
+        return cell
+
+
+def _text(sheet: Any, text: str) -> Any:
+    cell = WriteOnlyCell(sheet, legal(text))
+    cell.data_type = "s"  # or "=…" would be a formula, and "#N/A" an error
+    return cell
+
+
+def write_csv(rows: Iterable[Row], file: IO[bytes]) -> None:
+    safe, first = ({name: _csv_text(value) for name, value in row.items()} for row in rows), True
+    while part := list(islice(safe, _CSV_ROWS)):
+        # As objects, or one blank would turn a column of whole numbers into fractions.
+        pd.DataFrame(part, dtype=object).to_csv(file, index=False, header=first, encoding="utf-8")
+        first = False
+
+
+def _csv_text(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value

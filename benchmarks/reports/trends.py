@@ -1,0 +1,51 @@
+"""One configuration's results over time, with what changed between them."""
+
+from collections.abc import Iterator
+
+from benchmarks.models import Run
+from benchmarks.models.baselines import baseline_for
+from benchmarks.models.runs import RunQuerySet
+from benchmarks.reports.documents import Document, brief_document
+
+MOST_POINTS = 500
+
+
+def trend(run: Run, visible: RunQuerySet) -> Document:
+    """A series for each card, oldest first. The newest results are kept."""
+    like = visible.comparable().filter(configuration_key=run.configuration_key)
+    like = like.exclude(configuration_key="").for_display().order_by("-finished_at", "-pk")
+    by_card: dict[str | None, list[Run]] = {run.device_id: []}
+    for one in reversed(newest := list(like[:MOST_POINTS])):
+        by_card.setdefault(one.device_id, []).append(one)
+    return {
+        "title": str(run),
+        "device_model": run.device_model,
+        "unit": run.unit,
+        "older": like.count() - len(newest),
+        "series": [_series(runs, visible) for runs in by_card.values() if runs],
+    }
+
+
+def _series(runs: list[Run], visible: RunQuerySet) -> Document:
+    latest = runs[-1]
+    baseline = baseline_for(latest)
+    shown = baseline and visible.filter(pk=baseline.pk).for_display().first()
+    return {
+        "card": latest.device_id,
+        "name": latest.device.place if latest.device else "Imported",
+        "baseline": brief_document(shown) if shown else None,
+        "runs": [
+            {**brief_document(run), "changed": list(_changes(before, run))}
+            for before, run in zip([runs[0], *runs], runs, strict=False)
+        ],
+    }
+
+
+def _changes(before: Run, run: Run) -> Iterator[str]:
+    old, new = before.fingerprint, run.fingerprint
+    if new.get("driver") not in (None, old.get("driver")):
+        yield f"driver {new['driver']}"
+    if new.get("stack") != old.get("stack"):
+        yield f"stack {new.get('stack')}"
+    elif new.get("stack_digest") != old.get("stack_digest"):
+        yield f"stack {new.get('stack')} rebuilt"

@@ -1,0 +1,61 @@
+"""What a user can tell about old logs, where the logs themselves are silent."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from typing import Any
+
+from benchmarks.spec import values
+from benchmarks.spec.fields import PRECISIONS
+from benchmarks.spec.given import is_blank
+from benchmarks.spec.problems import InvalidRequest, Problem, quoted, unknown
+from benchmarks.workloads.job import MAX_BATCH
+from benchmarks.workloads.topologies import TOPOLOGIES
+
+
+@dataclass(frozen=True)
+class Told:
+    name: str = ""
+    topology: str = ""
+    gpu_model: str = ""
+    batch_size: int | None = None
+    precision: str = ""
+    date: datetime | None = None
+    private: bool = False
+
+
+def _date(value: object) -> datetime:
+    try:
+        day = date.fromisoformat(values.text(value))
+    except ValueError:
+        raise ValueError(f"Write the day as YYYY-MM-DD, not {quoted(value)}.") from None
+    moment = datetime(day.year, day.month, day.day, 12, tzinfo=UTC)  # that day in most zones
+    if day.year < 2000 or (moment - datetime.now(UTC)).days > 0:
+        raise ValueError(f"Name a day from 2000 up to today, not {quoted(value)}.")
+    return min(moment, datetime.now(UTC))
+
+
+_READERS: dict[str, Callable[[object], Any]] = {
+    "name": values.text,
+    "topology": lambda value: values.one_of("topology", value, TOPOLOGIES),
+    "gpu_model": values.text,
+    "batch_size": lambda value: values.count(value, 1, MAX_BATCH, ()),
+    "precision": lambda value: values.one_of("precision", value, PRECISIONS),
+    "date": _date,
+    "private": values.boolean,
+}
+
+
+def read_told(fields: Mapping[str, object]) -> Told:
+    read, problems = {}, []
+    for name, value in fields.items():
+        try:
+            if name not in _READERS:
+                raise ValueError(unknown("field", name, _READERS))
+            if not is_blank(value):
+                read[name] = _READERS[name](value)
+        except ValueError as error:
+            problems.append(Problem(name, str(error)))
+    if problems:
+        raise InvalidRequest(problems)
+    return Told(**read)

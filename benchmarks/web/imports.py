@@ -1,0 +1,61 @@
+"""The page that imports old logs."""
+
+from typing import Any
+
+from django import forms
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from accounts.views import signed_in
+from benchmarks.intake.imports import import_logs
+from benchmarks.spec.fields import PRECISIONS
+from benchmarks.spec.problems import InvalidRequest
+from benchmarks.web.form_fields import text_field
+from benchmarks.web.new_request import show_request
+from benchmarks.workloads.topologies import TOPOLOGIES
+
+_LOGGED = [("", "As in the log")]
+
+
+class _Files(forms.FileInput):
+    allow_multiple_selected = True
+
+
+class ImportForm(forms.Form):
+    file = forms.Field(
+        label="Log files",
+        widget=_Files,
+        required=False,
+        help_text="Plain text or gzip. A file may hold several runs.",
+    )
+    name = text_field("Name", "from the files")
+    topology = forms.ChoiceField(
+        required=False,
+        choices=[*_LOGGED, *((name, one.title) for name, one in TOPOLOGIES.items())],
+        help_text="Only if it was the very same network: it is then ranked with the lab’s runs.",
+    )
+    gpu_model = text_field("GPU model", "as in the log", "Such as Tesla K40, or cpu.")
+    batch_size = text_field("Batch size", "as in the log")
+    precision = forms.ChoiceField(
+        required=False, choices=[*_LOGGED, *zip(PRECISIONS, PRECISIONS, strict=True)]
+    )
+    date = text_field("Date", "as in the log", "YYYY-MM-DD.")
+    private = forms.BooleanField(
+        required=False, help_text="Only you and the administrators can see it."
+    )
+
+
+@login_required
+def import_page(http: HttpRequest) -> HttpResponse:
+    form = ImportForm(http.POST if http.method == "POST" else None, label_suffix="")
+    if form.is_valid():
+        told: dict[str, Any] = {
+            name: value for name, value in form.cleaned_data.items() if name != "file"
+        }
+        try:
+            return show_request(import_logs(signed_in(http), http.FILES.getlist("file"), told))
+        except InvalidRequest as error:
+            for problem in error.problems:
+                form.add_error(problem.field, problem.message)
+    return render(http, "results/import.html", {"form": form})

@@ -1,0 +1,15 @@
+"""Reading the files that a command is given."""
+
+import sys
+from pathlib import Path
+
+from portal.client.errors import BadInput
+
+
+def content_of(path: Path, most_bytes: int) -> bytes:
+    """One byte more than is allowed, so that whoever reads it can say so. A dash is the input."""
+    try:
+        with sys.stdin.buffer if str(path) == "-" else path.open("rb") as stream:
+            return stream.read(most_bytes + 1)
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}.") from None

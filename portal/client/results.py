@@ -1,0 +1,117 @@
+"""The commands that compare results, choose baselines and bring old logs."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from benchmarks import wording
+from portal.client import display
+from portal.client.commands import AsJson, OfRun, connect, save
+from portal.client.display import Document
+from portal.client.files import content_of
+
+RunId = Annotated[int, typer.Argument(metavar="RUN", min=1, help="A run's number.")]
+
+
+def compare(
+    numbers: Annotated[
+        list[int], typer.Argument(metavar="ID...", help="Requests. The first is the reference.")
+    ],
+    run: OfRun = False,
+    across: Annotated[str, typer.Option(help="The field to compare, such as stack.")] = "",
+    output: Annotated[
+        str, typer.Option("--output", "-o", help="Save it as an xlsx, csv or json file.")
+    ] = "",
+    as_json: AsJson = False,
+) -> None:
+    """Compare requests or runs, matched by configuration. One request compares its own runs."""
+    query = {"runs" if run else "requests": numbers, "across": across}
+    if output:
+        ending = "" if Path(output).is_dir() else Path(output).suffix.lower()[1:]
+        save(connect().download(f"comparison.{ending or 'xlsx'}", **query), Path(output), as_json)
+    else:
+        (display.as_json if as_json else _show)(connect().get("comparison", **query))
+
+
+def _show(document: Any) -> None:
+    pairs = [(group["reference"], run) for group in document["groups"] for run in group["runs"]]
+    header = (
+        "Run",
+        "What",
+        "Device",
+        "Stack",
+        "Phase",
+        "Throughput",
+        "Against",
+        "Change",
+        "Conclusion",
+    )
+    if pairs:
+        display.table(header, (row for pair in pairs for row in _rows(*pair)))
+    else:
+        print("No two results match.")
+    for reference, run in pairs:
+        unlike = [f"Unlike in {'; '.join(run['unlike'])}."] * bool(run["unlike"])
+        lines = [
+            f"\nRun {reference['id']} → run {run['id']}",
+            *unlike,
+            *run["cautions"],
+            *_why(run["why"]),
+        ]
+        print("\n  ".join(lines))
+    for one in document["unmatched"]:
+        display.remark(f"Run {one['id']} has no match: {one['title']}")
+    for one in document["left_out"]:
+        display.remark(f"Run {one['id']} is left out. {one['why']}")
+
+
+def _why(why: Document) -> Iterator[str]:
+    for label, values in wording.why_rows(why):
+        yield f"{label}: {' → '.join(map(wording.fact, values))}"
+
+
+def _rows(reference: Document, run: Document) -> Iterator[tuple[object, ...]]:
+    for phase, found in run["changes"].items():
+        yield (
+            *(run["id"], run["title"], run["device_model"], run["stack"], phase),
+            display.rate(run, phase),
+            f"run {reference['id']}",
+            wording.change(found["change"], found["low"], found["high"]),
+            found["conclusion"],
+        )
+
+
+def baseline(number: RunId, as_json: AsJson = False) -> None:
+    """Make a run the baseline of its configuration on its card, or so accept a regression."""
+    run = connect().post(f"runs/{number}/baseline")
+    if as_json:
+        display.as_json(run)
+    else:
+        print(f"Run {number} is now the baseline of {run['title']}, on {run['device']}.")
+
+
+def import_logs(
+    files: Annotated[list[Path], typer.Argument(help="Plain text or gzip.")],
+    name: Annotated[str, typer.Option(help="Of the request that will hold them.")] = "",
+    topology: Annotated[str, typer.Option(help="The built-in network, if it was one.")] = "",
+    gpu_model: Annotated[str, typer.Option(help="Where a log does not say; or cpu.")] = "",
+    batch_size: Annotated[str, typer.Option(help="Where a log does not say.")] = "",
+    precision: Annotated[str, typer.Option(help="Where a log does not say.")] = "",
+    date: Annotated[str, typer.Option(help="YYYY-MM-DD, where a log does not say.")] = "",
+    private: Annotated[bool, typer.Option("--private", help="Hide them from others.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Import logs of caffe time, tf_cnn_benchmarks or convnet-benchmarks."""
+    from benchmarks.workloads.old_logs import MAX_LOG_BYTES
+
+    told = {"name": name, "topology": topology, "gpu_model": gpu_model, "batch_size": batch_size}
+    told |= {"precision": precision, "date": date, "private": str(private)}
+    parts: list[Any] = [(field, text.encode(errors="replace")) for field, text in told.items()]
+    parts += (("file", (_plain(path.name), content_of(path, MAX_LOG_BYTES))) for path in files)
+    (display.as_json if as_json else display.request)(connect().post("imports", parts))
+
+
+def _plain(name: str) -> str:
+    return name.encode(errors="replace").decode()

@@ -1,0 +1,46 @@
+// Each run's change from its reference, with the interval.
+
+import { colour, CONFIG, embedded, keepDrawn, look, openOnClick, plain, whiskers } from "./plots.js";
+
+const TONES = { faster: "--good", slower: "--bad", "no measurable difference": "--memory", "cannot tell": "--warn" };
+const element = document.getElementById("compare-chart");
+const rows = embedded("compare-data").flatMap(({ reference, runs }) =>
+  runs.flatMap((run) => ["training", "forward"].filter((phase) => run.changes[phase]).map((phase) => ({ reference, run, phase, ...run.changes[phase] }))),
+);
+
+function label({ reference, run, phase }, roomy) {
+  const own = ["device_model", "stack"].filter((name) => run[name] !== reference[name]).map((name) => run[name]);
+  return plain([`#${run.id}`, ...(roomy ? [run.title, ...own] : []), phase].filter(Boolean).join(" · "));
+}
+
+function trace([conclusion, tone]) {
+  const own = rows.filter((row) => row.conclusion === conclusion);
+  return {
+    name: conclusion,
+    mode: "markers",
+    x: own.map(({ change }) => 100 * change),
+    y: own.map((row) => rows.indexOf(row)),
+    error_x: whiskers(own.map(({ change, low, high }) => (low === null ? null : [100 * (change - low), 100 * (high - change)])), colour(tone)),
+    marker: { size: 9, color: colour(tone), symbol: conclusion === "cannot tell" ? "circle-open" : "circle" },
+    customdata: own.map(({ run }) => `/runs/${run.id}/`),
+    hovertext: own.map((row) => `${label(row, true)}<br>against #${row.reference.id}`),
+    hovertemplate: `<b>%{x:+.1f}%</b>, ${conclusion}<br>%{hovertext}<extra></extra>`,
+  };
+}
+
+async function draw() {
+  const axis = { gridcolor: colour("--line"), automargin: true, fixedrange: true };
+  const ticktext = rows.map((row) => label(row, element.clientWidth > 760));
+  await Plotly.react(element, Object.entries(TONES).map(trace).filter(({ x }) => x.length), {
+    ...look(element),
+    height: 110 + 28 * rows.length,
+    margin: { l: 10, r: 14, t: 30, b: 10 },
+    showlegend: true,
+    legend: { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "bottom" },
+    xaxis: { ...axis, rangemode: "tozero", ticksuffix: "%", tickformat: "+,~r", zerolinecolor: colour("--text"), title: { text: "Change in throughput", standoff: 8 } },
+    yaxis: { ...axis, zeroline: false, tickvals: rows.map((_, index) => index), ticktext, ticklabelstandoff: 8, range: [rows.length - 0.5, -0.5] },
+  }, CONFIG);
+  openOnClick(element);
+}
+
+keepDrawn(element, draw);

@@ -1,0 +1,46 @@
+"""Results of chosen speeds, for tests of what is made of them. No process runs."""
+
+from benchmarks.fleet.endings import end_trial
+from benchmarks.fleet.execution import claim
+from benchmarks.models import Trial
+from benchmarks.runner.plan import Measurement, Outcome
+
+INTRUDER = {"foreign": [{"pid": 4242, "spans": [[3, 5]]}]}
+HOT = {
+    "conditions": {
+        "slowdowns": {"thermal": {"share": 0.5, "spans": [[11, 21]]}},
+        **{"lowest_clock_mhz": 1100, "highest_temperature_c": 88},
+    }
+}
+
+
+def end_with(trial, rate, environment=(), layers=(), **measured):
+    """`rate` is the training throughput, or a reason to fail with."""
+    claim(trial)
+    facts = {"device_id": trial.device_id, "stack": trial.install.stack.name, "driver": "550"}
+    facts |= {"stack_digest": facts["stack"], **dict(environment)}
+    if isinstance(rate, str) or trial.purpose == "profile":
+        reason = rate if isinstance(rate, str) else ""
+        return end_trial(trial.pk, Outcome(reason, layers=list(layers), environment=facts))
+    usual = {
+        **{"items_per_step": 8, "method": "told", "steps": {"training": 100}, "timed_s": 20},
+        **{"warmup_steps": {}, "energy_j": 4000.0, "mean_power_w": 200.0},
+        "phases": {"training": {"windows": [[0, 20]], "per_joule": rate / 200}},
+        "conditions": {"clock_mhz": 1380.0, "temperature_c": 60.0},
+    }
+    made = Measurement(3 * rate, rate, **{**usual, **measured})
+    return end_trial(trial.pk, Outcome(measurement=made, environment=facts))
+
+
+def next_trial(yard):
+    yard.install()
+    return Trial.objects.filter(state="assigned").first()
+
+
+def measured(yard, *rates, how=(), **fields):
+    """The run of a new request whose trials gave these. A pair has its own measurement's fields."""
+    request = yard.submit(**{"repeats": len(rates), **fields})
+    for rate in rates:
+        rate, own = rate if isinstance(rate, tuple) else (rate, {})
+        end_with(next_trial(yard), rate, **{**dict(how), **own})
+    return request.runs.get()
