@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 NOT_AVAILABLE = "not available"
+_CANNOT_TELL = "Cannot tell if it regressed:"
 
 
 def figure(value: float, digits: int = 4) -> str:
@@ -64,7 +65,7 @@ def standing(name: str, against: Mapping[str, Any]) -> str:
     """A run against its baseline, from its `standing` and `against`."""
     if name == "baseline":
         return "The first clean result of this configuration on this card: it became the baseline."
-    parts = [{"regression": "Regression:", "steady": "No regression:"}.get(name, "Cannot tell:")]
+    parts = [{"regression": "Regression:", "steady": "No regression:"}.get(name, _CANNOT_TELL)]
     if against.get("change") is not None:
         moved = change(against["change"], against["low"], against["high"])
         parts.append(f"{against['phase']} {moved} against the baseline, run {against['baseline']}.")

@@ -4,6 +4,7 @@ from typing import Any, TypeVar
 
 from django.db import models
 
+from benchmarks.analysis.verdicts import named
 from benchmarks.models import clock
 from benchmarks.models.hosts import Device
 from benchmarks.models.installs import Install
@@ -100,6 +101,10 @@ class Trial(Stateful, Explained):
     def counts(self) -> bool:
         """Towards its run's result."""
         return bool(self.measurement) and not self.set_aside
+
+    @property
+    def beside(self) -> str:
+        return named(one["name"] for one in self.neighbours)
 
     @property
     def paid_s(self) -> float | None:

@@ -17,6 +17,11 @@ EMAIL = "demo@example.com"
 FIRST_REQUESTS = [
     {"topology": "googlenet", "batch_size": 32, "gpu_model": "all", "profiling": True},
     {"topology": "vgg_19", "batch_size": [32, 512], "gpu_model": "A100"},
+    {
+        **{"name": "An upgrade test", "topology": "resnet_50", "batch_size": 32},
+        **{"gpu_model": "A100", "stack": ["simulated-gpu", "simulated-slower"]},
+        **{"repeats": "auto", "iterations": 40, "profiling": True},
+    },
 ]
 
 
@@ -33,11 +38,13 @@ def fill(lab):
     Stack.objects.update(enabled=False)
     for kind, versions in (("gpu", {}), ("cpu", {"cuda": "", "cudnn": ""})):
         Stack.objects.create(**lab.stack(name=f"simulated-{kind}", device_kind=kind, **versions))
+    slower = {"name": "simulated-slower", "version": "98", "script": lab.script(speed=0.9)}
+    Stack.objects.create(**lab.stack(**slower))
     password = secrets.token_urlsafe(9)
     user = create_verified_user(EMAIL, password, administrator=True)
     with open_inventory():
-        for card, price in ((V100, 0.8), (A100, 2.4), (BLIND, 0.1)):
-            Device.objects.filter(pk=card.uuid).update(price=price)
+        for card, price, paid in ((V100, 0.8, 4000), (A100, 2.4, 15_000), (BLIND, 0.1, 300)):
+            Device.objects.filter(pk=card.uuid).update(price=price, purchase_price=paid)
         for fields in FIRST_REQUESTS:
             submit(user, {"framework": "tensorflow", **fields})
     return password

@@ -97,8 +97,8 @@ class Lab:
         draft.write_text(f"{pid} {mib} {busy_pct}")
         draft.replace(self.folder / f"{card.uuid}.other")
 
-    def script(self, step_s=None):
-        speeds = {A100.uuid: 2.2, BLIND.uuid: 0.15}
+    def script(self, step_s=None, speed=1):
+        speeds = {V100.uuid: speed, A100.uuid: 2.2 * speed, BLIND.uuid: 0.15 * speed}
         settings = {
             "folder": str(self.folder),
             "step_s": step_s,

@@ -8,7 +8,7 @@ from openpyxl.chart.data_source import AxDataSource, NumData, NumDataSource, Num
 from openpyxl.chart.error_bar import ErrorBars
 
 from benchmarks.reports.spreadsheets.run_rows import TELEMETRY_HEADERS
-from benchmarks.reports.spreadsheets.tables import Table, legal
+from benchmarks.reports.spreadsheets.tables import Table, fit_to_page, legal
 
 MOST_BARS, MOST_LINES = 40, 6
 _WIDTH_CM, _ROW_CM = 30, 0.5
@@ -26,6 +26,7 @@ class Line(NamedTuple):
 class Charts:
     def __init__(self, sheet: Any) -> None:
         self._sheet, self._row = sheet, 1
+        fit_to_page(sheet)
 
     @property
     def empty(self) -> bool:

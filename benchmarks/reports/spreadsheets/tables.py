@@ -11,6 +11,7 @@ from openpyxl.cell import WriteOnlyCell
 from openpyxl.chart import Reference
 from openpyxl.styles import Alignment, Font, PatternFill
 from openpyxl.utils import get_column_letter
+from openpyxl.worksheet.properties import PageSetupProperties
 
 Row = Mapping[str, Any]
 
@@ -29,6 +30,11 @@ def legal(text: str) -> str:
     """openpyxl would raise, write a file that cannot be opened, or cut it short in silence."""
     text = _ILLEGAL_IN_XML.sub("\ufffd", text)
     return text if len(text) <= _EXCEL_CHARACTERS else f"{text[: _EXCEL_CHARACTERS - 1]}…"
+
+
+def fit_to_page(sheet: Any) -> None:
+    sheet.sheet_properties.pageSetUpPr = PageSetupProperties(fitToPage=True)
+    sheet.page_setup.orientation, sheet.page_setup.fitToHeight = "landscape", 0
 
 
 class Table:
@@ -89,6 +95,7 @@ class Table:
     def _write_headers(self) -> None:
         sheet = self._sheet
         sheet.freeze_panes = "B2"
+        fit_to_page(sheet)
         sheet.row_dimensions[1].height = 32
         for number, width in enumerate(self._widths, 1):
             sheet.column_dimensions[get_column_letter(number)].width = min(width + 2, _WIDEST)

@@ -6,6 +6,14 @@ const MOST_LABELS = 12;
 const { series, unit, zone } = embedded("trend-data");
 const local = (moment) => new Date(moment).toLocaleString("sv-SE", { timeZone: zone }); // as ISO 8601 writes it
 
+// Left to itself, plotly gives results of one second ticks of milliseconds.
+function range() {
+  const moments = series.flatMap(({ runs }) => runs.map((run) => Date.parse(run.finished_at)));
+  const [first, last] = [Math.min(...moments), Math.max(...moments)];
+  const room = Math.max((last - first) / 25, last - first < 60_000 ? 3_600_000 : 0);
+  return [local(first - room), local(last + room)];
+}
+
 function trace({ name, runs }, index, phase) {
   const own = runs.filter(({ summary }) => summary[phase]);
   const figures = own.map(({ summary }) => summary[phase]);
@@ -51,7 +59,7 @@ for (const element of document.querySelectorAll("[data-phase]")) {
       margin: { l: 10, r: 14, t: 36, b: 10 },
       showlegend: series.length > 1,
       legend: { orientation: "h", y: -0.2 },
-      xaxis: { ...axis, type: "date", showgrid: false },
+      xaxis: { ...axis, type: "date", range: range(), showgrid: false },
       yaxis: { ...axis, fixedrange: true, tickformat: ",~r", title: { text: plain(unit), standoff: 8 } },
       ...marks(phase),
     }, CONFIG);
