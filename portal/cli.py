@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from portal.client import commands, read_log, results, submitting
+from portal.client import commands, read_log, results, simulate, submitting
 from portal.client.errors import BAD_INPUT, FAILED, BadInput
 from portal.client.field_options import LenientCommand
 from portal.config import ConfigError
@@ -41,6 +41,7 @@ def options(
 app.command(cls=LenientCommand, rich_help_panel=_CLIENT)(submitting.submit)
 app.command(rich_help_panel=_CLIENT)(submitting.check)
 app.command(rich_help_panel=_CLIENT)(read_log.read_log)
+app.command(rich_help_panel=_CLIENT)(simulate.simulate)
 app.command("import", rich_help_panel=_CLIENT)(results.import_logs)
 app.command("list", rich_help_panel=_CLIENT)(commands.list_requests)
 for _command in (

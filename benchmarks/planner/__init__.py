@@ -1,0 +1,1 @@
+"""Planning a cluster's jobs for least energy. Minutes, watts and watt-minutes throughout."""

@@ -1,0 +1,130 @@
+"""A CSV file of named rows of numbers, read as people and spreadsheets save it."""
+
+import csv
+import io
+import itertools
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from benchmarks.spec import values
+from benchmarks.spec.files.csv_file import Row
+from benchmarks.spec.problems import quoted
+
+_HEADER_WITHIN_ROWS = 50
+_PLAIN = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[+-]?[0-9]+)?")
+_THOUSANDS_OR_FRACTION = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+@dataclass(frozen=True)
+class Table:
+    rows: list[int]  # numbered as a spreadsheet shows them
+    names: list[str]
+    numbers: list[list[float]]
+
+
+def read_table(content: bytes, columns: Sequence[str], most_rows: int) -> Table:
+    """The first of `columns` names the row. Raises ValueError with a sentence."""
+    text = values.lines_of_text(values.decoded(content), "Save the jobs as CSV.")
+    delimiter = max(",;\t|", key=lambda one: _find_header(text, one, columns)[0])
+    _, (header_row, header) = _find_header(text, delimiter, columns)
+    places = _places(header, columns, header_row)
+    body = (row for row in _rows(text, delimiter) if row[0] > header_row and row[1] != header)
+    rows = [_picked(row, places, len(header)) for row in itertools.islice(body, most_rows + 1)]
+    if not rows:
+        raise ValueError(f"Row {header_row}: The file has a header, but no job below it.")
+    if len(rows) > most_rows:
+        raise ValueError(f"Row {rows[-1][0]}: A file may have {most_rows:,} jobs. Split it.")
+    mark = _decimal_mark([cell for _, cells in rows for cell in cells[1:]])
+    table = Table([number for number, _ in rows], [], [])
+    for number, cells in rows:
+        try:
+            table.names.append(_name(columns[0], cells[0]))
+            pairs = zip(columns[1:], cells[1:], strict=True)
+            table.numbers.append([_number(column, cell, mark) for column, cell in pairs])
+        except ValueError as error:
+            raise ValueError(f"Row {number}: {error}") from None
+    return table
+
+
+def _rows(text: str, delimiter: str) -> Iterator[Row]:
+    """Without empty rows and comments."""
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    number = 0
+    try:
+        for number, written in enumerate(reader, 1):
+            cells = [cell.strip() for cell in written]
+            if any(cells) and not (cells[0].startswith("#") and not any(cells[4:])):
+                yield number, cells
+    except csv.Error:
+        message = 'A cell is too long, or a quotation mark (") is never closed.'
+        raise ValueError(f"Row {number + 1}: {message}") from None
+
+
+def _heading(cell: str) -> str:
+    return values.squeezed(cell[: values.MAX_TEXT])
+
+
+def _find_header(text: str, delimiter: str, columns: Sequence[str]) -> tuple[int, Row]:
+    """The early row that names most columns, and how many it names."""
+    wanted = set(map(_heading, columns))
+    early = itertools.islice(_rows(text[:65536], delimiter), _HEADER_WITHIN_ROWS)
+    counted = ((len(wanted.intersection(map(_heading, row[1]))), row) for row in early)
+    return max(counted, key=lambda pair: pair[0], default=(0, (1, [])))
+
+
+def _places(header: list[str], columns: Sequence[str], row: int) -> list[int]:
+    headings = list(map(_heading, header))
+    missing = [name for name in columns if _heading(name) not in headings]
+    if len(missing) == len(columns):
+        raise ValueError(f"No row names the columns. The header is {','.join(columns)}.")
+    if missing:
+        raise ValueError(f"Row {row}: The header lacks {', '.join(missing)}.")
+    for name in columns:
+        if headings.count(_heading(name)) > 1:
+            raise ValueError(f"Row {row}: Two columns are {quoted(name)}. Keep one.")
+    return [headings.index(_heading(name)) for name in columns]
+
+
+def _picked(row: Row, places: list[int], width: int) -> Row:
+    number, cells = row
+    if any(cells[width:]):
+        raise ValueError(
+            f"Row {number}: It has more cells than the header. "
+            "Between commas, a decimal comma needs quotation marks."
+        )
+    return number, [cells[place] if place < len(cells) else "" for place in places]
+
+
+def _decimal_mark(cells: list[str]) -> str:
+    """The one that the file's unmistakable numbers use. Blank if they use both or none."""
+    marks = {
+        found[1]
+        for cell in cells
+        if (found := re.fullmatch(r"\d*([.,])\d+", cell))
+        and not _THOUSANDS_OR_FRACTION.fullmatch(cell)
+    }
+    return marks.pop() if len(marks) == 1 else ""
+
+
+def _name(column: str, cell: str) -> str:
+    if not (name := values.text(cell)):
+        raise ValueError(f"{column} is empty.")
+    return name
+
+
+def _number(column: str, cell: str, mark: str) -> float:
+    if mark == "," and _THOUSANDS_OR_FRACTION.fullmatch(cell):
+        if "." in cell:
+            raise ValueError(f"{quoted(cell)} could be thousands or a fraction. Write no point.")
+        cell = cell.replace(",", ".")
+    if _PLAIN.fullmatch(cell):
+        number = float(cell)
+    elif cell.endswith("%") and column in ("utilization", "delta"):
+        number = values.decimal(values.text(cell[:-1])) / 100
+    else:
+        number = values.decimal(values.text(cell))
+    if not math.isfinite(number):
+        raise ValueError(f"{column} needs a number, not {quoted(cell) if cell else 'nothing'}.")
+    return number

@@ -1,0 +1,139 @@
+"""`benchyard simulate`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+from benchmarks import wording
+from portal.client import display
+from portal.client.display import Document
+from portal.client.errors import FAILED, BadInput
+from portal.client.files import content_of
+
+if TYPE_CHECKING:
+    from benchmarks.planner.jobs import Jobs
+
+_LATE_JOBS_NAMED = 10
+_ENERGIES = {
+    "Run": "run_energy",
+    "Idle": "idle_energy",
+    "Turn-on": "turn_on_energy",
+    "Total": "total_energy",
+}
+_POLICY = "best, all, or edf or lpt with spt, ff, bf, wf or bin, as in edf+spt."
+
+
+def simulate(
+    file: Annotated[
+        Path | None, typer.Argument(help="Jobs, as CSV. A dash reads the input.")
+    ] = None,
+    policy: Annotated[str, Option(help=_POLICY)] = "best",
+    dvfs: Annotated[bool, Option(help="Choose each job's clocks.")] = True,
+    theta: Annotated[float, Option(help="spt may cut a job's time to this share.")] = 1.0,
+    gpus: Annotated[int, Option(help="In the whole cluster.")] = 2048,
+    gpus_per_node: Annotated[int, Option(help="They are powered together.")] = 1,
+    idle_w: Annotated[float, Option(help="What a powered GPU draws without a job.")] = 85,
+    turn_on: Annotated[float, Option(help="Watt-minutes to turn a node on.")] = 200,
+    sleep_after: Annotated[float, Option(help="Minutes until an idle node sleeps.")] = 2,
+    sleep: Annotated[bool, Option(help="Without it, a node stays on to the end.")] = True,
+    generate: Annotated[str | None, Option(help="offline or online, in place of a file.")] = None,
+    seed: Annotated[int | None, Option(help="For --generate.", show_default="0")] = None,
+    load: Annotated[float | None, Option(help="For --generate: jobs for each GPU.")] = None,
+    save_jobs: Annotated[Path | None, Option(help="Write the job set to this file.")] = None,
+    schedule: Annotated[Path | None, Option(help="Write the schedule to this file.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Plan jobs on a cluster for least energy. Exits 1 if a deadline is missed.
+
+    Needs no portal.
+    """
+    from benchmarks.planner import simulation
+    from benchmarks.planner.jobs import jobs_csv
+
+    policy = policy.lower()
+    if schedule and policy == "all":
+        raise BadInput("--schedule needs one policy, not all.")
+    _refuse_overwriting(file, save_jobs, schedule)
+    try:
+        cluster = simulation.Cluster(
+            gpus, gpus_per_node, idle_w, turn_on, sleep_after if sleep else None
+        )
+        jobs = _jobs(file, generate, seed, load, gpus)
+        names = simulation.POLICIES if policy == "all" else (policy,)
+        plans = [simulation.simulate(jobs, cluster, one, dvfs=dvfs, theta=theta) for one in names]
+    except ValueError as error:
+        raise BadInput(str(error)) from None
+    if save_jobs:
+        _write(save_jobs, jobs_csv(jobs))
+    if schedule:
+        _write(schedule, plans[0].schedule_csv())
+    _report([plan.summary() for plan in plans], as_json)
+
+
+def _refuse_overwriting(*paths: Path | None) -> None:
+    named = [path.resolve() for path in paths if path]
+    if len(set(named)) < len(named):
+        raise BadInput("The job file, --save-jobs and --schedule must be different files.")
+
+
+def _jobs(
+    file: Path | None, kind: str | None, seed: int | None, load: float | None, gpus: int
+) -> "Jobs":
+    from benchmarks.planner import generation, jobs
+
+    if kind and not file:
+        return generation.generate(kind, seed or 0, load, gpus)
+    if kind or not file:
+        raise BadInput("Give either a job file or --generate offline|online.")
+    if seed is not None or load is not None:
+        raise BadInput("--seed and --load go with --generate, not with a file.")
+    return jobs.read_jobs(content_of(file, jobs.MAX_JOB_FILE_BYTES))
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise BadInput(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _report(summaries: list[Document], as_json: bool) -> None:
+    if as_json:
+        display.as_json(summaries if summaries[1:] else summaries[0])
+    else:
+        _table(summaries)
+    for summary in summaries:
+        _name_late_jobs(summary)
+    if any(summary["deadline_misses"] for summary in summaries):
+        raise typer.Exit(FAILED)
+
+
+def _table(summaries: list[Document]) -> None:
+    first = summaries[0]
+    factory, bound = (wording.figure(first[key], 3) for key in ("factory_energy", "bound"))
+    print(f"Jobs: {first['jobs']:,}. At factory clocks: {factory} W·min. Bound: {bound} W·min.\n")
+    header = (*_ENERGIES, "Above bound", "Nodes", "Late")
+    rows = [
+        (
+            *(wording.figure(one[key], 3) for key in _ENERGIES.values()),
+            "" if one["above_bound"] is None else f"{one['above_bound']:,.2%}",
+            *(f"{one[key]:,}" for key in ("nodes_used", "deadline_misses")),
+        )
+        for one in summaries
+    ]
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    names = ("Policy", *(one["policy"] for one in summaries))
+    for name, row in zip(names, (header, *rows), strict=True):
+        print(f"{name:7}", *map(str.rjust, row, widths), sep="  ")
+
+
+def _name_late_jobs(summary: Document) -> None:
+    by_cause: dict[str, list[str]] = {}
+    for job in summary["late_jobs"]:
+        by_cause.setdefault(job["why"], []).append(job["job_id"])
+    for why, ids in by_cause.items():
+        more = len(ids) - _LATE_JOBS_NAMED
+        named = ", ".join(ids[:_LATE_JOBS_NAMED]) + f" and {more:,} more" * (more > 0)
+        display.remark(f"Late under {summary['policy']}, job{'s' * (len(ids) > 1)} {named}: {why}")
