@@ -3,6 +3,8 @@
 import numpy as np
 
 from benchmarks.planner import optimum, published
+from benchmarks.planner.best import policy as best
+from benchmarks.planner.best.paces import tabulate
 from benchmarks.planner.cluster import Cluster, Progress
 from benchmarks.planner.jobs import Jobs, validate
 from benchmarks.planner.plan import Plan
@@ -31,10 +33,13 @@ def simulate(
     progress = progress or (lambda share: None)
     ideal = optimum.least_energy(jobs, jobs.allowed)
     usual = ideal if dvfs else optimum.factory(jobs)
-    shortest = optimum.shortest_minutes(jobs) if dvfs else usual.minutes
-    least = np.maximum(theta * usual.minutes, shortest)
-    rule = "edf+ff" if policy == "best" else policy
-    placed = published.place(jobs, cluster, rule, usual.minutes, least, progress)
+    if policy == "best":
+        paces = tabulate(jobs, usual, cluster.idle_w, dvfs)
+        placed = best.place(jobs.arrival, cluster, paces, progress)
+    else:
+        shortest = optimum.shortest_minutes(jobs) if dvfs else usual.minutes
+        least = np.maximum(theta * usual.minutes, shortest)
+        placed = published.place(jobs, cluster, policy, usual.minutes, least, progress)
     settings = optimum.retimed(jobs, usual, placed.minutes)
     progress(1.0)
     bound = float(ideal.energy.sum())

@@ -1,0 +1,1 @@
+"""Our own policy: jobs wait in one pool, and the GPUs of a node finish together."""
