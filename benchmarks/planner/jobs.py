@@ -87,12 +87,12 @@ def validate(jobs: Jobs, place: Callable[[int], str] = lambda index: f"Job {inde
     for name, (low, high) in _RANGES.items():
         column = getattr(jobs, name)
         if wrong := np.flatnonzero(~((low <= column) & (column <= high))).tolist():
+            least, others = np.format_float_positional(low, trim="-"), len(wrong) - 1
             raise BadJobs(
-                f"{place(wrong[0])}: {name} must be {'above 0 and up' if low else 'from 0'} "
-                f"to {high:,.0f}{f' (at least {low:g})' * bool(0 < column[wrong[0]] < low)}, "
-                f"not {column[wrong[0]]:g}."
-                + f" The same goes for {len(wrong) - 1:,} more."
-                * (len(wrong) > 1)
+                f"{place(wrong[0])}: {name} must be from {least} to {high:,.0f}, "
+                f"not {column[wrong[0]]:.10g}."
+                + f" The same goes for {others:,} more."
+                * bool(others)
             )
     if instant := np.flatnonzero(jobs.t0 + jobs.D < 1e-9).tolist():
         raise BadJobs(f"{place(instant[0])}: The job takes no time. Give it a D or a t0 above 0.")

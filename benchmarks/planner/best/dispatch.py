@@ -145,7 +145,7 @@ class Dispatcher:
         minutes = self.paces.minutes[jobs, : USUAL + 1]
         ahead = self.typical + minutes[:-1].cumsum(axis=0)  # one job more, for what is running
         ends = self.floor.now + ahead / self.cluster.gpus + minutes[1:]
-        in_time = (ends.T <= [self.paces.deadline[other] for other in jobs[1:]]).all(axis=1)
+        in_time = (ends <= [[self.paces.deadline[other]] for other in jobs[1:]]).all(axis=0)
         return float(minutes[0, in_time].max(initial=minutes[0, 0]))
 
     def _make_room(self) -> None:
