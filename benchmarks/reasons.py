@@ -17,6 +17,7 @@ class Reason(StrEnum):
     NO_GPU_RUNTIME = "no_gpu_runtime"
     CUDNN_INIT = "cudnn_init"
     STACK_UNAVAILABLE = "stack_unavailable"
+    SETTING_REFUSED = "setting_refused"
     DEVICE_LOST = "device_lost"
     WORKER_LOST = "worker_lost"
     INTERRUPTED = "interrupted"
@@ -116,6 +117,10 @@ _WORDS = {
         "The stack could not be installed",
         "The install log names the cause. Running again tries the install again; "
         "meanwhile, name another stack.",
+    ),
+    Reason.SETTING_REFUSED: (
+        "The card would not take the power limit or clocks",
+        "Nothing was measured in its place. Leave those fields out, or pass the message on.",
     ),
     Reason.DEVICE_LOST: (
         "The GPU stopped answering",

@@ -41,7 +41,16 @@ class AgentsRowAdmin(KeepingAdmin):
 
 @admin.register(Host)
 class HostAdmin(AgentsRowAdmin):
-    list_display = ["name", "machine", "engines", "seen_at", "gpu_problem", *_STEERED]
+    list_display = [
+        "name",
+        "machine",
+        "engines",
+        "seen_at",
+        "gpu_problem",
+        *_STEERED,
+        "allows_settings",
+    ]
+    edited = [*_STEERED, "allows_settings"]
 
 
 class DeviceForm(forms.ModelForm[Device]):

@@ -8,7 +8,18 @@ from django.http import HttpRequest
 
 from accounts.admin import RecordAdmin
 from benchmarks.fleet.endings import cancel_request
-from benchmarks.models import Chunk, Definition, Lease, Preset, Request, Run, TelemetryBlock, Trial
+from benchmarks.models import (
+    Chunk,
+    Definition,
+    Lease,
+    Preset,
+    Request,
+    Run,
+    Simulation,
+    SimulationFile,
+    TelemetryBlock,
+    Trial,
+)
 
 
 @admin.register(Request)
@@ -77,5 +88,16 @@ class LeaseAdmin(PartAdmin):
 class StreamAdmin(PartAdmin):
     list_display = ["__str__", "offset", "end"]
 
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        return super().get_queryset(request).defer("data")
+
+
+@admin.register(Simulation)
+class SimulationAdmin(RecordAdmin):
+    list_display = ["id", "title", "owner", "state", "created_at"]
+
+
+@admin.register(SimulationFile)
+class SimulationFileAdmin(RecordAdmin):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         return super().get_queryset(request).defer("data")

@@ -12,6 +12,8 @@ LABELS = {
     "pool": "Pool",
     "driver": "Driver",
     "vbios": "VBIOS",
+    "setting": "Set for the trial",
+    "held_clock_mhz": "Core clock held at (MHz)",
     "power_limit_w": "Power limit (W)",
     "max_clock_mhz": "Highest core clock (MHz)",
     "max_memory_clock_mhz": "Highest memory clock (MHz)",

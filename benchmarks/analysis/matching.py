@@ -17,6 +17,7 @@ SETTING = {
     "framework": "Framework",
     "gpu_model": "GPU model",
     "soak": "Soak",
+    "setting": "Power limit and clocks",
     "stack": "Stack",
     "engine": "Engine",
     "card": "Card",

@@ -9,7 +9,7 @@ from typing import Any
 from benchmarks.analysis import intervals
 from benchmarks.analysis.fingerprints import decisive_changes
 from benchmarks.analysis.intervals import Estimate
-from benchmarks.analysis.verdicts import FROM_OUTSIDE, MOST_VARIATION, OF_STEPS
+from benchmarks.analysis.verdicts import FROM_OUTSIDE, MOST_VARIATION, OF_STEPS, timed_windows
 from benchmarks.workloads.events import TIMED_PHASES
 
 _OF_PHASE = ("energy_j", "mean_power_w", "per_joule")
@@ -76,6 +76,8 @@ def summary(counted: Sequence[Taken]) -> dict[str, Any]:
         "trials": len(counted),
         "method": measured[0]["method"],
         **{name: _mean(m[name] for m in measured) for name in ("timed_s", "mean_power_w")},
+        "lead_s": _mean(min(timed_windows(one), default=[0])[0] for one in measured),
+        "step_s": _mean(_step_s(one) for one in measured),
         "energy_j": _mean(one["energy_j"] for one in measured),
         "energy_method": " and ".join(sorted({m["energy_method"] for m in measured} - {""})),
         **{name: _mean(m["conditions"].get(name) for m in measured) for name in _CONDITIONS},
@@ -93,6 +95,12 @@ def _phase(way: str, estimate: Estimate, measured: list[Mapping[str, Any]]) -> d
         "high": None if margin is None else estimate.mean * (1 + margin),
         **{n: _mean(one.get(n) for one in phases) for n in ("median_s", "p95_s", *_OF_PHASE)},
     }
+
+
+def _step_s(measured: Mapping[str, Any]) -> float:
+    """What one more iteration would add to a trial."""
+    rates = (measured[f"{way}_throughput"] for way in measured["steps"])
+    return float(sum(measured["items_per_step"] / rate for rate in rates if rate))
 
 
 def doubts_of_run(counted: Sequence[Taken], repeats: int | None) -> list[dict[str, Any]]:

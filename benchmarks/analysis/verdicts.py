@@ -17,12 +17,13 @@ TITLES = {
     "short_window": "Too short a window",
     "variation": "Too much variation",
     "not_finite": "Loss not finite",
+    "clock_not_held": "Clock not held",
     "cut_short": "Fewer trials than asked",
 }
 FROM_OUTSIDE = ("foreign_process", "busy_host")  # such a trial is replaced
 OF_STEPS = ("drift", "variation")  # chance gives these to one trial of many
 MOST_VARIATION = 0.05
-_MOST_DRIFT = 0.03
+_MOST_DRIFT = _CLOCK_HELD_WITHIN = 0.03
 _SHORTEST_SECONDS = 2.0
 _ENERGY_AGREES_WITHIN = 0.1
 _NEIGHBOURS_NAMED = 8
@@ -56,13 +57,17 @@ def doubts(
         *_busy(measured, neighbours, busy_above),
         *_of_steps(measured),
     ]
+    if (reached := _off_its_clock(measured, environment)) and reached[0] > 0:
+        found.append(Doubt("clock_not_held", reached[1], timed_windows(measured)))
     if environment.get("finite") is False:
         text = "The loss was not finite. A device computes faster on NaNs than on real data."
         found.append(Doubt("not_finite", text))
     return found
 
 
-def remarks(measured: Measured) -> Iterator[str]:
+def remarks(measured: Measured, environment: Mapping[str, Any]) -> Iterator[str]:
+    if (reached := _off_its_clock(measured, environment)) and reached[0] < 0:
+        yield reached[1]
     if measured["conditions"].get("capped_share"):
         yield "The card ran at its power limit, which is normal under load."
     if measured["unsettled"]:
@@ -79,6 +84,17 @@ def remarks(measured: Measured) -> Iterator[str]:
 
 def timed_windows(measured: Measured) -> list[Window]:
     return [window for phase in measured["phases"].values() for window in phase["windows"]]
+
+
+def _off_its_clock(measured: Measured, environment: Mapping[str, Any]) -> tuple[float, str] | None:
+    """A power limit or heat may pull a card below its clock. Nothing should take it above."""
+    held, mean = environment.get("held_clock_mhz"), measured["conditions"].get("clock_mhz")
+    if not (held and mean) or abs(mean / held - 1) <= _CLOCK_HELD_WITHIN:
+        return None
+    return (
+        mean - held,
+        f"Its clock was set to {held:,} MHz, and it ran at {mean:,.0f} MHz on average.",
+    )
 
 
 def _slowdowns(measured: Measured) -> Iterator[Doubt]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from benchmarks.spec.fields import FIELDS, Field, described
+from benchmarks.spec.fields import FIELDS, Field
 
 _FIELDS = {"$ref": "#/components/schemas/RequestFields"}
 _FILE = {"type": "string", "format": "binary"}
@@ -13,7 +13,7 @@ _EXAMPLE = {"framework": "pytorch", "topology": "resnet_50", "batch_size": [32, 
 def _property(name: str, field: Field) -> dict[str, Any]:
     one = {"type": ["boolean", "string"] if field.is_flag else ["string", "number"]}
     kinds = [one, {"type": "null"}, *[{"type": "array", "items": one}] * field.swept]
-    return {"description": described(name) + " A list sweeps it." * field.swept, "anyOf": kinds}
+    return {"description": field.about + " A list sweeps it." * field.swept, "anyOf": kinds}
 
 
 COMPONENTS = {

@@ -7,18 +7,20 @@ from ninja import Query, Router, Schema
 from pydantic import Field
 
 from accounts.views import signed_in
-from benchmarks.api import schemas
+from benchmarks.api import result_schemas, schemas
 from benchmarks.api.answers import Body, Words, answer, described, named, only_known
 from benchmarks.api.bodies import request_answer
 from benchmarks.intake import curation
-from benchmarks.intake.access import visible_run
+from benchmarks.intake.access import visible_request, visible_run
 from benchmarks.intake.imports import import_logs
+from benchmarks.intake.retries import results_of
 from benchmarks.intake.selections import selection_in
 from benchmarks.models import Run
 from benchmarks.reports import downloads
 from benchmarks.reports.comparisons import comparison
 from benchmarks.reports.documents import run_document
 from benchmarks.reports.leaderboards import leaderboard, ranked_topologies
+from benchmarks.reports.sweet_spots import USUAL_SLOWDOWN_PCT, curves_in, sweet_spot
 from benchmarks.reports.trends import trend
 from benchmarks.spec.import_fields import Told
 from benchmarks.workloads.topologies import TOPOLOGIES
@@ -42,11 +44,16 @@ class Ranking(Schema):
     phase: Literal["training", "forward"] = "training"
 
 
+class Tradeoff(Schema):
+    slowdown: float = Field(USUAL_SLOWDOWN_PCT, ge=0, le=1000, description="More time, in percent.")
+    phase: Literal["training", "forward"] = "training"
+
+
 class Exclusion(Body):
     note: str = Field("", description="Why. It is required.")
 
 
-@router.get("/comparison", response=described(schemas.Comparison))
+@router.get("/comparison", response=described(result_schemas.Comparison))
 def compare(request: HttpRequest, query: Query[Compared]) -> HttpResponse:
     """One request alone compares its own runs."""
     only_known(request, query)
@@ -62,18 +69,28 @@ def download_comparison(
     return downloads.export_comparison(selection_in(request), extension)
 
 
-@router.get("/runs/{int:run_id}/trend", response=described(schemas.Trend))
+@router.get("/runs/{int:run_id}/trend", response=described(result_schemas.Trend))
 def get_trend(request: HttpRequest, run_id: int) -> HttpResponse:
     """The results of its configuration, card by card."""
     return answer(trend(visible_run(request, run_id), Run.objects.visible_to(signed_in(request))))
 
 
-@router.get("/leaderboard", response=described(schemas.Leaderboard))
+@router.get("/leaderboard", response=described(result_schemas.Leaderboard))
 def get_leaderboard(request: HttpRequest, query: Query[Ranking]) -> HttpResponse:
     only_known(request, query)
     visible = Run.objects.visible_to(signed_in(request))
     topology = named("topology", query.topology, [*TOPOLOGIES, *ranked_topologies(visible)])
     return answer(leaderboard(visible, topology, query.by, query.phase))
+
+
+@router.get(
+    "/requests/{int:request_id}/sweet-spots", response=described(list[result_schemas.SweetSpot])
+)
+def get_sweet_spots(request: HttpRequest, request_id: int, query: Query[Tradeoff]) -> HttpResponse:
+    """One for each network and card on which it swept power limits or clocks."""
+    only_known(request, query)
+    curves = curves_in(results_of(visible_request(request, request_id)), query.phase)
+    return answer([sweet_spot(curve, query.phase, query.slowdown / 100) for curve in curves])
 
 
 @router.post("/runs/{int:run_id}/exclusion", response=described(schemas.Run))

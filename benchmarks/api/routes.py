@@ -9,7 +9,7 @@ from ninja.operation import Operation
 from ninja.security import HttpBearer
 
 from accounts.models import ApiToken, User
-from benchmarks.api import account, catalogue, fleet, presets, requests, results, runs
+from benchmarks.api import account, catalogue, fleet, planner, presets, requests, results, runs
 from benchmarks.api.errors import add_error_handlers
 from benchmarks.api.request_schema import COMPONENTS
 
@@ -47,5 +47,5 @@ api = _Api(
     docs=Swagger({"validatorUrl": None}),
 )
 add_error_handlers(api)
-for _module in (requests, runs, results, presets, fleet, catalogue, account):
+for _module in (requests, runs, results, planner, presets, fleet, catalogue, account):
     api.add_router("", _module.router)

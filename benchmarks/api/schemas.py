@@ -53,6 +53,7 @@ class Trial(_Ending):
     used_s: float | None
     peak_memory_bytes: int | None
     cpu_s: float | None
+    energy_j: float | None = Field(description="From its start to its end.")
     price: float
     cost: float | None
     phases: list[dict[str, Any]]
@@ -95,6 +96,8 @@ class Summary(BaseModel):
     trials: int
     method: str
     timed_s: float | None
+    lead_s: float = Field(description="From a trial's start to its first timed step.")
+    step_s: float = Field(description="Of one iteration of every timed phase.")
     energy_j: float | None
     mean_power_w: float | None
     energy_method: str
@@ -105,14 +108,15 @@ class Summary(BaseModel):
     training: Phase | None = None
 
 
-class _Assessed(BaseModel):
+class Assessed(BaseModel):
     summary: Summary | None
     verdict: Literal["clean", "suspect", "unchecked"] | None
     standing: Literal["baseline", "steady", "regression", "unclear"] | None
     imported: bool
+    setting: dict[str, Any] | None = Field(description="Of its card, as asked or as eco chose.")
 
 
-class Run(_Terms, _Ending, _Assessed, extra="allow"):
+class Run(_Terms, _Ending, Assessed, extra="allow"):
     """Also has each of its request fields. Once it is placed, they say what it got."""
 
     request: int
@@ -174,83 +178,6 @@ class Request(RequestSummary):
     packages: dict[str, list[str]] = Field({}, description="By a trial's stack_digest.")
 
 
-class Result(_Assessed, extra="allow"):
-    id: int
-    request: int
-    name: str
-    title: str
-    unit: str
-    device_model: str
-    stack: str | None
-    finished_at: datetime
-
-
-class Change(BaseModel):
-    change: float = Field(description="As a share of the reference: -0.1 is 10% less.")
-    low: float | None
-    high: float | None
-    conclusion: Literal["faster", "slower", "no measurable difference", "cannot tell"]
-
-
-class ComparedResult(Result):
-    changes: dict[Literal["forward", "training"], Change]
-    interleaved: bool
-    unlike: list[str]
-    cautions: list[str]
-    why: dict[Literal["fingerprint", "conditions", "layers"], list[dict[str, Any]]]
-
-
-class Group(BaseModel):
-    reference: Result
-    differs_in: list[str]
-    runs: list[ComparedResult]
-
-
-class Comparison(BaseModel):
-    varying: list[str]
-    across: str | None
-    groups: list[Group]
-    unmatched: list[Result]
-    left_out: list[dict[str, Any]]
-
-
-class Series(BaseModel):
-    card: str | None
-    name: str
-    baseline: Result | None
-    runs: list[Result] = Field(description="`changed` names a new driver or stack.")
-
-
-class Trend(BaseModel):
-    title: str
-    device_model: str
-    unit: str
-    older: int = Field(description="How many results are left off.")
-    series: list[Series]
-
-
-class Ranked(Result):
-    throughput: float
-    margin: float | None
-    per_joule: float | None
-    cost_per_million: float | None
-    per_price: float | None = Field(description="Throughput for each 1,000 of purchase price.")
-
-
-class Table(BaseModel):
-    about: str
-    device_kind: str | None
-    unit: str
-    rows: list[Ranked]
-
-
-class Leaderboard(BaseModel):
-    topology: str
-    by: str
-    phase: str
-    tables: list[Table]
-
-
 class Quote(BaseModel):
     runs: int
     planned: list[dict[str, Any]] = Field(description="The request fields and title of each run.")
@@ -259,6 +186,8 @@ class Quote(BaseModel):
     start: datetime | None
     finish: datetime | None
     cost: float | None
+    energy_kwh: float | None = Field(description="Of the devices, for the runs_with_energy.")
+    runs_with_energy: int
     upper_limits: dict[str, bool]
     notes: list[str]
 

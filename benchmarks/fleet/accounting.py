@@ -20,6 +20,7 @@ def usage_of(trial: Trial, outcome: Outcome) -> dict[str, Any]:
     return {
         "used_s": used_s,
         "cpu_s": outcome.cpu_s,
+        "energy_j": outcome.energy_j,
         "peak_memory_bytes": outcome.peak_memory_bytes,
         "cost": cost if trial.reserved is None else min(cost, trial.reserved),
     }
@@ -38,4 +39,4 @@ def book(trial: Trial) -> None:
     if trial.state == "succeeded":
         kind = {"work_key": run.work_key, "purpose": trial.purpose, "model": trial.device.model}
         known = Experience.objects.filter(**kind).first() or Experience(**kind)
-        known.add(used_s, trial.peak_memory_bytes)
+        known.add(used_s, trial.peak_memory_bytes, trial.energy_j)

@@ -74,6 +74,9 @@ def _start(run: Run, start: Start, install: Install) -> None:
     device = Device.objects.select_related("host").get(pk=start.option.device.id)
     placed = {"stack_id": install.stack_id, "engine": install.engine, "install": install}
     placed |= {"device_model": device.model, "device_kind": device.kind}
+    if start.eco:
+        run.setting = start.eco.setting
+        placed |= {"setting": run.setting, "eco_note": start.eco.why, "work_key": run.key_of_work()}
     key = run.key_on(device.model)
     run.move("running", waiting_for="", device=device, configuration_key=key, **placed)
     request.move("running")

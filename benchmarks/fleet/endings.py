@@ -56,7 +56,8 @@ def withdraw_trial(trial: Trial, why: str) -> None:
         Device.objects.filter(pk=trial.device_id).update(**blocked_by(trial.device, why))
         if Trial.objects.filter(pk=trial.pk, state="assigned").delete()[0]:
             run = trial.run
-            run.move("queued", **({} if run.trials.exists() else _UNPLACED))
+            unplaced = {**_UNPLACED, **({"setting": None} if run.eco else {})}
+            run.move("queued", **({} if run.trials.exists() else unplaced))
             if not Trial.objects.filter(run__request=run.request_id).exists():
                 run.request.move("queued", chosen_model="", chosen_hosts={})  # it is free again
     dispatch()

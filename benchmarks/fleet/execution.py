@@ -11,7 +11,7 @@ from benchmarks.engines.registry import engine_named
 from benchmarks.fleet.endings import end_trial, withdraw_trial
 from benchmarks.fleet.idleness import check_before_start
 from benchmarks.fleet.inventory import report_engines
-from benchmarks.fleet.spools import spool_of
+from benchmarks.fleet.spools import spool_of, spooled_jobs
 from benchmarks.fleet.uploader import Uploader
 from benchmarks.models import Device, PackageList, Run, Trial, clock
 from benchmarks.models.states import scheduling_lock
@@ -36,7 +36,7 @@ def execute_trial(trial_id: int) -> None:
     spool = spool_of(trial.job)
     # Held before the claim, so that a running trial is never seen without its holder.
     with suppress(Busy), spool.held():
-        if why := check_before_start(trial.device):
+        if why := _unrestored(trial.device) or check_before_start(trial.device):
             withdraw_trial(trial, why)
             spool.remove()
         elif claim(trial):
@@ -50,6 +50,13 @@ def execute_trial(trial_id: int) -> None:
                 report_engines(trial.device.host)  # before the next run is sent to a dead one
             end_trial(trial.pk, outcome)
             spool.remove()
+
+
+def _unrestored(device: Device) -> str:
+    """The lease sees to this, except where a backup has been restored over it."""
+    journals = (spool_of(job).undos() for job in spooled_jobs())
+    changed = any(uuid == device.pk and undos for uuid, undos in journals)
+    return "its power limit or clocks have not been restored yet" * changed
 
 
 def claim(trial: Trial) -> bool:
@@ -82,7 +89,7 @@ def run_claimed(trial: Trial, spool: Spool, device: Device) -> Outcome:
     try:
         return run_trial(plan, engine, spool)
     except OSError as error:  # a full disk, above all
-        return Outcome(Reason.PLATFORM_ERROR, f"{error}.")
+        return Outcome(Reason.PLATFORM_ERROR, f"{error}.", may_linger=bool(spool.undos()[1]))
 
 
 def _setting(trial: Trial, device: Device, digest: str) -> dict[str, str]:
@@ -137,4 +144,5 @@ def _plan(trial: Trial, device: Device, location: str) -> Plan:
         trial.memory_bytes,
         deadline_s=(deadline - clock.now()).total_seconds() if deadline else None,
         paid_s=trial.paid_s,
+        setting=run.card_setting,
     )

@@ -62,6 +62,7 @@ def _same_place(trial: Trial) -> dict[str, Any]:
         kind=device.kind,
         device="" if device.is_slot else device.pk,  # Slurm chooses the card anew for each job
         engine=trial.install.engine,
-        **{name: run.demand[name] for name in ("memory_bytes", "exclusive", "pool")},
+        setting=run.card_setting,
+        **{name: run.demand[name] for name in ("memory_bytes", "eco", "exclusive", "pool")},
     )
     return {"demand": asdict(demand), "open_demand": run.open_demand or run.demand}

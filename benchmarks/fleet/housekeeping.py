@@ -1,9 +1,10 @@
 """The portal's periodic jobs. Each has a thread, so dispatch never waits for a mail server."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from accounts import outbox
+from benchmarks.fleet import simulator
 from benchmarks.fleet.dispatch import dispatch
 from benchmarks.fleet.notices import tell_of_cards
 from benchmarks.fleet.periodic import repeating
@@ -16,6 +17,8 @@ from benchmarks.reports.mail import write_owed_mail
 @contextmanager
 def housekeeping() -> Iterator[None]:
     with (
+        closing(simulator.Simulator()) as planner,
+        repeating("The planner", planner.tick, simulator.TICK_SECONDS),
         repeating("Dispatch", dispatch, 3.0),
         repeating("Mail", _mail, 1.0),
         repeating("The sweep for silent hosts", Sweeper().sweep, SWEEP_SECONDS),

@@ -24,7 +24,8 @@ def judge_cards(ended: Trial) -> None:
 
 def _counts(trial: Trial) -> bool:
     ours = trial.cause is not None and trial.cause.fault(trial.run.author) == Fault.PLATFORM
-    return trial.state == "failed" and ours and trial.reason != Reason.UNSUPPORTED_GPU
+    of_its_kind = trial.reason in (Reason.UNSUPPORTED_GPU, Reason.SETTING_REFUSED)
+    return trial.state == "failed" and ours and not of_its_kind
 
 
 def _verdict(device: Device) -> dict[str, object]:

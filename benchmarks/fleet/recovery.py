@@ -15,6 +15,7 @@ from benchmarks.fleet.spools import spool_of, spooled_jobs
 from benchmarks.fleet.uploader import Uploader
 from benchmarks.models import Host, Install, Lab, Lease, Trial
 from benchmarks.reasons import Reason
+from benchmarks.runner.clocks import restore
 from benchmarks.runner.plan import Outcome
 from benchmarks.runner.spool import Busy, Spool
 
@@ -63,7 +64,7 @@ def _take_over(job: str, spool: Spool, host: Host) -> None:
     row_id = int(number) if number.isdecimal() else 0
     if kind == "trial" and (trial := _unattended(host).filter(pk=row_id).first()):
         _end(trial, spool)
-    elif _clear(job, host.engines) and kind == "install":
+    elif _clear(job, host.engines) and _restore(job, spool) and kind == "install":
         Install.move_all(host.installs.filter(pk=row_id), "pending")
 
 
@@ -71,6 +72,7 @@ def _end(trial: Trial, spool: Spool) -> None:
     """Its run goes on at once. Its devices stay leased until nothing of it is left on them."""
     started = trial.started_at is not None
     cleared = not started or _clear(trial.job, [trial.install.engine])
+    cleared = _restore(trial.job, spool) and cleared
     Uploader(trial, spool).flush(final=True)
     if trial.is_open:
         reason = spool.stop_reason() or (Reason.WORKER_LOST if started else Reason.INTERRUPTED)
@@ -87,6 +89,12 @@ def _clear(job: str, engines: list[str]) -> bool:
         _warn_once(f"Cannot clear {job} yet: {error}")
         return False
     return True
+
+
+def _restore(job: str, spool: Spool) -> bool:
+    if why := restore(spool):
+        _warn_once(f"Cannot restore the card of {job} yet: {why}")
+    return not why
 
 
 @lru_cache(maxsize=100)

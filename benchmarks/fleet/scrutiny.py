@@ -20,7 +20,7 @@ def scrutinise(trial: Trial, measured: Measured | None, environment: Any) -> dic
     neighbours = list(_neighbours(trial, trial.started_at, verdicts.timed_windows(measured)))
     busy_above = settings.BENCHYARD_BUSY_SHARES[trial.device.kind]
     notes = ["Simulated: these figures describe no real hardware."] * settings.BENCHYARD_SIMULATED
-    notes += verdicts.remarks(measured)
+    notes += verdicts.remarks(measured, environment)
     if retreated := trial.run.trials.filter(batch_size__gt=trial.batch_size or 0).first():
         notes.append(
             f"The search found a batch of {retreated.batch_size:,}, but a whole measurement did "

@@ -8,9 +8,11 @@ from django.db.models import Q, QuerySet
 
 from accounts.models import User
 from benchmarks.models import Experience, Install, Lease, Queue, Request, Run, Trial, clock
+from benchmarks.models.operating_points import Points, points_of
 from benchmarks.models.overview import current_fleet, current_installs
 from benchmarks.models.results import BULKY
 from benchmarks.scheduling.demand import Demand, InstallKey
+from benchmarks.scheduling.eco import Point
 from benchmarks.scheduling.snapshot import (
     InstallView,
     Past,
@@ -19,10 +21,12 @@ from benchmarks.scheduling.snapshot import (
     Snapshot,
     WaitingRun,
 )
+from benchmarks.scheduling.thrift import THRIFTIEST
 
 Pasts = Mapping[tuple[str, str], Mapping[str, Past]]  # by work key and purpose, then by model
 
 _KEYS_PER_QUERY = 900
+_NO_POINTS: Mapping[str, list[Point]] = {}
 
 
 def waiting_runs() -> QuerySet[Run]:
@@ -44,15 +48,18 @@ def take_snapshot(
     views = {pk: request.view() for pk, request in requests.items()}
     users = User.objects.filter(Q(device_seconds__gt=0) | Q(max_running_runs__isnull=False))
     pasts = pasts_of(run.work_key for run in runs)
+    queues = {queue.name: queue.view() for queue in Queue.objects.prefetch_related("devices")}
+    thrifty = {pk for pk, view in views.items() if queues[view.queue].policy == THRIFTIEST}
+    points = points_of(run.network_key for run in runs if run.eco or run.request_id in thrifty)
     return Snapshot(
         now=now.timestamp(),
         fleet=current_fleet(),
-        queues={queue.name: queue.view() for queue in Queue.objects.prefetch_related("devices")},
+        queues=queues,
         installs={
             key: _install_view(install)
             for key, install in (current_installs() if installs is None else installs).items()
         },
-        waiting=[waiting_view(run, run.pk, views[run.request_id], pasts) for run in runs],
+        waiting=[waiting_view(run, run.pk, views[run.request_id], pasts, points) for run in runs],
         running=_running(leases, views, now),
         budgets={
             pk: float(r.budget - r.cost) for pk, r in requests.items() if r.budget is not None
@@ -71,13 +78,18 @@ def pasts_of(work_keys: Iterable[str]) -> Pasts:
     return found
 
 
-def waiting_view(run: Run, run_id: int, request: RequestView, pasts: Pasts) -> WaitingRun:
+def waiting_view(
+    run: Run, run_id: int, request: RequestView, pasts: Pasts, points: Points
+) -> WaitingRun:
     return WaitingRun(
         id=run_id,
         request=request,
         demand=Demand.from_json(run.demand),
         wall_s=run.wall_time.total_seconds() if run.wall_time else None,
         soak_s=run.soak.total_seconds() if run.soak else 0.0,
+        iterations=run.iterations,
+        choosing=run.eco and run.setting is None,
+        points=points.get(run.network_key, _NO_POINTS),
         pasts=[pasts.get((run.work_key, purpose), {}) for purpose in run.purposes_left],
         trials_to_result=1 if run.measured else run.trials_left + (not run.batch_size),
         open_ended=run.repeats is None,

@@ -34,7 +34,7 @@ def tally(run: Run) -> dict[str, Any]:
         "fingerprint": fingerprint(counted[0].environment),
         "verdict": "suspect" if doubts else "unchecked" if run.imported else "clean",
         "doubts": doubts,
-        "notes": _notes([trials[one.number] for one in counted]),
+        "notes": [run.eco_note] * run.eco + _notes([trials[one.number] for one in counted]),
         **_arithmetic(run, counted[0].environment),
     }
 

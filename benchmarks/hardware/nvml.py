@@ -1,6 +1,7 @@
-"""NVIDIA GPUs through NVML. No other module sees pynvml or its errors."""
+"""NVIDIA GPUs through NVML. Only this and `nvml_control` see pynvml and its errors."""
 
 import _ctypes
+import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -9,6 +10,7 @@ from typing import Any
 import pynvml
 
 from benchmarks.hardware.readings import DeviceFacts, DeviceLost, Reading
+from benchmarks.hardware.settings import Ranges
 
 
 class NvmlUnavailable(Exception):
@@ -78,8 +80,8 @@ def discover() -> tuple[list[DeviceFacts], list[str]]:
 def _facts(index: int) -> DeviceFacts:
     handle = pynvml.nvmlDeviceGetHandleByIndex(index)
     memory = _memory(handle)
-    capability = _optional(pynvml.nvmlDeviceGetCudaComputeCapability, handle)
-    mig = _optional(pynvml.nvmlDeviceGetMigMode, handle)
+    capability = optional(pynvml.nvmlDeviceGetCudaComputeCapability, handle)
+    mig = optional(pynvml.nvmlDeviceGetMigMode, handle)
     return DeviceFacts(
         id=pynvml.nvmlDeviceGetUUID(handle),
         kind="gpu",
@@ -89,17 +91,39 @@ def _facts(index: int) -> DeviceFacts:
         capability=".".join(map(str, capability or ())),
         driver=pynvml.nvmlSystemGetDriverVersion(),
         problem="MIG is on, and slices cannot be measured." if mig and mig[0] else "",
+        ranges=ranges_of(handle),
     )
+
+
+def ranges_of(handle: Any) -> Ranges:
+    limits = optional(pynvml.nvmlDeviceGetPowerManagementLimitConstraints, handle)
+    usual = optional(pynvml.nvmlDeviceGetPowerManagementDefaultLimit, handle)
+    power_w = (
+        (math.ceil(limits[0] / 1000), usual // 1000, limits[1] // 1000) if limits and usual else ()
+    )
+    clocks = (
+        (memory, optional(pynvml.nvmlDeviceGetSupportedGraphicsClocks, handle, memory))
+        for memory in sorted(optional(pynvml.nvmlDeviceGetSupportedMemoryClocks, handle) or ())
+    )
+    return Ranges(
+        power_w,
+        optional(pynvml.nvmlDeviceGetDefaultApplicationsClock, handle, pynvml.NVML_CLOCK_GRAPHICS),
+        tuple((memory, tuple(sorted(cores))) for memory, cores in clocks if cores),
+    )
+
+
+def handle_of(uuid: str) -> Any:
+    try:
+        return pynvml.nvmlDeviceGetHandleByUUID(uuid)
+    except pynvml.NVMLError as error:
+        raise DeviceLost(f"NVML cannot reach {uuid}: {error}") from error
 
 
 class GpuSensor:
     """Use it inside a `session()`."""
 
     def __init__(self, uuid: str) -> None:
-        try:
-            self._handle = pynvml.nvmlDeviceGetHandleByUUID(uuid)
-        except pynvml.NVMLError as error:
-            raise DeviceLost(f"NVML cannot reach {uuid}: {error}") from error
+        self._handle = handle_of(uuid)
         # Chosen once, so that one trial never mixes instant and averaged power.
         self._instant = self._instant_power_mw() is not None
 
@@ -135,7 +159,7 @@ class GpuSensor:
     def describe(self) -> dict[str, str | float | None]:
         source = "NVML instant power" if self._instant else "NVML power usage"
         return {
-            "driver": _optional(pynvml.nvmlSystemGetDriverVersion),
+            "driver": optional(pynvml.nvmlSystemGetDriverVersion),
             "vbios": self._ask(pynvml.nvmlDeviceGetVbiosVersion),
             "power_limit_w": _from_milli(self._ask(pynvml.nvmlDeviceGetEnforcedPowerLimit)),
             "max_clock_mhz": self._ask(pynvml.nvmlDeviceGetMaxClockInfo, pynvml.NVML_CLOCK_SM),
@@ -155,16 +179,16 @@ class GpuSensor:
         return int(values[0].value.uiVal)
 
     def _ask(self, query: Callable[..., Any], *arguments: Any) -> Any:
-        return _optional(query, self._handle, *arguments)
+        return optional(query, self._handle, *arguments)
 
 
 def _memory(handle: Any) -> Any:
     """The second version leaves the driver's reserved memory out of `used`."""
     query = pynvml.nvmlDeviceGetMemoryInfo
-    return _optional(query, handle, pynvml.nvmlMemory_v2) or _optional(query, handle)
+    return optional(query, handle, pynvml.nvmlMemory_v2) or optional(query, handle)
 
 
-def _optional(query: Callable[..., Any], *arguments: Any) -> Any:
+def optional(query: Callable[..., Any], *arguments: Any) -> Any:
     """Support varies by field, card and driver, so every query may come back empty."""
     try:
         return query(*arguments)

@@ -1,7 +1,9 @@
 """What a device is, and what it reports. A value that the device lacks is None, never 0."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Protocol
+
+from benchmarks.hardware.settings import Ranges
 
 
 class DeviceLost(Exception):
@@ -18,6 +20,7 @@ class DeviceFacts:
     capability: str = ""
     driver: str = ""
     problem: str = ""  # why it cannot take work
+    ranges: Ranges = field(default_factory=Ranges)
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Reading:
     energy_j: float | None = None  # a counter, so only differences mean anything
 
 
-READING_FIELDS = tuple(field.name for field in fields(Reading))
+READING_FIELDS = tuple(one.name for one in fields(Reading))
 
 
 class Sensor(Protocol):

@@ -8,7 +8,7 @@ from django.http import Http404, HttpRequest
 
 from accounts import audit
 from accounts.views import signed_in
-from benchmarks.models import Install, Preset, Request, Run
+from benchmarks.models import Install, Preset, Request, Run, Simulation
 
 _Row = TypeVar("_Row", bound=Model)
 _Work = TypeVar("_Work", Request, Run)
@@ -36,6 +36,13 @@ def visible_install(http: HttpRequest, install_id: int) -> Install:
 
 def own_preset(http: HttpRequest, preset_id: int) -> Preset:
     return _found(signed_in(http).presets.all(), "preset", preset_id)
+
+
+def own_simulation(http: HttpRequest, simulation_id: int) -> Simulation:
+    """It may hold its owner's private runs."""
+    user = signed_in(http)
+    rows = Simulation.objects.all() if user.is_superuser else user.simulations.all()
+    return _found(rows, "simulation", simulation_id)
 
 
 def canceller(http: HttpRequest, request: Request, action: str = "Cancel") -> str:

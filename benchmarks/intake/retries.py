@@ -40,6 +40,11 @@ def retry_failed(request: Request, **marks: Any) -> Request:
     return retry
 
 
+def results_of(request: Request) -> list[Run]:
+    """Its own and its retries', less those that are excluded."""
+    return list(Run.objects.filter(request__in=family_of(request)).comparable().for_display())
+
+
 def family_of(request: Request) -> list[int]:
     """It, the request that it retries, and all further retries of either."""
     found, new = {request.pk}, {request.pk}

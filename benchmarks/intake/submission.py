@@ -14,16 +14,18 @@ from benchmarks.analysis.intervals import AUTO_FEWEST
 from benchmarks.fleet.dispatch import dispatch
 from benchmarks.fleet.snapshots import pasts_of, take_snapshot, waiting_view
 from benchmarks.models import Definition, Queue, Request, Run, clock
+from benchmarks.models.operating_points import points_of
 from benchmarks.models.states import scheduling_lock
 from benchmarks.models.workloads import registered_workloads
 from benchmarks.scheduling import promises
 from benchmarks.scheduling.admission import AdmittedRun
+from benchmarks.scheduling.clocks import beyond_every_card
+from benchmarks.scheduling.eco import NOTHING_MEASURED
 from benchmarks.scheduling.fleet import Fleet
 from benchmarks.scheduling.pools import admit_to_pool, pool_named
 from benchmarks.scheduling.selection import unknown_to
 from benchmarks.scheduling.snapshot import Snapshot, WaitingRun
 from benchmarks.spec import values
-from benchmarks.spec.fields import unavailable
 from benchmarks.spec.parsing import parse_request
 from benchmarks.spec.problems import InvalidRequest, refusal
 from benchmarks.spec.schema import RequestSpec, by_reason
@@ -59,7 +61,7 @@ def draft(owner: User, fields: Mapping[str, Any], *, to_quote: bool = False) -> 
         objection=partial(_objection, snapshot.fleet),
     )
     try:
-        return _admitted(owner, spec, snapshot)
+        return _admitted(owner, spec, snapshot, to_quote)
     except InvalidRequest as error:
         raise InvalidRequest(spec.located(problem) for problem in error.problems) from None
 
@@ -88,7 +90,7 @@ def store(accepted: Draft, **marks: Any) -> Request:
 
 def _objection(fleet: Fleet, name: str, value: Any) -> str | None:
     if name not in ("queue", "pool"):
-        return unavailable(name, value) or unknown_to(fleet, name, value)
+        return unknown_to(fleet, name, value) or beyond_every_card(fleet, name, value)
     try:
         _queue_named(value) if name == "queue" else pool_named(value, fleet)
     except InvalidRequest as error:
@@ -96,7 +98,7 @@ def _objection(fleet: Fleet, name: str, value: Any) -> str | None:
     return None
 
 
-def _admitted(owner: User, spec: RequestSpec, snapshot: Snapshot) -> Draft:
+def _admitted(owner: User, spec: RequestSpec, snapshot: Snapshot, to_quote: bool) -> Draft:
     queue = _queue_named(spec.queue)
     pool = pool_named(spec.pool or str(queue.pool or "none"), snapshot.fleet)
     most = settings.BENCHYARD_MAX_RUNS
@@ -110,13 +112,16 @@ def _admitted(owner: User, spec: RequestSpec, snapshot: Snapshot) -> Draft:
         deadline=spec.deadline,
         budget=spec.budget,
         asked=spec.asked,
+        sweeps_settings=len({run.spec.setting for run in admission.runs}) > 1,
         notes=[*spec.notes, *admission.notes],
         left_out=by_reason([*spec.left_out, *admission.left_out]),
     )
     definitions = _definitions(request, admission.runs, spec.prototxt)
     rows = [_run(request, run, definitions.get(run.spec.topology)) for run in admission.runs]
     view, pasts = replace(request.view(), id=_NEW), pasts_of(row.work_key for row in rows)
-    waiting = [waiting_view(row, _NEW + number, view, pasts) for number, row in enumerate(rows)]
+    points = points_of(row.network_key for row in rows if to_quote or row.eco)
+    waiting = [waiting_view(row, _NEW + at, view, pasts, points) for at, row in enumerate(rows)]
+    request.notes += _eco_notes(waiting)
     if spec.budget is not None:
         snapshot = replace(snapshot, budgets={**snapshot.budgets, _NEW: float(spec.budget)})
     places = (run.spec.place for run in admission.runs)
@@ -124,6 +129,13 @@ def _admitted(owner: User, spec: RequestSpec, snapshot: Snapshot) -> Draft:
         raise InvalidRequest(problems)
     _check_waiting_cap(owner, len(rows))
     return Draft(request, list(definitions.values()), rows, admission.runs, waiting, snapshot)
+
+
+def _eco_notes(runs: list[WaitingRun]) -> list[str]:
+    measured = (
+        any(p.setting for each in run.points.values() for p in each) for run in runs if run.choosing
+    )
+    return [] if all(measured) else [NOTHING_MEASURED]
 
 
 def _queue_named(name: str) -> Queue:
@@ -182,11 +194,13 @@ def _run(request: Request, admitted: AdmittedRun, definition: Definition | None)
         trials_left=spec.repeats or AUTO_FEWEST,
         soak=spec.soak,
         turns=admitted.turns,
+        eco=spec.eco,
+        setting=None if spec.eco else spec.setting,
         profiling=spec.profiling,
         wall_time=spec.wall_time,
         engine=admitted.demand.engine,
     )
-    run.work_key = run.key_of_work()
+    run.work_key, run.network_key = run.key_of_work(), run.key_of_network()
     return run
 
 

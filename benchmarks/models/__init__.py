@@ -9,6 +9,7 @@ from benchmarks.models.presets import Preset
 from benchmarks.models.queues import Experience, Queue
 from benchmarks.models.requests import Definition, Request
 from benchmarks.models.runs import Run
+from benchmarks.models.simulations import Simulation, SimulationFile
 from benchmarks.models.streams import Chunk, TelemetryBlock
 from benchmarks.models.trials import Lease, Trial
 from benchmarks.models.workloads import Workload, WorkloadParameter
@@ -28,6 +29,8 @@ __all__ = [
     "Queue",
     "Request",
     "Run",
+    "Simulation",
+    "SimulationFile",
     "Stack",
     "TelemetryBlock",
     "Trial",

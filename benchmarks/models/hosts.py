@@ -7,6 +7,7 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 
 from accounts.models import User
+from benchmarks.hardware.settings import Ranges
 from benchmarks.models import clock
 from benchmarks.models.money import price_field
 from benchmarks.models.pools import Pool
@@ -34,6 +35,11 @@ class Host(Steered):
     machine = models.CharField("architecture", max_length=32)
     memory_bytes = models.BigIntegerField()
     engines = models.JSONField(default=list)
+    allows_settings = models.BooleanField(
+        "may change power limits and clocks",
+        default=False,
+        help_text="For the runs that ask for it. Its worker must run as root.",
+    )
     gpu_problem = models.TextField("GPU problem", blank=True)
     drained = models.BooleanField(default=False, help_text="Its agent has let go of NVML.")
     stopping = models.BooleanField(default=False, help_text="Its agent ends with its last trial.")
@@ -84,6 +90,7 @@ class Device(Steered):
     driver = models.CharField(max_length=80, blank=True)
     problem = models.TextField(blank=True)
     reading = models.JSONField(default=dict)
+    ranges = models.JSONField(default=dict, help_text="Of its power limit and clocks.")
 
     price = price_field()
     purchase_price = models.DecimalField(
@@ -134,6 +141,10 @@ class Device(Steered):
         return self.host.pool_id is not None and not self.host.is_node
 
     @property
+    def takes_settings(self) -> bool:
+        return self.kind == "gpu" and self.host.allows_settings and not self.host.pool_id
+
+    @property
     def hindrance(self) -> str:
         return self.blocked or _SUSPECT * self.suspect
 
@@ -178,5 +189,7 @@ class Device(Steered):
             blocked=self.hindrance,
             cooling=self.cooling,
             used_s=self.used_s,
+            allows_settings=self.takes_settings,
+            ranges=Ranges.from_json(self.ranges if self.takes_settings else {}),
             turns=self.turns,
         )

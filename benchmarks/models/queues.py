@@ -96,7 +96,7 @@ class Experience(models.Model):
     work_key = models.CharField(max_length=32)
     purpose = models.CharField(max_length=16)
     model = models.CharField(max_length=200)
-    trials = models.JSONField(default=list, help_text="Pairs of seconds and peak memory bytes.")
+    trials = models.JSONField(default=list, help_text="Seconds, peak memory bytes and joules.")
 
     class Meta:
         constraints = [
@@ -106,12 +106,16 @@ class Experience(models.Model):
     def __str__(self) -> str:
         return f"{self.purpose} {self.work_key[:8]} on {self.model}"
 
-    def add(self, seconds: float, peak_memory_bytes: int | None) -> None:
-        self.trials = [*self.trials, [round(seconds, 3), peak_memory_bytes]][-_TRIALS_REMEMBERED:]
+    def add(
+        self, seconds: float, peak_memory_bytes: int | None, energy_j: float | None = None
+    ) -> None:
+        latest = [max(round(seconds, 3), 0.001), peak_memory_bytes, energy_j]
+        self.trials = [*self.trials, latest][-_TRIALS_REMEMBERED:]
         self.save()
 
     def view(self) -> Past:
-        seconds, peaks = zip(*self.trials, strict=True)
-        return Past(
-            statistics.median(seconds), max(seconds), max(filter(None, peaks), default=None)
+        seconds, peaks, joules = (
+            [one for one in column if one] for column in zip(*self.trials, strict=True)
         )
+        energy_j = statistics.median(joules) if joules else None
+        return Past(statistics.median(seconds), max(seconds), max(peaks, default=None), energy_j)

@@ -51,6 +51,7 @@ class Request(Stateful):
     budget = models.DecimalField(max_digits=DIGITS, decimal_places=PLACES, null=True)
     cost = models.DecimalField(max_digits=DIGITS, decimal_places=PLACES, default=0)  # so far
     imported = models.BooleanField(default=False, help_text="From old logs.")
+    sweeps_settings = models.BooleanField(default=False, help_text="Power limits or clocks.")
     held = models.BooleanField(default=False)
     promoted_at = models.DateTimeField(null=True)
     last_start = models.DateTimeField(null=True)

@@ -9,6 +9,7 @@ from django.db import models
 from django.urls import reverse
 
 from accounts.models import User
+from benchmarks.hardware.settings import Setting
 from benchmarks.models.catalogue import Stack
 from benchmarks.models.hosts import Device
 from benchmarks.models.installs import Install
@@ -18,7 +19,7 @@ from benchmarks.models.results import Result
 from benchmarks.models.states import Explained, Stateful
 from benchmarks.reasons import Fault, Reason
 from benchmarks.scheduling.demand import Demand
-from benchmarks.spec.schema import run_options
+from benchmarks.spec.schema import run_options, setting_name
 from benchmarks.workloads.caffe_upload import UPLOADED
 from benchmarks.workloads.frameworks import FRAMEWORKS
 from benchmarks.workloads.job import IMAGES
@@ -85,12 +86,16 @@ class Run(Stateful, Explained, Result):
     turns = models.PositiveIntegerField(
         null=True, help_text="Its request's runs with this number interleave their trials."
     )
+    eco = models.BooleanField(default=False)
+    setting = models.JSONField(null=True, help_text="Of its card. Empty until eco has chosen.")
+    eco_note = models.TextField(blank=True)
     imported = models.BooleanField(default=False)
     profiling = models.BooleanField(default=False)
     wall_time = models.DurationField(null=True)
     retried_in = models.ForeignKey(Request, models.SET_NULL, null=True, related_name="retries")
 
     work_key = models.CharField(max_length=32)
+    network_key = models.CharField(max_length=32, blank=True, db_index=True)
     # Limits for its next trial, in place of ones that ran out.
     next_wall_time = models.DurationField(null=True)
     next_memory_bytes = models.BigIntegerField(null=True)
@@ -128,12 +133,18 @@ class Run(Stateful, Explained, Result):
         ]
 
     def __str__(self) -> str:
-        framework = f" on {FRAMEWORKS[self.framework]}" if self.framework in FRAMEWORKS else ""
-        options = run_options(self.batch_size, self.precision, self.weight_update, self.args)
-        return f"{self.topology_title}{framework}, {options}"
+        return ", ".join(
+            filter(None, [self.network_title, setting_name(self.card_setting, self.eco)])
+        )
 
     def get_absolute_url(self) -> str:
         return reverse("run", args=[self.pk])
+
+    @property
+    def network_title(self) -> str:
+        framework = f" on {FRAMEWORKS[self.framework]}" if self.framework in FRAMEWORKS else ""
+        options = run_options(self.batch_size, self.precision, self.weight_update, self.args)
+        return f"{self.topology_title}{framework}, {options}"
 
     @property
     def purposes_left(self) -> list[str]:
@@ -143,6 +154,10 @@ class Run(Stateful, Explained, Result):
             "profile": self.profiling,
         }
         return [purpose for purpose, count in due.items() for _ in range(count)]
+
+    @property
+    def card_setting(self) -> Setting:
+        return Setting(*self.setting or ())
 
     def interleaved_with(self, other: "Run") -> bool:
         where = [(one.request_id, one.turns, one.device_id) for one in (self, other)]
@@ -188,16 +203,23 @@ class Run(Stateful, Explained, Result):
 
     def key_on(self, device_model: str) -> str:
         """Equal for runs that measure the same thing, whatever their stack, driver or engine."""
-        return self._key(self.batch_size, device_model)
+        return self._key(
+            self.batch_size, device_model, self.asked["soak"], self.card_setting, self.eco
+        )
 
     def key_of_work(self) -> str:
         """Equal for runs whose trials should take the same time and memory on one device model."""
-        return self._key(self.asked["batch_size"], self.iterations, self.warmup)
+        how = (self.iterations, self.warmup, self.asked["soak"], self.card_setting)
+        return self._key(self.asked["batch_size"], *how)
+
+    def key_of_network(self) -> str:
+        """Equal for runs whose steps do the same work, on any device and at any setting."""
+        return self._key(self.asked["batch_size"])
 
     def _key(self, *more: object) -> str:
         digest = self.definition.digest if self.definition else None
         network = [self.framework, self.topology, digest, self.asked.get("input_shape")]
-        how = [self.args, self.precision, self.weight_update, self.asked.get("soak")]
+        how = [self.args, self.precision, self.weight_update]
         text = json.dumps([*network, *how, *more], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:32]
 

@@ -55,6 +55,7 @@ class Trial(Stateful, Explained):
     finished_at = models.DateTimeField(null=True)
 
     used_s = models.FloatField(null=True)
+    energy_j = models.FloatField(null=True, help_text="From its start to its end.")
     cpu_s = models.FloatField(null=True)
     peak_memory_bytes = models.BigIntegerField(null=True)
     cost = models.DecimalField(max_digits=DIGITS, decimal_places=PLACES, null=True)

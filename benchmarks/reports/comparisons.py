@@ -9,6 +9,7 @@ from benchmarks.analysis import intervals, matching
 from benchmarks.analysis.fingerprints import differences
 from benchmarks.models import Run, Trial
 from benchmarks.reports.documents import Document, brief_document
+from benchmarks.spec.schema import setting_name
 
 _CONDITIONS = {
     "clock_mhz": "Mean core clock (MHz)",
@@ -80,6 +81,7 @@ def _aspects(run: Run) -> dict[str, Hashable]:
         **{name: getattr(run, name) for name in ("precision", "weight_update", "framework")},
         **{"gpu_model": run.device_model, "soak": run.soak, "stack": run.stack_id},
         "engine": run.engine,
+        "setting": "eco" if run.eco else run.card_setting,
         "card": run.device_id if run.asked["gpu_model"] == run.device_id else None,
     }
 
@@ -127,6 +129,7 @@ def _unlike(reference: Run, run: Run) -> Iterator[str]:
             "precision": one.precision or "unknown",
             "weight update": "on" if one.weight_update else "off",
             "timing method": one.summary["method"],
+            "card's setting": setting_name(one.card_setting, one.eco) or "its own",
             "soak": one.asked["soak"] or "none",
             "device": one.device_kind.upper() or "unknown",
         }

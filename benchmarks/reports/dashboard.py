@@ -139,14 +139,14 @@ def _failures(trials: QuerySet[Trial], since: datetime) -> list[Row]:
 
 
 def _users(trials: QuerySet[Trial]) -> list[Row]:
-    """Energy is that of the timed phases, on cards that report it: no more is measured."""
+    """Energy is that of whole trials, on the devices that report it."""
     totals: dict[str, dict[str, Any]] = defaultdict(lambda: defaultdict(int))
     columns = (
         "run__request__owner__email",
         "device__kind",
         "used_s",
         "cost",
-        "measurement__energy_j",
+        "energy_j",
     )
     for email, kind, used_s, cost, energy_j in trials.order_by().values_list(*columns):
         total = totals[email]

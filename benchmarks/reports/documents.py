@@ -9,7 +9,7 @@ from typing import Any
 from django.conf import settings
 
 from benchmarks.hardware.readings import READING_FIELDS
-from benchmarks.models import PackageList, Preset, Queue, Request, Run, Trial
+from benchmarks.models import PackageList, Preset, Queue, Request, Run, Simulation, Trial
 from benchmarks.models.overview import DeviceStatus
 from benchmarks.models.runs import RunQuerySet
 from benchmarks.reasons import Fault
@@ -17,7 +17,15 @@ from benchmarks.scheduling.promises import Quote
 
 Document = dict[str, Any]
 
-_USAGE = ("wall_time_from", "memory_bytes", "memory_from", "used_s", "peak_memory_bytes", "cpu_s")
+_USAGE = (
+    "wall_time_from",
+    "memory_bytes",
+    "memory_from",
+    "used_s",
+    "peak_memory_bytes",
+    "cpu_s",
+    "energy_j",
+)
 _ARITHMETIC = ("forward_flops", "training_flops", "forward_tflops", "training_tflops")
 
 
@@ -124,6 +132,7 @@ def _assessment(run: Run) -> Document:
         "verdict": run.verdict or None,
         "standing": run.standing or None,
         "imported": run.imported,
+        "setting": run.card_setting._asdict() if run.card_setting else None,
     }
 
 
@@ -137,6 +146,8 @@ def quote_document(quote: Quote) -> Document:
         "start": utc(start),
         "finish": utc(end),
         "cost": None if quote.cost is None else round(quote.cost, 6),
+        "energy_kwh": quote.energy_kwh,
+        "runs_with_energy": quote.with_energy,
         "upper_limits": {
             "start": bool(quote.start and quote.start.latest),
             "finish": bool(quote.end and quote.end.latest),
@@ -153,6 +164,19 @@ def preset_document(preset: Preset) -> Document:
         "at": f"{preset.at:%H:%M}",
         "due_at": utc(preset.due_at),
         "problem": preset.problem or None,
+    }
+
+
+def simulation_document(simulation: Simulation) -> Document:
+    """Without its results."""
+    return {
+        "id": simulation.pk,
+        **{
+            name: getattr(simulation, name)
+            for name in ("title", "state", "progress", "options", "notes")
+        },
+        "detail": simulation.detail or None,
+        "created_at": utc(simulation.created_at),
     }
 
 
@@ -176,6 +200,7 @@ def device_document(status: DeviceStatus) -> Document:
         "state": status.state,
         "problem": status.note or None,
         "price": float(status.device.price),
+        "ranges": status.device.ranges if status.device.takes_settings else None,
         **{name: status.reading.get(name) for name in READING_FIELDS if name != "energy_j"},
     }
 

@@ -11,7 +11,7 @@ from django.http import FileResponse, Http404, HttpResponse, QueryDict
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 
-from benchmarks.models import Chunk, Request, Run, Trial
+from benchmarks.models import Chunk, Request, Run, Simulation, Trial
 from benchmarks.models.runs import RunQuerySet
 from benchmarks.reports.comparisons import Selection, comparison
 from benchmarks.reports.documents import Document, request_document, run_document, runs_of
@@ -152,3 +152,11 @@ def prototxt(run: Run) -> HttpResponse:
     if not (run.definition and run.definition.prototxt):
         raise Http404(f"Run {run.pk} has no uploaded model.")
     return plain_text(run.definition.prototxt)
+
+
+def simulation_file(simulation: Simulation, name: str) -> FileResponse:
+    """Its `jobs`, or a policy's schedule."""
+    if (text := simulation.text_of(name)) is None:
+        raise Http404(f"Simulation {simulation.pk} has no such file.")
+    title = f"simulation {simulation.pk} {name.replace('+', ' ')}"
+    return _download(title, "csv", {"csv": lambda file: file.write(text.encode())})

@@ -10,6 +10,7 @@ from benchmarks.models import Run
 from benchmarks.models.runs import RunQuerySet
 from benchmarks.reports.documents import Document, brief_document
 from benchmarks.scheduling.needs import HOUR
+from benchmarks.spec.schema import setting_name
 from benchmarks.workloads.caffe_upload import UPLOADED
 
 MEASURES = {
@@ -55,6 +56,7 @@ def _about(run: Run) -> str:
     parts = [run.device_kind.upper() or "Device unknown", run.precision or "precision unknown"]
     parts += ["weight update" if run.weight_update else "no weight update"]
     parts += [f"timed by {run.summary['method']}"]
+    parts += ["eco"] if run.eco else ["set power limit or clocks"] * bool(run.card_setting)
     parts += (f"{name} {json.dumps(value)}" for name, value in sorted(run.args.items()))
     return " · ".join(parts + [run.topology_title] * bool(run.definition_id))
 
@@ -82,6 +84,7 @@ def _row(run: Run, phase: str) -> Document:
     hourly, bought = (device.price, device.purchase_price) if device else (None, None)
     return {
         **brief_document(run),
+        "at": setting_name(run.card_setting, False),
         "throughput": rate,
         "margin": run.summary[phase]["margin"],
         "per_joule": run.summary[phase]["per_joule"],

@@ -46,6 +46,16 @@ def measurement(recorder: Recorder, spool: Spool, company: Company, batch_size: 
     )
 
 
+def whole_energy_j(spool: Spool) -> float | None:
+    """From the first sample that has a reading to the last."""
+    times = (
+        s["time"] for s in _read(spool, SAMPLES) if (s["energy_j"], s["power_w"]) != (None, None)
+    )
+    first_s = next(times, 0)
+    energy = energy_over(_read(spool, SAMPLES), [(first_s, max(times, default=first_s))])
+    return energy.joules if energy else None
+
+
 def _phase(
     spool: Spool, name: str, windows: list[Window], steps: int, items: float
 ) -> dict[str, Any]:

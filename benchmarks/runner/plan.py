@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from benchmarks.hardware.settings import Setting
 from benchmarks.workloads.job import Job
 
 
@@ -17,6 +18,7 @@ class Plan:
     sample_interval_s: float = 0.2
     deadline_s: float | None = None  # from its start
     paid_s: float | None = None  # what its budget covers, unless the spool says more
+    setting: Setting = field(default_factory=Setting)
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,8 @@ class Outcome:
     duration_s: float | None = None
     peak_memory_bytes: int | None = None
     cpu_s: float | None = None
-    may_linger: bool = False  # the engine failed, so the workload may still be on the device
+    may_linger: bool = False  # the workload, or its setting, may still be on the device
+    energy_j: float | None = None  # of the whole trial
     measurement: Measurement | None = None
     largest_batch: int | None = None
     layers: list[dict[str, Any]] = field(default_factory=list)

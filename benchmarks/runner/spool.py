@@ -46,7 +46,9 @@ class Spool:
             os.close(descriptor)
 
     def remove(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
+        """Not while it holds the only record of a card's former settings."""
+        if not self.undos()[1]:
+            shutil.rmtree(self.folder, ignore_errors=True)
 
     def append(self, stream: str, data: bytes) -> None:
         with (self.folder / stream).open("ab") as file:
@@ -98,6 +100,17 @@ class Spool:
 
     def paid_s(self) -> float:
         return float(self._load("paid.json") or 0)
+
+    def write_undos(self, uuid: str, undos: list[Any]) -> None:
+        self._replace("undos.json", [uuid, undos])
+
+    def undos(self) -> tuple[str, list[Any]]:
+        """The card whose settings the job has changed, and what would put them back."""
+        uuid, undos = self._load("undos.json") or ("", [])
+        return uuid, undos
+
+    def forget_undos(self) -> None:
+        (self.folder / "undos.json").unlink()  # unlike a write, this works on a full disk
 
     def write_outcome(self, outcome: Outcome) -> None:
         self._replace("outcome.json", asdict(outcome))

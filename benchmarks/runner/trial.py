@@ -10,12 +10,14 @@ from typing import Any
 from benchmarks.engines.base import Engine, EngineError, Exit, Launch, Process, Usage, host_tuning
 from benchmarks.hardware.host import cpu_model
 from benchmarks.hardware.nvml import NvmlUnavailable
+from benchmarks.hardware.nvml_control import Refused
 from benchmarks.hardware.readings import DeviceLost
 from benchmarks.reasons import Reason
 from benchmarks.runner.batch_search import largest_batch
+from benchmarks.runner.clocks import held_at
 from benchmarks.runner.company import Company
 from benchmarks.runner.judgement import Failed, Judge
-from benchmarks.runner.measuring import measurement
+from benchmarks.runner.measuring import measurement, whole_energy_j
 from benchmarks.runner.plan import Outcome, Plan
 from benchmarks.runner.recorder import Recorder
 from benchmarks.runner.sampler import Sampler, open_sensor
@@ -32,6 +34,8 @@ _TICK_SECONDS = 0.25
 def run_trial(plan: Plan, engine: Engine, spool: Spool) -> Outcome:
     """Leaves the outcome in the spool too, after everything else."""
     outcome = _Trial(plan, engine, spool).run()
+    if spool.undos()[1]:
+        outcome = replace(outcome, may_linger=True)
     spool.write_outcome(outcome)
     return outcome
 
@@ -56,6 +60,7 @@ class _Trial:
             duration_s=self._clock(),
             peak_memory_bytes=self._usage.peak_memory_bytes,
             cpu_s=self._usage.cpu_s,
+            energy_j=whole_energy_j(self._spool),
             layers=self._recorder.layers,
             environment={**self._recorder.environment, **host_tuning(), **self._host},
         )
@@ -72,10 +77,11 @@ class _Trial:
         plan = self._plan
         try:
             with (
+                held_at(plan.setting, plan.device_id, self._spool) as held,
                 open_sensor(plan) as sensor,
                 Sampler(sensor, self._spool, self._clock, plan.sample_interval_s) as sampler,
             ):
-                self._host.update(sensor.describe())
+                self._host.update(sensor.describe(), **held)
                 if plan.job.search:
                     self._search(sampler)
                 else:
@@ -84,6 +90,8 @@ class _Trial:
             sampler.check()
         except Failed as failure:
             return failure
+        except Refused as error:
+            return Failed(Reason.SETTING_REFUSED, str(error))
         except DeviceLost as error:
             return Failed(Reason.DEVICE_LOST, f"{error}.")
         except (EngineError, NvmlUnavailable) as error:

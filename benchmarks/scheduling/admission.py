@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from benchmarks.scheduling.abilities import stack_objection
+from benchmarks.scheduling.clocks import over_the_range, whole_ranges
 from benchmarks.scheduling.demand import Demand, options
 from benchmarks.scheduling.fleet import Fleet, misfit
 from benchmarks.scheduling.remedies import cannot_run
@@ -51,7 +52,7 @@ def admit(
     runs: list[AdmittedRun] = []
     left_out: list[LeftOut] = []
     known: dict[RunSpec, list[_Fit]] = {}
-    for spec in specs:
+    for spec in _with_ranges(specs, _part_for(queue, fleet), left_out):
         key = replace(spec, **_NO_BEARING, batch_size=spec.batch_size and 1)
         if key not in known:
             known[key] = _fits(spec, fleet, queue)
@@ -73,6 +74,27 @@ def admit(
     for index, (turns, demand) in interleave([(r.spec, r.demand) for r in runs], own).items():
         runs[index] = AdmittedRun(runs[index].spec, demand, turns)
     return Admission(runs, _unique([*notes, *_notes(runs, own)]), _unique(left_out))
+
+
+def _with_ranges(
+    specs: Sequence[RunSpec], fleet: Fleet, left_out: list[LeftOut]
+) -> Iterator[RunSpec]:
+    """Turns a power limit or clock of "all" into values, for each model that the run stands for."""
+    for spec in specs:
+        if not whole_ranges(spec):
+            yield spec
+            continue
+        try:
+            choices = device_choices(spec, Demand(()), fleet)
+        except InvalidRequest as error:
+            left_out.append(LeftOut(spec, error.problems[0]))
+            continue
+        for gpu_model, demand in choices:
+            own = replace(spec, gpu_model=gpu_model)
+            try:
+                yield from over_the_range(own, demand.devices(fleet))
+            except InvalidRequest as error:
+                left_out.append(LeftOut(own, error.problems[0]))
 
 
 def _once_docker_answers(
@@ -121,6 +143,8 @@ def _fits_on(spec: RunSpec, fleet: Fleet) -> list[_Fit]:
             engine=spec.engine,
             memory_bytes=spec.memory or 0,
             precision=spec.precision,
+            setting=spec.setting,
+            eco=spec.eco,
             exclusive=spec.exclusive,
         )
         choices = device_choices(spec, wanted, fleet)

@@ -1,10 +1,12 @@
 """What a run will accept, and the ways in which the fleet can meet that."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from benchmarks.hardware.settings import Setting
 from benchmarks.scheduling.abilities import device_objection
+from benchmarks.scheduling.clocks import setting_objection
 from benchmarks.scheduling.fleet import DeviceView, Fleet, engine_for, misfit
 
 
@@ -20,6 +22,8 @@ class Demand:
     engine: str = ""
     memory_bytes: int = 0
     precision: str = "fp32"
+    setting: Setting = field(default_factory=Setting)
+    eco: bool = False
     exclusive: bool = False  # it takes the whole host
     pool: str | None = None  # blank is the portal's own workers
     shares_model: bool = False  # the request's first run to start chooses the model for all
@@ -27,9 +31,13 @@ class Demand:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Demand":
-        return cls(
-            **{**data, **{name: tuple(data[name]) for name in ("stacks", "models", "hosts")}}
-        )
+        lists = {name: tuple(data[name]) for name in ("stacks", "models", "hosts")}
+        return cls(**{**data, **lists, "setting": Setting(*data["setting"])})
+
+    @property
+    def plain(self) -> "Demand":
+        """Without what it asks of a device's abilities."""
+        return replace(self, precision="fp32", setting=Setting(), eco=False)
 
     def devices(self, fleet: Fleet) -> list[DeviceView]:
         fleet = fleet if self.pool is None else fleet.part(self.pool)
@@ -43,6 +51,7 @@ class Demand:
             and (not self.hosts or device.host in self.hosts)
             and self.memory_bytes <= device.host_memory_bytes
             and not device_objection(device, self.precision)
+            and not setting_objection(device, self.setting, self.eco)
         ]
 
 

@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
+from benchmarks.hardware.settings import Ranges
+
 Version = tuple[int, ...]
 
 
@@ -36,6 +38,8 @@ class DeviceView:
     blocked: str = ""  # what else is using it
     cooling: str = ""
     used_s: float = 0.0
+    allows_settings: bool = False
+    ranges: Ranges = field(default_factory=Ranges, compare=False)
     turns: Mapping[str, float] = field(default_factory=dict, compare=False)  # each queue's last
 
     @property

@@ -11,6 +11,7 @@ from benchmarks.scheduling.fleet import DeviceView
 from benchmarks.scheduling.needs import HOUR, Needs
 from benchmarks.scheduling.policies import POLICIES, lines, promoted
 from benchmarks.scheduling.snapshot import Snapshot, Tie, WaitingRun
+from benchmarks.scheduling.thrift import Thrift
 
 
 class Moment(NamedTuple):
@@ -25,6 +26,7 @@ class Slot:
     end: Moment
     cost: float
     from_history: bool
+    energy_j: float | None = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ class _Calendar:
 
     def __init__(self, snapshot: Snapshot, needs: Needs) -> None:
         self._snapshot, self._needs = snapshot, needs
+        self._thrift = Thrift(snapshot, needs)
         self._now = Moment(snapshot.now)
         self._made = Forecast([], {}, set(), {})
         self._ties: dict[int, Tie] = {}
@@ -108,6 +111,8 @@ class _Calendar:
         if not starts:  # it will fail without taking a device
             self._made.late.add(run.id)
             return None
+        if model := self._thrift.best_model(run, ((start.at, device) for start, device in starts)):
+            starts = [(start, device) for start, device in starts if device.model == model]
         start = min(start for start, _ in starts)
         first = [device for moment, device in starts if moment == start]
         device = first[self._needs.preferred(run, first)]
@@ -135,6 +140,8 @@ class _Calendar:
         needs = self._needs
         later = [past.get(device.model) for past in run.pasts[1:]]
         lengths = [needs.expected_s(run, device), *(past and past.usual_s for past in later)]
+        if (chosen := self._thrift.choice(run, device, start.at)) and chosen.trial_s:
+            lengths = [chosen.trial_s] * len(lengths)
         known = all(lengths)
         limit_s = math.inf if known else needs.limits(run, device).wall_s
         length_s = sum(min(length or limit_s, run.wall_s or math.inf) for length in lengths)
@@ -143,7 +150,11 @@ class _Calendar:
         )
         # An upper limit must hold on whichever device the run gets.
         price = max(needs.price(run, one) for one in ([device] if known else others))
-        return Slot(needs.lease(run, device), start, end, price * (end.at - start.at) / HOUR, known)
+        cost, energy_j = (
+            price * (end.at - start.at) / HOUR,
+            self._thrift.expected_j(run, device, start.at),
+        )
+        return Slot(needs.lease(run, device), start, end, cost, known, energy_j)
 
     def _uncapped_at(self, run: WaitingRun, kind: str) -> Moment:
         caps = self._caps(run.request.user_id, run.request.queue, kind)

@@ -102,8 +102,10 @@ class Needs:
         return sum(one.price for one in leased if one.enabled)
 
     def expected_s(self, run: WaitingRun, device: DeviceView) -> float | None:
-        """Of its next trial."""
+        """Of its next trial. Where `eco` has yet to choose, that is at the fastest setting."""
         past = run.pasts[0].get(device.model)
+        if run.choosing and not run.searches and (points := run.points.get(device.model)):
+            return min(point.trial_s(run.iterations, run.soak_s) for point in points)
         if past is None or run.next_wall_s:  # history has just been proved wrong
             return None
         return min(past.usual_s, run.wall_s or math.inf)
@@ -111,8 +113,9 @@ class Needs:
     def needed_s(self, run: WaitingRun, device: DeviceView) -> float:
         """What deadlines and budgets are judged by. 0 where nothing is known."""
         later = (past.get(device.model) for past in run.pasts[1 : run.trials_to_result])
-        later_s = sum(past.usual_s for past in later if past)
-        return _all_wall_s(run) or (self.expected_s(run, device) or 0.0) + later_s
+        next_s = self.expected_s(run, device) or 0.0
+        later_s = sum(next_s if run.choosing else past.usual_s if past else 0 for past in later)
+        return _all_wall_s(run) or next_s + later_s
 
     def least_needed_s(self, run: WaitingRun) -> float:
         return _all_wall_s(run) or min(
@@ -135,7 +138,7 @@ class Needs:
                 self.price(run, d) * length for d, length in zip(devices, lengths, strict=True)
             ]
         ranks = [
-            (self._too_much_for(run, device), cost, -self._cards_beside(run, device), device.used_s)
+            (self.too_much_for(run, device), cost, -self._cards_beside(run, device), device.used_s)
             for device, cost in zip(devices, costs, strict=True)
         ]
         return ranks.index(min(ranks))
@@ -146,7 +149,7 @@ class Needs:
             return 0
         return sum(one.model == device.model and one.enabled for one in self.hosts[device.host_id])
 
-    def _too_much_for(self, run: WaitingRun, device: DeviceView) -> bool:
+    def too_much_for(self, run: WaitingRun, device: DeviceView) -> bool:
         """The first run of an "any" request chooses the model for all, so all must fit on it."""
         request, beside = run.request, self._cards_beside(run, device)
         budget = self._snapshot.budgets.get(request.id, math.inf)

@@ -22,6 +22,7 @@ from benchmarks.scheduling.snapshot import (
     Wait,
     WaitingRun,
 )
+from benchmarks.scheduling.thrift import THRIFTIEST, Thrift
 from benchmarks.scheduling.turns import waiting_for_a_turn
 from benchmarks.wording import duration, money
 
@@ -30,7 +31,7 @@ _WHOLE_HOST = "Waiting for its host to come free: it needs the host to itself."
 _HOST_MEMORY = "Waiting for other runs to leave enough of the host's memory."
 _KEPT = "Its host is kept for a run ahead of it, which needs more than is free there."
 _NO_INSTALL = "Its stack could not be installed on {host}."
-_TURNS = "It takes turns on one card with its request's other stacks, and another is next."
+_TURNS = "It takes turns on one card with other runs of its request, and one of those is next."
 _REASONS_SHOWN = 3
 
 
@@ -48,7 +49,9 @@ class Board:
     def __init__(self, snapshot: Snapshot, needs: Needs) -> None:
         self._snapshot, self._needs = snapshot, needs
         self.purse = Purse(snapshot, needs)
+        self._thrift = Thrift(snapshot, needs)
         self._leased: set[str] = set()
+        self._free_at: dict[str, float] = {}
         self._kept_hosts: set[int] = set()
         self._memory_bytes: Counter[int] = Counter()
         self._of_user: Counter[int] = Counter()
@@ -58,6 +61,7 @@ class Board:
         for trial in snapshot.running:
             host = needs.devices[trial.lease[0]].host_id
             self._busy_for_s[host] = max(self._busy_for_s[host], trial.left_s)
+            self._free_at.update(dict.fromkeys(trial.lease, snapshot.now + trial.left_s))
             self._occupy(None if trial.ended else trial.request, trial.lease, trial.memory_bytes)
         alike = {(run.request.id, run.demand): run for run in snapshot.waiting}.values()
         self._own_installs = {
@@ -74,6 +78,8 @@ class Board:
     def judge(self, run: WaitingRun) -> Decision | Claim:
         """What kept one run of a sweep from starting keeps the next one too."""
         kind: Hashable = (run.request.id, run.demand, run.measured, _wants_quiet(run))
+        if self._snapshot.queues[run.request.queue].policy == THRIFTIEST:
+            kind = (kind, run.iterations, id(run.points), *run.pasts[0].items())
         if run.request.deadline is not None or run.request.id in self._snapshot.budgets:
             kind = (kind, run.wall_s, run.next_wall_s, run.trials_to_result, *run.pasts[0].items())
         verdict = self._refusals.get(kind) or self._judge(run)
@@ -93,7 +99,7 @@ class Board:
             return Wait(_nowhere(run))
         barred = [self._bar(run, option) for option in possible]
         if eligible := [option for option, why in zip(possible, barred, strict=True) if not why]:
-            return self._place(run, eligible, list(filter(None, barred)))
+            return self._place_thriftily(run, eligible, list(filter(None, barred)))
         usable = [option for option in possible if option.device.usable]
         if usable and all(self._install_failed(option, run) for option in usable):
             return GiveUp(usable[0].install)
@@ -105,6 +111,8 @@ class Board:
             return
         request = run.request
         self._occupy(request, decision.lease, decision.limits.memory_bytes)
+        length_s = decision.expected_s or decision.limits.wall_s
+        self._free_at.update(dict.fromkeys(decision.lease, self._snapshot.now + length_s))
         self.purse.start(run, decision)
         self._ties[request.id] = self._tie(run).after(run.demand, decision.option.device)
 
@@ -167,6 +175,16 @@ class Board:
         if _wants_quiet(run) and device.host_id in self._installing:
             return f"Waiting for {device.host} to finish an install, which would disturb this run."
         return None
+
+    def _place_thriftily(
+        self, run: WaitingRun, eligible: list[Option], barred: list[str]
+    ) -> Decision | Claim:
+        idle = (option.device for option in eligible if not option.device.blocked)
+        free_at = ((self._free_at.get(device.id, self._snapshot.now), device) for device in idle)
+        if model := self._thrift.best_model(run, free_at):
+            eligible = [option for option in eligible if option.device.model == model]
+            barred = [f"It waits for the {model}, which is expected to use the least energy."]
+        return self._place(run, eligible, barred)
 
     def _place(
         self, run: WaitingRun, eligible: list[Option], barred: list[str]
@@ -237,8 +255,9 @@ class Board:
         longest_s = min(limits.wall_s, (run.request.deadline or math.inf) - self._snapshot.now)
         least, most = needs.needed_money(run, device), enough_for(longest_s, price)
         reserved = self.purse.reservation(run, device.id, least, most)
-        expected_s = needs.expected_s(run, device)
-        return Start(option, needs.lease(run, device), limits, expected_s, price, reserved)
+        chosen = self._thrift.choice(run, device, self._snapshot.now)
+        expected_s = (chosen and chosen.trial_s) or needs.expected_s(run, device)
+        return Start(option, needs.lease(run, device), limits, expected_s, price, reserved, chosen)
 
     def _occupy(
         self, request: RequestView | None, lease: tuple[str, ...], memory_bytes: int
@@ -279,6 +298,8 @@ def _wants_quiet(run: WaitingRun) -> bool:
 def _nowhere(run: WaitingRun) -> str:
     if run.demand.shares_model and (model := run.request.tie.model):
         return f"Its request began on the {model} and keeps to it, but none can take it now."
+    if run.demand.setting or run.demand.eco:
+        return "Waiting for a card that can run it, on a host that may change its settings."
     docker = " and whose Docker answers" if run.demand.engine == "docker" else ""
     return f"Waiting for a device that can run it{docker}; its queue has none now."
 

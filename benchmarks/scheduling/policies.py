@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from benchmarks.scheduling.needs import CHEAPEST, HOUR, Needs
 from benchmarks.scheduling.snapshot import Snapshot, WaitingRun
+from benchmarks.scheduling.thrift import THRIFTIEST
 
 # What a run of unknown length counts for in its user's turn, until it has really used more.
 _UNKNOWN_S = 60.0
@@ -47,6 +48,7 @@ POLICIES = {
     "round_robin": Policy("round robin", _by_age, turns="requests"),
     "least_slack": Policy("least slack", _by_slack),
     CHEAPEST: Policy("cost-aware", _by_slack_then_budget),
+    THRIFTIEST: Policy("energy-aware", _by_slack),
     "fair": Policy("fair", _by_slack, turns="users"),
 }
 

@@ -13,6 +13,8 @@ from benchmarks.spec.fields import FIELDS
 from benchmarks.spec.problems import Problem, either
 from benchmarks.wording import duration, money, size
 
+_JOULES_A_KWH = 3.6e6
+
 
 @dataclass(frozen=True)
 class Quote:
@@ -27,6 +29,8 @@ class Quote:
     over_budget: bool
     in_pool: bool = False
     open_ended: bool = False
+    energy_kwh: float | None = None  # of the devices alone
+    with_energy: int = 0  # the runs that this covers
 
     @property
     def cost_is_limit(self) -> bool:
@@ -81,7 +85,7 @@ def quote(runs: Sequence[WaitingRun], snapshot: Snapshot) -> Quote:
     priced = slots + _if_all_were_open(unplaced, snapshot)
     budget, cost = snapshot.budgets.get(runs[0].request.id), sum(slot.cost for slot in priced)
     known_cost = sum(slot.cost for slot in priced if slot.from_history)
-    ends = [slot.end for slot in slots]
+    ends, joules = [slot.end for slot in slots], [s.energy_j for s in priced if s.energy_j]
     return Quote(
         runs=len(runs),
         from_history=sum(slot.from_history for slot in priced),
@@ -92,6 +96,8 @@ def quote(runs: Sequence[WaitingRun], snapshot: Snapshot) -> Quote:
         end=Moment(max(ends).at, any(end.latest for end in ends)) if ends else None,
         cost=None if not priced else cost if budget is None else min(cost, budget),
         over_budget=budget is not None and known_cost > budget,
+        energy_kwh=sum(joules) / _JOULES_A_KWH if joules else None,
+        with_energy=len(joules),
         in_pool=bool(runs[0].demand.pool),
         open_ended=any(run.open_ended for run in runs),
     )

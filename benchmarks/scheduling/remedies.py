@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from benchmarks.scheduling.abilities import device_objection, stack_objection
+from benchmarks.scheduling.clocks import refusal_by_all
 from benchmarks.scheduling.demand import Demand, options
 from benchmarks.scheduling.fleet import DeviceView, Fleet, StackView, any_fits, misfit
 from benchmarks.spec.fields import PRECISIONS
@@ -17,10 +18,12 @@ _NARROWING = ("stack", "cuda", "cudnn", "source")
 
 def cannot_run(spec: RunSpec, demand: Demand, stacks: list[StackView], fleet: Fleet) -> Problem:
     """`stacks` are those that the request names, newest first, whether or not they can do it."""
-    anywhere = replace(demand, precision="fp32")
+    anywhere = demand.plain
     if problem := _no_device(anywhere, fleet):
         return problem
     devices = anywhere.devices(fleet)
+    if problem := refusal_by_all(devices, demand.setting, demand.eco):
+        return problem
     problem = _cause(spec, demand, stacks, devices)
     if otherwise := options(replace(demand, engine=""), fleet):
         return Problem("engine", f"{problem.message}. Choose the {otherwise[0].engine} engine.")

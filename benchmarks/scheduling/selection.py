@@ -72,7 +72,7 @@ def device_choices(spec: RunSpec, demand: Demand, fleet: Fleet) -> list[tuple[st
     host = _host(spec.host, fleet)
     demand = replace(demand, hosts=(host,) if host else ())
     on_gpu = replace(demand, kind="gpu")
-    gpus = replace(on_gpu, memory_bytes=0, precision="fp32").devices(fleet)
+    gpus = replace(on_gpu.plain, memory_bytes=0).devices(fleet)
     match spec.gpu_model.lower():
         case "any":
             kind = fleet.default_kind if fleet.devices else ""

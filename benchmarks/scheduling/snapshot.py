@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from benchmarks.reasons import Reason
 from benchmarks.scheduling.demand import Demand, InstallKey, Option
+from benchmarks.scheduling.eco import Choice, Point
 from benchmarks.scheduling.fleet import DeviceView, Fleet
 
 
@@ -27,6 +28,7 @@ class Past:
     usual_s: float
     longest_s: float
     peak_memory_bytes: int | None = None
+    energy_j: float | None = None
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,9 @@ class WaitingRun:
     demand: Demand
     wall_s: float | None = None  # set by the user, as is the demand's memory
     soak_s: float = 0.0
+    iterations: int | None = None
+    choosing: bool = False  # `eco` has yet to choose its setting
+    points: Mapping[str, Sequence[Point]] = field(default_factory=dict)  # by device model
     # For its next trial and each one after that, by device model.
     pasts: Sequence[Mapping[str, Past]] = ({},)
     trials_to_result: int = 1  # with its search and its repeats; 1 once it has a measurement
@@ -131,6 +136,7 @@ class Start:
     expected_s: float | None = None
     price: float = 0.0
     reserved: float | None = None
+    eco: Choice | None = None
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,18 @@
-"""Interleaving a sweep of stacks: its runs share one card, and take a trial each in turn."""
+"""A sweep of stacks or of settings shares one card, and its runs take a trial each in turn."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from benchmarks.hardware.settings import Setting
 from benchmarks.scheduling.demand import Demand, options
 from benchmarks.scheduling.fleet import Fleet
 from benchmarks.scheduling.snapshot import Snapshot
 from benchmarks.spec.schema import RunSpec
 
 _OF_THE_STACK: dict[str, Any] = dict.fromkeys(("framework", "source", "cuda", "cudnn", "stack"), "")
+_OF_THE_CARD: dict[str, Any] = {**Setting()._asdict(), "eco": False}
 
 
 def interleave(
@@ -18,13 +20,15 @@ def interleave(
 ) -> dict[int, tuple[int, Demand]]:
     """By a run's index: its group, and its demand narrowed to the cards that suit the group."""
     groups: dict[RunSpec, list[int]] = defaultdict(list)
+    has_settings = any(spec.setting or spec.eco for spec, _ in runs)
     for index, (spec, _) in enumerate(runs):
-        if spec.repeats != 1:
-            groups[replace(spec, **_OF_THE_STACK, name="", variant=0)].append(index)
+        if spec.repeats != 1 or has_settings:
+            same = {**_OF_THE_CARD, **(_OF_THE_STACK if spec.repeats != 1 else {})}
+            groups[replace(spec, **same, name="", variant=0)].append(index)
     found, shared = {}, dict[frozenset[Demand], tuple[str, ...] | None]()
     for number, members in enumerate(groups.values()):
         demands = frozenset(runs[index][1] for index in members)
-        if len({demand.stacks for demand in demands}) > 1:
+        if len({(demand.stacks, demand.setting, demand.eco) for demand in demands}) > 1:
             if demands not in shared:
                 shared[demands] = _common_hosts(demands, fleet)
             if (hosts := shared[demands]) is not None:

@@ -7,7 +7,6 @@ from typing import Any
 
 from benchmarks.engines.base import ENGINES
 from benchmarks.spec import values
-from benchmarks.spec.problems import quoted
 from benchmarks.workloads.caffe_upload import UPLOADED
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
 from benchmarks.workloads.job import MAX_BATCH
@@ -15,6 +14,8 @@ from benchmarks.workloads.topologies import CLASSIC_SET, TOPOLOGIES
 
 PRECISIONS = ("fp32", "tf32", "fp16", "bf16")
 MAX_STEPS = 10_000_000
+SETTINGS = ("power_limit", "gpu_clock", "memory_clock")
+WHOLE_RANGE = 0  # of one of those, until admission knows the card
 ARGUMENT = "args."  # and a parameter's name
 
 
@@ -64,9 +65,13 @@ def _version(about: str, prefix: str) -> Field:
 
 def _setting(about: str, unit: str) -> Field:
     def read(value: object) -> int | None:
-        return values.count(re.sub(rf"(?i) ?{unit}$", "", values.text(value)), 1, 99_999, ())
+        written = re.sub(rf"(?i) ?{unit}$", "", values.text(value))
+        if written.lower() == "all":
+            return WHOLE_RANGE
+        return values.count(written, 1, 99_999, ("default",))
 
-    return _swept(f"{about}, in {unit}.", read, numbers="whole")
+    text = f"{about}, in {unit}; default leaves it alone, and all sweeps its range."
+    return _swept(text, read, numbers="whole", choices=("all", "default"))
 
 
 def _flag(about: str, **more: Any) -> Field:
@@ -117,7 +122,7 @@ FIELDS: dict[str, Field] = {
     "profiling": _flag("Time each layer, in a pass of its own."),
     "exclusive": _flag("Take the whole host."),
     "gpu_boost": _flag("On leaves the card as it is; off holds it at its base clock."),
-    "eco": _flag("Use the measured setting that takes the least energy."),
+    "eco": _flag("Use the measured setting that takes the least energy and meets the deadline."),
     "prototxt": Field("The text of a Caffe model.", values.model_text, of_request=True),
     "input_shape": Field("The size of that model's images, such as 1x28x28.", values.shape),
     "engine": Field(
@@ -139,9 +144,6 @@ FIELDS: dict[str, Field] = {
 # The classic XML request has the last two.
 _NAMES = {values.squeezed(name): name for name in (*FIELDS, "args", "variants")}
 _NAMES |= {"requestid": "name", "email": "email"}
-# The only values that a worker can honour.
-_ONLY: dict[str, object] = {"gpu_boost": True, "eco": False}
-_ONLY |= dict.fromkeys(["power_limit", "gpu_clock", "memory_clock"])
 
 
 def field_named(written: str) -> str | None:
@@ -150,18 +152,3 @@ def field_named(written: str) -> str | None:
     if dot and values.squeezed(head) == "args" and parameter.strip():
         return ARGUMENT + parameter.strip()
     return _NAMES.get(values.squeezed(written.replace(".", "")[: values.MAX_TEXT]).rstrip(":*"))
-
-
-def described(name: str) -> str:
-    """For the command's help and the API's documentation."""
-    return unavailable(name, object()) or FIELDS[name].about
-
-
-def unavailable(name: str, value: object) -> str | None:
-    """A request may say how every run is made. It is refused if it asks for anything else."""
-    if _ONLY.get(name, value) == value:
-        return None
-    if (only := _ONLY[name]) is None:
-        return f"This release does not support {name}. Leave it out."
-    word = "on" if name == "gpu_boost" else str(only).lower()
-    return f"This release supports only {quoted(word)} for {name}."

@@ -1,12 +1,12 @@
 """A request as it was written: its fields under their proper names, each with its place."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from benchmarks.spec.fields import ARGUMENT, FIELDS, field_named
-from benchmarks.spec.problems import Problem, quoted, unknown
+from benchmarks.spec.problems import InvalidRequest, Problem, quoted, unknown
 
 
 class Given(dict[str, Any]):
@@ -149,3 +149,21 @@ def unknown_field(written: str, place: str) -> Problem:
 
 def _twice(name: str, place: str) -> Problem:
     return Problem(quoted(name).strip('"'), f"{quoted(name)} is given twice. Keep one.", place)
+
+
+def read_each(
+    fields: Mapping[str, object], readers: Mapping[str, Callable[[Any], Any]]
+) -> dict[str, Any]:
+    """For a plain form: those that are not blank. Raises InvalidRequest with every problem."""
+    read, problems = {}, []
+    for name, value in fields.items():
+        try:
+            if name not in readers:
+                raise ValueError(unknown("field", name, readers))
+            if not is_blank(value):
+                read[name] = readers[name](value)
+        except ValueError as error:
+            problems.append(Problem(name, str(error)))
+    if problems:
+        raise InvalidRequest(problems)
+    return read

@@ -7,8 +7,8 @@ from typing import Any
 
 from benchmarks.spec import values
 from benchmarks.spec.fields import PRECISIONS
-from benchmarks.spec.given import is_blank
-from benchmarks.spec.problems import InvalidRequest, Problem, quoted, unknown
+from benchmarks.spec.given import read_each
+from benchmarks.spec.problems import quoted
 from benchmarks.workloads.job import MAX_BATCH
 from benchmarks.workloads.topologies import TOPOLOGIES
 
@@ -47,15 +47,4 @@ _READERS: dict[str, Callable[[object], Any]] = {
 
 
 def read_told(fields: Mapping[str, object]) -> Told:
-    read, problems = {}, []
-    for name, value in fields.items():
-        try:
-            if name not in _READERS:
-                raise ValueError(unknown("field", name, _READERS))
-            if not is_blank(value):
-                read[name] = _READERS[name](value)
-        except ValueError as error:
-            problems.append(Problem(name, str(error)))
-    if problems:
-        raise InvalidRequest(problems)
-    return Told(**read)
+    return Told(**read_each(fields, _READERS))

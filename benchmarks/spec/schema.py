@@ -7,6 +7,8 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
+from benchmarks.hardware.settings import Setting
+from benchmarks.spec.fields import SETTINGS, WHOLE_RANGE
 from benchmarks.spec.problems import InvalidRequest, Problem, refusal
 from benchmarks.spec.subjects import Subject
 from benchmarks.workloads.frameworks import FRAMEWORKS
@@ -56,6 +58,7 @@ class RunSpec:
     def __str__(self) -> str:
         framework = f" on {FRAMEWORKS[self.framework]}" if self.framework in FRAMEWORKS else ""
         parts = [run_options(self.batch_size, self.precision, self.weight_update, dict(self.args))]
+        parts += [setting_name(self.setting, self.eco)]
         parts += [self.stack, self.source, self.cuda and f"CUDA {self.cuda}"]
         parts += [self.cudnn and f"cuDNN {self.cudnn}"]
         parts += [one for one in (self.gpu_model, self.host) if one != "any"]
@@ -64,6 +67,10 @@ class RunSpec:
     @property
     def topology(self) -> str:
         return self.subject.name
+
+    @property
+    def setting(self) -> Setting:
+        return Setting(self.power_limit, self.gpu_clock, self.memory_clock, self.gpu_boost)
 
     def as_fields(self) -> dict[str, Any]:
         """Request fields that give this run again, but for an upload's text."""
@@ -77,6 +84,7 @@ class RunSpec:
             "repeats": self.repeats or "auto",
             "soak": _seconds(self.soak),
             "gpu_boost": "on" if self.gpu_boost else "off",
+            **{name: "all" for name in SETTINGS if getattr(self, name) == WHOLE_RANGE},
             "wall_time": _seconds(self.wall_time),
             "memory": self.memory and f"{self.memory / 2**20:.17g}M",
         }
@@ -123,6 +131,13 @@ def run_options(
     ] * weight_update
     parts += (f"{name} {json.dumps(value, ensure_ascii=False)}" for name, value in args.items())
     return ", ".join(parts)
+
+
+def setting_name(setting: Setting, eco: bool) -> str:
+    """Blank for the card as it is."""
+    if WHOLE_RANGE in setting[:3]:
+        return "its whole range"
+    return ": ".join(["eco"] * eco + [str(setting)] * bool(setting))
 
 
 def check_run_count(count: int, most: int, *, at_least: bool = False) -> None:

@@ -64,6 +64,8 @@ def _run(subject: Subject, given: dict[str, Any]) -> RunSpec | LeftOut:
     if source and run.source != source:
         message = f'The framework "{source} {framework}" already names another source.'
         return LeftOut(run, Problem("source", message))
+    if run.eco and run.setting:
+        return LeftOut(run, Problem("eco", "It chooses the power limit and clocks. Name none."))
     if run.soak and run.wall_time and run.soak >= run.wall_time:
         return LeftOut(
             run, Problem("soak", "It is part of each trial, so allow a longer wall_time.")

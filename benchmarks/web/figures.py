@@ -104,6 +104,11 @@ def margin(share: object) -> str:
 
 
 @register.filter
+def share(value: float | None) -> str:
+    return "" if value is None else f"{value:,.1%}"
+
+
+@register.filter
 def milliseconds(seconds: object) -> str:
     return figure(1000 * seconds) if isinstance(seconds, int | float) else ""
 

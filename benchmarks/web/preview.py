@@ -11,7 +11,7 @@ from benchmarks.scheduling.demand import InstallKey, options
 from benchmarks.scheduling.fleet import Fleet
 from benchmarks.scheduling.remedies import precisions_for
 from benchmarks.spec.problems import InvalidRequest, Problem, either
-from benchmarks.spec.schema import run_options
+from benchmarks.spec.schema import run_options, setting_name
 
 _RUNS_OPEN = 6
 _RUNS_LISTED = 200
@@ -54,6 +54,7 @@ def _previewed(run: AdmittedRun, fleet: Fleet, ready: set[InstallKey]) -> dict[s
         "options": run_options(
             spec.batch_size, spec.precision, spec.weight_update, dict(spec.args)
         ),
+        "setting": setting_name(spec.setting, spec.eco),
         "stack": _one_of(fleet.stacks[option.stack_id].name for option in found),
         "device": _one_of(option.device.model for option in found),
         "engine": _one_of(option.engine for option in found),

@@ -51,6 +51,7 @@ def general_choices(fleet: Fleet, workloads: Mapping[str, Registered]) -> dict[s
             ("fp16", "fp16 (mixed)"),
             ("bf16", "bf16 (mixed)"),
         ],
+        "gpu_boost": [("", "On: the card as it is"), ("off", "Off: its base clock")],
         "queue": _queue_choices(),
         "pool": [
             ("", "As the queue says"),

@@ -11,7 +11,7 @@ from django import forms
 from benchmarks.models.workloads import registered_workloads
 from benchmarks.scheduling.fleet import Fleet
 from benchmarks.spec import lists, values
-from benchmarks.spec.fields import FIELDS
+from benchmarks.spec.fields import FIELDS, SETTINGS
 from benchmarks.spec.given import is_blank
 from benchmarks.spec.problems import Problem
 from benchmarks.web.form_fields import (
@@ -42,6 +42,8 @@ ADVANCED_FIELDS = (
     "exclusive",
 )
 _UPLOAD_FIELDS = ("prototxt_file", "prototxt", "input_shape")
+_POWER_FIELDS = (*SETTINGS, "gpu_boost", "eco")
+_TYPED_LISTS = ("batch_size", *SETTINGS)
 _FIRST_FIELDS = ("framework", "gpu_model", "topology", "batch_size", "precision", "iterations")
 
 
@@ -85,6 +87,16 @@ class RequestForm(forms.Form):
     deadline = text_field("Deadline", "none", "YYYY-MM-DD HH:MM, in your time zone.")
     budget = text_field("Budget", "none", "For the whole request, such as 12.50.")
     exclusive = forms.BooleanField(required=False, help_text="Takes, and pays for, the whole host.")
+    power_limit = text_field(
+        "Power limit (W)", "the card’s own", "Several: 150, 200. “all” sweeps its range."
+    )
+    gpu_clock = text_field("Core clock (MHz)", "the card’s own")
+    memory_clock = text_field("Memory clock (MHz)", "the card’s own")
+    gpu_boost = select_field("Boost")
+    eco = forms.BooleanField(
+        required=False,
+        help_text="Uses the measured setting with the least energy that meets the deadline.",
+    )
     source = sweep_field("Source")
     cuda = sweep_field("CUDA")
     cudnn = sweep_field("cuDNN")
@@ -147,8 +159,7 @@ class RequestForm(forms.Form):
     def request_fields(self) -> dict[str, Any]:
         """Without those of the topologies that are not chosen."""
         given = {name: value for name, value in self.cleaned_data.items() if value}
-        if "batch_size" in given:
-            given["batch_size"] = lists.as_typed(given["batch_size"])
+        given |= {name: lists.as_typed(given[name]) for name in _TYPED_LISTS if name in given}
         topologies = self.chosen("topology")
         kept = self.base_fields.keys() - (() if UPLOADED in topologies else _UPLOAD_FIELDS)
         fields = {name: value for name, value in given.items() if name in kept}
@@ -192,7 +203,6 @@ class RequestForm(forms.Form):
         return ""
 
     def _layout(self) -> list[Any]:
-        in_use = any(self.chosen(name) not in ([], ["auto"]) for name in ADVANCED_FIELDS)
         terms = ["queue", *["pool"] * (len(self.offered["pool"]) > 2), "deadline", "budget"]
         upload = Div(*_UPLOAD_FIELDS[:2], css_id="upload-fields")
         return [
@@ -206,16 +216,30 @@ class RequestForm(forms.Form):
                 Div("weight_update", "profiling", css_class="fields"),
             ),
             Fieldset("Time and money", Div(*terms, css_class="fields")),
+            self._folded(
+                "Power and clocks",
+                _POWER_FIELDS,
+                Div(*SETTINGS, css_class="fields"),
+                Div("gpu_boost", "eco", css_class="fields"),
+            ),
             Fieldset("Stack", Div(*STACK_FIELDS, css_class="fields", css_id="stack-fields")),
-            Div(
+            self._folded(
+                "Advanced",
+                ADVANCED_FIELDS,
                 Div("name", "warmup", css_class="fields"),
                 Div("engine", "host", css_class="fields"),
                 Div("wall_time", "memory", css_class="fields"),
                 Div("private", "exclusive", css_class="fields"),
-                css_class="open" if in_use else "closed",
-                template="forms/advanced.html",
             ),
         ]
+
+    def _folded(self, title: str, names: Iterable[str], *parts: Any) -> Div:
+        in_use = any(self.chosen(name) not in ([], ["auto"]) for name in names)
+        section = Div(
+            *parts, css_class="open" if in_use else "closed", template="forms/advanced.html"
+        )
+        section.title = title
+        return section
 
     def _parameters(self, workload: Registered) -> Div:
         names = [_argument(workload.name, parameter.name) for parameter in workload.parameters]
@@ -253,6 +277,8 @@ def form_values(fields: Mapping[str, Any]) -> dict[str, Any] | None:
 
 
 def _shown(name: str, value: Any) -> Any:
+    if name == "gpu_boost":
+        return "" if values.boolean(value) else "off"
     if FIELDS[name].is_flag:
         return values.boolean(value)
     if name == "input_shape":
@@ -260,7 +286,7 @@ def _shown(name: str, value: Any) -> Any:
     if not FIELDS[name].swept:
         return value
     entries = list(map(str, lists.entries(value, FIELDS[name].numbers)))
-    return ", ".join(entries) if name == "batch_size" else entries
+    return ", ".join(entries) if name in _TYPED_LISTS else entries
 
 
 def _argument(workload: str, parameter: str) -> str:

@@ -13,6 +13,7 @@ from benchmarks.intake import curation
 from benchmarks.intake.access import canceller, repeatable, visible_run
 from benchmarks.models import PackageList
 from benchmarks.reports import downloads
+from benchmarks.spec.fields import SETTINGS
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.web.new_request import submit_again
 from benchmarks.web.query import number_in
@@ -93,3 +94,16 @@ def curate(http: HttpRequest, run_id: int) -> HttpResponse:
     except InvalidRequest as error:
         messages.error(http, error.problems[0].message)
     return redirect(run)
+
+
+@require_POST
+@login_required
+def sweep_range(http: HttpRequest, run_id: int) -> HttpResponse:
+    """The same run on the same card, over the whole range of its power limit or core clock."""
+    run = repeatable(visible_run(http, run_id))
+    field = "gpu_clock" if http.POST.get("field") == "gpu_clock" else "power_limit"
+    cleared = dict.fromkeys(
+        (*SETTINGS, "gpu_boost", "eco", "profiling", "name", "deadline", "budget")
+    )
+    swept = {"gpu_model": run.device_id, "batch_size": run.batch_size, field: "all"}
+    return submit_again(http, {**run.fields_to_repeat(), **cleared, **swept})

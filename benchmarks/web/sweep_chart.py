@@ -9,6 +9,7 @@ from benchmarks.analysis import sweeps
 from benchmarks.intake.retries import family_of
 from benchmarks.models import Device, Request, Run, Stack
 from benchmarks.spec.fields import ARGUMENT
+from benchmarks.web.menus import Menus
 from benchmarks.workloads.frameworks import FRAMEWORKS
 
 _MOST_SERIES = 12
@@ -17,7 +18,17 @@ _TITLES = {
     **{"gpu_model": "GPU model", "host": "Host", "source": "Source", "cuda": "CUDA"},
     **{"cudnn": "cuDNN", "stack": "Stack", "engine": "Engine", "batch_size": "Batch size"},
     **{"weight_update": "Weight update", "exclusive": "Exclusive", "input_shape": "Input shape"},
-    **{"iterations": "Iterations", "warmup": "Warm-up steps", "soak": "Soak", "name": "Label"},
+    **{
+        "iterations": "Iterations",
+        "warmup": "Warm-up steps",
+        "soak": "Soak",
+        "power_limit": "Power limit (W)",
+        "gpu_clock": "Core clock (MHz)",
+        "memory_clock": "Memory clock (MHz)",
+        "gpu_boost": "Boost",
+        "eco": "Eco",
+        "name": "Label",
+    },
 }
 _SPEAK_FOR_THEMSELVES = ("framework", "topology", "precision", "gpu_model", "host", "stack", "name")
 _METRICS = {"training_throughput": "Training", "forward_throughput": "Forward"}
@@ -36,7 +47,7 @@ _COLUMNS = (
 
 
 def sweep_chart(request: Request, chosen: Mapping[str, str]) -> dict[str, Any]:
-    """`chosen` has the values of the menus. One that is not on offer counts as not given."""
+    """`chosen` has the values of the menus."""
     family = family_of(request)
     rows = Run.objects.filter(request__in=family, imported=False).values(*_COLUMNS, *_METRICS)
     devices, stacks = Device.objects.select_related("host").in_bulk(), Stack.objects.in_bulk()
@@ -47,7 +58,7 @@ def sweep_chart(request: Request, chosen: Mapping[str, str]) -> dict[str, Any]:
     if not ((axes := sweeps.swept(asked)) and measured):
         return {"menus": [], "series": []}
     results = [_got(row, devices, stacks) for row in measured]
-    menus = _Menus(chosen)
+    menus = Menus(chosen)
     x = menus.add("x", "Against", {name: _title(name) for name in _likeliest_first(axes, asked)})
     metric, _, unit = menus.add("y", "Measure", _metrics(measured)).partition(" ")
     by = sweeps.independent(asked, x)
@@ -79,20 +90,6 @@ def sweep_chart(request: Request, chosen: Mapping[str, str]) -> dict[str, Any]:
             for one in found[:_MOST_SERIES]
         ],
     }
-
-
-class _Menus:
-    def __init__(self, chosen: Mapping[str, str]) -> None:
-        self._chosen = chosen
-        self.offered: list[dict[str, Any]] = []
-
-    def add(self, name: str, label: str, choices: dict[str, str]) -> str:
-        value = self._chosen.get(name, "")
-        value = value if value in choices else next(iter(choices))
-        self.offered.append(
-            {"name": name, "label": label, "choices": list(choices.items()), "value": value}
-        )
-        return value
 
 
 def _asked(row: Mapping[str, Any], devices: Mapping[str, Device]) -> dict[str, Any]:

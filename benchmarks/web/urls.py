@@ -8,10 +8,12 @@ from benchmarks.web import (
     home,
     imports,
     new_request,
+    planner,
     presets,
     requests,
     runs,
     stacks,
+    sweet_spot,
 )
 
 urlpatterns = [
@@ -36,6 +38,11 @@ urlpatterns = [
     path("requests/<int:request_id>/chart/", requests.chart, name="request-chart"),
     path("requests/<int:request_id>/retry/", requests.retry, name="retry-request"),
     path("requests/<int:request_id>/keep/", requests.keep, name="keep-request"),
+    path("requests/<int:request_id>/sweet-spot/", sweet_spot.chart, name="sweet-spot"),
+    path("planner/", planner.planner, name="planner"),
+    path("planner/<int:simulation_id>/", planner.simulation_page, name="simulation"),
+    path("planner/<int:simulation_id>/<str:name>.csv", planner.download, name="simulation-file"),
+    path("planner/<int:simulation_id>/delete/", planner.delete, name="delete-simulation"),
     path("presets/", presets.presets, name="presets"),
     path("presets/<int:preset_id>/", presets.preset_page, name="preset"),
     path("presets/<int:preset_id>/submit/", presets.submit, name="submit-preset"),
@@ -50,6 +57,7 @@ urlpatterns = [
     path("runs/<int:run_id>/half-batch/", runs.again_at_half, name="run-at-half"),
     path("runs/<int:run_id>/model.prototxt", runs.prototxt, name="run-prototxt"),
     path("runs/<int:run_id>/trend/", comparing.trend_page, name="trend"),
+    path("runs/<int:run_id>/sweep/", runs.sweep_range, name="sweep-run"),
     path("runs/<int:run_id>/curate/", runs.curate, name="curate-run"),
     path("runs/<int:run_id>/packages/", runs.packages, name="run-packages"),
     path("dashboard/", dashboard.dashboard_page, name="dashboard"),

@@ -181,6 +181,11 @@ def quote(document: Document) -> None:
         parts.append(
             f"cost {'up to' if limits['cost'] else 'about'} {wording.money(document['cost'])}"
         )
+    if kwh := document["energy_kwh"]:
+        some = f" for {document['runs_with_energy']:,} of them" * (
+            document["runs_with_energy"] < document["runs"]
+        )
+        parts.append(f"about {wording.figure(kwh, 2)} kWh{some}")
     print(f"\n{'; '.join(parts)}. Nothing was submitted.")
 
 

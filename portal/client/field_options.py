@@ -8,7 +8,7 @@ import typer
 from typer.core import TyperCommand
 
 from benchmarks.spec import lists, values
-from benchmarks.spec.fields import ARGUMENT, FIELDS, described, field_named
+from benchmarks.spec.fields import ARGUMENT, FIELDS, field_named
 from portal.client.errors import BadInput
 
 PANEL = "Request fields"
@@ -27,7 +27,7 @@ def _option(name: str) -> inspect.Parameter:
     field = _FIELDS[name]
     option = typer.Option(
         _spelt(name),
-        help=described(name),
+        help=field.about,
         metavar="BOOL" if field.is_flag else "LIST" if field.swept else "VALUE",
         autocompletion=lambda: list(field.choices),
         rich_help_panel=PANEL,

@@ -139,17 +139,13 @@ def _wait(portal: "Portal", request: dict[str, Any], limit_s: float, as_json: bo
 def check(file: Annotated[Path, _FILE]) -> None:
     """Print the runs that a request file expands to, as JSON. Needs no portal."""
     from benchmarks.scheduling.abilities import objection_anywhere
-    from benchmarks.spec.fields import unavailable
     from benchmarks.spec.files.reading import read_file
     from benchmarks.spec.parsing import parse_request
     from benchmarks.spec.schema import LeftOut, by_reason, none_left
 
-    refused: list[str | None] = []
     try:
         given = read_file(content_of(file, MAX_FILE_BYTES), file.name)
-        spec = parse_request(
-            given, max_runs=max_runs(), objection=lambda *one: refused.append(unavailable(*one))
-        )
+        spec = parse_request(given, max_runs=max_runs())
         judged = [(run, objection_anywhere(run)) for run in spec.runs]
         left_out = [
             *spec.left_out,
@@ -159,8 +155,7 @@ def check(file: Annotated[Path, _FILE]) -> None:
             raise none_left(left_out)
     except InvalidRequest as error:
         raise BadInput("\n".join(f"{p.field}: {p.text}" for p in error.problems)) from None
-    warnings = [f"A portal would refuse this. {text}" for text in dict.fromkeys(refused) if text]
-    display.remarks({"notes": [*spec.notes, *warnings], "left_out": by_reason(left_out)})
+    display.remarks({"notes": spec.notes, "left_out": by_reason(left_out)})
     terms = {
         "private": spec.private,
         "queue": spec.queue,

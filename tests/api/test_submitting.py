@@ -46,7 +46,7 @@ def test_problems_of_the_file_and_of_the_lab_come_together_and_nothing_is_stored
     errors = api.post("/api/v1/requests", plan, "text/csv").json()["errors"]
     told = {error["field"]: error["message"] for error in errors}
     assert all(message.startswith("Row 3: ") for message in told.values())
-    nearest = {"stack": '"simulated"', "gpu_model": V100.name, "queue": '"fast"', "eco": '"false"'}
+    nearest = {"stack": '"simulated"', "gpu_model": V100.name, "queue": '"fast"', "eco": "Hosts"}
     assert {field: nearest[field] in told[field] for field in told} == dict.fromkeys(nearest, True)
     assert not Request.objects.exists()
 

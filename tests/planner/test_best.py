@@ -10,6 +10,7 @@ from benchmarks.planner.simulation import Cluster, simulate
 from tests.planner.cast import audit, awkward, fixed, jobs, schedule
 
 DAY = generate("online", 11, gpus=120)
+PAUSED = replace(DAY, arrival=DAY.arrival + 200 * (DAY.arrival > 500))
 BURSTS = replace(DAY, arrival=DAY.arrival // 400 * 400)
 
 
@@ -23,7 +24,8 @@ def begun_before(moment, some, cluster):
     ("some", "cluster", "moments"),
     [
         (DAY, Cluster(gpus_per_node=4), (0.5, 300, 1200)),
-        (DAY, Cluster(24, 4), (700,)),
+        (PAUSED, Cluster(gpus_per_node=4), (530, 700)),
+        (PAUSED, Cluster(24, 4), (700,)),
         (BURSTS, Cluster(gpus_per_node=8), (400, 799)),
         (awkward(3), Cluster(64, 2, sleep_after=None), (300.5,)),
     ],

@@ -29,10 +29,10 @@ def test_classic_request_gives_eight_runs():
     assert "email field is ignored" in said
 
 
-def test_sweep_gives_twelve_runs_and_warns_of_what_a_portal_would_refuse():
+def test_sweep_gives_twelve_runs():
     runs, said = runs_in("sweep.yaml", "topology", "wall_time", "gpu_boost")
     assert runs == [("resnet_50", "5400s", "off")] * 12
-    assert "A portal would refuse this" in said
+    assert said == ""
 
 
 def test_variants_override_their_base():

@@ -3,7 +3,7 @@
 import pytest
 
 from accounts import outbox
-from benchmarks.api import schemas
+from benchmarks.api import result_schemas
 from benchmarks.models import Device, Run, Stack
 from benchmarks.reports.mail import write_owed_mail
 from tests.standin.lab import A100, V100
@@ -75,7 +75,7 @@ def test_trend_marks_each_new_driver_and_stack(yard, api):
     at(yard, 100, how=NEW_DRIVER), at(yard, 50, batch_size=4)
     at(yard, 90, stack="newer", how=NEW_DRIVER)
     trend = api.get(f"/api/v1/runs/{first.pk}/trend").json()
-    [series] = schemas.Trend(**trend).series
+    [series] = result_schemas.Trend(**trend).series
     assert [run.changed for run in series.runs] == [[], ["driver 570"], ["stack newer"]]
     assert series.baseline.id == first.pk
     assert "driver 570" in browser_of(yard.owner).get(f"/runs/{first.pk}/trend/").text
@@ -100,7 +100,9 @@ def test_leaderboard_ranks_by_each_measure_and_keeps_unlike_results_apart(yard, 
     Run.objects.filter(pk=last.pk).update(device_kind="cpu")
 
     def ranked(by):
-        board = schemas.Leaderboard(**api.get(f"/api/v1/leaderboard?topology=lenet&by={by}").json())
+        board = result_schemas.Leaderboard(
+            **api.get(f"/api/v1/leaderboard?topology=lenet&by={by}").json()
+        )
         assert sorted(len(table.rows) for table in board.tables) == [1, 1, 1, 1, 3]
         return [(row.device_model[:5], getattr(row, by)) for row in board.tables[0].rows]
 

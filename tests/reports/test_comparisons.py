@@ -9,7 +9,7 @@ import openpyxl
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from benchmarks.api import schemas
+from benchmarks.api import result_schemas, schemas
 from benchmarks.models import Request, Run
 from tests.reports.test_results_out import rows
 from tests.support.cast import browser_of, script_of
@@ -36,7 +36,7 @@ def api(yard):
 def compared(api, query):
     answer = api.get(f"/api/v1/comparison?{query}")
     assert answer.status_code == 200, answer.text
-    return schemas.Comparison(**answer.json())
+    return result_schemas.Comparison(**answer.json())
 
 
 def profiled(yard, rate, layers, **how):
@@ -103,7 +103,7 @@ def test_comparison_and_filtered_history_export_with_native_charts(yard, api):
     assert len(rows(book["Trials"])) == 4
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         chart = archive.read("xl/charts/chart1.xml").decode()
-    assert re.findall("<f>(.*?)</f>", chart) == ["'Summary'!$B$2:$B$3", "'Summary'!$E$2:$E$3"]
+    assert re.findall("<f>(.*?)</f>", chart) == [f"'Summary'!${c}$2:${c}$3" for c in "FFBE"]
     assert (book["Summary"]["E1"].value, "errBars" in chart) == (
         "Training throughput (images/s)",
         True,

@@ -72,7 +72,7 @@ def test_power_cap_is_only_noted(bench, lab):
     lab.change(V100, flags="capped")
     outcome = disturbed(bench, lab, "nothing", "")
     assert doubts_of(outcome) == {}
-    assert "at its power limit" in next(verdicts.remarks(asdict(outcome.measurement)))
+    assert "at its power limit" in next(verdicts.remarks(asdict(outcome.measurement), {}))
 
 
 def test_workload_is_not_its_own_stranger_where_nvml_has_other_numbers(bench, lab, monkeypatch):

@@ -33,7 +33,7 @@ def fill(lab):
     from accounts.enrolment import create_verified_user
     from benchmarks.fleet.inventory import open_inventory
     from benchmarks.intake.submission import submit
-    from benchmarks.models import Device, Stack
+    from benchmarks.models import Device, Host, Stack
 
     Stack.objects.update(enabled=False)
     for kind, versions in (("gpu", {}), ("cpu", {"cuda": "", "cudnn": ""})):
@@ -43,6 +43,7 @@ def fill(lab):
     password = secrets.token_urlsafe(9)
     user = create_verified_user(EMAIL, password, administrator=True)
     with open_inventory():
+        Host.objects.update(allows_settings=True)
         for card, price, paid in ((V100, 0.8, 4000), (A100, 2.4, 15_000), (BLIND, 0.1, 300)):
             Device.objects.filter(pk=card.uuid).update(price=price, purchase_price=paid)
         for fields in FIRST_REQUESTS:

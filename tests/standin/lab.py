@@ -97,12 +97,18 @@ class Lab:
         draft.write_text(f"{pid} {mib} {busy_pct}")
         draft.replace(self.folder / f"{card.uuid}.other")
 
+    def settings(self, card):
+        """What has been set on it, as nvml.c lists it. None if nothing ever was."""
+        path = self.folder / f"{card.uuid}.set"
+        return list(map(int, path.read_text().split())) if path.exists() else None
+
     def script(self, step_s=None, speed=1):
         speeds = {V100.uuid: speed, A100.uuid: 2.2 * speed, BLIND.uuid: 0.15 * speed}
         settings = {
             "folder": str(self.folder),
             "step_s": step_s,
             "speeds": speeds,
+            "library": str(self.library),
             "most_values": 4e9,
         }
         source = (HERE / "workload.py").read_text()

@@ -1,17 +1,21 @@
 /* A stand-in libnvidia-ml.so.1, so that the real pynvml can be run without a GPU.
  *
- * It keeps no state. Each call reads the folder named by STANDIN_NVML:
+ * It keeps no state in memory. Each call reads the folder named by STANDIN_NVML:
  *   cards       a line for each card:
  *               uuid|name|major|minor|GiB|idle W|load W|idle C|load C|MHz|flags
  *   UUID.load   "SECONDS_BUSY_BEFORE START END [PID]": its latest spell of work, in Unix time
  *   UUID.wave   "WATTS SECONDS": the height and period of a sine wave on top of its power
  *   UUID.other  "PID MIB UTILISATION": somebody else's use of the card; PID 0 is no process
+ *   UUID.set    what has been set: "MILLIWATTS LOCKED_MHZ LOCKED_MEMORY APP_MHZ APP_MEMORY"; 0 is
+ *               the default. The library writes it, and it outlives a process as a driver's does
  *   driver      the driver's version, if it is not the usual one
  *   mismatch    if it exists, the library refuses to start
  *
  * Flags: no-power, no-energy, old-driver (only the deprecated calls), mig, lost, capped (at its
- * power limit under load), host-pids (numbers processes as a container would not).
- * A card that reaches 83 C throttles.
+ * power limit under load), no-root (refuses every change), host-pids
+ * (numbers processes as a container would not).
+ * A card that reaches 83 C throttles. Its power follows the cube of its clock, and a power limit
+ * lowers the clock. Cores lock from compute capability 7 on, and memory from 8.
  */
 #include <math.h>
 #include <signal.h>
@@ -21,11 +25,15 @@
 #include <string.h>
 #include <time.h>
 
-enum { OK = 0, UNINITIALIZED = 1, INVALID = 2, NOT_SUPPORTED = 3, NOT_FOUND = 6, TOO_SMALL = 7,
+enum { OK = 0, UNINITIALIZED = 1, INVALID = 2, NOT_SUPPORTED = 3, NO_PERMISSION = 4, NOT_FOUND = 6, TOO_SMALL = 7,
        NO_DRIVER = 9, NO_FUNCTION = 13, LOST = 15, MISMATCH = 18 };
 
 #define GIB (1ULL << 30)
 #define RESERVED (300ULL << 20)
+#define STEP_MHZ 15
+#define LOWEST_MHZ 400
+#define MEMORY_MHZ 877
+#define SLOW_MEMORY_MHZ 405
 #define THROTTLE_C 83
 #define HEAT_SECONDS 7.0
 #define DRIVER_LOADED 1700000000.0
@@ -36,6 +44,7 @@ typedef struct {
     double idle_w, load_w, idle_c, load_c;
     double now, busy_s, temperature, watts;
     double wave_j;
+    unsigned default_mw, limit_mw, locked, locked_memory, app, app_memory, running, capped;
     int loaded, pid, other_pid, other_mib, other_pct;
 } Card;
 
@@ -49,12 +58,36 @@ typedef struct { uint32_t id, scope; int64_t time, latency; unsigned type, statu
 
 static int sessions;
 
-static FILE *open_file(const char *name, const char *suffix) {
+static FILE *open_as(const char *name, const char *suffix, const char *mode) {
     char path[4096];
     const char *folder = getenv("STANDIN_NVML");
     if (!folder) return NULL;
     snprintf(path, sizeof path, "%s/%s%s", folder, name, suffix);
-    return fopen(path, "r");
+    return fopen(path, mode);
+}
+#define open_file(name, suffix) open_as(name, suffix, "r")
+
+#define BASE_MHZ(c) ((c).clock - 10 * STEP_MHZ)
+#define FIRST(a, b) ((a) ? (a) : (b))
+
+static double watts_at(double top_w, double share) { return top_w * (0.35 + 0.65 * pow(share, 3)); }
+
+/* From here on `load_w` and `load_c` are those of the clock that the card really runs at. */
+static void apply_settings(Card *c) {
+    FILE *file = open_file(c->uuid, ".set");
+    if (file) {
+        if (fscanf(file, "%u %u %u %u %u", &c->limit_mw, &c->locked, &c->locked_memory, &c->app,
+                   &c->app_memory) != 5) c->limit_mw = 0;
+        fclose(file);
+    }
+    c->default_mw = ceil(c->load_w / 50) * 50000;
+    c->running = FIRST(c->locked, FIRST(c->app, c->clock));
+    while (c->limit_mw && c->running > LOWEST_MHZ &&
+           watts_at(c->load_w, 1.0 * c->running / c->clock) > c->limit_mw / 1000.0)
+        c->running -= STEP_MHZ, c->capped = 1;
+    double share = watts_at(1, 1.0 * c->running / c->clock);
+    c->load_w *= share;
+    c->load_c = c->idle_c + (c->load_c - c->idle_c) * share;
 }
 
 static void apply_load(Card *c) {
@@ -99,6 +132,7 @@ static int read_card(uintptr_t index, Card *c) {
     }
     fclose(file);
     if (status) return status;
+    apply_settings(c);
     apply_load(c);
     if ((file = open_file(c->uuid, ".other"))) {
         if (fscanf(file, "%d %d %d", &c->other_pid, &c->other_mib, &c->other_pct) != 3) c->other_pid = 0;
@@ -212,17 +246,18 @@ int nvmlDeviceGetTemperatureV(void *handle, Temperature *out) {
 
 int nvmlDeviceGetClockInfo(void *handle, unsigned type, unsigned *out) {
     CARD;
-    *out = type == 2 ? 877 : !c.loaded ? 210 : THROTTLED ? c.clock * 0.85 : c.clock;
+    unsigned memory = FIRST(c.locked_memory, FIRST(c.app_memory, MEMORY_MHZ));
+    *out = type == 2 ? memory : !c.loaded ? 210 : THROTTLED ? c.running * 0.85 : c.running;
     return OK;
 }
 int nvmlDeviceGetMaxClockInfo(void *handle, unsigned type, unsigned *out) {
     CARD;
-    *out = type == 2 ? 877 : c.clock;
+    *out = type == 2 ? MEMORY_MHZ : c.clock;
     return OK;
 }
 int nvmlDeviceGetCurrentClocksThrottleReasons(void *handle, unsigned long long *out) {
     CARD;
-    *out = !c.loaded ? 0x1 : THROTTLED ? 0x20 : strstr(c.flags, "capped") ? 0x4 : 0;
+    *out = !c.loaded ? 0x1 : THROTTLED ? 0x20 : c.capped || strstr(c.flags, "capped") ? 0x4 : 0;
     return OK;
 }
 int nvmlDeviceGetCurrentClocksEventReasons(void *handle, unsigned long long *out) {
@@ -250,7 +285,7 @@ int nvmlDeviceGetFieldValues(void *handle, int count, Field *fields) {
 int nvmlDeviceGetEnforcedPowerLimit(void *handle, unsigned *out) {
     CARD;
     REFUSE_IF("no-power", NOT_SUPPORTED);
-    *out = ceil(c.load_w / 50) * 50000;
+    *out = FIRST(c.limit_mw, c.default_mw);
     return OK;
 }
 int nvmlDeviceGetTotalEnergyConsumption(void *handle, unsigned long long *out) {
@@ -258,4 +293,82 @@ int nvmlDeviceGetTotalEnergyConsumption(void *handle, unsigned long long *out) {
     REFUSE_IF("no-energy", NOT_SUPPORTED);
     *out = 1000 * (c.idle_w * (c.now - DRIVER_LOADED) + (c.load_w - c.idle_w) * c.busy_s + c.wave_j);
     return OK;
+}
+
+int nvmlDeviceGetPowerManagementLimit(void *handle, unsigned *out) {
+    return nvmlDeviceGetEnforcedPowerLimit(handle, out);
+}
+int nvmlDeviceGetPowerManagementLimitConstraints(void *handle, unsigned *least, unsigned *most) {
+    CARD;
+    REFUSE_IF("no-power", NOT_SUPPORTED);
+    *least = c.default_mw * 2 / 5, *most = c.default_mw;
+    return OK;
+}
+int nvmlDeviceGetPowerManagementDefaultLimit(void *handle, unsigned *out) {
+    unsigned least;
+    return nvmlDeviceGetPowerManagementLimitConstraints(handle, &least, out);
+}
+int nvmlDeviceGetSupportedMemoryClocks(void *handle, unsigned *count, unsigned *out) {
+    CARD;
+    REFUSE_IF("no-power", NOT_SUPPORTED);
+    unsigned room = *count;
+    if ((*count = c.major == 7 ? 1 : 2) > room) return TOO_SMALL;
+    for (unsigned at = 0; at < *count; at++) out[at] = at ? SLOW_MEMORY_MHZ : MEMORY_MHZ;
+    return OK;
+}
+int nvmlDeviceGetSupportedGraphicsClocks(void *handle, unsigned memory, unsigned *count, unsigned *out) {
+    CARD;
+    unsigned room = *count;
+    if ((*count = (c.clock - LOWEST_MHZ) / STEP_MHZ + 1) > room) return TOO_SMALL;
+    for (unsigned at = 0; at < *count; at++) out[at] = c.clock - at * STEP_MHZ;
+    return OK;
+}
+int nvmlDeviceGetDefaultApplicationsClock(void *handle, unsigned type, unsigned *out) {
+    CARD;
+    REFUSE_IF("no-power", NOT_SUPPORTED);
+    *out = type == 2 ? MEMORY_MHZ : BASE_MHZ(c);
+    return OK;
+}
+int nvmlDeviceGetApplicationsClock(void *handle, unsigned type, unsigned *out) {
+    CARD;
+    unsigned set = type == 2 ? c.app_memory : c.app;
+    return set ? (*out = set, OK) : nvmlDeviceGetDefaultApplicationsClock(handle, type, out);
+}
+
+static int save(Card *c) {
+    if (strstr(c->flags, "no-root")) return NO_PERMISSION;
+    FILE *file = open_as(c->uuid, ".set", "r+"); /* one write of one length: no reader sees it empty */
+    if (!file && !(file = open_as(c->uuid, ".set", "w"))) return NO_PERMISSION;
+    fprintf(file, "%8u %5u %5u %5u %5u", c->limit_mw, c->locked, c->locked_memory, c->app, c->app_memory);
+    fclose(file);
+    return OK;
+}
+int nvmlDeviceSetPowerManagementLimit(void *handle, unsigned limit) {
+    CARD;
+    if (limit < c.default_mw * 2 / 5 || limit > c.default_mw) return INVALID;
+    c.limit_mw = limit == c.default_mw ? 0 : limit;
+    return save(&c);
+}
+int nvmlDeviceSetGpuLockedClocks(void *handle, unsigned least, unsigned most) {
+    CARD;
+    c.locked = most;
+    return c.major < 7 ? NOT_SUPPORTED : save(&c);
+}
+int nvmlDeviceResetGpuLockedClocks(void *handle) { return nvmlDeviceSetGpuLockedClocks(handle, 0, 0); }
+int nvmlDeviceSetMemoryLockedClocks(void *handle, unsigned least, unsigned most) {
+    CARD;
+    c.locked_memory = most;
+    return c.major < 8 ? NOT_SUPPORTED : save(&c);
+}
+int nvmlDeviceResetMemoryLockedClocks(void *handle) { return nvmlDeviceSetMemoryLockedClocks(handle, 0, 0); }
+int nvmlDeviceSetApplicationsClocks(void *handle, unsigned memory, unsigned core) {
+    CARD;
+    if ((c.clock - core) % STEP_MHZ) return INVALID;
+    c.app = core, c.app_memory = memory;
+    return save(&c);
+}
+int nvmlDeviceResetApplicationsClocks(void *handle) {
+    CARD;
+    c.app = c.app_memory = 0;
+    return save(&c);
 }

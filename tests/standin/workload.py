@@ -3,6 +3,7 @@
 `Lab.stack` fills in the settings. It runs inside a stack, with the product's own `timing`.
 """
 
+import ctypes
 import json
 import math
 import os
@@ -37,6 +38,20 @@ class Load:
         draft.replace(self.path)
 
 
+def slowdown(uuid):
+    """Four fifths of a step follow the clock, which the library gives once the card is busy."""
+    if not (uuid and Path(SETTINGS["folder"], f"{uuid}.set").exists()):
+        return 1
+    os.environ["STANDIN_NVML"] = SETTINGS["folder"]
+    nvml, card = ctypes.CDLL(SETTINGS["library"]), ctypes.c_void_p()
+    now, top = ctypes.c_uint(), ctypes.c_uint()
+    nvml.nvmlInitWithFlags(0)
+    nvml.nvmlDeviceGetHandleByUUID(uuid.encode(), ctypes.byref(card))
+    nvml.nvmlDeviceGetClockInfo(card, 1, ctypes.byref(now))
+    nvml.nvmlDeviceGetMaxClockInfo(card, 1, ctypes.byref(top))
+    return 0.2 + 0.8 * top.value / now.value
+
+
 def main():
     job = json.loads(Path(sys.argv[1]).read_text())
     uuid = os.environ["CUDA_VISIBLE_DEVICES"]
@@ -47,6 +62,8 @@ def main():
         sys.exit("ResourceExhaustedError: OOM when allocating tensor (simulated)")
     step_s = SETTINGS["step_s"] or (0.001 + values / 6e9) / SETTINGS["speeds"].get(uuid, 1)
     load = Load(uuid)
+    load.work(0)
+    step_s *= slowdown(uuid)
     if job["profile"]:
         timing.emit("phase", name="profile")
         load.work(step_s)

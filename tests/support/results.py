@@ -29,7 +29,8 @@ def end_with(trial, rate, environment=(), layers=(), **measured):
         "conditions": {"clock_mhz": 1380.0, "temperature_c": 60.0},
     }
     made = Measurement(3 * rate, rate, **{**usual, **measured})
-    return end_trial(trial.pk, Outcome(measurement=made, environment=facts))
+    whole = {"duration_s": 30, "energy_j": 30 * made.mean_power_w}
+    return end_trial(trial.pk, Outcome(measurement=made, environment=facts, **whole))
 
 
 def next_trial(yard):

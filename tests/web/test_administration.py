@@ -36,7 +36,7 @@ def test_dashboard_counts_what_happened_in_its_period(yard, colleague, administr
         took_h=6,
         waited_s=10,
         cost=3,
-        measurement={"energy_j": 7200},
+        energy_j=7200,
     )
     backdate(yard.finished(), ended_ago_h=21, took_h=5, cost=2)  # three of its hours are in the day
     backdate(yard.finished(), ended_ago_h=30, took_h=1, cost=100)

@@ -12,6 +12,7 @@ from django.urls import URLResolver, get_resolver
 
 from benchmarks.api.routes import api
 from benchmarks.intake.presets import save_preset
+from benchmarks.intake.simulations import start_simulation
 from benchmarks.models import Preset, Request, Stack
 from tests.support.cast import browser_of, script_of
 from tests.support.own_models import DEPLOY
@@ -34,7 +35,7 @@ GUARDS = {
         / history/ fleet/ queue/ stacks/ stacks/{name}/ installs/{install_id}/log/ presets/
         requests/new/ requests/new/preview/ requests/new/stacks/ requests/new/upload/
         requests/new/file/ requests/new/file/upload/ requests/new/file/preview/
-        history/export.{extension} leaderboard/ import/
+        history/export.{extension} leaderboard/ import/ planner/ api/v1/simulations
         api/v1/runs.{extension} api/v1/leaderboard api/v1/imports
         accounts/ accounts/tokens/ accounts/email/ accounts/reauthenticate/
         accounts/password/change/ accounts/password/set/
@@ -54,7 +55,8 @@ GUARDS = {
         api/v1/runs/{run_id} api/v1/runs/{run_id}/again api/v1/runs/{run_id}/half-batch
         api/v1/runs/{run_id}/log api/v1/runs/{run_id}/telemetry api/v1/runs/{run_id}/profile.zip
         api/v1/runs/{run_id}/model.prototxt api/v1/runs/{run_id}/steps
-        compare/ compare/export.{extension} runs/{run_id}/trend/
+        compare/ compare/export.{extension} runs/{run_id}/trend/ runs/{run_id}/sweep/
+        requests/{request_id}/sweet-spot/ api/v1/requests/{request_id}/sweet-spots
         api/v1/comparison api/v1/comparison.{extension} api/v1/runs/{run_id}/trend
     """,
     OWNER_OR_ADMINISTRATOR: """
@@ -62,6 +64,8 @@ GUARDS = {
         api/v1/requests/{request_id}/cancel api/v1/requests/{request_id}/retry
         api/v1/runs/{run_id}/cancel runs/{run_id}/curate/
         api/v1/runs/{run_id}/exclusion api/v1/runs/{run_id}/baseline
+        planner/{simulation_id}/ planner/{simulation_id}/{name}.csv planner/{simulation_id}/delete/
+        api/v1/simulations/{simulation_id} api/v1/simulations/{simulation_id}/{name}.csv
     """,
     OWNER: """
         presets/{preset_id}/ presets/{preset_id}/submit/ presets/{preset_id}/delete/
@@ -107,6 +111,7 @@ class Visits:
         )
         self.too_large = yard.finished(stack="full", topology=None, prototxt=DEPLOY)
         self.clients = {role: (browser_of(user), script_of(user)) for role, user in users.items()}
+        self.simulation = start_simulation(yard.owner, {"gpus": 4}, None)
         self.clients["stranger"] = Client(), Client()
         self.yard, self.preset = yard, save_preset(Preset(owner=yard.owner), self.measured.asked)
 
@@ -133,6 +138,8 @@ class Visits:
             **{"request_id": request.pk, "run_id": run.pk, "install_id": run.install_id},
             **{"preset_id": self.preset.pk, "token_id": yard.owner.tokens.get().pk},
             **{"name": yard.host.name if "hosts" in route else "simulated", "extension": "json"},
+            **({"name": "jobs"} if "csv" in route else {}),
+            "simulation_id": self.simulation.pk,
             **{"device_id": run.device_id, "user_id": yard.owner.pk},
         }
         path = re.sub(r"{(\w+)}", lambda found: str(values.get(found[1], 1)), route.lstrip("/"))

@@ -1,4 +1,4 @@
-"""Which nodes are on and which GPUs are free, as time passes."""
+"""The machine room: which nodes are on and which GPUs are free, as time passes."""
 
 import heapq
 import math

@@ -19,12 +19,12 @@ def level(lanes: list[Lane], groups: Indices, give: float) -> None:
     """The lanes of a group sleep together. A job's time can move cheaply by the share `give`."""
     random = np.random.default_rng(0)
     free = np.array([lane.free for lane in lanes])
-    floors = np.zeros(groups.max() + 1)
-    np.maximum.at(floors, groups, free)
-    _sort_new_lanes(lanes, floors[groups] == free.min())
+    earliest = np.zeros(groups.max() + 1)
+    np.maximum.at(earliest, groups, free)
+    _sort_new_lanes(lanes, earliest[groups] == free.min())
     for _ in range(min(_ROUNDS, 4 * sum(len(lane.slots) for lane in lanes))):
         ends = np.array([lane.end for lane in lanes])
-        targets = _targets(ends, (ends - free) * give, groups, floors)[groups]
+        targets = _targets(ends, (ends - free) * give, groups, earliest)[groups]
         cuts = random.random(len(lanes))
         for block in np.array_split(random.permutation(len(lanes)), -(-len(lanes) // _BLOCK)):
             _rejoin([lanes[one] for one in block], cuts[block], targets[block], give)
@@ -45,9 +45,9 @@ def _waste(over: Floats, leeway: Floats) -> Floats:
     return absorbed**2 / (2 * leeway) + absorbed - over
 
 
-def _targets(ends: Floats, leeway: Floats, groups: Indices, floors: Floats) -> Floats:
+def _targets(ends: Floats, leeway: Floats, groups: Indices, earliest: Floats) -> Floats:
     """For each group, the end with the least waste, by bisection on the slope."""
-    low, high = floors, np.full(len(floors), ends.max())
+    low, high = earliest, np.full(len(earliest), ends.max())
     for _ in range(20):
         middle = (low + high) / 2
         slope = np.maximum((ends - middle[groups]) / (leeway + 1e-3), -1)

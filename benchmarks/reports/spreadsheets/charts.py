@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from openpyxl.chart import BarChart, ScatterChart, Series
-from openpyxl.chart.data_source import AxDataSource, NumData, NumDataSource, NumVal, StrRef
+from openpyxl.chart.data_source import AxDataSource, NumDataSource, NumRef, StrRef
 from openpyxl.chart.error_bar import ErrorBars
 
 from benchmarks.reports.spreadsheets.run_rows import TELEMETRY_HEADERS
@@ -13,8 +13,6 @@ from benchmarks.reports.spreadsheets.tables import Table, fit_to_page, legal
 MOST_BARS, MOST_LINES = 40, 6
 _WIDTH_CM, _ROW_CM = 30, 0.5
 _COLOURS = ("0F8A7E", "D9480F", "1C6FD6", "8B44C9", "845400", "66758A")
-
-Reach = tuple[float, float]  # of an interval, below and above its bar
 
 
 class Line(NamedTuple):
@@ -32,20 +30,22 @@ class Charts:
     def empty(self) -> bool:
         return self._row == 1
 
-    def bars(self, title: str, table: Table, header: str, reaches: Sequence[Reach] = ()) -> None:
-        """Of the table's first rows."""
+    def bars(self, title: str, table: Table, header: str, reach: Sequence[str] = ()) -> None:
+        """Of the table's first rows. `reach` names the columns of the whiskers below and above."""
         count = min(table.count, MOST_BARS)
         chart = BarChart(barDir="bar", gapWidth=60)
         series = Series(table.cells(header, 0, count), title=legal(header))
         series.cat = AxDataSource(strRef=StrRef(str(table.cells("What", 0, count))))
         series.graphicalProperties.solidFill, series.invertIfNegative = _COLOURS[0], False
-        if any(below for below, _ in reaches):
-            minus, plus = (_numbers(side) for side in zip(*reaches[:count], strict=True))
-            series.errBars = ErrorBars(errBarType="both", errValType="cust", minus=minus, plus=plus)
+        if reach:
+            minus, plus = (NumDataSource(NumRef(str(table.cells(n, 0, count)))) for n in reach)
+            series.errBars = ErrorBars(
+                errDir="y", errBarType="both", errValType="cust", minus=minus, plus=plus
+            )
         chart.series.append(series)
         chart.legend = None
         chart.x_axis.scaling.orientation, chart.x_axis.tickLblPos = "maxMin", "low"
-        chart.y_axis.crosses, chart.y_axis.number_format = "max", "#,##0.0#"
+        chart.y_axis.crosses, chart.y_axis.number_format = "max", "General"
         if "%" not in header:
             chart.y_axis.scaling.min = 0
         first = f", first {count} of {table.count:,}" * (count < table.count)
@@ -71,8 +71,3 @@ class Charts:
         chart.x_axis.delete = chart.y_axis.delete = False  # or Excel hides both
         self._sheet.add_chart(chart, f"A{self._row}")
         self._row += round(height_cm / _ROW_CM) + 1
-
-
-def _numbers(values: Sequence[float]) -> NumDataSource:
-    points = [NumVal(index, v=str(value)) for index, value in enumerate(values)]
-    return NumDataSource(numLit=NumData(ptCount=len(points), pt=points))

@@ -8,6 +8,8 @@ from benchmarks.reports.documents import Document
 from benchmarks.reports.spreadsheets.tables import Row
 from benchmarks.workloads.events import TIMED_PHASES
 
+REACH = ("Whisker below (%)", "Whisker above (%)")  # a chart takes its intervals from cells
+
 
 def comparison_rows(document: Document) -> Iterator[Row]:
     """One for each timed phase of each pair."""
@@ -29,6 +31,8 @@ def comparison_rows(document: Document) -> Iterator[Row]:
                     "Interleaved": run["interleaved"],
                     "Unlike in": "; ".join(run["unlike"]) or None,
                     "Cautions": " ".join(run["cautions"]) or None,
+                    REACH[0]: _percent(found["low"] and found["change"] - found["low"]),
+                    REACH[1]: _percent(found["high"] and found["high"] - found["change"]),
                 }
 
 

@@ -38,7 +38,8 @@ def summary_row(run: Run, units: Sequence[str]) -> Row:
     }
     for way in reversed(TIMED_PHASES):
         row |= _rates(run, way, units)
-        row[f"{way.capitalize()} ± (%)"] = _scaled(run.summary.get(way, {}).get("margin"), 100)
+        phase = run.summary.get(way, {})
+        row[f"{way.capitalize()} ±"] = phase.get("high") and phase["high"] - phase["throughput"]
     row["Training images per joule"] = run.summary.get("training", {}).get("per_joule")
     row["Against the baseline"] = run.standing or None
     said = [run.cause and f"{run.cause.summary}.", *(doubt["text"] for doubt in run.doubts)]
@@ -97,6 +98,12 @@ def _how(run: Run) -> Row:
         "Weight update": run.weight_update,
         "Arguments": json.dumps(run.args, ensure_ascii=False) if run.args else None,
         "Soak (s)": run.soak and run.soak.total_seconds(),
+        "Eco": run.eco,
+        "Power limit set (W)": run.card_setting.power_limit,
+        "Core clock set (MHz)": run.fingerprint.get("held_clock_mhz"),
+        "Memory clock set (MHz)": run.card_setting.memory_clock,
+        "Mean core clock (MHz)": run.summary.get("clock_mhz"),
+        "Mean memory clock (MHz)": run.summary.get("memory_clock_mhz"),
         "Timing method": run.summary.get("method"),
         "Timed window (s)": run.summary.get("timed_s"),
         "Stack": run.stack and run.stack.name,

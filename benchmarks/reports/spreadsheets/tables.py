@@ -96,12 +96,15 @@ class Table:
         sheet = self._sheet
         sheet.freeze_panes = "B2"
         fit_to_page(sheet)
-        sheet.row_dimensions[1].height = 32
+        sheet.row_dimensions[1].height = 46
         for number, width in enumerate(self._widths, 1):
             sheet.column_dimensions[get_column_letter(number)].width = min(width + 2, _WIDEST)
         cells = [_text(sheet, name) for name in self.headers]
         for cell in cells:
-            cell.font, cell.fill = Font(bold=True), PatternFill("solid", fgColor="E4E9F0")
+            cell.font, cell.fill = (
+                Font("Calibri", 11, bold=True),
+                PatternFill("solid", fgColor="E4E9F0"),
+            )
             cell.alignment = Alignment(wrap_text=True, vertical="top")
         sheet.append(cells)
 
@@ -128,7 +131,7 @@ class Table:
     def _styled_text(self, text: str) -> Any:
         cell = _text(self._sheet, text)
         if self._styled and text in _TONES:
-            cell.font = Font(bold=True, color=_TONES[text])
+            cell.font = Font("Calibri", 11, bold=True, color=_TONES[text])
         elif self._styled and len(text) > _WIDEST:
             cell.alignment = Alignment(wrap_text=True, vertical="top")
         return cell

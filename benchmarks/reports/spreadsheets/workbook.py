@@ -10,7 +10,7 @@ from benchmarks.models import PackageList, Run, Trial, clock
 from benchmarks.reports.documents import Document
 from benchmarks.reports.spreadsheets import run_rows
 from benchmarks.reports.spreadsheets.charts import MOST_BARS, MOST_LINES, Charts, Line
-from benchmarks.reports.spreadsheets.comparison_rows import comparison_rows, why_rows
+from benchmarks.reports.spreadsheets.comparison_rows import REACH, comparison_rows, why_rows
 from benchmarks.reports.spreadsheets.tables import Row, Table
 from benchmarks.workloads.events import TIMED_PHASES
 
@@ -89,8 +89,8 @@ class _Writer:
             self._lines += [line] * (new and line.last > first and len(self._lines) < MOST_LINES)
 
     def finish(self, about: Row, compared: Document | None) -> None:
-        tables, pairs = self._tables, list(comparison_rows(compared)) if compared else []
-        tables["Comparison"].add(pairs)
+        tables = self._tables
+        tables["Comparison"].add(comparison_rows(compared) if compared else ())
         tables["Why"].add(why_rows(compared) if compared else ())
         listed = PackageList.objects.filter(pk__in=self._digests)
         tables["Packages"].add(
@@ -101,7 +101,7 @@ class _Writer:
         )
         for table in tables.values():
             table.close()
-        self._draw(pairs)
+        self._draw()
 
     def _about(self, about: Row) -> Row:
         said = {
@@ -117,23 +117,15 @@ class _Writer:
             )
         return said | _TERMS
 
-    def _draw(self, pairs: list[Row]) -> None:
+    def _draw(self) -> None:
         charts, tables = Charts(self._charts), self._tables
         for way, unit in ((way, unit) for way in reversed(TIMED_PHASES) for unit in self._units):
-            phases: list[Row] = [
-                run.summary.get(way, {}) if run.unit == unit else {} for run in self._charted
-            ]
-            if any(phases):
-                reaches = [
-                    2 * ((one.get("margin") or 0) * one.get("throughput", 0),) for one in phases
-                ]
+            if any(way in run.summary and run.unit == unit for run in self._charted):
                 header = run_rows.rate_header(way, unit)
-                charts.bars(header, tables["Summary"], header, reaches)
-        if pairs:
+                charts.bars(header, tables["Summary"], header, [f"{way.capitalize()} ±"] * 2)
+        if tables["Comparison"].count:
             title = "Change from the reference (%)"
-            charts.bars(
-                title, tables["Comparison"], "Change (%)", list(map(_reach, pairs[:MOST_BARS]))
-            )
+            charts.bars(title, tables["Comparison"], "Change (%)", REACH)
         if any(run.summary.get("training", {}).get("per_joule") for run in self._charted):
             header = "Training images per joule"
             charts.bars(header, tables["Summary"], header)
@@ -147,8 +139,3 @@ class _Writer:
                 charts.lines(tables["Telemetry"], field, self._lines)
         if charts.empty:
             self.book.remove(self._charts)
-
-
-def _reach(pair: Row) -> tuple[float, float]:
-    low, high = pair["95% interval from (%)"], pair["95% interval to (%)"]
-    return (0, 0) if low is None else (pair["Change (%)"] - low, high - pair["Change (%)"])

@@ -1,12 +1,10 @@
-// A sweep's chart. It is fetched again whenever the page has learnt of another result.
+// A sweep's chart.
 
+import { follow } from "./following.js";
 import { colour, CONFIG, keepDrawn, look, openOnClick, plain, seriesColour, SERIES_COLOURS, whiskers } from "./plots.js";
 
 const [card, menus, element, note] = ["sweep", "sweep-menus", "sweep-chart", "sweep-note"].map((id) => document.getElementById(id));
-const chosen = new URLSearchParams();
 let chart = { series: [] };
-let shownMenus = "";
-let asked = 0;
 
 function trace({ name, points }, index) {
   const sorted = chart.numeric ? points.toSorted((a, b) => a.x - b.x) : points;
@@ -59,39 +57,9 @@ async function draw() {
   ].join(" ");
 }
 
-function menu({ name, label, choices, value }) {
-  const [text, select] = [document.createElement("label"), document.createElement("select")];
-  select.append(...choices.map(([key, title]) => new Option(title, key)));
-  Object.assign(select, { name, value });
-  text.append(label, select);
-  return text;
-}
-
-async function load() {
-  const turn = ++asked;
-  const answer = await fetch(`${card.dataset.url}?${chosen}`).then((response) => response.json()).catch(() => null);
-  if (turn !== asked) return;
-  if (!answer) return setTimeout(load, 5_000);
+keepDrawn(element, draw);
+follow(card.dataset.url, menus, (answer) => {
   chart = answer;
   card.hidden = !chart.menus.length;
-  if (shownMenus !== JSON.stringify(chart.menus)) {
-    const focused = menus.contains(document.activeElement) && document.activeElement.name;
-    shownMenus = JSON.stringify(chart.menus);
-    menus.replaceChildren(...chart.menus.map(menu));
-    menus.elements[focused]?.focus();
-  }
-  await draw();
-}
-
-const succeeded = () => document.querySelector("[data-succeeded]")?.dataset.succeeded;
-let known = succeeded();
-document.addEventListener("htmx:afterSettle", () => {
-  if (known !== succeeded()) load();
-  known = succeeded();
+  return draw();
 });
-menus.addEventListener("change", ({ target }) => {
-  chosen.set(target.name, target.value);
-  load();
-});
-keepDrawn(element, draw);
-load();

@@ -1,0 +1,55 @@
+"""The planner's simulations."""
+
+from django.http import FileResponse, HttpRequest, HttpResponse
+from ninja import Query, Router
+
+from accounts.views import signed_in
+from benchmarks.api import result_schemas, schemas
+from benchmarks.api.answers import Paging, answer, described, only_known, page
+from benchmarks.api.bodies import fields_in
+from benchmarks.intake.access import own_simulation
+from benchmarks.reports import downloads
+from benchmarks.reports.documents import simulation_document
+
+router = Router(tags=["Planner"])
+
+
+@router.post("/simulations", response=described(result_schemas.Simulation, 201))
+def start_simulation(request: HttpRequest) -> HttpResponse:
+    """JSON, or a form with a `file` of jobs.
+
+    Fields: `source` (offline, online, file or history), `seed`, `load`, `days`, `allowance`,
+    `gpus`, `gpus_per_node`, `idle_w`, `turn_on`, `sleep`, `sleep_after`, `dvfs`, `theta`, `policy`.
+    """
+    from benchmarks.intake import simulations
+
+    as_form = request.content_type == "multipart/form-data"
+    fields = request.POST.dict() if as_form else fields_in(request)
+    made = simulations.start_simulation(signed_in(request), fields, request.FILES.get("file"))
+    return answer(simulation_document(made), 201)
+
+
+@router.get("/simulations", response=described(schemas.Page[result_schemas.Simulation]))
+def list_simulations(request: HttpRequest, paging: Query[Paging]) -> HttpResponse:
+    only_known(request, paging)
+    own = signed_in(request).simulations.defer("results").order_by("-pk")
+    return page(request, paging, own, lambda rows: list(map(simulation_document, rows)))
+
+
+@router.get("/simulations/{int:simulation_id}", response=described(result_schemas.Simulation))
+def get_simulation(request: HttpRequest, simulation_id: int) -> HttpResponse:
+    found = own_simulation(request, simulation_id)
+    return answer({**simulation_document(found), "results": found.results})
+
+
+@router.delete("/simulations/{int:simulation_id}", response=described(None, 204))
+def delete_simulation(request: HttpRequest, simulation_id: int) -> HttpResponse:
+    """One that is running is stopped."""
+    own_simulation(request, simulation_id).delete()
+    return HttpResponse(status=204)
+
+
+@router.get("/simulations/{int:simulation_id}/{name}.csv", response=described(None))
+def download_simulation_file(request: HttpRequest, simulation_id: int, name: str) -> FileResponse:
+    """`jobs`, or the schedule of a policy such as `best`."""
+    return downloads.simulation_file(own_simulation(request, simulation_id), name)

@@ -1,0 +1,111 @@
+"""The lab's own history as a job set for the planner. Importing this loads SciPy."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+from django.db.models import Count, Q, Sum
+
+from accounts.models import User
+from benchmarks.models import Run, clock
+from benchmarks.planner.fitting import Fit
+from benchmarks.planner.jobs import MAX_JOBS, BadJobs, Jobs
+from benchmarks.reports.clock_fits import fit_of
+from benchmarks.reports.sweet_spots import curves_in
+
+_SWEPT_RUNS_READ = 5000
+_AS_IT_IS = Q(setting=[None, None, None, True])
+
+
+def lab_jobs(user: User, days: int, allowance: float) -> tuple[Jobs, list[str]]:
+    """Each GPU run that the user may see, with notes on what was assumed.
+
+    A run without a deadline may take `allowance` longer, from its submission, than it really did.
+    """
+    done = Run.objects.visible_to(user).filter(state="succeeded", device_kind="gpu", imported=False)
+    recent = done.filter(finished_at__gte=clock.now() - timedelta(days=days))
+    with_energy = Q(trials__energy_j__isnull=False)
+    rows = list(
+        recent.filter(_AS_IT_IS)
+        .values(
+            "pk",
+            "network_key",
+            "device_model",
+            "finished_at",
+            "request__created_at",
+            "request__deadline",
+        )
+        .annotate(
+            seconds=Sum("trials__used_s", filter=with_energy),
+            joules=Sum("trials__energy_j"),
+            known=Count("trials", with_energy),
+        )
+        .filter(known__gt=0)
+        .order_by("-pk")[:MAX_JOBS]
+    )[::-1]
+    if not rows:
+        raise BadJobs(
+            f"No GPU run of the last {days} days has its energy, at the card's own settings."
+        )
+    fits, first = _fits(done), min(row["request__created_at"] for row in rows)
+    own = [fits.get((row["network_key"], row["device_model"])) for row in rows]
+    numbers = np.array(
+        [_job(row, fit, first, allowance) for row, fit in zip(rows, own, strict=True)]
+    )
+    jobs = Jobs(np.array([f"run-{row['pk']}" for row in rows]), *numbers.T)
+    return jobs, _notes(own, recent.count(), allowance)
+
+
+def _fits(runs: Any) -> dict[tuple[str, str], Fit]:
+    """The latest sweep of clocks for each network and model."""
+    swept = runs.comparable().filter(request__sweeps_settings=True).order_by("-pk")
+    latest = list(swept[:_SWEPT_RUNS_READ])
+    found: dict[tuple[str, str], Fit] = {}
+    for phase in ("training", "forward"):
+        for curve in curves_in(latest, phase):
+            key = (curve[0].network_key, curve[0].device_model)
+            if key not in found and (fitted := fit_of(curve, phase)):
+                found[key] = fitted.fit
+    return found
+
+
+def _job(row: Any, fit: Fit | None, first: Any, allowance: float) -> list[float]:
+    """In the order of a job file's columns. Without a fit, clocks change nothing."""
+    submitted, minutes, watts = (
+        row["request__created_at"],
+        row["seconds"] / 60,
+        row["joules"] / row["seconds"],
+    )
+    due = row["request__deadline"] or submitted + (row["finished_at"] - submitted) * (1 + allowance)
+    fixed, by_core, by_memory = _shares(fit.time if fit else (1, 0, 0))
+    scaled = by_core + by_memory
+    return [
+        (submitted - first).total_seconds() / 60,
+        minutes / max((due - submitted).total_seconds() / 60, minutes),
+        *(minutes * scaled, minutes * fixed, by_core / scaled if scaled else 0),
+        *(watts * share for share in _shares(fit.power if fit else (1, 0, 0))),
+    ]
+
+
+def _shares(weights: Sequence[float]) -> list[float]:
+    return [weight / sum(weights) for weight in weights]
+
+
+def _notes(fits: list[Fit | None], runs: int, allowance: float) -> list[str]:
+    fitted = len(list(filter(None, fits)))
+    notes = [
+        f"{fitted:,} of the {len(fits):,} jobs have a fitted sweep of clocks; for the others, "
+        "clocks change nothing. The planner takes all GPUs to be alike.",
+        f"A run without a deadline may end {allowance:.0%} later than it did, counted from its "
+        "submission.",
+    ]
+    if fitted:
+        notes.append(
+            "The planner may choose clocks beyond those that were swept: that is extrapolation."
+        )
+    if more := runs - len(fits):
+        notes.append(
+            f"Left out: {more:,} without a reading of energy, or at a set power limit or clock."
+        )
+    return notes

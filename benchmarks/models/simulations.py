@@ -1,0 +1,55 @@
+"""The planner's simulations, which run in the background."""
+
+import zlib
+
+from django.db import models
+from django.urls import reverse
+
+from accounts.models import User
+from benchmarks.models import clock
+from benchmarks.models.states import Stateful
+
+
+class Simulation(Stateful):
+    OPEN = ("queued", "running")
+    MOVES = {"running": OPEN, "succeeded": ("running",), "failed": OPEN}
+
+    state = models.CharField(max_length=16, default="queued", db_index=True)
+    owner = models.ForeignKey(User, models.CASCADE, related_name="simulations")
+    title = models.CharField(max_length=200)
+    options = models.JSONField()  # as `fleet.simulating` takes them
+    notes = models.JSONField(default=list)
+    progress = models.FloatField(default=0)
+    heard_at = models.DateTimeField(null=True, help_text="From the portal that is running it.")
+    detail = models.TextField(blank=True)
+    results = models.JSONField(default=list)
+    created_at = models.DateTimeField(default=clock.now)
+
+    def __str__(self) -> str:
+        return self.title
+
+    def get_absolute_url(self) -> str:
+        return reverse("simulation", args=[self.pk])
+
+    def keep(self, name: str, text: str) -> None:
+        self.files.update_or_create(name=name, defaults={"data": zlib.compress(text.encode())})
+
+    def text_of(self, name: str) -> str | None:
+        file = self.files.filter(name=name.replace("\0", "")).first()
+        return zlib.decompress(file.data).decode() if file else None
+
+
+class SimulationFile(models.Model):
+    """Its jobs, or one policy's schedule, as compressed CSV."""
+
+    JOBS = "jobs"
+
+    simulation = models.ForeignKey(Simulation, models.CASCADE, related_name="files", db_index=False)
+    name = models.CharField(max_length=20)
+    data = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["simulation", "name"], name="filed_once")]
+
+    def __str__(self) -> str:
+        return f"{self.name} of simulation {self.simulation_id}"

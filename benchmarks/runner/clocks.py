@@ -1,0 +1,40 @@
+"""Holding a card at a setting for one trial. The way back is written down first."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from benchmarks.hardware import nvml, nvml_control
+from benchmarks.hardware.readings import DeviceLost
+from benchmarks.hardware.settings import Setting
+from benchmarks.runner.spool import Spool
+
+
+@contextmanager
+def held_at(setting: Setting, uuid: str, spool: Spool) -> Iterator[dict[str, Any]]:
+    """Yields what to record. Without a setting the card is not touched."""
+    if not setting:
+        yield {}
+        return
+    try:
+        with nvml.session():
+            core = nvml_control.Controls(uuid, partial(spool.write_undos, uuid)).apply(setting)
+        yield {"setting": str(setting), "held_clock_mhz": core}
+    finally:
+        restore(spool)  # if it fails, the undos stay for the agent
+
+
+def restore(spool: Spool) -> str:
+    """Returns why the card is not yet as it was, or nothing."""
+    uuid, undos = spool.undos()
+    if undos:
+        try:
+            with nvml.session():
+                cards, silent = nvml.discover()
+                if silent or uuid in (card.id for card in cards):  # else it has been taken out
+                    nvml_control.undo(uuid, undos)
+        except (nvml.NvmlUnavailable, nvml_control.Refused, DeviceLost) as error:
+            return str(error)
+        spool.forget_undos()
+    return ""
