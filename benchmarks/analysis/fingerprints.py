@@ -40,7 +40,8 @@ LABELS = {
     "stack_digest": "Stack digest",
 }
 # Trials that differ in one of these are never averaged.
-_DECISIVE = ("device_id", "driver", "vbios", "power_limit_w", "kernel", "stack_digest")
+_OF_THE_MACHINE = ("device_id", "driver", "vbios", "kernel")
+_DECISIVE = (*_OF_THE_MACHINE, "power_limit_w", "stack_digest")
 _SHOWN_ELSEWHERE = (
     *("device", "parameters", "forward_flops", "training_flops"),
     *("batch_size", "precision", "finite"),
@@ -77,6 +78,10 @@ def differences(first: Fingerprint, second: Fingerprint) -> list[dict[str, Any]]
 
 def decisive_changes(first: Fingerprint, second: Fingerprint) -> list[str]:
     return [LABELS[name] for name in _DECISIVE if first.get(name) != second.get(name)]
+
+
+def same_machine(first: Fingerprint, second: Fingerprint) -> bool:
+    return all(first.get(name) == second.get(name) for name in _OF_THE_MACHINE)
 
 
 def _switch(value: Any) -> Any:

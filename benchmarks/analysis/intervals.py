@@ -46,6 +46,11 @@ class Change:
     high: float | None = None
 
     @property
+    def reach(self) -> float:
+        """The largest change, either way, that the interval allows."""
+        return max(abs(self.low or 0), abs(self.high or 0))
+
+    @property
     def conclusion(self) -> str:
         if self.low is None or self.high is None:
             return "cannot tell"

@@ -111,10 +111,12 @@ def doubts_of_run(counted: Sequence[Taken], repeats: int | None) -> list[dict[st
         for doubt in trial.doubts:
             reason = doubt["reason"]
             if reason not in OF_STEPS or 2 * shares[reason] >= len(counted):
-                entry = found.setdefault(reason, _doubt(reason, doubt["text"]))
+                some = f"In {shares[reason]} of {len(counted)} trials: " * (len(counted) > 1)
+                entry = found.setdefault(reason, _doubt(reason, some + doubt["text"]))
                 entry["trials"] = sorted({*entry["trials"], trial.number})
-    for text in _between_trials(counted, repeats):
-        found.setdefault("variation", _doubt("variation", text))
+    if between := list(_between_trials(counted, repeats)):
+        entry = found.setdefault("variation", _doubt("variation", ""))
+        entry["text"] = " ".join([*between, entry["text"]]).strip()
     return list(found.values())
 
 

@@ -93,6 +93,7 @@ def _chosen(request: HttpRequest, filters: Choice) -> RunQuerySet:
     }
     rows = Run.objects.visible_to(signed_in(request))
     rows = rows.filter(**{name: value for name, value in wanted.items() if value})
+    rows = rows.filter(state="succeeded") if filters.verdict else rows
     return search(rows, IN_RUNS, filters.q).order_by("-pk")
 
 

@@ -81,6 +81,8 @@ def pasts_of(work_keys: Iterable[str]) -> Pasts:
 def waiting_view(
     run: Run, run_id: int, request: RequestView, pasts: Pasts, points: Points
 ) -> WaitingRun:
+    # Once turns have begun, a short budget or deadline must cut all of their runs alike.
+    trials = 1 if run.turns is not None and run.open_demand else run.trials_left
     return WaitingRun(
         id=run_id,
         request=request,
@@ -91,7 +93,7 @@ def waiting_view(
         choosing=run.eco and run.setting is None,
         points=points.get(run.network_key, _NO_POINTS),
         pasts=[pasts.get((run.work_key, purpose), {}) for purpose in run.purposes_left],
-        trials_to_result=1 if run.measured else run.trials_left + (not run.batch_size),
+        trials_to_result=1 if run.measured else trials + (not run.batch_size),
         open_ended=run.repeats is None,
         turns=run.turns if run.trials_left else None,
         round=run.trials_counted - run.replacing,

@@ -38,12 +38,14 @@ def import_logs(
     said = repr([replace(told, name="", private=False, date=None), *(run.text for _, run in found)])
     key = f"{owner.pk} import\n{hashlib.sha256(said.encode()).hexdigest()}"  # no header has a \n
     names = ", ".join(dict.fromkeys(name for name, _ in found))
+    if len(names) > MAX_TEXT // 2:
+        names = f"{len(files):,} file{'s' * (len(files) > 1)}"
     with scheduling_lock():
         if twin := Request.objects.filter(idempotency_key=key).exclude(idempotency_key="").first():
             raise refusal("file", f"You have imported this already, as request {twin.pk}.")
         request = Request.objects.create(
             owner=owner,
-            name=told.name or f"Imported from {names}"[:MAX_TEXT],
+            name=told.name or f"Imported from {names}",
             private=told.private,
             queue=Queue.objects.get(name=DEFAULT_QUEUE),
             asked={},
@@ -93,8 +95,12 @@ def _without_figures(name: str, runs: list[LoggedRun]) -> Iterator[Problem]:
 def _completed(run: LoggedRun, told: Told, models: list[str]) -> LoggedRun:
     """What the log itself says wins, except for the topology, which it can only hint at."""
     notes, on_cpu = list(run.notes), told.gpu_model.lower() == "cpu"
-    model = run.device_model or ("" if on_cpu else told.gpu_model)
-    if told.gpu_model and run.device_model and squeezed(told.gpu_model) not in squeezed(model):
+    other_kind = run.device_kind == ("gpu" if on_cpu else "cpu")
+    model = run.device_model or ("" if on_cpu or other_kind else told.gpu_model)
+    if told.gpu_model and other_kind:
+        logged = "a GPU" if on_cpu else "a CPU"
+        notes.append(f"The log is of {logged}, so {quoted(told.gpu_model)} was not used.")
+    elif not on_cpu and squeezed(told.gpu_model) not in squeezed(model):
         notes.append(f"The log names its own device, so {quoted(told.gpu_model)} was not used.")
     if told.precision and run.precision not in (None, told.precision):
         notes.append(f"The log is of {run.precision}, so {told.precision} was not used.")

@@ -9,6 +9,7 @@ from django.db import models
 from django.urls import reverse
 
 from accounts.models import User
+from benchmarks.analysis.fingerprints import same_machine
 from benchmarks.hardware.settings import Setting
 from benchmarks.models.catalogue import Stack
 from benchmarks.models.hosts import Device
@@ -156,10 +157,19 @@ class Run(Stateful, Explained, Result):
         return [purpose for purpose, count in due.items() for _ in range(count)]
 
     @property
+    def final_verdict(self) -> str | None:
+        """Until it has succeeded, `verdict` speaks only of its trials so far."""
+        return self.verdict if self.state == "succeeded" else None
+
+    @property
     def card_setting(self) -> Setting:
         return Setting(*self.setting or ())
 
     def interleaved_with(self, other: "Run") -> bool:
+        """Not if a new driver or kernel made one of them begin again after the other's end."""
+        return self.shares_turns_with(other) and same_machine(self.fingerprint, other.fingerprint)
+
+    def shares_turns_with(self, other: "Run") -> bool:
         where = [(one.request_id, one.turns, one.device_id) for one in (self, other)]
         return self.turns is not None and where[0] == where[1]
 

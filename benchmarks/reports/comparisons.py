@@ -18,6 +18,7 @@ _CONDITIONS = {
     "mean_power_w": "Mean power (W)",
 }
 _IDS_PER_QUERY = 500
+_WIDE = 0.1
 
 
 @dataclass(frozen=True)
@@ -106,9 +107,13 @@ def _compared(reference: Run, run: Run, layers: dict[int, list[Any]]) -> Documen
         },
         "interleaved": interleaved,
         "unlike": list(_unlike(reference, run)),
-        "cautions": list(_cautions(reference, run, bool(changes))),
+        "cautions": list(_cautions(reference, run, list(changes.values()))),
         "why": {
-            "fingerprint": differences(reference.fingerprint, run.fingerprint),
+            "fingerprint": [
+                one
+                for one in differences(reference.fingerprint, run.fingerprint)
+                if None not in one["values"] or not (reference.imported or run.imported)
+            ],
             "conditions": [
                 {"field": name, "label": label, "values": values}
                 for name, label in _CONDITIONS.items()
@@ -143,18 +148,22 @@ def _unlike(reference: Run, run: Run) -> Iterator[str]:
         yield "topology: another network of the same name"
 
 
-def _cautions(reference: Run, run: Run, comparable: bool) -> Iterator[str]:
+def _cautions(reference: Run, run: Run, changes: list[intervals.Change]) -> Iterator[str]:
     for one in (reference, run):
         if one.verdict == "suspect":
             reasons = ", ".join(doubt["title"].lower() for doubt in one.titled_doubts)
             yield f"Run {one.pk} is suspect: {reasons}."
     singles = [one.pk for one in (reference, run) if one.trials_counted == 1]
-    if not comparable:
+    if not changes:
         yield "The two have no timed phase in common."
     elif len(singles) == 2:
         yield "Each is one trial, so there is no interval. Run one of them with repeats."
     elif singles:
         yield f"Run {singles[0]} is one trial; the interval takes it to be as noisy as the other."
+    if run.shares_turns_with(reference) and not run.interleaved_with(reference):
+        yield "They were to take turns, but the machine changed between them. Run them again."
+    if any(one.conclusion == "no measurable difference" and one.reach > _WIDE for one in changes):
+        yield f"The interval is so wide that a change of over {_WIDE:.0%} could be hiding in it."
 
 
 def _layers(run_ids: list[int]) -> dict[int, list[Any]]:

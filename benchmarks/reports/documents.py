@@ -129,7 +129,7 @@ def brief_document(run: Run) -> Document:
 def _assessment(run: Run) -> Document:
     return {
         "summary": run.summary or None,
-        "verdict": run.verdict or None,
+        "verdict": run.final_verdict,
         "standing": run.standing or None,
         "imported": run.imported,
         "setting": run.card_setting._asdict() if run.card_setting else None,

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 
 from django.db.models import Max
 
-from benchmarks.models import Run
+from benchmarks.models import Device, Run
 from benchmarks.models.runs import RunQuerySet
 from benchmarks.reports.documents import Document, brief_document
 from benchmarks.scheduling.needs import HOUR
@@ -66,7 +66,9 @@ def _table(runs: list[Run], by: str, phase: str) -> Document:
         value = row[by] or 0
         return row[by] is None, value if by == "cost_per_million" else -value, -row["throughput"]
 
-    rows = [_row(run, phase) for run in runs]
+    imported = {run.device_model for run in runs if run.imported}
+    alike = {card.model: card for card in Device.objects.filter(model__in=imported)}
+    rows = [_row(run, phase, run.device or alike.get(run.device_model)) for run in runs]
     best: dict[str, Document] = {}
     # A suspect result stands for its model only where there is no other.
     for row in sorted(rows, key=lambda row: (row["verdict"] == "suspect", rank(row))):
@@ -79,8 +81,8 @@ def _table(runs: list[Run], by: str, phase: str) -> Document:
     }
 
 
-def _row(run: Run, phase: str) -> Document:
-    rate, device = run.summary[phase]["throughput"], run.device
+def _row(run: Run, phase: str, device: Device | None) -> Document:
+    rate = run.summary[phase]["throughput"]
     hourly, bought = (device.price, device.purchase_price) if device else (None, None)
     return {
         **brief_document(run),

@@ -22,6 +22,8 @@ def write_owed_mail() -> None:
         news = [request.state.capitalize()]
         if regressions.exists():
             news = ["Regression"] if request.state == "succeeded" else [*news, "with a regression"]
+        if suspects := request.runs.filter(state="succeeded", verdict="suspect").count():
+            news.append(f"{suspects:,} suspect")
         subject, body = (
             f"[Benchyard] {', '.join(news)}: {request.name}",
             _body(request, regressions),
@@ -73,7 +75,8 @@ def _result_lines(run: Run) -> Iterator[str]:
         window, power = duration(summary["timed_s"]), figure(summary["mean_power_w"], 3)
         yield f"Energy:   {figure(run.energy_j, 3)} J in {window}, {power} W mean"
     count = run.trials_counted
-    yield f"Verdict:  {run.verdict}, from {'one trial' if count == 1 else f'{count} trials'}"
+    verdict = run.final_verdict or f"{run.verdict} so far"
+    yield f"Verdict:  {verdict}, from {'one trial' if count == 1 else f'{count} trials'}"
     yield from (doubt["text"] for doubt in run.doubts)
     yield from run.notes
     if "change" in run.against:

@@ -20,8 +20,8 @@ from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
 from benchmarks.workloads.topologies import TOPOLOGIES
 
 _RESULTS = {
-    "clean": Q(verdict="clean"),
-    "suspect": Q(verdict="suspect"),
+    "clean": Q(state="succeeded", verdict="clean"),
+    "suspect": Q(state="succeeded", verdict="suspect"),
     "regression": Q(standing="regression"),
     "imported": Q(imported=True),
     "excluded": ~Q(excluded=""),

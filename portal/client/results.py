@@ -61,6 +61,8 @@ def _show(document: Any) -> None:
             *_why(run["why"]),
         ]
         print("\n  ".join(lines))
+    if (across := document["across"]) and across not in document["varying"]:
+        display.remark(f"These runs do not differ in {across}.")
     for one in document["unmatched"]:
         display.remark(f"Run {one['id']} has no match: {one['title']}")
     for one in document["left_out"]:

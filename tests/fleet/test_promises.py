@@ -26,7 +26,7 @@ def soon(seconds):
 
 
 def remember(seconds):
-    Experience.objects.update(trials=[[seconds, 2**20]])
+    Experience.objects.update(trials=[[seconds, 2**20, None]])
 
 
 def quote(yard, **fields):
@@ -89,7 +89,7 @@ def test_without_history_or_wall_time_and_with_its_host_offline_it_is_accepted(y
 def test_budget_is_judged_on_the_cards_that_meet_the_deadline(yard):
     yard.finished(gpu_model="all")
     remember(600)
-    Experience.objects.filter(model=A100.name).update(trials=[[60, None]])
+    Experience.objects.filter(model=A100.name).update(trials=[[60, None, None]])
     Device.objects.filter(pk=A100.uuid).update(price=120)
     with pytest.raises(
         InvalidRequest, match=r"cheapest device that meets the deadline, the NVIDIA"

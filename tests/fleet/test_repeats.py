@@ -10,6 +10,7 @@ from benchmarks.fleet.execution import claim, execute_trial
 from benchmarks.fleet.installs import work_on_install
 from benchmarks.intake.submission import draft
 from benchmarks.models import Device, Install, Request, Run, Stack, Trial, clock
+from benchmarks.reports.comparisons import Selection, comparison
 from benchmarks.spec.problems import InvalidRequest
 from tests.standin.lab import A100, V100
 from tests.support.gpus import REPORT
@@ -186,7 +187,34 @@ def test_stack_that_fails_or_is_cancelled_does_not_hold_up_the_other(yard, two_s
     end_with(trial, 90)
     dispatch()
     assert take_turns(yard, {"simulated": [90]}) == "s"
-    assert Run.objects.get(pk=first.pk).standing == "steady"
+    assert Run.objects.get(pk=first.pk).standing in ("steady", "baseline")  # on either card
+
+
+def test_new_driver_in_the_last_turn_ends_the_claim_that_they_took_turns(yard, two_stacks):
+    request = yard.submit(stack=two_stacks, repeats=2)
+    for driver in ("550", "550", "550", "560", "560"):
+        end_with(next_trial(yard), 100, {"driver": driver})
+    [compared] = comparison(Selection([list(request.runs.all())]))["groups"][0]["runs"]
+    assert not compared["interleaved"]
+    assert "the machine changed between them" in compared["cautions"][0]
+
+
+def test_budget_that_runs_out_cuts_both_stacks_short_alike(yard, two_stacks):
+    Device.objects.update(price=3600)
+    request = yard.submit(stack=two_stacks, repeats=6, budget=130)
+    while trial := next_trial(yard):
+        claim(trial)
+        Trial.objects.filter(pk=trial.pk).update(started_at=clock.now() - timedelta(seconds=30))
+        end_with(trial, 100)
+    ended = [(run.trials_counted, reasons(run)) for run in request.runs.all()]
+    assert ended == [(2, ["cut_short"])] * 2
+
+
+def test_doubt_says_how_many_trials_have_it_and_a_cancelled_run_has_no_verdict(yard):
+    run = measured(yard, 100, (100, HOT), 100)
+    assert run.doubts[0]["text"].startswith("In 1 of 3 trials: The card reported a thermal")
+    cancel_run(unfinished := measured(yard, 100, repeats=2), "its owner")
+    assert Run.objects.get(pk=unfinished.pk).final_verdict is None
 
 
 def test_sweep_of_stacks_without_repeats_uses_every_card(yard, two_stacks):

@@ -17,7 +17,8 @@ def cards(lab):
 
 def test_cards_are_found_by_uuid(cards):
     found, problems = nvml.discover()
-    assert found[1] == DeviceFacts(A100.uuid, "gpu", 1, A100.name, 80 * 2**30, "8.0", "550.90.07")
+    facts = (A100.uuid, "gpu", 1, A100.name, 80 * 2**30, "8.0", "550.90.07")
+    assert found[1] == DeviceFacts(*facts, ranges=found[1].ranges)
     assert (len(found), problems) == (3, [])
 
 

@@ -136,6 +136,14 @@ def test_imported_log_is_marked_and_compares_like_any_other(yard, api):
     assert "imported this already" in imported(api, CAFFE, **told).text
 
 
+@pytest.mark.parametrize(("mode", "told"), [("CPU.", "Tesla K40"), ("GPU with device ID 0", "cpu")])
+def test_log_is_never_filed_under_a_device_of_the_other_kind(api, mode, told):
+    text = CAFFE.replace("GPU with device ID 0", mode)
+    [run] = imported(api, text, batch_size=8, gpu_model=told).json()["runs"]
+    assert run["device_model"] == f"Unknown {mode[:3]}"
+    assert f'The log is of a {mode[:3]}, so "{told}" was not used.' in run["notes"]
+
+
 @pytest.mark.parametrize(
     ("texts", "told", "words"),
     [

@@ -7,7 +7,7 @@ from django.urls import reverse
 
 from accounts import outbox
 from accounts.models import SetupLink
-from benchmarks.models import Lab, Pool, Preset, Run, WorkloadParameter
+from benchmarks.models import Lab, Pool, Preset, Run, Simulation, WorkloadParameter
 from tests.support.cast import browser_of, script_of
 
 
@@ -48,6 +48,7 @@ def test_admin_shows_every_model_to_administrators_only(yard, administrator):
     SetupLink.objects.create(digest="0")
     Preset.objects.create(owner=yard.owner, name="Nightly", fields={})
     Pool.objects.create(name="hpc", partition="gpu", node_memory_bytes=2**36)
+    Simulation.objects.create(owner=yard.owner, title="Plan", options={}).keep("jobs", "")
     Lab.stamp()
     models = [
         *apps.get_app_config("accounts").get_models(),

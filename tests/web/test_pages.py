@@ -88,7 +88,7 @@ def test_errors_stand_beside_their_fields_with_the_input_intact(browser):
     errors = {node.get("id"): node.text_content() for node in form.xpath(".//div[@class='error']")}
     assert set(errors) == {"id_batch_size_error", "id_wall_time_error"}
     assert '"<soon>"' in errors["id_wall_time_error"]
-    assert "open" in form.find(".//details").attrib
+    assert "open" in form.find(".//input[@name='wall_time']").xpath("ancestor::details")[0].attrib
     assert not Request.objects.exists()
 
 

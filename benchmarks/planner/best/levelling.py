@@ -42,7 +42,7 @@ def _waste(over: Floats, leeway: Floats) -> Floats:
     """In idle minutes, for a queue that ends `over` minutes after its node's target."""
     leeway = leeway + 1e-3
     absorbed = np.maximum(over, -leeway)
-    return absorbed**2 / (2 * leeway) + absorbed - over
+    return np.asarray(absorbed**2 / (2 * leeway) + absorbed - over)
 
 
 def _targets(ends: Floats, leeway: Floats, groups: Indices, earliest: Floats) -> Floats:

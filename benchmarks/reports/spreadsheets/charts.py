@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from openpyxl.chart import BarChart, ScatterChart, Series
 from openpyxl.chart.data_source import AxDataSource, NumDataSource, NumRef, StrRef
 from openpyxl.chart.error_bar import ErrorBars
+from openpyxl.worksheet.pagebreak import Break
 
 from benchmarks.reports.spreadsheets.run_rows import TELEMETRY_HEADERS
 from benchmarks.reports.spreadsheets.tables import Table, fit_to_page, legal
@@ -30,7 +31,14 @@ class Charts:
     def empty(self) -> bool:
         return self._row == 1
 
-    def bars(self, title: str, table: Table, header: str, reach: Sequence[str] = ()) -> None:
+    def bars(
+        self,
+        title: str,
+        table: Table,
+        header: str,
+        reach: Sequence[str] = (),
+        span: tuple[float, float | None] = (0, None),
+    ) -> None:
         """Of the table's first rows. `reach` names the columns of the whiskers below and above."""
         count = min(table.count, MOST_BARS)
         chart = BarChart(barDir="bar", gapWidth=60)
@@ -46,8 +54,7 @@ class Charts:
         chart.legend = None
         chart.x_axis.scaling.orientation, chart.x_axis.tickLblPos = "maxMin", "low"
         chart.y_axis.crosses, chart.y_axis.number_format = "max", "General"
-        if "%" not in header:
-            chart.y_axis.scaling.min = 0
+        chart.y_axis.scaling.min, chart.y_axis.scaling.max = span
         first = f", first {count} of {table.count:,}" * (count < table.count)
         self._place(chart, f"{title}{first}", 4 + 0.9 * count)
 
@@ -69,5 +76,7 @@ class Charts:
         chart.title, chart.width, chart.height = legal(title), _WIDTH_CM, height_cm
         chart.title.overlay = chart.roundedCorners = False
         chart.x_axis.delete = chart.y_axis.delete = False  # or Excel hides both
+        if self._row > 1:
+            self._sheet.row_breaks.append(Break(id=self._row - 1))  # a page for each
         self._sheet.add_chart(chart, f"A{self._row}")
         self._row += round(height_cm / _ROW_CM) + 1

@@ -55,3 +55,11 @@ def _named(run: Document) -> str:
 
 def _percent(share: Any) -> float | None:
     return None if share is None else 100.0 * share
+
+
+def span_of(rows: list[Row]) -> tuple[float, float]:
+    """An axis that holds zero and every whisker, in steps of 5%."""
+    below, above = REACH
+    low = min(0, *((row["Change (%)"] or 0) - (row[below] or 0) for row in rows))
+    high = max(0, *((row["Change (%)"] or 0) + (row[above] or 0) for row in rows))
+    return 5 * (low // 5), 5 * (high // 5 + 1)

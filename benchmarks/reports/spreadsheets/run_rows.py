@@ -33,7 +33,7 @@ def summary_row(run: Run, units: Sequence[str]) -> Row:
     row: dict[str, Any] = {
         "Run": run.pk,
         "What": ", ".join(filter(None, [str(run), run.device_model, run.fingerprint.get("stack")])),
-        "Verdict": run.verdict if run.state == "succeeded" else run.state,
+        "Verdict": run.final_verdict or run.state,
         "Trials": run.trials_counted or None,
     }
     for way in reversed(TIMED_PHASES):
@@ -61,7 +61,7 @@ def result_row(run: Run, units: Sequence[str]) -> Row:
         "Device": run.device_model or None,
         **_rates(run, "forward", units),
         **_rates(run, "training", units),
-        "Verdict": run.verdict or None,
+        "Verdict": run.final_verdict,
         "Doubts": ", ".join(doubt["reason"] for doubt in run.doubts) or None,
         "Trials": run.trials_counted or None,
         **{

@@ -21,7 +21,7 @@ _ILLEGAL_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uff
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _ROWS_FOR_WIDTHS = 100
 _CSV_ROWS = 1000
-_WIDEST = 60
+_WIDEST, _MOST_LINES, _LINE_POINTS = 60, 25, 15
 _TONES = dict.fromkeys(["suspect", "slower", "regression", "failed"], "B3261E")
 _TONES |= dict.fromkeys(["clean", "faster"], "176B34")
 
@@ -115,6 +115,11 @@ class Table:
             self._sheet = self._book.create_sheet(f"{self._title} {full_sheets + 1}", after)
             self._write_headers()
         self._written += 1
+        if self._styled:  # a spreadsheet does not always grow a row to fit its wrapped text
+            longest = max(len(value) if isinstance(value, str) else 0 for value in row.values())
+            if longest > _WIDEST:
+                lines = min(longest // (_WIDEST - 6) + 1, _MOST_LINES)
+                self._sheet.row_dimensions[place + 2].height = _LINE_POINTS * lines
         self._sheet.append([self._cell(name, row[name]) for name in self.headers])
 
     def _cell(self, header: str, value: Any) -> Any:

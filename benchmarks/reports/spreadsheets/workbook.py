@@ -10,7 +10,12 @@ from benchmarks.models import PackageList, Run, Trial, clock
 from benchmarks.reports.documents import Document
 from benchmarks.reports.spreadsheets import run_rows
 from benchmarks.reports.spreadsheets.charts import MOST_BARS, MOST_LINES, Charts, Line
-from benchmarks.reports.spreadsheets.comparison_rows import REACH, comparison_rows, why_rows
+from benchmarks.reports.spreadsheets.comparison_rows import (
+    REACH,
+    comparison_rows,
+    span_of,
+    why_rows,
+)
 from benchmarks.reports.spreadsheets.tables import Row, Table
 from benchmarks.workloads.events import TIMED_PHASES
 
@@ -90,7 +95,8 @@ class _Writer:
 
     def finish(self, about: Row, compared: Document | None) -> None:
         tables = self._tables
-        tables["Comparison"].add(comparison_rows(compared) if compared else ())
+        changes = list(comparison_rows(compared)) if compared else []
+        tables["Comparison"].add(changes)
         tables["Why"].add(why_rows(compared) if compared else ())
         listed = PackageList.objects.filter(pk__in=self._digests)
         tables["Packages"].add(
@@ -101,7 +107,7 @@ class _Writer:
         )
         for table in tables.values():
             table.close()
-        self._draw()
+        self._draw(changes[:MOST_BARS])
 
     def _about(self, about: Row) -> Row:
         said = {
@@ -117,15 +123,15 @@ class _Writer:
             )
         return said | _TERMS
 
-    def _draw(self) -> None:
+    def _draw(self, changes: list[Row]) -> None:
         charts, tables = Charts(self._charts), self._tables
         for way, unit in ((way, unit) for way in reversed(TIMED_PHASES) for unit in self._units):
             if any(way in run.summary and run.unit == unit for run in self._charted):
                 header = run_rows.rate_header(way, unit)
                 charts.bars(header, tables["Summary"], header, [f"{way.capitalize()} ±"] * 2)
-        if tables["Comparison"].count:
+        if changes:
             title = "Change from the reference (%)"
-            charts.bars(title, tables["Comparison"], "Change (%)", REACH)
+            charts.bars(title, tables["Comparison"], "Change (%)", REACH, span_of(changes))
         if any(run.summary.get("training", {}).get("per_joule") for run in self._charted):
             header = "Training images per joule"
             charts.bars(header, tables["Summary"], header)
