@@ -61,16 +61,11 @@ def times_in(events: Iterable[Mapping[str, Any]], phase: str) -> Iterator[float]
             yield from event.get("seconds", ())
 
 
-def step_series(events: Iterable[Mapping[str, Any]], buckets: int) -> telemetry.Columns:
-    """When each step ended and how long it took, thinned. A gap separates the phases."""
-    series: telemetry.Columns = {"time": [], "step_s": []}
-    for event in events:
-        steps = event.get("seconds") if event["event"] == "steps" else None
-        if steps:
-            began = event["time"] - sum(steps)
-            series["time"] += [round(began + spent, 6) for spent in accumulate(steps)]
-            series["step_s"] += steps
-        elif event["event"] == "phase":
-            series["time"].append(event["time"])
-            series["step_s"].append(None)
-    return telemetry.thin(series, buckets)
+def step_samples(event: Mapping[str, Any]) -> Iterator[telemetry.Sample]:
+    """When each step ended and how long it took. A gap separates the phases."""
+    if event["event"] == "phase":
+        yield {"time": event["time"], "step_s": None}
+    elif event["event"] == "steps" and (steps := event.get("seconds")):
+        began = event["time"] - sum(steps)
+        for step_s, spent in zip(steps, accumulate(steps), strict=True):
+            yield {"time": began + spent, "step_s": step_s}

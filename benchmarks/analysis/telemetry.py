@@ -2,8 +2,10 @@
 
 import json
 import zlib
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
+from typing import Any
 
 Sample = Mapping[str, float | None]
 Column = list[float | None]
@@ -20,16 +22,19 @@ _SCALES = {
     "memory_bytes": 1,
     "throttle_reasons": 1,
     "energy_j": 1000,
+    "step_s": 10**7,
 }
-FIELDS = tuple(_SCALES)
+FIELDS = tuple(name for name in _SCALES if name != "step_s")
+READINGS, STEPS = "readings", "steps"
+SERIES = {READINGS: FIELDS, STEPS: ("time", "step_s")}
 
 
-def columns_of(samples: Sequence[Sample]) -> Columns:
-    return {name: [sample[name] for sample in samples] for name in FIELDS}
+def columns_of(samples: Sequence[Sample], series: str = READINGS) -> Columns:
+    return {name: [sample[name] for sample in samples] for name in SERIES[series]}
 
 
-def join(parts: Iterable[Columns]) -> Columns:
-    joined: Columns = {name: [] for name in FIELDS}
+def join(parts: Iterable[Columns], series: str = READINGS) -> Columns:
+    joined: Columns = {name: [] for name in SERIES[series]}
     for part in parts:
         for name, column in joined.items():
             column.extend(part[name])
@@ -38,13 +43,13 @@ def join(parts: Iterable[Columns]) -> Columns:
 
 def pack(columns: Columns) -> bytes:
     """Compressed JSON of each column's differences, in whole stored units."""
-    differences = {name: _differences(columns[name], scale) for name, scale in _SCALES.items()}
+    differences = {name: _differences(column, _SCALES[name]) for name, column in columns.items()}
     return zlib.compress(json.dumps(differences, separators=(",", ":")).encode(), 9)
 
 
 def unpack(block: bytes) -> Columns:
     differences = json.loads(zlib.decompress(block))
-    return {name: _values(differences[name], scale) for name, scale in _SCALES.items()}
+    return {name: _values(column, _SCALES[name]) for name, column in differences.items()}
 
 
 def thin(columns: Columns, buckets: int) -> Columns:
@@ -55,14 +60,21 @@ def thin(columns: Columns, buckets: int) -> Columns:
     keep, size = {0, count - 1}, -(-count // buckets)
     for column in columns.values():
         for start in range(0, count, size):
-            part = column[start : start + size]
-            values = [value for value in part if value is not None]
+            part: list[Any] = column[start : start + size]
+            values = [value for value in part if value is not None] if None in part else part
             if 0 < len(values) < len(part):  # a gap stays a gap
                 keep.add(start + part.index(None))
             if values:
                 keep.update((start + part.index(min(values)), start + part.index(max(values))))
     order = sorted(keep)
     return {name: [column[index] for index in order] for name, column in columns.items()}
+
+
+def between(columns: Columns, start_s: float, end_s: float) -> Columns:
+    """With a sample more on each side, so that a line runs on to the edge."""
+    times: list[Any] = columns["time"]
+    first, last = max(bisect_left(times, start_s) - 1, 0), bisect_right(times, end_s) + 1
+    return {name: column[first:last] for name, column in columns.items()}
 
 
 def _differences(column: Column, scale: int) -> list[int | None]:
@@ -79,6 +91,9 @@ def _differences(column: Column, scale: int) -> list[int | None]:
 
 
 def _values(differences: list[int | None], scale: int) -> Column:
+    if None not in differences:  # as is usual, and several times as quick
+        sums: list[Any] = list(accumulate(differences))
+        return sums if scale == 1 else [total / scale for total in sums]
     totals = accumulate(step or 0 for step in differences)
     return [
         None if step is None else total if scale == 1 else total / scale

@@ -151,7 +151,7 @@ def get_telemetry(request: HttpRequest, run_id: int, trial: int | None = None) -
 def get_steps(request: HttpRequest, run_id: int, trial: int | None = None) -> HttpResponse:
     """The seconds of each step, by timed phase."""
     found = _trial(visible_run(request, run_id), trial)
-    events = Chunk.events(found)[0] if found else []
+    events = Chunk.events(found) if found else []
     return answer({phase: list(times_in(events, phase)) for phase in TIMED_PHASES})
 
 

@@ -8,15 +8,17 @@ from contextlib import contextmanager
 from django import db
 
 from benchmarks.analysis import telemetry
+from benchmarks.analysis.steps import step_samples
 from benchmarks.models import Chunk, TelemetryBlock, Trial
 from benchmarks.reasons import Reason
 from benchmarks.runner.spool import EVENTS, LOG, PROFILE, SAMPLES, Spool
 
 logger = logging.getLogger(__name__)
 
-BLOCK_SAMPLES = 1000
 _FLUSH_SECONDS = 0.5
+_FLUSHES_FOR_EVENTS = 10  # no page waits for them
 _CHUNK_BYTES = 2**19
+_CHUNKS_MERGED = 100
 
 
 class Uploader:
@@ -24,13 +26,13 @@ class Uploader:
 
     def __init__(self, trial: Trial, spool: Spool) -> None:
         self._trial, self._spool = trial, spool
-        self._sizes = {stream: Chunk.size(self._trial, stream) for stream in (LOG, EVENTS, PROFILE)}
-        # Samples are sent again from the start of the block that is not yet full.
-        self._block_offset = TelemetryBlock.size(self._trial) // BLOCK_SAMPLES * BLOCK_SAMPLES
-        self._skip = self._block_offset
-        self._spool_offset = 0
-        self._block: list[dict[str, float | None]] = []
-        self._sent = 0
+        self._events = _Bytes(trial, spool, EVENTS)
+        self._streams: list[_Bytes | _Samples] = [
+            _Samples(trial, spool, telemetry.READINGS),
+            _Samples(trial, spool, telemetry.STEPS),
+            *(_Bytes(trial, spool, stream) for stream in (LOG, PROFILE)),
+        ]
+        self._flushes = 0
 
     def flush(self, *, final: bool = False) -> None:
         row = Trial.objects.filter(pk=self._trial.pk)
@@ -38,11 +40,13 @@ class Uploader:
         if not final:
             self._relay(orders)
         if orders:  # a lost trial may still add to its log and telemetry
-            for stream in self._sizes:
-                self._upload_bytes(stream)
-            self._upload_samples(final)
+            for stream in self._streams:
+                stream.upload(final)
+            if final or not self._flushes % _FLUSHES_FOR_EVENTS:
+                self._events.upload(final)
             if progress := self._spool.progress():
                 row.update(progress=progress)
+        self._flushes += 1
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -76,44 +80,72 @@ class Uploader:
                 db.connection.close()
         db.connection.close()
 
-    def _upload_bytes(self, stream: str) -> None:
-        while data := self._spool.read(stream, self._sizes[stream], _CHUNK_BYTES):
-            if stream == LOG and b"\n" in data:  # a reader never gets half a character
+
+class _Bytes:
+    """Each flush adds a small chunk. They are merged when there are many, and at the end."""
+
+    def __init__(self, trial: Trial, spool: Spool, stream: str) -> None:
+        self._trial, self._spool, self._stream = trial, spool, stream
+        self._size: int | None = None
+        self._merged = self._loose = 0
+
+    def upload(self, final: bool) -> None:
+        if self._size is None:
+            if not self._spool.read(self._stream, 0, 1):
+                return
+            self._size = self._merged = Chunk.size(self._trial, self._stream)
+        while data := self._spool.read(self._stream, self._size, _CHUNK_BYTES):
+            if self._stream == LOG and b"\n" in data:  # a reader never gets half a character
                 data = data[: data.rindex(b"\n") + 1]
-            offset = self._sizes[stream]
-            # A write whose answer was lost comes again, and may have grown meanwhile.
-            Chunk.objects.bulk_create(
-                [
-                    Chunk(
-                        trial=self._trial,
-                        stream=stream,
-                        offset=offset,
-                        end=offset + len(data),
-                        data=data,
-                    )
-                ],
-                update_conflicts=True,
-                unique_fields=["trial", "stream", "offset"],
-                update_fields=["end", "data"],
+            Chunk.write(self._trial, self._stream, self._size, data, merge=False)
+            self._size += len(data)
+            self._loose += 1
+            if self._loose >= _CHUNKS_MERGED or self._size - self._merged >= _CHUNK_BYTES:
+                self._merge(self._size)
+        if final:
+            self._merge(self._size)
+
+    def _merge(self, size: int) -> None:
+        if self._loose > 1:
+            data = self._spool.read(self._stream, self._merged, size - self._merged)
+            if len(data) == size - self._merged:  # or the spool has been cleared away
+                Chunk.write(self._trial, self._stream, self._merged, data, merge=True)
+        self._merged, self._loose = size, 0
+
+
+class _Samples:
+    """Each flush adds a small block. They are merged when they fill one, and at the end."""
+
+    def __init__(self, trial: Trial, spool: Spool, series: str) -> None:
+        self._trial, self._spool, self._series = trial, spool, series
+        self._offset: int | None = None  # of the block that is not yet full
+        self._block: list[telemetry.Sample] = []
+        self._read_to = self._skip = self._sent = 0
+
+    def upload(self, final: bool) -> None:
+        full, steps = TelemetryBlock.FULL, self._series == telemetry.STEPS
+        if self._offset is None:
+            self._offset = self._skip = (
+                TelemetryBlock.size(self._trial, self._series) // full * full
             )
-            self._sizes[stream] += len(data)
+        self._write_full_blocks()  # any that the database would not take last time
+        for record, after in self._spool.records(EVENTS if steps else SAMPLES, self._read_to):
+            samples = list(step_samples(record)) if steps else [record]
+            self._block += samples[self._skip :]
+            self._read_to, self._skip = after, max(self._skip - len(samples), 0)
+            self._write_full_blocks()
+        self._write(0 if final else self._sent, len(self._block))
 
-    def _upload_samples(self, final: bool) -> None:
-        """Each flush adds a small block. They are merged when they fill one, and at the end."""
-        for sample, after in self._spool.records(SAMPLES, self._spool_offset):
-            if len(self._block) == BLOCK_SAMPLES:
-                self._write(0)
-                self._block_offset += BLOCK_SAMPLES
-                self._block, self._sent = [], 0
-            self._spool_offset = after
-            if self._skip:
-                self._skip -= 1
-            else:
-                self._block.append(sample)
-        self._write(0 if final or len(self._block) == BLOCK_SAMPLES else self._sent)
+    def _write_full_blocks(self) -> None:
+        while self._offset is not None and len(self._block) >= (full := TelemetryBlock.FULL):
+            self._write(0, full)
+            del self._block[:full]
+            self._offset, self._sent = self._offset + full, 0
 
-    def _write(self, start: int) -> None:
-        if samples := self._block[start:]:
-            columns = telemetry.columns_of(samples)
-            TelemetryBlock.write(self._trial, self._block_offset + start, columns)
-            self._sent = len(self._block)
+    def _write(self, start: int, end: int) -> None:
+        if self._offset is not None and start < end:
+            columns = telemetry.columns_of(self._block[start:end], self._series)
+            TelemetryBlock.write(
+                self._trial, self._offset + start, columns, self._series, merge=not start
+            )
+            self._sent = end

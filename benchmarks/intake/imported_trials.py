@@ -5,9 +5,9 @@ from dataclasses import asdict
 from datetime import timedelta
 from typing import Any
 
-from benchmarks.analysis import verdicts
-from benchmarks.analysis.steps import step_figures
-from benchmarks.models import Run, Trial
+from benchmarks.analysis import telemetry, verdicts
+from benchmarks.analysis.steps import step_figures, step_samples
+from benchmarks.models import Run, TelemetryBlock, Trial
 from benchmarks.runner.plan import Measurement
 from benchmarks.runner.spool import EVENTS, LOG
 from benchmarks.workloads.old_logs import LoggedRun
@@ -33,6 +33,10 @@ def store_trial(run: Run, logged: LoggedRun) -> None:
     lines = "".join(f"{json.dumps(event)}\n" for event in events)
     for stream, data in ((LOG, logged.text.encode(errors="replace")), (EVENTS, lines.encode())):
         trial.chunks.create(stream=stream, offset=0, end=len(data), data=data)
+    steps = [sample for event in events for sample in step_samples(event)]
+    for at in range(0, len(steps), TelemetryBlock.FULL):
+        columns = telemetry.columns_of(steps[at : at + TelemetryBlock.FULL], telemetry.STEPS)
+        TelemetryBlock.write(trial, at, columns, telemetry.STEPS, merge=False)
 
 
 def _timeline(logged: LoggedRun) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:

@@ -1,14 +1,19 @@
 """What a trial streams to the database. Rows are keyed by offset, so a repeat changes nothing."""
 
 import json
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from django.db import models, transaction
+from django.db.models.functions import Coalesce
 
 from benchmarks.analysis import telemetry
+from benchmarks.analysis.telemetry import READINGS, Columns
 from benchmarks.models.trials import Trial
+
+_CHART_BUCKETS, _OUTLINE_BUCKETS = 400, 2
+_BLOCKS_IN_DETAIL = 60
 
 
 class Chunk(models.Model):
@@ -40,53 +45,105 @@ class Chunk(models.Model):
             yield bytes(data)[max(offset - start, 0) :]
 
     @classmethod
-    def events(cls, trial: Trial, offset: int = 0) -> tuple[list[dict[str, Any]], int]:
-        """The whole ones from byte `offset`, and the offset after them."""
-        data = b"".join(cls.read(trial, "events", offset))
-        whole = data[: data.rfind(b"\n") + 1]
+    def events(cls, trial: Trial) -> list[dict[str, Any]]:
         events = []
-        for line in whole.splitlines():
-            with suppress(ValueError):  # torn by a crash
+        for line in b"".join(cls.read(trial, "events")).splitlines():
+            with suppress(ValueError):  # not yet whole, or torn by a crash
                 events.append(json.loads(line))
-        return events, offset + len(whole)
+        return events
+
+    @classmethod
+    def write(cls, trial: Trial, stream: str, offset: int, data: bytes, *, merge: bool) -> None:
+        """With `merge`, in place of all that is stored from `offset` on."""
+        row = cls(trial=trial, stream=stream, offset=offset, end=offset + len(data), data=data)
+        _store(row, trial.chunks.filter(stream=stream) if merge else None, "stream")
 
 
 class TelemetryBlock(models.Model):
-    """The samples from number `offset` up to `end`, packed by `analysis.telemetry`."""
+    """A series' samples from number `offset` up to `end`, packed by `analysis.telemetry`."""
+
+    FULL = 1000
 
     trial = models.ForeignKey(Trial, models.CASCADE, related_name="blocks", db_index=False)
+    series = models.CharField(max_length=8)
     offset = models.BigIntegerField()
     end = models.BigIntegerField()
+    start_s = models.FloatField()
+    end_s = models.FloatField()
+    outline = models.BinaryField(null=True, help_text="A full block's extremes, for long charts.")
     data = models.BinaryField()
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["trial", "offset"], name="a_block_comes_once")
+            models.UniqueConstraint(fields=["trial", "series", "offset"], name="a_block_comes_once")
         ]
 
     def __str__(self) -> str:
-        return f"Samples {self.offset} to {self.end} of trial {self.trial_id}"
+        return f"{self.series.capitalize()} {self.offset} to {self.end} of trial {self.trial_id}"
 
     @classmethod
-    def size(cls, trial: Trial) -> int:
-        return trial.blocks.order_by("-offset").values_list("end", flat=True).first() or 0
+    def size(cls, trial: Trial, series: str = READINGS) -> int:
+        last = trial.blocks.filter(series=series).order_by("-offset")
+        return last.values_list("end", flat=True).first() or 0
 
     @classmethod
-    def read(cls, trial: Trial, offset: int = 0) -> telemetry.Columns:
-        rows = trial.blocks.filter(end__gt=offset).order_by("offset").values_list("offset", "data")
-        return telemetry.join(
-            {name: column[max(offset - start, 0) :] for name, column in _unpack(data).items()}
-            for start, data in rows
+    def read(cls, trial: Trial, offset: int = 0, series: str = READINGS) -> Columns:
+        rows = trial.blocks.filter(series=series, end__gt=offset).order_by("offset")
+        return _joined(rows.values_list("offset", "data"), series, offset)
+
+    @classmethod
+    def for_chart(
+        cls, trial: Trial, series: str, offset: int = 0, span: tuple[float, float] | None = None
+    ) -> tuple[Columns, int]:
+        """Thinned, with the offset after them. Of many blocks, only the outlines are read."""
+        rows = trial.blocks.filter(series=series, end__gt=offset).order_by("offset")
+        if span:
+            rows = rows.filter(end_s__gte=span[0], start_s__lte=span[1])
+        found = list(rows.values_list("offset", "end", Coalesce("outline", "data")))
+        full = sum(end - start >= cls.FULL for start, end, _ in found)
+        if full > _BLOCKS_IN_DETAIL:
+            offset = 0  # an outline cannot be entered halfway, and a point twice does no harm
+        elif full:
+            found = list(rows.values_list("offset", "end", "data"))
+        columns = _joined(((start, data) for start, _, data in found), series, offset)
+        columns = telemetry.between(columns, *span) if span else columns
+        return telemetry.thin(columns, _CHART_BUCKETS), found[-1][1] if found else offset
+
+    @classmethod
+    def write(
+        cls,
+        trial: Trial,
+        offset: int,
+        columns: Columns,
+        series: str = READINGS,
+        *,
+        merge: bool = True,
+    ) -> None:
+        """With `merge`, in place of all that is stored from `offset` on."""
+        times: list[Any] = columns["time"]
+        full = len(times) >= cls.FULL
+        row = cls(
+            **{"trial": trial, "series": series, "offset": offset, "end": offset + len(times)},
+            **{"start_s": min(times), "end_s": max(times)},
+            outline=telemetry.pack(telemetry.thin(columns, _OUTLINE_BUCKETS)) if full else None,
+            data=telemetry.pack(columns),
+        )
+        _store(row, trial.blocks.filter(series=series) if merge else None, "series")
+
+
+def _store(row: Any, siblings: models.QuerySet[Any] | None, kind: str) -> None:
+    """A write whose answer was lost comes again, and may have grown meanwhile."""
+    key = ["trial", kind, "offset"]
+    rest = [field.name for field in row._meta.fields if field.name not in ("id", *key)]
+    with transaction.atomic() if siblings is not None else nullcontext():
+        if siblings is not None:
+            siblings.filter(offset__gt=row.offset).delete()
+        type(row).objects.bulk_create(
+            [row], update_conflicts=True, unique_fields=key, update_fields=rest
         )
 
-    @classmethod
-    def write(cls, trial: Trial, offset: int, columns: telemetry.Columns) -> None:
-        """Stores the samples from `offset`, in place of any that are there."""
-        with transaction.atomic():
-            trial.blocks.filter(offset__gte=offset).delete()
-            end = offset + len(columns["time"])
-            cls.objects.create(trial=trial, offset=offset, end=end, data=telemetry.pack(columns))
 
-
-def _unpack(data: bytes | memoryview) -> telemetry.Columns:
-    return telemetry.unpack(bytes(data))
+def _joined(blocks: Iterable[tuple[int, Any]], series: str, offset: int) -> Columns:
+    parts = ((max(offset - start, 0), telemetry.unpack(bytes(data))) for start, data in blocks)
+    kept = ({n: c[skip:] for n, c in part.items()} if skip else part for skip, part in parts)
+    return telemetry.join(kept, series)

@@ -9,7 +9,6 @@ from django.template.loader import render_to_string
 from accounts.views import signed_in
 from benchmarks.analysis import telemetry
 from benchmarks.analysis.fingerprints import environment_rows
-from benchmarks.analysis.steps import step_series
 from benchmarks.analysis.verdicts import TITLES
 from benchmarks.intake.outlook import Prospect, prospect_of
 from benchmarks.models import Chunk, PackageList, Run, TelemetryBlock, Trial, clock
@@ -20,7 +19,6 @@ from benchmarks.workloads.events import TIMED_PHASES
 
 PARTS = ("heading", "status", "result", "log_links", "details")
 _LOG_TAIL_BYTES = 64 * 2**10
-_CHART_BUCKETS = 600
 _LAYERS_SHOWN = 15
 
 
@@ -126,9 +124,9 @@ class RunView:
         """The run was read first, so if it has ended, the streams below are complete."""
         source = self.trial.job if self.trial else "install"
         continues = self._http.GET.get("source") == source
-        log_at, samples_at, events_at = (
+        log_at, samples_at, steps_at = (
             (number_in(self._http, name) or 0) if continues else 0
-            for name in ("log", "samples", "events")
+            for name in ("log", "samples", "steps")
         )
         return {
             "title": self.title,
@@ -139,7 +137,7 @@ class RunView:
             },
             "source": source,
             "log": self._log(log_at),
-            "telemetry": self._telemetry(samples_at, events_at),
+            "telemetry": self._telemetry(samples_at, steps_at),
         }
 
     def _log(self, offset: int) -> dict[str, Any]:
@@ -153,20 +151,27 @@ class RunView:
             text = "[Earlier lines are in the raw log.]\n" + text.partition("\n")[2]
         return {"text": text, "offset": start + len(data), "replace": start > offset or not offset}
 
-    def _telemetry(self, offset: int, events_at: int) -> dict[str, Any] | None:
+    def _telemetry(self, offset: int, steps_at: int) -> dict[str, Any] | None:
         if self.trial is None:
             return None
-        columns = TelemetryBlock.read(self.trial, offset)
-        end = offset + len(columns["time"])
-        del columns["energy_j"]
-        events, events_end = Chunk.events(self.trial, events_at)
         return {
-            "steps": step_series(events, _CHART_BUCKETS),
-            "events": events_end,
-            "replace_steps": not events_at,
-            "doubts": [{**one, "title": TITLES[one["reason"]]} for one in self.trial.doubts],
-            "columns": telemetry.thin(columns, _CHART_BUCKETS),
-            "offset": end,
+            **_series(self.trial, offset, steps_at),
             "replace": not offset,
+            "replace_steps": not steps_at,
+            "doubts": [{**one, "title": TITLES[one["reason"]]} for one in self.trial.doubts],
             "phases": [{**p, "timed": p["name"] in TIMED_PHASES} for p in self.trial.phases],
         }
+
+    def detail(self) -> dict[str, Any]:
+        """For a chart that has been zoomed. The bounds are in milliseconds."""
+        start_s, end_s = ((number_in(self._http, name) or 0) / 1000 for name in ("from", "to"))
+        return _series(self.trial, span=(start_s, end_s)) if self.trial else {}
+
+
+def _series(
+    trial: Trial, offset: int = 0, steps_at: int = 0, span: tuple[float, float] | None = None
+) -> dict[str, Any]:
+    columns, end = TelemetryBlock.for_chart(trial, telemetry.READINGS, offset, span)
+    steps, steps_end = TelemetryBlock.for_chart(trial, telemetry.STEPS, steps_at, span)
+    del columns["energy_j"]
+    return {"columns": columns, "offset": end, "steps": steps, "steps_offset": steps_end}

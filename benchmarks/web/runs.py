@@ -28,7 +28,8 @@ def run_page(http: HttpRequest, run_id: int) -> HttpResponse:
 @never_cache
 @login_required
 def live(http: HttpRequest, run_id: int) -> HttpResponse:
-    return JsonResponse(RunView(http, visible_run(http, run_id)).news())
+    view = RunView(http, visible_run(http, run_id))
+    return JsonResponse(view.detail() if "from" in http.GET else view.news())
 
 
 @login_required

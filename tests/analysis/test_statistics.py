@@ -6,9 +6,10 @@ import random
 import pytest
 from scipy import stats
 
+from benchmarks.analysis import telemetry
 from benchmarks.analysis.intervals import Estimate, change
 from benchmarks.analysis.regressions import standing
-from benchmarks.analysis.steps import step_figures, step_series
+from benchmarks.analysis.steps import step_figures, step_samples
 from tests.analysis import histories
 
 
@@ -85,6 +86,7 @@ def test_chart_of_steps_keeps_one_slow_step_and_the_gap_between_phases():
         {"event": "phase", "name": "training", "time": 21},
         {"event": "steps", "seconds": [0.003] * 5000, "time": 36},
     ]
-    series = step_series(events, 100)
+    samples = [sample for event in events for sample in step_samples(event)]
+    series = telemetry.thin(telemetry.columns_of(samples, telemetry.STEPS), 100)
     assert (len(series["time"]) < 400, None in series["step_s"]) == (True, True)
     assert series["time"][series["step_s"].index(0.5)] == pytest.approx(11)

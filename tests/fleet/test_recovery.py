@@ -12,7 +12,7 @@ from benchmarks.fleet.endings import MAX_LOST_TRIALS
 from benchmarks.fleet.inventory import open_inventory
 from benchmarks.fleet.recovery import recover
 from benchmarks.fleet.spools import spool_of, spooled_jobs
-from benchmarks.fleet.uploader import BLOCK_SAMPLES, Uploader
+from benchmarks.fleet.uploader import Uploader
 from benchmarks.models import Chunk, Host, Install, Run, TelemetryBlock, Trial
 from tests.fleet.test_lifecycle import log_of
 from tests.standin.lab import V100
@@ -140,7 +140,7 @@ def test_install_whose_worker_died_starts_again(yard):
 def test_uploads_merge_into_blocks_and_survive_a_change_of_uploader(yard):
     trial = yard.assigned()
     spool = spool_of(trial.job)
-    count = 2 * BLOCK_SAMPLES + 100
+    count = 2 * TelemetryBlock.FULL + 100
     with spool.held():
         for start in range(0, count, 70):
             if start % 490 == 0:
@@ -155,3 +155,22 @@ def test_uploads_merge_into_blocks_and_survive_a_change_of_uploader(yard):
     assert TelemetryBlock.read(trial)["power_w"] == list(range(count))
     assert trial.blocks.count() == 3
     assert b"".join(Chunk.read(trial, "log", 3)) == spool.read("log", 3, 2**20)
+
+
+def test_log_and_steps_are_merged_and_lose_nothing(yard):
+    trial = yard.assigned()
+    spool = spool_of(trial.job)
+    with spool.held():
+        for number in range(250):
+            if number in (0, 130):
+                uploader = Uploader(trial, spool)
+            spool.append("log", f"{number}\n".encode())
+            spool.append_json(
+                "events", {"event": "steps", "seconds": [0.1] * 9, "time": number + 1}
+            )
+            uploader.flush()
+        uploader.flush(final=True)
+    assert log_of(trial).split() == list(map(str, range(250)))
+    assert (len(Chunk.events(trial)), trial.chunks.count() < 50) == (250, True)
+    assert TelemetryBlock.read(trial, series="steps")["step_s"] == [0.1] * 2250
+    assert trial.blocks.count() == 3

@@ -108,7 +108,10 @@ def test_one_mail_comes_when_the_whole_request_has_ended(yard, mailoutbox, setti
         write_owed_mail()
         outbox.send_due()
     [mail] = mailoutbox
-    assert (mail.to, mail.subject) == (["owner@example.com"], "[Benchyard] Failed, 1 suspect: Two lines")
+    assert (mail.to, mail.subject) == (
+        ["owner@example.com"],
+        "[Benchyard] Failed, 1 suspect: Two lines",
+    )
     assert (
         f"Training: {wording.figure(request.runs.first().training_throughput)} images/s"
         in mail.body

@@ -15,8 +15,7 @@ from benchmarks.fleet.inventory import open_inventory
 from benchmarks.intake.submission import submit
 from benchmarks.models import Install, Stack, Trial, Workload
 from tests.support.gpus import REPORT
-
-PASSWORD = "correct horse battery"
+from tests.support.portal import PASSWORD
 
 
 @pytest.fixture(autouse=True)

@@ -51,18 +51,18 @@ class Docker:
 @pytest.fixture(scope="session")
 def docker_engine():
     """It accepts GPU requests, as any engine does that finds NVIDIA's hook on its PATH."""
-    with _engine("docker", with_hook=True) as engine:
+    with private_engine("docker", with_hook=True) as engine:
         yield engine
 
 
 @pytest.fixture
 def docker_without_gpus():
-    with _engine("docker-without-gpus", with_hook=False) as engine:
+    with private_engine("docker-without-gpus", with_hook=False) as engine:
         yield engine
 
 
 @contextmanager
-def _engine(name, with_hook):
+def private_engine(name, with_hook):
     dockerd = program("dockerd")
     if os.geteuid() != 0:
         missing("a private Docker engine needs root")

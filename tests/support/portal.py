@@ -14,9 +14,9 @@ import psutil
 import pytest
 
 from benchmarks.engines import processes
-from tests.support.cast import PASSWORD
 from tests.support.needs import CACHE, eventually
 
+PASSWORD = "correct horse battery"
 ROOT = Path(__file__).parents[2]
 BENCHYARD = Path(sys.executable).with_name("benchyard")
 FINAL = ("succeeded", "failed", "cancelled")

@@ -40,7 +40,9 @@ def redis_on(port, folder):
 class Postgres:
     """Call it for the address of a new, empty database."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, options=("-F",)):
+        """By default it never waits for the disk."""
+        self.options = options
         found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")) or [program("initdb")]
         self.tools, self.folder, self.port = Path(found[-1]).resolve().parent, folder, free_port()
         self.as_user, self.running = {"cwd": folder}, ExitStack()
@@ -72,7 +74,15 @@ class Postgres:
 
     def start(self):
         address = ["-h", "127.0.0.1", "-p", str(self.port)]
-        command = [self.tools / "postgres", "-D", "data", *address, "-k", self.folder, "-F"]
+        command = [
+            self.tools / "postgres",
+            "-D",
+            "data",
+            *address,
+            "-k",
+            self.folder,
+            *self.options,
+        ]
         self.running.enter_context(
             server(command, f"{self.folder}/log", signal.SIGINT, **self.as_user)
         )

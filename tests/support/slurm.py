@@ -5,7 +5,7 @@ import secrets
 import socket
 import subprocess
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
@@ -89,6 +89,12 @@ class Slurm:
 
 @pytest.fixture
 def slurm():
+    with private_slurm() as made:
+        yield made
+
+
+@contextmanager
+def private_slurm():
     if os.geteuid() != 0:
         missing("a private Slurm needs root")
     with tempfile.TemporaryDirectory(prefix="by-slurm-") as folder, ExitStack() as parts:

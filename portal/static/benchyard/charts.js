@@ -24,8 +24,12 @@ export class Charts {
   #steps = { time: [], step_s: [] };
   #phases = [];
   #doubts = [];
+  #zoomed = null; // both series in more detail, over the time that is in view
+  #zooms = 0;
+  #listening = false;
 
-  constructor(element, notReported) {
+  constructor(element, notReported, fetchDetail) {
+    this.fetchDetail = fetchDetail;
     this.element = element;
     this.notReported = notReported;
     keepDrawn(element, () => this.draw());
@@ -40,7 +44,7 @@ export class Charts {
   }
 
   add(telemetry) {
-    if (!telemetry || telemetry.replace) this.#columns = { time: [] };
+    if (!telemetry || telemetry.replace) [this.#columns, this.#zoomed] = [{ time: [] }, null];
     if (!telemetry || telemetry.replace_steps) this.#steps = { time: [], step_s: [] };
     for (const [known, news] of [[this.#columns, telemetry?.columns], [this.#steps, telemetry?.steps]]) {
       for (const [field, values] of Object.entries(news ?? {})) known[field] = (known[field] ?? []).concat(values);
@@ -50,7 +54,24 @@ export class Charts {
   }
 
   #source(row) {
-    return row === STEPS ? this.#steps : this.#columns;
+    const [whole, part] = row === STEPS ? [this.#steps, this.#zoomed?.steps] : [this.#columns, this.#zoomed?.columns];
+    if (!part?.time.length) return whole;
+    // The rest stays, so that the axis can be panned and reset.
+    const before = whole.time.findLastIndex((time) => time < part.time[0]) + 1;
+    const after = whole.time.findLastIndex((time) => time <= part.time.at(-1)) + 1;
+    const spliced = Object.entries(whole).map(([field, values]) => [field, [...values.slice(0, before), ...part[field], ...values.slice(after)]]);
+    return Object.fromEntries(spliced);
+  }
+
+  async #zoom(change) {
+    const [from, to] = change["xaxis.range"] ?? [change["xaxis.range[0]"], change["xaxis.range[1]"]];
+    if (to === undefined && !change["xaxis.autorange"]) return;
+    const mine = ++this.#zooms;
+    const milliseconds = (seconds) => Math.max(Math.round(1000 * seconds), 0);
+    const detail = to === undefined ? null : await this.fetchDetail({ from: milliseconds(from), to: milliseconds(to) });
+    if (mine !== this.#zooms) return;
+    this.#zoomed = detail?.columns ? detail : null;
+    await this.draw();
   }
 
   async draw() {
@@ -61,6 +82,8 @@ export class Charts {
     if (!rows.length) return;
     const traces = [...rows.map((row, index) => this.#trace(row, index)), ...this.#slowdowns(rows)];
     await Plotly.react(this.element, traces, this.#layout(rows), CONFIG);
+    if (!this.#listening) this.element.on("plotly_relayout", (change) => this.#zoom(change));
+    this.#listening = true;
   }
 
   #trace(row, index) {

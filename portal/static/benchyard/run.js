@@ -10,12 +10,12 @@ const LOG_PIECES = 2_000;
 const CHART_POINTS = 20_000;
 
 const byId = (id) => document.getElementById(id);
-const charts = new Charts(byId("charts"), byId("not-reported"));
+const charts = new Charts(byId("charts"), byId("not-reported"), (span) => ask(span).catch(() => null));
 const shownParts = {};
-const cursor = { source: "", log: 0, samples: 0, events: 0 };
+const cursor = { source: "", log: 0, samples: 0, steps: 0 };
 
-async function fetchNews() {
-  const query = new URLSearchParams(cursor);
+async function ask(fields) {
+  const query = new URLSearchParams(fields);
   query.set("trial", new URLSearchParams(location.search).get("trial") ?? "");
   const signal = AbortSignal.timeout(30_000);
   const response = await fetch(`${byId("run").dataset.live}?${query}`, { signal });
@@ -50,8 +50,8 @@ async function show(news) {
   byId("telemetry").hidden = charts.length === 0;
   await charts.draw();
   follow();
-  const { offset: samples = 0, events = 0 } = (charts.length <= CHART_POINTS && news.telemetry) || {};
-  Object.assign(cursor, { source: news.source, log: news.log.offset, samples, events });
+  const { offset: samples = 0, steps_offset: steps = 0 } = (charts.length <= CHART_POINTS && news.telemetry) || {};
+  Object.assign(cursor, { source: news.source, log: news.log.offset, samples, steps });
 }
 
 function pause(ms) {
@@ -67,7 +67,7 @@ function pause(ms) {
 }
 
 for (;;) {
-  const news = await fetchNews().catch(() => null);
+  const news = await ask(cursor).catch(() => null);
   byId("connection").hidden = news !== null;
   if (news) await show(news);
   if (news && !news.open) break;

@@ -1,0 +1,49 @@
+"""`scripts/bench`."""
+
+import argparse
+import os
+import sys
+
+import psutil
+import pytest
+
+from benchmarks.hardware.host import cpu_model
+from tests.bench import dispatching, overhead, scale, watching
+from tests.bench.rig import SETUPS, open_rig
+
+PARTS = {
+    "dispatch": dispatching.local,
+    "docker": dispatching.in_docker,
+    "throughput": overhead.throughput,
+    "footprint": overhead.footprint,
+    "start": overhead.second_start,
+    "watchers": watching.watchers,
+    "stored": scale.stored,
+    "fleet": scale.fleet,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser("scripts/bench", description="Run it on an idle machine.")
+    parser.add_argument("parts", nargs="*", help=f"Any of {', '.join(PARTS)}. By default, all.")
+    parser.add_argument("--on", choices=SETUPS, help="By default, both.")
+    asked = parser.parse_args()
+    if unknown := set(asked.parts) - set(PARTS):
+        parser.error(f"there is no part named {unknown.pop()}")
+    memory_gib = psutil.virtual_memory().total / 2**30
+    print(f"{cpu_model()}, {os.cpu_count()} cores, {memory_gib:.0f} GiB")
+    left_out = 0
+    for name in asked.parts or PARTS:
+        for setup in [asked.on] if asked.on else SETUPS:
+            print(f"\n{name}, on {setup}", flush=True)
+            try:
+                with open_rig(setup) as rig:
+                    for line in PARTS[name](rig):
+                        print(f"  {line}", flush=True)
+            except pytest.skip.Exception as absent:
+                print(f"  Left out: {absent}.")
+                left_out += 1
+    return bool(left_out)
+
+
+sys.exit(main())

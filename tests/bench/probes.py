@@ -1,0 +1,78 @@
+"""Measurements that are made inside a portal's own process. Call these through `inside`."""
+
+import time
+from unittest import mock
+
+from django.db import connection
+from django.test import Client
+from django.test.utils import CaptureQueriesContext
+
+from accounts.models import User
+from benchmarks.fleet.dispatch import dispatch
+from benchmarks.fleet.endings import end_trial
+from benchmarks.fleet.execution import claim
+from benchmarks.intake.outlook import outlook
+from benchmarks.intake.submission import submit
+from benchmarks.models import Run, Stack, TelemetryBlock, Trial
+from benchmarks.runner.plan import Outcome
+from tests.bench import seeding
+
+_RUNS_A_REQUEST = 100
+
+
+def recipe_of(name):
+    return Stack.objects.get(name=name).local_recipe
+
+
+def query_counts(addresses):
+    client, counts = Client(headers={"Host": "127.0.0.1"}), {}
+    client.force_login(User.objects.earliest("pk"))
+    for address in addresses:
+        with CaptureQueriesContext(connection) as queries:
+            assert client.get(address).status_code == 200, address
+        counts[address] = len(queries)
+    return counts
+
+
+def storage():
+    """On disk, with indexes. A sample is charged with its share of the step times, too."""
+    table = TelemetryBlock._meta.db_table
+    sizes = f"SELECT pg_total_relation_size('{table}'), pg_database_size(current_database())"
+    if connection.vendor == "sqlite":
+        names = f"SELECT name FROM sqlite_master WHERE tbl_name = '{table}'"
+        sizes = f"SELECT sum(pgsize * (name IN ({names}))), sum(pgsize) FROM dbstat"
+    with connection.cursor() as cursor:
+        cursor.execute(sizes)
+        blocks, everything = cursor.fetchone()
+        cursor.execute(f"""SELECT sum("end" - "offset") FROM {table} WHERE series = 'readings'""")
+        [samples] = cursor.fetchone()
+    return {"sample": blocks / int(samples), "run": everything / Run.objects.count()}
+
+
+def passes(gpus, waiting):
+    """Twenty people's requests of 100 runs, each for one GPU model or any, on any host."""
+    models = [*seeding.hosts(gpus), "any"]
+    people = [User.objects.create(email=f"{number}@example.com") for number in range(20)]
+    fields = {"stack": "simulated", "topology": "lenet", "host": "any"}
+    with mock.patch("benchmarks.intake.submission.dispatch"):  # one pass will see them all
+        for number in range(-(-(gpus + waiting + 20) // _RUNS_A_REQUEST)):
+            own = {"gpu_model": models[number % 5], "iterations": 100 + number}
+            batches = list(range(1, _RUNS_A_REQUEST + 1))
+            submit(people[number % 20], {**fields, **own, "batch_size": batches})
+    found = {"Filling the idle fleet": [_timed(dispatch)]}
+    assert Trial.objects.filter(state="assigned").count() == gpus
+    found["A pass with every card busy"] = [_timed(dispatch) for _ in range(10)]
+    found["The end of a trial, with the pass that starts the next"] = ends = []
+    for trial in Trial.objects.filter(state="assigned")[:10]:
+        claim(trial)
+        ends.append(_timed(end_trial, trial.pk, Outcome("out_of_memory")))
+    assert Trial.objects.filter(state="assigned").count() == gpus
+    assert Run.objects.filter(state="queued").count() >= waiting
+    found["The forecast, for quotes and the queue page"] = [_timed(outlook)]
+    return found
+
+
+def _timed(function, *arguments):
+    began = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - began

@@ -1,0 +1,92 @@
+"""What each part measures on: new services, and portals with stand-in cards."""
+
+import itertools
+import json
+import math
+import statistics
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import httpx
+
+from tests.standin.lab import A100, Lab, build_library
+from tests.support.needs import free_port
+from tests.support.portal import PASSWORD, ROOT, portal_in
+from tests.support.services import Postgres, redis_on
+
+SETUPS = ("postgresql", "embedded")  # the first with Redis
+
+
+class Rig:
+    def __init__(self, setup, folder, parts):
+        self.folder, self.parts, self._numbers = folder, parts, itertools.count()
+        self._library, self.postgres, self.redis_url = build_library(folder), None, None
+        if setup == "postgresql":
+            data = parts.enter_context(tempfile.TemporaryDirectory(prefix="benchyard-postgres-"))
+            self.postgres = Postgres(data, options=())
+            parts.enter_context(self.postgres.running)
+            self.postgres.start()
+            self.redis_url = parts.enter_context(redis_on(free_port(), folder))
+
+    def portal(self, gpus=1, **environment):
+        """With a user, and not yet started. Its `lab` has the cards."""
+        folder = self.folder / f"portal-{next(self._numbers)}"
+        cards = [replace(A100, uuid=f"{A100.uuid[:-2]}{number:02}") for number in range(gpus)]
+        lab = Lab(folder / "cards", self._library, cards)
+        settings = {"DOCKER_HOST": f"unix://{folder}/no-docker", **lab.environment, **environment}
+        if self.postgres:
+            settings |= {"DATABASE_URL": self.postgres(), "REDIS_URL": self.redis_url}
+        portal = self.parts.enter_context(portal_in(folder, **settings))
+        portal.lab = lab
+        return portal.add_user()
+
+
+@contextmanager
+def open_rig(setup):
+    with tempfile.TemporaryDirectory(prefix="benchyard-bench-") as folder, ExitStack() as parts:
+        yield Rig(setup, Path(folder), parts)
+
+
+def inside(portal, function, *arguments):
+    """Calls a function of this package in a process that has the portal's database."""
+    module, _, name = function.rpartition(".")
+    code = (
+        "import django, json; django.setup();"
+        f"from tests.bench.{module} import {name}; print(json.dumps({name}(*{arguments!r})))"
+    )
+    environment = {**portal.environment, "DJANGO_SETTINGS_MODULE": "portal.settings"}
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=environment, cwd=ROOT, stdout=subprocess.PIPE, check=True
+    )
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def client_of(portal, **options):
+    """Signed in for the pages, and with a token for the API."""
+    headers = {"Authorization": f"Bearer {portal.token}"}
+    client = httpx.Client(
+        base_url=portal.url, headers=headers, timeout=600, trust_env=False, **options
+    )
+    form = client.get("/", follow_redirects=True)
+    fields = {"login": "owner@example.com", "password": PASSWORD}
+    answer = client.post(
+        form.url, data={**fields, "csrfmiddlewaretoken": client.cookies["csrftoken"]}
+    )
+    assert answer.is_redirect, answer.text
+    return client
+
+
+def p95(values):
+    return sorted(values)[math.ceil(0.95 * len(values)) - 1]
+
+
+def ms(seconds):
+    return f"{1000 * seconds:,.0f} ms"
+
+
+def spread(values):
+    return f"median {ms(statistics.median(values))}, p95 {ms(p95(values))}, of {len(values)}"
