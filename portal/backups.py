@@ -88,7 +88,7 @@ def _one_moment() -> Iterator[None]:
 
 
 def _write_table(archive: zipfile.ZipFile, model: type[Model]) -> dict[str, Any]:
-    columns, count = [field.attname for field in model._meta.concrete_fields], 0
+    columns, count = [one.attname for one in model._meta.concrete_fields if not one.generated], 0
     rows = model._base_manager.order_by("pk").values_list(*columns)
     with archive.open(f"{model._meta.label_lower}.jsonl", "w", force_zip64=True) as stream:
         for row in rows.iterator(_ROWS_AT_ONCE):

@@ -4,10 +4,10 @@ import pytest
 pytest_plugins = [
     "tests.support.needs",
     "tests.support.gpus",
+    "tests.support.portal",
     "tests.support.cast",
     "tests.support.services",
     "tests.support.docker",
-    "tests.support.portal",
     "tests.support.fleet",
     "tests.support.slurm",
     "tests.support.browser",

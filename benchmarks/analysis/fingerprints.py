@@ -42,6 +42,7 @@ LABELS = {
 # Trials that differ in one of these are never averaged.
 _OF_THE_MACHINE = ("device_id", "driver", "vbios", "kernel")
 _DECISIVE = (*_OF_THE_MACHINE, "power_limit_w", "stack_digest")
+_UNSET = {"setting": "nothing", "held_clock_mhz": "not held"}
 _SHOWN_ELSEWHERE = (
     *("device", "parameters", "forward_flops", "training_flops"),
     *("batch_size", "precision", "finite"),
@@ -69,7 +70,9 @@ def differences(first: Fingerprint, second: Fingerprint) -> list[dict[str, Any]]
         {
             "field": name,
             "label": label,
-            "values": [_switch(one.get(name)) for one in (first, second)],
+            "values": [
+                _switch(one.get(name) or _UNSET.get(name, one.get(name))) for one in (first, second)
+            ],
         }
         for name, label in LABELS.items()
         if first.get(name) != second.get(name)

@@ -28,7 +28,7 @@ from benchmarks.fleet import steering
 from benchmarks.fleet.endings import cancel_request as cancel
 from benchmarks.intake.access import canceller, repeatable, require_administrator, visible_request
 from benchmarks.intake.retries import retry_failed
-from benchmarks.intake.search import IN_REQUESTS, search
+from benchmarks.intake.search import in_requests, search
 from benchmarks.intake.submission import Draft, draft, submit
 from benchmarks.models import Queue, Request, Run
 from benchmarks.reports import downloads
@@ -97,7 +97,7 @@ def list_requests(request: HttpRequest, filters: Query[Filters]) -> HttpResponse
         "created_at__gte": filters.since,
     }
     rows = Request.objects.visible_to(signed_in(request))
-    rows = search(rows.filter(**{n: v for n, v in wanted.items() if v}), IN_REQUESTS, filters.q)
+    rows = search(rows.filter(**{n: v for n, v in wanted.items() if v}), in_requests, filters.q)
     listed = rows.select_related("owner", "queue").defer("asked").order_by("-pk")
     return page(request, filters, listed, _summaries)
 

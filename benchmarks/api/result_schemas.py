@@ -91,6 +91,7 @@ class SweetSpot(BaseModel):
     phase: str
     points: list[dict[str, Any]]
     reference: dict[str, Any]
+    reference_is_own: bool = Field(description="If not, the reference is the fastest setting.")
     advice: dict[str, Any] = Field(description="The best point, its saving and its slowdown.")
     fit: dict[str, Any] | None = Field(description="Of the model, for a sweep of clocks.")
 

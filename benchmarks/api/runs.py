@@ -28,7 +28,7 @@ from benchmarks.api.requests import CREATES, owner_named
 from benchmarks.fleet.endings import cancel_run as cancel
 from benchmarks.intake.access import canceller, repeatable, visible_run
 from benchmarks.intake.outlook import prospect_of
-from benchmarks.intake.search import IN_RUNS, search
+from benchmarks.intake.search import in_runs, search
 from benchmarks.intake.submission import submit
 from benchmarks.models import Chunk, Definition, Host, Run, Stack, TelemetryBlock, Trial, Workload
 from benchmarks.models.runs import RunQuerySet
@@ -94,7 +94,7 @@ def _chosen(request: HttpRequest, filters: Choice) -> RunQuerySet:
     rows = Run.objects.visible_to(signed_in(request))
     rows = rows.filter(**{name: value for name, value in wanted.items() if value})
     rows = rows.filter(state="succeeded") if filters.verdict else rows
-    return search(rows, IN_RUNS, filters.q).order_by("-pk")
+    return search(rows, in_runs, filters.q).order_by("-pk")
 
 
 @router.get("/runs/{int:run_id}", response=described(schemas.RunDetail))

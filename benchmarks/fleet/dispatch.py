@@ -13,6 +13,7 @@ from benchmarks.fleet.conclusions import settle, succeed
 from benchmarks.fleet.orders import order_install
 from benchmarks.fleet.snapshots import take_snapshot, waiting_runs
 from benchmarks.models import Device, Install, Lease, Request, Run, Stack, Trial, clock
+from benchmarks.models.bulk import in_parts
 from benchmarks.models.money import SMALLEST
 from benchmarks.models.overview import current_installs
 from benchmarks.models.states import scheduling_lock
@@ -23,40 +24,46 @@ from benchmarks.scheduling.fleet import DeviceView
 from benchmarks.scheduling.snapshot import Decision, Fail, GiveUp, Prepare, Start, Wait
 from benchmarks.workloads.failures import install_excerpt
 
-_ROWS_PER_UPDATE = 500
+MOST_STARTS = 64  # in one pass, so that filling a large fleet never holds the lock for long
 
 
 def dispatch() -> None:
     on_a_budget = Trial.objects.filter(state__in=Trial.OPEN, reserved__isnull=False)
-    if waiting_runs().exists() or on_a_budget.exists():
+    more = waiting_runs().exists() or on_a_budget.exists()
+    while more:
         with scheduling_lock():
-            _Pass().apply()
+            more = _Pass().apply()
 
 
 class _Pass:
     def __init__(self) -> None:
         self._installs = current_installs()
-        self._runs = {run.pk: run for run in waiting_runs()}
 
-    def apply(self) -> None:
-        assigned = assign(take_snapshot(list(self._runs.values()), self._installs))
+    def apply(self) -> bool:
+        """Returns whether a further pass is needed."""
+        assigned = assign(take_snapshot(self._installs), MOST_STARTS)
         for trial_id, more in assigned.top_ups.items():
             Trial.objects.filter(pk=trial_id).update(reserved=F("reserved") + _at_most(more))
-        groups: dict[Decision, list[Run]] = defaultdict(list)
+        groups: dict[Decision, list[int]] = defaultdict(list)
         for run_id, decision in assigned.decisions.items():
-            groups[decision].append(self._runs[run_id])
-        for decision, runs in groups.items():
+            groups[decision].append(run_id)
+        rows = waiting_runs().values_list("pk", "state", "waiting_for", "install")
+        now = {row[0]: row[1:] for row in rows}
+        for decision, ids in groups.items():
             match decision:
                 case Start():
-                    _start(runs[0], decision, self._installs[decision.option.install])
+                    _start(_whole(ids)[0], decision, self._installs[decision.option.install])
                 case Prepare():
-                    _keep_waiting(runs, "preparing", "", self._order(decision.install).pk)
+                    wanted = ("preparing", "", self._order(decision.install).pk)
+                    _keep_waiting([pk for pk in ids if now[pk] != wanted], *wanted)
                 case Wait():
-                    _keep_waiting(runs, "queued", decision.why, None)
+                    wait = ("queued", decision.why)
+                    _keep_waiting([pk for pk in ids if now[pk][:2] != wait], *wait)
                 case GiveUp():
-                    _give_up(runs, self._installs[decision.install])
+                    _give_up(_whole(ids), self._installs[decision.install])
                 case Fail():
-                    fail_runs(runs, decision.reason, decision.detail)
+                    fail_runs(_whole(ids), decision.reason, decision.detail)
+        return assigned.unfinished
 
     def _order(self, key: InstallKey) -> Install:
         install = self._installs.get(key)
@@ -76,7 +83,8 @@ def _start(run: Run, start: Start, install: Install) -> None:
     placed |= {"device_model": device.model, "device_kind": device.kind}
     if start.eco:
         run.setting = start.eco.setting
-        placed |= {"setting": run.setting, "eco_note": start.eco.why, "work_key": run.key_of_work()}
+        placed |= {"setting": run.setting, "work_key": run.key_of_work()}
+        placed |= {"eco_note": start.eco.why, "notes": [start.eco.why]}
     key = run.key_on(device.model)
     run.move("running", waiting_for="", device=device, configuration_key=key, **placed)
     request.move("running")
@@ -120,16 +128,14 @@ def _at_most(money: float) -> Decimal:
     return Decimal(f"{money:.9f}").quantize(SMALLEST, ROUND_DOWN)
 
 
-def _keep_waiting(runs: list[Run], state: str, why: str, install_id: int | None) -> None:
-    changed = [
-        run.pk
-        for run in runs
-        if (run.state, run.waiting_for) != (state, why) or install_id not in (None, run.install_id)
-    ]
+def _whole(ids: list[int]) -> list[Run]:
+    return [run for part in in_parts(ids) for run in Run.objects.filter(pk__in=part)]
+
+
+def _keep_waiting(ids: list[int], state: str, why: str, install_id: int | None = None) -> None:
     changes = {"install_id": install_id} if install_id else {}
-    for start in range(0, len(changed), _ROWS_PER_UPDATE):
-        rows = Run.objects.filter(pk__in=changed[start : start + _ROWS_PER_UPDATE])
-        Run.move_all(rows, state, waiting_for=why, **changes)
+    for part in in_parts(ids):
+        Run.move_all(Run.objects.filter(pk__in=part), state, waiting_for=why, **changes)
 
 
 def _give_up(runs: list[Run], install: Install) -> None:

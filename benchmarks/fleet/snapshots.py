@@ -1,13 +1,16 @@
 """Reading the database into the scheduler's snapshot."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from datetime import datetime
+from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import Q, QuerySet, TextField
+from django.db.models.functions import Cast
 
 from accounts.models import User
 from benchmarks.models import Experience, Install, Lease, Queue, Request, Run, Trial, clock
+from benchmarks.models.bulk import in_parts
 from benchmarks.models.operating_points import Points, points_of
 from benchmarks.models.overview import current_fleet, current_installs
 from benchmarks.models.results import BULKY
@@ -16,6 +19,7 @@ from benchmarks.scheduling.eco import Point
 from benchmarks.scheduling.snapshot import (
     InstallView,
     Past,
+    QueueView,
     RequestView,
     RunningTrial,
     Snapshot,
@@ -25,8 +29,20 @@ from benchmarks.scheduling.thrift import THRIFTIEST
 
 Pasts = Mapping[tuple[str, str], Mapping[str, Past]]  # by work key and purpose, then by model
 
-_KEYS_PER_QUERY = 900
 _NO_POINTS: Mapping[str, list[Point]] = {}
+_NO_PAST: Mapping[str, Past] = {}
+# All that `waiting_view` reads of a run, apart from its keys. Runs that agree in these are alike.
+_LIKENESS: tuple[Any, ...] = (
+    *("request", Cast("demand", TextField()), "wall_time", "soak", "iterations", "eco", "repeats"),
+    *("profiling", "turns", "trials_left", "trials_counted", "replacing", "search_from"),
+    *("next_wall_time", "next_memory_bytes"),
+    *(Q(**{f"{name}__isnull": True}) for name in ("batch_size", "setting", "open_demand")),
+)
+_OF_A_TRIAL = (
+    *("run", "run__request", "run__turns", "device", "state", "started_at", "wall_time"),
+    *("memory_bytes", "expected_s", "progress__left_s", "price", "reserved"),
+)
+_OF_A_LEASE = ("device", "trial", *(f"trial__{name}" for name in _OF_A_TRIAL))
 
 
 def waiting_runs() -> QuerySet[Run]:
@@ -34,23 +50,21 @@ def waiting_runs() -> QuerySet[Run]:
 
 
 def take_snapshot(
-    runs: list[Run] | None = None, installs: Mapping[InstallKey, Install] | None = None
+    installs: Mapping[InstallKey, Install] | None = None, *, with_runs: bool = True
 ) -> Snapshot:
-    """Dispatch passes the rows that it goes on to change."""
+    """Dispatch passes the installs that it goes on to use."""
     now = clock.now()
-    runs = list(waiting_runs()) if runs is None else runs
-    leases = list(Lease.objects.filter(released_at=None).select_related("trial__run"))
+    waiting = waiting_runs() if with_runs else waiting_runs().none()
+    rows = list(waiting.values_list("pk", "work_key", "network_key", *_LIKENESS))
+    leases = Lease.objects.filter(released_at=None).values_list(*_OF_A_LEASE, named=True)
     # Read after the runs and leases, so that it has the request of each, even without the lock.
-    wanted = {run.request_id for run in runs} | {lease.trial.run.request_id for lease in leases}
+    wanted = {row[3] for row in rows} | {lease.trial__run__request for lease in leases}
     requests = (
         Request.objects.select_related("queue").defer("asked", "notes", "left_out").in_bulk(wanted)
     )
     views = {pk: request.view() for pk, request in requests.items()}
     users = User.objects.filter(Q(device_seconds__gt=0) | Q(max_running_runs__isnull=False))
-    pasts = pasts_of(run.work_key for run in runs)
     queues = {queue.name: queue.view() for queue in Queue.objects.prefetch_related("devices")}
-    thrifty = {pk for pk, view in views.items() if queues[view.queue].policy == THRIFTIEST}
-    points = points_of(run.network_key for run in runs if run.eco or run.request_id in thrifty)
     return Snapshot(
         now=now.timestamp(),
         fleet=current_fleet(),
@@ -59,7 +73,7 @@ def take_snapshot(
             key: _install_view(install)
             for key, install in (current_installs() if installs is None else installs).items()
         },
-        waiting=[waiting_view(run, run.pk, views[run.request_id], pasts, points) for run in runs],
+        waiting=_waiting(rows, views, queues),
         running=_running(leases, views, now),
         budgets={
             pk: float(r.budget - r.cost) for pk, r in requests.items() if r.budget is not None
@@ -69,12 +83,46 @@ def take_snapshot(
     )
 
 
+def _waiting(
+    rows: list[Any], requests: Mapping[int, RequestView], queues: Mapping[str, QueueView]
+) -> list[WaitingRun]:
+    """Only one of the runs that are alike is read whole. A sweep may have thousands."""
+    if not rows:
+        return []
+    firsts: dict[Hashable, int] = {}
+    examples_of = [firsts.setdefault(row[3:], row[0]) for row in rows]
+    examples = Run.objects.defer("asked", "args", "excerpt", *BULKY).in_bulk(list(firsts.values()))
+    views = {
+        pk: waiting_view(run, pk, requests[run.request_id], {}, {}) for pk, run in examples.items()
+    }
+    purposes = {pk: run.purposes_left for pk, run in examples.items()}
+    thrifty = {
+        pk
+        for pk, view in views.items()
+        if view.demand.eco or queues[view.request.queue].policy == THRIFTIEST
+    }
+    pasts = _pasts(Experience.objects.filter(work_key__in=waiting_runs().values("work_key")))
+    points = points_of(row[2] for row, pk in zip(rows, examples_of, strict=True) if pk in thrifty)
+    return [
+        views[pk].as_run(
+            row[0],
+            [pasts.get((row[1], purpose), _NO_PAST) for purpose in purposes[pk]],
+            points.get(row[2], _NO_POINTS),
+        )
+        for row, pk in zip(rows, examples_of, strict=True)
+        if purposes.get(pk)  # without the lock, the example may have ended meanwhile
+    ]
+
+
 def pasts_of(work_keys: Iterable[str]) -> Pasts:
-    keys = list(set(work_keys))
+    parts = in_parts(set(work_keys))
+    return _pasts(row for part in parts for row in Experience.objects.filter(work_key__in=part))
+
+
+def _pasts(rows: Iterable[Experience]) -> Pasts:
     found: dict[tuple[str, str], dict[str, Past]] = defaultdict(dict)
-    for start in range(0, len(keys), _KEYS_PER_QUERY):
-        for row in Experience.objects.filter(work_key__in=keys[start : start + _KEYS_PER_QUERY]):
-            found[row.work_key, row.purpose][row.model] = row.view()
+    for row in rows:
+        found[row.work_key, row.purpose][row.model] = row.view()
     return found
 
 
@@ -92,7 +140,7 @@ def waiting_view(
         iterations=run.iterations,
         choosing=run.eco and run.setting is None,
         points=points.get(run.network_key, _NO_POINTS),
-        pasts=[pasts.get((run.work_key, purpose), {}) for purpose in run.purposes_left],
+        pasts=[pasts.get((run.work_key, purpose), _NO_PAST) for purpose in run.purposes_left],
         trials_to_result=1 if run.measured else trials + (not run.batch_size),
         open_ended=run.repeats is None,
         turns=run.turns if run.trials_left else None,
@@ -116,33 +164,35 @@ def _install_view(install: Install) -> InstallView:
 
 
 def _running(
-    leases: list[Lease], requests: Mapping[int, RequestView], now: datetime
+    leases: Iterable[Any], requests: Mapping[int, RequestView], now: datetime
 ) -> list[RunningTrial]:
     """An ended trial counts too, for as long as it holds its devices."""
-    held: dict[Trial, list[str]] = defaultdict(list)
-    for lease in sorted(leases, key=lambda lease: lease.device_id != lease.trial.device_id):
-        held[lease.trial].append(lease.device_id)
-    found = []
-    for trial, devices in held.items():
-        request, start = requests[trial.run.request_id], (trial.started_at or now).timestamp()
-        elapsed_s, limit_s = now.timestamp() - start, trial.wall_time.total_seconds()
-        left_s = trial.progress.get("left_s")
-        found.append(
-            RunningTrial(
-                id=trial.pk,
-                run_id=trial.run_id,
-                request=request,
-                lease=tuple(devices),
-                memory_bytes=trial.memory_bytes,
-                elapsed_s=elapsed_s,
-                limit_s=min(limit_s, request.deadline - start) if request.deadline else limit_s,
-                expected_s=trial.expected_s if left_s is None else elapsed_s + left_s,
-                price=float(trial.price),
-                ended=not trial.is_open,
-                turns=trial.run.turns,
-                reserved=float(trial.reserved)
-                if trial.reserved is not None and trial.is_open
-                else None,
-            )
-        )
-    return found
+    held: dict[int, list[Any]] = defaultdict(list)
+    for lease in sorted(leases, key=lambda lease: lease.device != lease.trial__device):
+        held[lease.trial].append(lease)
+    return [_trial(own, requests, now.timestamp()) for own in held.values()]
+
+
+def _trial(leases: list[Any], requests: Mapping[int, RequestView], now: float) -> RunningTrial:
+    row = leases[0]
+    request, started_at = requests[row.trial__run__request], row.trial__started_at
+    start, limit_s = (
+        started_at.timestamp() if started_at else now,
+        row.trial__wall_time.total_seconds(),
+    )
+    left_s, reserved = row.trial__progress__left_s, row.trial__reserved
+    ended = row.trial__state not in Trial.OPEN
+    return RunningTrial(
+        id=row.trial,
+        run_id=row.trial__run,
+        request=request,
+        lease=tuple(lease.device for lease in leases),
+        memory_bytes=row.trial__memory_bytes,
+        elapsed_s=now - start,
+        limit_s=min(limit_s, request.deadline - start) if request.deadline else limit_s,
+        expected_s=row.trial__expected_s if left_s is None else now - start + left_s,
+        price=float(row.trial__price),
+        ended=ended,
+        turns=row.trial__run__turns,
+        reserved=None if reserved is None or ended else float(reserved),
+    )

@@ -6,6 +6,7 @@ from django.db.models import QuerySet
 
 from benchmarks.intake.submission import draft, store
 from benchmarks.models import Request, Run
+from benchmarks.models.bulk import in_parts
 from benchmarks.models.states import scheduling_lock
 from benchmarks.reports.request_file import resolved_fields
 from benchmarks.spec.problems import refusal
@@ -13,7 +14,6 @@ from benchmarks.spec.values import MAX_TEXT
 
 _PREFIX = "Retry of "
 _NOTHING = "No run of this request has failed, other than those that were retried already."
-_ROWS_PER_UPDATE = 500
 
 
 def to_retry(request: Request) -> QuerySet[Run]:
@@ -33,10 +33,8 @@ def retry_failed(request: Request, **marks: Any) -> Request:
         if not set(ids) <= set(to_retry(request).values_list("pk", flat=True)):  # a double click
             raise refusal("request", _NOTHING)
         retry = store(accepted, chosen_hosts=request.chosen_hosts, **marks)
-        for start in range(0, len(ids), _ROWS_PER_UPDATE):
-            Run.objects.filter(pk__in=ids[start : start + _ROWS_PER_UPDATE]).update(
-                retried_in=retry
-            )
+        for part in in_parts(ids):
+            Run.objects.filter(pk__in=part).update(retried_in=retry)
     return retry
 
 

@@ -20,6 +20,10 @@ from benchmarks.spec.given import read_each
 from benchmarks.spec.problems import quoted, refusal
 
 SOURCES = ("offline", "online", "file", "history")
+SOURCES_OF = {
+    **dict.fromkeys(("seed", "load"), ("offline", "online")),
+    **dict.fromkeys(("days", "allowance"), ("history",)),
+}
 _MOST_OPEN = 5
 _GENERATED = (
     "Generated jobs save far more by DVFS than real cards do. See the manual's page on energy."
@@ -68,6 +72,8 @@ def start_simulation(
         raise refusal("source", f"You have {_MOST_OPEN} simulations waiting. Let one end first.")
     if (source == "file") != bool(file):
         raise refusal("file", 'A job file goes with the source "file", and only with that.')
+    if strays := [name for name in given if source not in SOURCES_OF.get(name, SOURCES)]:
+        raise refusal(strays[0], f'It has no meaning for the source "{source}".')
     cluster = _cluster(given)
     try:
         title, jobs, notes = _jobs(owner, given, file, cluster)
@@ -109,9 +115,12 @@ def _jobs(
         from benchmarks.intake.lab_jobs import lab_jobs
 
         days = given.get("days", 30)
-        return f"The lab's last {days} days", *lab_jobs(
-            owner, days, given.get("allowance", 25) / 100
-        )
+        jobs, notes = lab_jobs(owner, days, given.get("allowance", 25) / 100)
+        if "idle_w" not in given:
+            notes.append(
+                f"An idle GPU is taken to draw {cluster.idle_w:g} W. Give your own cards' figure."
+            )
+        return f"The lab's last {days} days", jobs, notes
     seed = given.get("seed", 0)
     jobs = generation.generate(source, seed, given.get("load"), cluster.gpus)
     return f"Generated {source} jobs, seed {seed}", jobs, [_GENERATED]

@@ -14,6 +14,7 @@ from benchmarks.analysis.intervals import AUTO_FEWEST
 from benchmarks.fleet.dispatch import dispatch
 from benchmarks.fleet.snapshots import pasts_of, take_snapshot, waiting_view
 from benchmarks.models import Definition, Queue, Request, Run, clock
+from benchmarks.models.bulk import insert_alike
 from benchmarks.models.operating_points import points_of
 from benchmarks.models.states import scheduling_lock
 from benchmarks.models.workloads import registered_workloads
@@ -52,7 +53,7 @@ class Draft:
 
 def draft(owner: User, fields: Mapping[str, Any], *, to_quote: bool = False) -> Draft:
     """Raises InvalidRequest. Only a quote needs to know who else is waiting."""
-    snapshot = take_snapshot(None if to_quote else [])
+    snapshot = take_snapshot(with_runs=to_quote)
     spec = parse_request(
         fields,
         registered_workloads(),
@@ -81,7 +82,9 @@ def store(accepted: Draft, **marks: Any) -> Request:
         request.save()
         for definition in accepted.definitions:
             definition.save()
-        Run.objects.bulk_create(accepted.rows, batch_size=500)
+        for row in accepted.rows:  # these had no ids when the row was made
+            row.request, row.definition = request, row.definition
+        insert_alike(accepted.rows)
         # The request is safe by then; if this pass fails, the next one takes it.
         transaction.on_commit(dispatch, robust=True)
     request.refresh_from_db()

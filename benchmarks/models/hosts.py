@@ -14,6 +14,7 @@ from benchmarks.models.pools import Pool
 from benchmarks.scheduling.fleet import DeviceView
 
 COOL_WITHIN_C = 5
+_NO_RANGES = Ranges()
 _SUSPECT = "its last runs failed, so it rests while another card tries the same work"
 
 
@@ -190,6 +191,6 @@ class Device(Steered):
             cooling=self.cooling,
             used_s=self.used_s,
             allows_settings=self.takes_settings,
-            ranges=Ranges.from_json(self.ranges if self.takes_settings else {}),
+            ranges=Ranges.from_json(self.ranges) if self.takes_settings else _NO_RANGES,
             turns=self.turns,
         )

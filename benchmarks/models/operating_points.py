@@ -5,23 +5,26 @@ from collections.abc import Iterable, Mapping
 
 from django.db.models import Max
 
+from benchmarks.models.bulk import in_parts
 from benchmarks.models.runs import Run
 from benchmarks.scheduling.eco import Point
 
 Points = Mapping[str, Mapping[str, list[Point]]]  # by network key, then by device model
 
-_KEYS_PER_QUERY = 900
-_READ = ("network_key", "device_model", "stack_id", "setting", "soak", "summary")
+_READ = ("network_key", "device_model", "stack_id", "setting", "soak", "summary", "doubts")
 
 
 def points_of(network_keys: Iterable[str]) -> Points:
     """Like the scheduler's other history, this draws on everyone's runs and names none."""
-    keys = list(set(network_keys))
     found: dict[str, dict[str, list[Point]]] = defaultdict(lambda: defaultdict(list))
-    clean = Run.objects.comparable().filter(verdict="clean", eco=False, energy_j__isnull=False)
-    for start in range(0, len(keys), _KEYS_PER_QUERY):
-        like = clean.filter(network_key__in=keys[start : start + _KEYS_PER_QUERY]).order_by()
-        latest = like.values("configuration_key", "stack").annotate(last=Max("pk")).values("last")
+    measured = Run.objects.comparable().filter(eco=False, energy_j__isnull=False)
+    for keys in in_parts(set(network_keys)):
+        like = measured.filter(network_key__in=keys).order_by()
+        latest = (
+            like.values("configuration_key", "stack", "verdict")
+            .annotate(last=Max("pk"))
+            .values("last")
+        )
         seen = set()
         for run in Run.objects.filter(pk__in=latest).order_by("-pk").only(*_READ):
             which = (run.network_key, run.device_model, run.stack_id, run.card_setting)
@@ -32,6 +35,9 @@ def points_of(network_keys: Iterable[str]) -> Points:
 
 
 def _point(run: Run) -> Point | None:
+    """Heat is how the card behaves at that setting. Any other doubt is a fault of the result."""
+    if any(doubt["reason"] != "thermal" for doubt in run.doubts):
+        return None
     summary = run.summary
     phase = summary.get("training") or summary["forward"]
     soak_s = run.soak.total_seconds() if run.soak else 0

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from benchmarks.models.catalogue import Stack
-from benchmarks.models.hosts import Device
+from benchmarks.models.hosts import Device, Host
 from benchmarks.models.installs import Install
 from benchmarks.models.trials import Lease, Trial
 from benchmarks.scheduling.demand import InstallKey
@@ -18,8 +18,16 @@ def _scheduled() -> QuerySet[Device]:
 
 
 def current_fleet() -> Fleet:
+    hosts = Host.objects.select_related("pool").in_bulk()
+    # Few devices need these, and they are most of a row.
+    particular = _scheduled().filter(Q(cool_down__isnull=False) | Q(host__allows_settings=True))
+    whole, devices = particular.in_bulk(), []
+    for device in _scheduled().filter(host__lte=max(hosts, default=0)).defer("reading", "ranges"):
+        device = whole.get(device.pk, device)
+        device.host = hosts[device.host_id]
+        devices.append(device.view())
     return Fleet(
-        devices=tuple(device.view() for device in _scheduled().select_related("host__pool")),
+        devices=tuple(devices),
         stacks={stack.pk: stack.view() for stack in Stack.objects.filter(enabled=True)},
     )
 

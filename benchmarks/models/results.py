@@ -9,7 +9,7 @@ from benchmarks.analysis.verdicts import TITLES
 from benchmarks.workloads.events import TIMED_PHASES
 
 # What the scheduler never reads.
-BULKY = ("summary", "fingerprint", "doubts", "notes", "against")
+BULKY = ("summary", "fingerprint", "doubts", "notes", "against", "words")
 
 
 class Result(models.Model):

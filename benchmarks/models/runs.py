@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from django.db import models
+from django.db.models.functions import Concat, Lower
 from django.urls import reverse
 
 from accounts.models import User
@@ -28,6 +29,20 @@ from benchmarks.workloads.job import IMAGES
 if TYPE_CHECKING:
     from benchmarks.models.trials import Trial
 
+_SEARCHED = (
+    "label",
+    "framework",
+    "topology",
+    "topology_title",
+    "precision",
+    "device_model",
+    "reason",
+)
+_LISTED = [
+    *("id", "request", "state", "verdict", "standing", "framework", "topology", "batch_size"),
+    *("device_model", "forward_throughput", "training_throughput", "finished_at"),
+]
+
 
 class RunQuerySet(models.QuerySet["Run"]):
     def visible_to(self, user: User) -> "RunQuerySet":
@@ -42,11 +57,13 @@ class RunQuerySet(models.QuerySet["Run"]):
         return self.select_related(
             "request__owner", "request__queue", "stack", "device__host"
         ).defer(
+            "words",
             "request__asked",
             "request__left_out",
             "stack__script",
             "stack__docker_recipe",
             "stack__local_recipe",
+            "device__ranges",
         )
 
 
@@ -116,10 +133,49 @@ class Run(Stateful, Explained, Result):
 
     cost = models.DecimalField(max_digits=DIGITS, decimal_places=PLACES, default=0)
 
+    words = models.GeneratedField(
+        expression=Lower(
+            Concat(*(one for name in _SEARCHED for one in (name, models.Value("\n"))))
+        ),
+        output_field=models.TextField(),
+        db_persist=True,
+    )
+
     objects = RunQuerySet.as_manager()
 
     class Meta:
         ordering = ["pk"]
+        # A row is wide. With these, a list is counted, filtered and sorted without reading any.
+        indexes = [
+            models.Index(fields=_LISTED, name="runs_as_listed"),
+            models.Index(
+                fields=["id", "request", "stack", "device", "words"], name="runs_by_words"
+            ),
+            models.Index(fields=["finished_at", "state", "imported", "reason"], name="runs_by_end"),
+            models.Index(fields=["started_at", "imported", "request"], name="runs_by_start"),
+            models.Index(
+                fields=[
+                    "topology",
+                    "configuration_key",
+                    "stack",
+                    "verdict",
+                    "id",
+                    "request",
+                    "topology_title",
+                ],
+                condition=models.Q(state="succeeded", excluded=""),
+                name="comparable_runs",
+            ),
+            models.Index(
+                fields=["request"], condition=models.Q(imported=True), name="imported_runs"
+            ),
+            models.Index(fields=["id"], condition=~models.Q(excluded=""), name="excluded_runs"),
+            models.Index(
+                fields=["request"],
+                condition=models.Q(state="succeeded", judged_at=None),
+                name="unjudged_runs",
+            ),
+        ]
         constraints = [
             models.CheckConstraint(
                 condition=~models.Q(

@@ -61,9 +61,14 @@ def least_energy(jobs: Jobs, limit: Floats, credit_w: float = 0, steps: int = _S
 
     lowest, highest = _core_for(jobs, MEMORY_RANGE[1], limit), np.full(len(jobs), CORE_RANGE[1])
     core = _valley(lambda core: cost(core, best_memory(core)), lowest, highest, steps)
-    memory = best_memory(core)
-    indifferent = (jobs.D == 0) & (jobs.cg == 0) & (jobs.gamma == 0)
-    return at(jobs, np.where(indifferent, 1.0, core), np.where(indifferent, 1.0, memory))
+    return _where_it_matters(jobs, core, best_memory(core))
+
+
+def _where_it_matters(jobs: Jobs, core: Floats, memory: Floats) -> Settings:
+    """A clock that changes neither time nor power stays at the factory's."""
+    by_core = (jobs.D * jobs.delta > 0) | (jobs.cg > 0)
+    by_memory = (jobs.D * (1 - jobs.delta) > 0) | (jobs.gamma > 0)
+    return at(jobs, np.where(by_core, core, 1.0), np.where(by_memory, memory, 1.0))
 
 
 def taking(jobs: Jobs, minutes: Floats) -> Settings:
@@ -74,7 +79,7 @@ def taking(jobs: Jobs, minutes: Floats) -> Settings:
 
     lowest, highest = (_core_for(jobs, clock, minutes) for clock in reversed(MEMORY_RANGE))
     core = _valley(lambda core: power_at(jobs, core, memory(core)), lowest, highest, _STEPS)
-    return at(jobs, core, memory(core))
+    return _where_it_matters(jobs, core, memory(core))
 
 
 def retimed(jobs: Jobs, usual: Settings, minutes: Floats) -> Settings:

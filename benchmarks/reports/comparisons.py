@@ -8,6 +8,7 @@ from typing import Any
 from benchmarks.analysis import intervals, matching
 from benchmarks.analysis.fingerprints import differences
 from benchmarks.models import Run, Trial
+from benchmarks.models.bulk import in_parts
 from benchmarks.reports.documents import Document, brief_document
 from benchmarks.spec.schema import setting_name
 
@@ -17,7 +18,6 @@ _CONDITIONS = {
     "temperature_c": "Mean temperature (°C)",
     "mean_power_w": "Mean power (W)",
 }
-_IDS_PER_QUERY = 500
 _WIDE = 0.1
 
 
@@ -169,7 +169,6 @@ def _cautions(reference: Run, run: Run, changes: list[intervals.Change]) -> Iter
 def _layers(run_ids: list[int]) -> dict[int, list[Any]]:
     found: dict[int, list[Any]] = {}
     profiles = Trial.objects.filter(purpose__in=["profile", "imported"], state="succeeded")
-    for start in range(0, len(run_ids), _IDS_PER_QUERY):
-        some = profiles.filter(run__in=run_ids[start : start + _IDS_PER_QUERY])
-        found.update(some.values_list("run", "layers"))
+    for part in in_parts(run_ids):
+        found.update(profiles.filter(run__in=part).values_list("run", "layers"))
     return found

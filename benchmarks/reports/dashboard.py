@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import Count, Min, Q, QuerySet
+from django.db.models import Count, F, Min, Q, QuerySet, Sum
 
 from accounts.models import Mail, User
 from benchmarks.models import Device, Lease, Queue, Run, Trial, clock
@@ -93,14 +93,14 @@ def _trouble(statuses: list[DeviceStatus]) -> list[Row]:
 
 def _utilisation(statuses: list[DeviceStatus], since: datetime, now: datetime) -> list[Row]:
     """The share of the period in which a trial ran on each of the portal's own GPUs, or held it."""
-    held_s: dict[str, float] = defaultdict(float)
-    leases = Lease.objects.filter(
-        Q(released_at=None) | Q(released_at__gte=since), trial__started_at__isnull=False
-    )
-    for device_id, start, end in leases.values_list(
-        "device", "trial__started_at", "trial__finished_at"
-    ):
-        held_s[device_id] += max(((end or now) - max(start or now, since)).total_seconds(), 0)
+    # Most trials lie wholly within the period, and are added up by the database.
+    whole = Q(trial__started_at__gte=since, trial__finished_at__gte=since, trial__used_s__gt=0)
+    sums = Lease.objects.filter(whole).values_list("device").annotate(Sum("trial__used_s"))
+    held_s: dict[str, float] = defaultdict(float, sums)
+    begun_before = Trial.objects.filter(finished_at__gte=since, started_at__lt=since)
+    for trials in (begun_before, Trial.objects.filter(state="running")):
+        for held, start, end in trials.values_list("leases__device", "started_at", "finished_at"):
+            held_s[held] += max(((end or now) - max(start or now, since)).total_seconds(), 0)
     cards: list[Device] = [
         s.device for s in statuses if s.device.kind == "gpu" and not s.device.is_slot
     ]
@@ -140,25 +140,24 @@ def _failures(trials: QuerySet[Trial], since: datetime) -> list[Row]:
 
 def _users(trials: QuerySet[Trial]) -> list[Row]:
     """Energy is that of whole trials, on the devices that report it."""
-    totals: dict[str, dict[str, Any]] = defaultdict(lambda: defaultdict(int))
-    columns = (
-        "run__request__owner__email",
-        "device__kind",
-        "used_s",
-        "cost",
-        "energy_j",
+    kinds = {kind: Device.objects.filter(kind=kind) for kind in ("gpu", "cpu")}
+    totals = list(
+        trials.order_by()
+        .values(owner=F("run__request__owner"))
+        .annotate(
+            trials=Count("pk"),
+            **{
+                f"{kind}_hours": Sum("used_s", filter=Q(device__in=devices), default=0) / 3600
+                for kind, devices in kinds.items()
+            },
+            paid=Sum("cost", default=0),
+            trials_with_energy=Count("energy_j"),
+            energy_wh=Sum("energy_j") / 3600,
+        )
     )
-    for email, kind, used_s, cost, energy_j in trials.order_by().values_list(*columns):
-        total = totals[email]
-        total["trials"] += 1
-        total[f"{kind}_hours"] += (used_s or 0) / 3600
-        total["cost"] += float(cost or 0)
-        if isinstance(energy_j, int | float):
-            total["energy_wh"] += energy_j / 3600
-            total["trials_with_energy"] += 1
-    counted = ("trials", "gpu_hours", "cpu_hours", "cost", "trials_with_energy")
+    emails = dict(User.objects.values_list("pk", "email"))
     rows = [
-        {"user": email, **{n: total[n] for n in counted}, "energy_wh": total.get("energy_wh")}
-        for email, total in totals.items()
+        {"user": emails[row.pop("owner")], "cost": float(row.pop("paid")), **row}
+        for row in map(dict[str, Any], totals)
     ]
     return sorted(rows, key=lambda row: -row["gpu_hours"])

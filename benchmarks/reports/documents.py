@@ -26,6 +26,12 @@ _USAGE = (
     "cpu_s",
     "energy_j",
 )
+# The columns that `brief_document` reads.
+BRIEF = (
+    *("request", "label", "framework", "topology_title", "batch_size", "precision", "args", "unit"),
+    *("weight_update", "eco", "setting", "device_model", "fingerprint", "finished_at", "summary"),
+    *("state", "verdict", "standing", "imported"),
+)
 _ARITHMETIC = ("forward_flops", "training_flops", "forward_tflops", "training_tflops")
 
 

@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from django.db.models import Max
 
 from benchmarks.models import Device, Run
+from benchmarks.models.bulk import in_parts
 from benchmarks.models.runs import RunQuerySet
 from benchmarks.reports.documents import Document, brief_document
 from benchmarks.scheduling.needs import HOUR
@@ -19,7 +20,6 @@ MEASURES = {
     "cost_per_million": "Cost per million images",
     "per_price": "Throughput per purchase price",
 }
-_IDS_PER_QUERY = 500
 
 
 def ranked_topologies(visible: RunQuerySet) -> dict[str, str]:
@@ -48,8 +48,7 @@ def _latest(visible: RunQuerySet, topology: str) -> list[Run]:
     groups = like.values("configuration_key", "stack", "verdict").annotate(latest=Max("pk"))
     ids = [group["latest"] for group in groups]
     rows = visible.for_display().select_related("definition")
-    parts = (ids[start : start + _IDS_PER_QUERY] for start in range(0, len(ids), _IDS_PER_QUERY))
-    return [run for part in parts for run in rows.filter(pk__in=part)]
+    return [run for part in in_parts(ids) for run in rows.filter(pk__in=part)]
 
 
 def _about(run: Run) -> str:

@@ -57,6 +57,7 @@ def sweet_spot(runs: list[Run], phase: str, slowdown: float) -> Document:
         "phase": phase,
         "points": listed,
         "reference": listed[first],
+        "reference_is_own": not runs[first].card_setting,
         "advice": {**vars(advice), "best": listed[advice.best]},
         "fit": fitted and fit_document(fitted, points[first], slowdown),
     }

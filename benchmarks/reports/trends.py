@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
-from benchmarks.models import Run
+from django.db.models import Prefetch
+
+from benchmarks.models import Request, Run
 from benchmarks.models.baselines import baseline_for
 from benchmarks.models.runs import RunQuerySet
-from benchmarks.reports.documents import Document, brief_document
+from benchmarks.reports.documents import BRIEF, Document, brief_document
 
 MOST_POINTS = 500
 
@@ -13,9 +15,12 @@ MOST_POINTS = 500
 def trend(run: Run, visible: RunQuerySet) -> Document:
     """A series for each card, oldest first. The newest results are kept."""
     like = visible.comparable().filter(configuration_key=run.configuration_key)
-    like = like.exclude(configuration_key="").for_display().order_by("-finished_at", "-pk")
+    like = like.exclude(configuration_key="").order_by("-finished_at", "-pk")
+    shown = like.prefetch_related(
+        Prefetch("request", Request.objects.only("name")), "device__host"
+    ).only(*BRIEF, "device")
     by_card: dict[str | None, list[Run]] = {run.device_id: []}
-    for one in reversed(newest := list(like[:MOST_POINTS])):
+    for one in reversed(newest := list(shown[:MOST_POINTS])):
         by_card.setdefault(one.device_id, []).append(one)
     return {
         "title": str(run),

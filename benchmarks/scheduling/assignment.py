@@ -1,5 +1,6 @@
 """One pass of the scheduler: a pure function from a snapshot to decisions."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, replace
 
@@ -14,9 +15,10 @@ from benchmarks.scheduling.snapshot import Decision, Snapshot, Start, Wait, Wait
 class Assignments:
     decisions: dict[int, Decision]  # by run
     top_ups: dict[int, float]  # by trial: more of its request's budget
+    unfinished: bool = False  # it stopped at `most_starts`, with runs still to judge
 
 
-def assign(snapshot: Snapshot) -> Assignments:
+def assign(snapshot: Snapshot, most_starts: float = math.inf) -> Assignments:
     """Each queue offers its policy's first run that can go, and the queues take turns."""
     needs = Needs(snapshot)
     board = Board(snapshot, needs)
@@ -44,12 +46,13 @@ def assign(snapshot: Snapshot) -> Assignments:
         settle(run, board.judge(run))
     served: Counter[str] = Counter()
     queues = lines(snapshot, needs, endangered(snapshot, needs) if board.has_room else ())
-    while offers := list(filter(None, map(offer, queues))):
+    while (offers := list(filter(None, map(offer, queues)))) and served.total() < most_starts:
         line, run, verdict = min(offers, key=turn)
         settle(run, verdict)
         served[line.queue] += isinstance(verdict, Start)
         line.take(run, verdict.expected_s if isinstance(verdict, Start) else None)
-    return Assignments(_with_more_money(decisions, board.purse.leftovers()), board.purse.top_ups)
+    made = _with_more_money(decisions, board.purse.leftovers())
+    return Assignments(made, board.purse.top_ups, unfinished=bool(offers))
 
 
 def _with_more_money(decisions: dict[int, Decision], more: dict[int, float]) -> dict[int, Decision]:

@@ -1,13 +1,14 @@
 """What a run will accept, and the ways in which the fleet can meet that."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from benchmarks.hardware.settings import Setting
 from benchmarks.scheduling.abilities import device_objection
 from benchmarks.scheduling.clocks import setting_objection
-from benchmarks.scheduling.fleet import DeviceView, Fleet, engine_for, misfit
+from benchmarks.scheduling.fleet import DeviceView, Fleet, StackView, engine_for, misfit
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,7 @@ class Demand:
         ]
 
 
-@dataclass(frozen=True)
-class InstallKey:
+class InstallKey(NamedTuple):
     stack_id: int
     host_id: int
     engine: str
@@ -68,7 +68,7 @@ class Option:
     stack_id: int
     engine: str
 
-    @property
+    @cached_property
     def install(self) -> InstallKey:
         return InstallKey(self.stack_id, self.device.host_id, self.engine)
 
@@ -76,9 +76,11 @@ class Option:
 def options(demand: Demand, fleet: Fleet) -> list[Option]:
     """Each device that will do, with the most preferred stack that fits it."""
     stacks = [fleet.stacks[stack_id] for stack_id in demand.stacks if stack_id in fleet.stacks]
-    found = []
+    found, fits = [], dict[Hashable, StackView | None]()
     for device in demand.devices(fleet):
-        stack = next((s for s in stacks if not misfit(s, device, demand.engine)), None)
-        if stack and (engine := engine_for(stack, device, demand.engine)):
+        sort = (device.machine, device.capability, device.driver, device.engines)
+        if sort not in fits:
+            fits[sort] = next((s for s in stacks if not misfit(s, device, demand.engine)), None)
+        if (stack := fits[sort]) and (engine := engine_for(stack, device, demand.engine)):
             found.append(Option(device, stack.id, engine))
     return found

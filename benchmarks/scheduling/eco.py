@@ -15,7 +15,7 @@ NOTHING_MEASURED = (
 
 @dataclass(frozen=True)
 class Point:
-    """A network's latest clean result on one GPU model, at one setting."""
+    """A network's latest sound result on one GPU model, at one setting."""
 
     setting: Setting
     stack_id: int
@@ -60,6 +60,9 @@ def choose(points: Sequence[Point], iterations: int | None, soak_s: float, room_
         why = f"the least energy of {len(points)} measured settings"
         if best != least:
             why += f" that fits the {duration(room_s)} it has for a trial"
+    elif all(point.setting for point in points):
+        why = f"no measured setting fits the {duration(room_s)} it has for a trial"
+        return Choice(Setting(), f"Eco chose {Setting()}: {why}.")
     else:
         best, why = min(points, key=lambda point: point.step_s), "the fastest, since time is short"
     said = f"Eco chose {best.setting}: {why}.{_saving(best, points)}"

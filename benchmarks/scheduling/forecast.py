@@ -19,6 +19,10 @@ class Moment(NamedTuple):
     latest: bool = False  # it counts some run without history at its wall time
 
 
+_Place = tuple[DeviceView, tuple[str, ...]]  # with the lease that a run would take there
+_Entry = tuple[Moment, float, int, _Place]
+
+
 @dataclass(frozen=True)
 class Slot:
     lease: tuple[str, ...]
@@ -72,7 +76,7 @@ class _Calendar:
         self._made = Forecast([], {}, set(), {})
         self._ties: dict[int, Tie] = {}
         self._cards: dict[Hashable, str] = {}  # of the runs that take turns
-        self._open: dict[Hashable, list[tuple[DeviceView, tuple[str, ...]]]] = {}
+        self._open: dict[Hashable, list[list[_Entry]]] = {}
         self._ends: dict[Hashable, list[Moment]] = {}  # heaps, for each capped user and queue
         for trial in snapshot.running:
             end = Moment(snapshot.now + trial.left_s, latest=trial.expected_s is None)
@@ -97,8 +101,6 @@ class _Calendar:
         tie = self._ties.get(run.request.id, run.request.tie)
         if not (places := self._places(run, tie)):
             return None
-        if card := self._cards.get((run.request.id, run.turns)):
-            places = [(device, lease) for device, lease in places if device.id == card] or places
         free_at, earliest = self._made.free_at, self._uncapped_at(run, places[0][0].kind)
         starts = [
             (max(earliest, *(free_at.get(one, earliest) for one in lease)), d)
@@ -123,16 +125,36 @@ class _Calendar:
         self._ties[run.request.id] = tie.after(run.demand, device)
         return slot
 
-    def _places(self, run: WaitingRun, tie: Tie) -> list[tuple[DeviceView, tuple[str, ...]]]:
-        """The devices that are open to it, each with the lease that it would take."""
-        if (key := (run.request.id, run.demand, tie)) not in self._open:
-            devices = (option.device for option in self._needs.options(run, tie))
-            self._open[key] = [
-                (device, self._needs.lease(run, device))
-                for device in devices
-                if not (run.request.held or device.blocked or self._needs.closed_to(run, device))
-            ]
-        return self._open[key]
+    def _places(self, run: WaitingRun, tie: Tie) -> list[_Place]:
+        """Of each sort of device that is open to it, the one that is free first."""
+        if run.request.held:
+            return []
+        card = self._cards.get((run.request.id, run.turns))
+        user, options = self._needs.as_user(run.request.user_id), self._needs.options(run, tie)
+        if (key := (id(options), user, card)) not in self._open:  # `Needs` keeps that list alive
+            self._open[key] = self._sorted_out(run, [option.device for option in options], card)
+        firsts = sorted(map(self._first_free, self._open[key]), key=lambda entry: entry[2])
+        return [place for *_, place in firsts]
+
+    def _sorted_out(
+        self, run: WaitingRun, devices: list[DeviceView], card: str | None
+    ) -> list[list[_Entry]]:
+        """Heaps of the devices that differ to a run only in when they are free."""
+        needs, sorts = self._needs, defaultdict(list)
+        devices = [one for one in devices if not (one.blocked or needs.closed_to(run, one))]
+        for at, one in enumerate([one for one in devices if one.id == card] or devices):
+            sort = (one.model, needs.price(run, one), needs.cards_beside(run, one))
+            sorts[sort].append((self._now, one.used_s, at, (one, needs.lease(run, one))))
+        return [sorted(entries) for entries in sorts.values()]
+
+    def _first_free(self, heap: list[_Entry]) -> _Entry:
+        """An entry's moment may be out of date, but only ever too early."""
+        while True:
+            noted, used_s, at, place = heap[0]
+            free = max(self._made.free_at.get(one, noted) for one in place[1])
+            if free <= noted:
+                return heap[0]
+            heapq.heapreplace(heap, (free, used_s, at, place))
 
     def _slot(
         self, run: WaitingRun, device: DeviceView, start: Moment, others: list[DeviceView]

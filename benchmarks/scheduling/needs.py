@@ -43,12 +43,27 @@ class Needs:
         self.hosts: dict[int, list[DeviceView]] = defaultdict(list)
         for device in snapshot.fleet.devices:
             self.hosts[device.host_id].append(device)
+        self._known_users = {one.reserved_for for one in self.devices.values()} | set(
+            snapshot.max_running
+        )
+        self._cards = Counter((d.host_id, d.model) for d in self.devices.values() if d.enabled)
+        self._kinds = Counter(device.kind for device in self.devices.values() if device.enabled)
+        self._by_host: dict[int, dict[str, dict[str, list[Option]]]] = {}
+
+    def as_user(self, user_id: int) -> int | None:
+        """None for all who have no cap and no reservation, since they are treated alike."""
+        return user_id if user_id in self._known_users else None
 
     def options(self, run: WaitingRun, tie: Tie | None = None) -> list[Option]:
         """Those that the run, its queue and its request's earlier runs allow."""
         tie, demand = tie or run.request.tie, run.demand
         model, hosts = tie.model * demand.shares_model, tie.hosts * demand.shares_host
-        key = (demand, run.request.queue, model, hosts and (hosts, run.request.user_id))
+        key = (
+            demand,
+            run.request.queue,
+            model,
+            hosts and (hosts, self.as_user(run.request.user_id)),
+        )
         if key not in self._options:
             if hosts:
                 self._options[key] = self._on_hosts(run, self.options(run, Tie(model)), dict(hosts))
@@ -66,9 +81,16 @@ class Needs:
         self, run: WaitingRun, found: list[Option], hosts: dict[str, str]
     ) -> list[Option]:
         """A request lets go of a host that is closed to it, or it could wait for ever."""
-        devices = (o.device for o in found if hosts.get(o.device.gpu_model) == o.device.host)
-        kept = {one.gpu_model: one.host for one in devices if not self.closed_to(run, one)}
-        return [o for o in found if kept.get(o.device.gpu_model, o.device.host) == o.device.host]
+        if id(found) not in self._by_host:  # `_options` keeps each such list alive
+            index = self._by_host[id(found)] = defaultdict(lambda: defaultdict(list))
+            for option in found:
+                index[option.device.gpu_model][option.device.host].append(option)
+        kept = []
+        for model, by_host in self._by_host[id(found)].items():
+            tied = by_host.get(hosts.get(model, ""), [])
+            is_open = any(not self.closed_to(run, option.device) for option in tied)
+            kept += tied if is_open else [one for each in by_host.values() for one in each]
+        return kept
 
     def closed_to(self, run: WaitingRun, device: DeviceView) -> str | None:
         """What keeps the run off the device for an unknown time."""
@@ -138,20 +160,20 @@ class Needs:
                 self.price(run, d) * length for d, length in zip(devices, lengths, strict=True)
             ]
         ranks = [
-            (self.too_much_for(run, device), cost, -self._cards_beside(run, device), device.used_s)
+            (self.too_much_for(run, device), cost, -self.cards_beside(run, device), device.used_s)
             for device, cost in zip(devices, costs, strict=True)
         ]
         return ranks.index(min(ranks))
 
-    def _cards_beside(self, run: WaitingRun, device: DeviceView) -> int:
+    def cards_beside(self, run: WaitingRun, device: DeviceView) -> int:
         """A sweep that keeps to one host is done soonest on the host with the most cards."""
         if not run.demand.shares_host:
             return 0
-        return sum(one.model == device.model and one.enabled for one in self.hosts[device.host_id])
+        return self._cards[device.host_id, device.model]
 
     def too_much_for(self, run: WaitingRun, device: DeviceView) -> bool:
         """The first run of an "any" request chooses the model for all, so all must fit on it."""
-        request, beside = run.request, self._cards_beside(run, device)
+        request, beside = run.request, self.cards_beside(run, device)
         budget = self._snapshot.budgets.get(request.id, math.inf)
         left_s = (request.deadline or math.inf) - self._snapshot.now
         if request.tie.model or not run.demand.shares_model or min(budget, left_s) == math.inf:
@@ -173,8 +195,7 @@ class Needs:
         """How many devices of a kind it may hold at once."""
         if queue.share >= 1:
             return None
-        count = sum(device.kind == kind for device in self._snapshot.fleet.enabled_devices)
-        return max(math.floor(queue.share * count + 1e-9), 1)
+        return max(math.floor(queue.share * self._kinds[kind] + 1e-9), 1)
 
     def _takes(self, run: WaitingRun, device: DeviceView) -> set[str]:
         """The devices that its queue must be allowed. To allow a CPU is to allow its host."""

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 from benchmarks.reasons import Reason
@@ -70,26 +70,51 @@ class Board:
         self._installing = {key.host_id for key, one in snapshot.installs.items() if one.under_way}
         self._behind = waiting_for_a_turn(snapshot)
         self._refusals: dict[Hashable, Decision] = {}
+        self._bars: dict[Hashable, tuple[list[Option], list[str]]] = {}
+        self._apart = self._requests_apart(alike)
 
     @property
     def has_room(self) -> bool:
         return not self._leased.issuperset(self._needs.devices)
 
     def judge(self, run: WaitingRun) -> Decision | Claim:
-        """What kept one run of a sweep from starting keeps the next one too."""
-        kind: Hashable = (run.request.id, run.demand, run.measured, _wants_quiet(run))
-        if self._snapshot.queues[run.request.queue].policy == THRIFTIEST:
-            kind = (kind, run.iterations, id(run.points), *run.pasts[0].items())
-        if run.request.deadline is not None or run.request.id in self._snapshot.budgets:
-            kind = (kind, run.wall_s, run.next_wall_s, run.trials_to_result, *run.pasts[0].items())
-        verdict = self._refusals.get(kind) or self._judge(run)
-        if not isinstance(verdict, Start | Claim):
-            self._refusals[kind] = verdict
-        if run.id in self._behind and isinstance(verdict, Start | Claim | Wait):
-            return Wait(_TURNS)
-        return verdict
+        """What kept one run from starting keeps the next of its kind too."""
+        kind = self._kind(run)
+        verdict = self._refusals.get(kind) or self._judge(run, kind)
+        if isinstance(verdict, Start | Claim):
+            return Wait(_TURNS) if run.id in self._behind else verdict
+        self._refusals[kind] = verdict
+        return Wait(_TURNS) if run.id in self._behind and isinstance(verdict, Wait) else verdict
 
-    def _judge(self, run: WaitingRun) -> Decision | Claim:
+    def _kind(self, run: WaitingRun) -> Hashable:
+        """Equal for runs that the same devices are open to, and that wait for the same."""
+        request = run.request
+        whose = request.id if request.id in self._apart else self._needs.as_user(request.user_id)
+        kind = (run.demand, request.queue, self._tie(run), run.measured, _wants_quiet(run))
+        if request.id not in self._apart:
+            return kind, whose
+        own: Hashable = (whose, None)
+        if self._snapshot.queues[request.queue].policy == THRIFTIEST:
+            own = (own, run.iterations, id(run.points), *run.pasts[0].items())
+        if request.deadline is not None or request.id in self._snapshot.budgets:
+            own = (own, run.wall_s, run.next_wall_s, run.trials_to_result, *run.pasts[0].items())
+        return kind, own
+
+    def _requests_apart(self, runs: Iterable[WaitingRun]) -> set[int]:
+        """Those with terms or troubles of their own."""
+        snapshot = self._snapshot
+        failed_at = max((one.failed_at or 0 for one in snapshot.installs.values()), default=0)
+        return {request_id for request_id, _ in self._own_installs} | {
+            request.id
+            for request in (run.request for run in runs)
+            if request.held
+            or request.deadline is not None
+            or request.id in snapshot.budgets
+            or snapshot.queues[request.queue].policy == THRIFTIEST
+            or failed_at >= request.submitted_at
+        }
+
+    def _judge(self, run: WaitingRun, kind: Hashable) -> Decision | Claim:
         possible = self._needs.options(run, self._tie(run))
         if failure := self._hopeless(run, possible):
             return failure
@@ -97,13 +122,17 @@ class Board:
             return Wait("An administrator has put its request on hold.")
         if not possible:
             return Wait(_nowhere(run))
-        barred = [self._bar(run, option) for option in possible]
-        if eligible := [option for option, why in zip(possible, barred, strict=True) if not why]:
-            return self._place_thriftily(run, eligible, list(filter(None, barred)))
+        if kind not in self._bars or run.request.id in self._apart:  # a budget shrinks
+            bars = [(option, self._bar(run, option)) for option in possible]
+            reasons = dict.fromkeys(why for _, why in bars if why)
+            self._bars[kind] = [option for option, why in bars if not why], list(reasons)
+        eligible, barred = self._bars[kind]
+        if eligible:
+            return self._place_thriftily(run, eligible, barred)
         usable = [option for option in possible if option.device.usable]
         if usable and all(self._install_failed(option, run) for option in usable):
             return GiveUp(usable[0].install)
-        return _wait(list(filter(None, barred)))
+        return _wait(barred)
 
     def commit(self, run: WaitingRun, decision: Start | Claim) -> None:
         if isinstance(decision, Claim):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from benchmarks.reasons import Reason
 from benchmarks.scheduling.demand import Demand, InstallKey, Option
@@ -31,8 +32,7 @@ class Past:
     energy_j: float | None = None
 
 
-@dataclass(frozen=True)
-class Tie:
+class Tie(NamedTuple):
     """Where a request's first runs went, and so the others must."""
 
     model: str = ""  # what "any" became
@@ -50,7 +50,7 @@ class RequestView:
     queue: str
     submitted_at: float
     deadline: float | None = None
-    tie: Tie = Tie()
+    tie: Tie = field(default_factory=Tie)
     held: bool = False
     promoted_at: float | None = None
     last_start: float = 0.0
@@ -78,6 +78,17 @@ class WaitingRun:
     # Set by an earlier trial of the same run.
     next_wall_s: float | None = None
     next_memory_bytes: int | None = None
+
+    def as_run(
+        self,
+        run_id: int,
+        pasts: Sequence[Mapping[str, Past]],
+        points: Mapping[str, Sequence[Point]],
+    ) -> "WaitingRun":
+        """Like `replace`, which would take a third of a large pass."""
+        made = object.__new__(WaitingRun)
+        vars(made).update(vars(self), id=run_id, pasts=pasts, points=points)
+        return made
 
 
 @dataclass(frozen=True)

@@ -49,14 +49,19 @@ class Thrift:
 
     def expected_j(self, run: WaitingRun, device: DeviceView, start: float) -> float | None:
         """Of all its trials: from like trials, or else from the network's speed and power."""
-        if (chosen := self.choice(run, device, start)) and chosen.trial_j:
-            return chosen.trial_j * len(run.pasts)
-        pasts = [past.get(device.model) for past in run.pasts]
-        if known := [past.energy_j for past in pasts if past and past.energy_j]:
+
+        def within_wall(joules: float, seconds: float) -> float:
+            return joules * min((run.wall_s or seconds) / seconds, 1)
+
+        if (chosen := self.choice(run, device, start)) and chosen.trial_j and chosen.trial_s:
+            return within_wall(chosen.trial_j, chosen.trial_s) * len(run.pasts)
+        pasts = filter(None, (past.get(device.model) for past in run.pasts))
+        if known := [within_wall(past.energy_j, past.usual_s) for past in pasts if past.energy_j]:
             return sum(known)
         for point in run.points.get(device.model, ()):
             if point.setting == run.demand.setting:
-                return point.trial_s(run.iterations, run.soak_s) * point.power_w * len(run.pasts)
+                seconds = point.trial_s(run.iterations, run.soak_s)
+                return within_wall(seconds * point.power_w, seconds) * len(run.pasts)
         return None
 
     def best_model(self, run: WaitingRun, starts: Iterable[tuple[float, DeviceView]]) -> str:

@@ -68,10 +68,20 @@ def _setting(about: str, unit: str) -> Field:
         written = re.sub(rf"(?i) ?{unit}$", "", values.text(value))
         if written.lower() == "all":
             return WHOLE_RANGE
-        return values.count(written, 1, 99_999, ("default",))
+        try:
+            return values.count(written, 1, 99_999, ("default",))
+        except ValueError as error:
+            raise ValueError(str(error).replace(' or "default"', ', "default" or "all"')) from None
 
     text = f"{about}, in {unit}; default leaves it alone, and all sweeps its range."
     return _swept(text, read, numbers="whole", choices=("all", "default"))
+
+
+def _on_or_off(value: object) -> bool:
+    try:
+        return values.boolean(value)
+    except ValueError as error:
+        raise ValueError(str(error).replace("true or false", "on or off")) from None
 
 
 def _flag(about: str, **more: Any) -> Field:
@@ -107,6 +117,11 @@ FIELDS: dict[str, Field] = {
     "power_limit": _setting("The card's power limit", "W"),
     "gpu_clock": _setting("The card's core clock", "MHz"),
     "memory_clock": _setting("The card's memory clock", "MHz"),
+    "gpu_boost": _swept(
+        "on leaves the card as it is; off holds it at its base clock.",
+        _on_or_off,
+        choices=("on", "off"),
+    ),
     "batch_size": Field(
         "A number, default (the usual size and 1) or max.",
         _batch_sizes,
@@ -121,7 +136,6 @@ FIELDS: dict[str, Field] = {
     "weight_update": _flag("Add an SGD step to each training step."),
     "profiling": _flag("Time each layer, in a pass of its own."),
     "exclusive": _flag("Take the whole host."),
-    "gpu_boost": _flag("On leaves the card as it is; off holds it at its base clock."),
     "eco": _flag("Use the measured setting that takes the least energy and meets the deadline."),
     "prototxt": Field("The text of a Caffe model.", values.model_text, of_request=True),
     "input_shape": Field("The size of that model's images, such as 1x28x28.", values.shape),

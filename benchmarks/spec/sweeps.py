@@ -66,6 +66,8 @@ def _run(subject: Subject, given: dict[str, Any]) -> RunSpec | LeftOut:
         return LeftOut(run, Problem("source", message))
     if run.eco and run.setting:
         return LeftOut(run, Problem("eco", "It chooses the power limit and clocks. Name none."))
+    if run.gpu_clock is not None and not run.gpu_boost:
+        return LeftOut(run, Problem("gpu_boost", "Off sets the base clock. Name no gpu_clock."))
     if run.soak and run.wall_time and run.soak >= run.wall_time:
         return LeftOut(
             run, Problem("soak", "It is part of each trial, so allow a longer wall_time.")

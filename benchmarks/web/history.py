@@ -10,11 +10,11 @@ from django.http import FileResponse, HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from accounts.views import signed_in
-from benchmarks.intake.search import IN_RUNS, search
+from benchmarks.intake.search import in_runs, search
 from benchmarks.models import Device, Run, Workload
 from benchmarks.models.requests import FINAL
 from benchmarks.reports import downloads
-from benchmarks.web.run_table import RunTable, listed, paged
+from benchmarks.web.run_table import paged
 from benchmarks.workloads.caffe_upload import UPLOADED
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
 from benchmarks.workloads.topologies import TOPOLOGIES
@@ -79,7 +79,7 @@ class RunFilter(django_filters.FilterSet):
     )
 
     def search(self, runs: QuerySet[Run], name: str, text: str) -> QuerySet[Run]:
-        return search(runs, IN_RUNS, text)
+        return search(runs, in_runs, text)
 
     def judged(self, runs: QuerySet[Run], name: str, value: str) -> QuerySet[Run]:
         return runs.filter(_RESULTS[value])
@@ -90,11 +90,11 @@ class RunFilter(django_filters.FilterSet):
 
 @login_required
 def history(http: HttpRequest) -> HttpResponse:
-    runs = listed(Run.objects.visible_to(signed_in(http))).order_by("-pk")
+    runs = Run.objects.visible_to(signed_in(http)).order_by("-pk")
     filters = RunFilter(http.GET, runs, request=http)
     context = {
         "form": filters.form,
-        "table": paged(RunTable(filters.qs if filters.is_valid() else runs.none()), http),
+        "table": paged(filters.qs if filters.is_valid() else runs.none(), http),
         "with_owner": True,
         "choosing": True,
         "filtered": any(http.GET.get(name) for name in filters.filters),

@@ -17,11 +17,11 @@ _RUNS_SHOWN = 6
 @login_required
 def home(http: HttpRequest) -> HttpResponse:
     user = signed_in(http)
-    mine = listed(Run.objects.filter(request__owner=user))
+    mine = Run.objects.filter(request__owner=user)
     active = mine.filter(state__in=Run.OPEN)
     running_first = active.order_by(Case(When(state="running", then=0), default=1), "pk")
     finished = mine.exclude(state__in=Run.OPEN).order_by("-finished_at", "-pk")
-    runs = [*running_first[:_ACTIVE_SHOWN], *finished[:_RUNS_SHOWN]][:_RUNS_SHOWN]
+    runs = [*listed(running_first[:_ACTIVE_SHOWN]), *listed(finished[:_RUNS_SHOWN])][:_RUNS_SHOWN]
     statuses = device_statuses()
     held_by = [status.trial.run_id for status in statuses if status.trial]
     context = {

@@ -64,9 +64,12 @@ class PlannerForm(forms.Form):
 def planner(http: HttpRequest) -> HttpResponse:
     form = PlannerForm(http.POST or None, http.FILES or None, label_suffix="")
     if form.is_valid():
-        from benchmarks.intake.simulations import start_simulation
+        from benchmarks.intake.simulations import SOURCES_OF, start_simulation
 
-        fields = dict(form.cleaned_data)
+        source = form.cleaned_data["source"]  # the fields of the others are hidden
+        fields = {
+            n: v for n, v in form.cleaned_data.items() if source in SOURCES_OF.get(n, [source])
+        }
         file = fields.pop("file")
         try:
             return redirect(

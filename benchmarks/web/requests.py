@@ -16,7 +16,7 @@ from benchmarks.reports import downloads
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.web.new_request import filled_in, show_preset, submit_again
 from benchmarks.web.polling import page_or_part
-from benchmarks.web.run_table import RunTable, listed, paged
+from benchmarks.web.run_table import paged
 from benchmarks.web.sweep_chart import sweep_chart
 
 
@@ -30,7 +30,7 @@ def request_page(http: HttpRequest, request_id: int) -> HttpResponse:
     others = [pk for pk in family_of(request) if pk != request.pk]
     context = {
         "item": request,  # "request" is Django's own, in a template
-        "table": paged(RunTable(listed(runs), exclude=["submitted"]), http),
+        "table": paged(runs, http, exclude=["submitted"]),
         "in_request": True,
         "counts": counts,
         "shown_state": state if state in shown else "",

@@ -4,9 +4,9 @@ import django_tables2 as tables
 from django.core.paginator import EmptyPage
 from django.db.models import F, OuterRef, QuerySet, Subquery
 from django.http import HttpRequest
+from django_tables2.data import TableQuerysetData
 
 from benchmarks.models import Run, Trial
-from benchmarks.models.runs import RunQuerySet
 from benchmarks.web.query import number_in
 
 PAGE_ROWS = 25
@@ -40,12 +40,17 @@ class RunTable(tables.Table):
         return _blanks_last(runs, "training_throughput", descending), True
 
 
-def listed(runs: RunQuerySet) -> QuerySet[Run]:
-    """Fetches, in the same query, all that the table's cells show."""
-    trials = Trial.objects.filter(run=OuterRef("pk"))
-    return runs.for_display().annotate(
-        progress=Subquery(trials.filter(state="running").values("progress")[:1]),
-    )
+def listed(runs: QuerySet[Run]) -> list[Run]:
+    """With all that the table's cells show. The choice is made first, from an index alone."""
+    ids = list(runs.values_list("pk", flat=True))
+    running = Trial.objects.filter(run=OuterRef("pk"), state="running").values("progress")
+    whole = Run.objects.all().for_display().annotate(progress=Subquery(running[:1])).in_bulk(ids)
+    return [whole[pk] for pk in ids if pk in whole]
+
+
+class _Rows(TableQuerysetData):
+    def __getitem__(self, part: slice) -> list[Run]:
+        return listed(self.data[part])
 
 
 def _blanks_last(runs: QuerySet[Run], field: str, descending: bool) -> QuerySet[Run]:
@@ -53,7 +58,8 @@ def _blanks_last(runs: QuerySet[Run], field: str, descending: bool) -> QuerySet[
     return runs.order_by(order, "-pk")
 
 
-def paged(table: RunTable, http: HttpRequest) -> RunTable:
+def paged(runs: QuerySet[Run], http: HttpRequest, **options: object) -> RunTable:
+    table = RunTable(_Rows(runs), **options)
     tables.RequestConfig(http, paginate=False).configure(table)
     try:
         table.paginate(per_page=PAGE_ROWS, page=number_in(http, "page") or 1)

@@ -22,7 +22,7 @@ _ENERGIES = {
     "Turn-on": "turn_on_energy",
     "Total": "total_energy",
 }
-_POLICY = "best, all, or edf or lpt with spt, ff, bf, wf or bin, as in edf+spt."
+_POLICY = "best, all, or edf or lpt with spt, ff, bf, wf or bin, as in edf+spt. Or a list."
 
 
 def simulate(
@@ -52,16 +52,18 @@ def simulate(
     from benchmarks.planner import simulation
     from benchmarks.planner.jobs import jobs_csv
 
-    policy = policy.lower()
-    if schedule and policy == "all":
-        raise BadInput("--schedule needs one policy, not all.")
+    names = policy.lower().replace(",", " ").split()
+    names = list(simulation.POLICIES) if "all" in names else names or [policy]
+    if schedule and names[1:]:
+        raise BadInput("--schedule needs one policy.")
+    if 0 < theta < 1 and not any(name.endswith("spt") for name in names):
+        raise BadInput("--theta changes only edf+spt and lpt+spt.")
     _refuse_overwriting(file, save_jobs, schedule)
     try:
         cluster = simulation.Cluster(
             gpus, gpus_per_node, idle_w, turn_on, sleep_after if sleep else None
         )
         jobs = _jobs(file, generate, seed, load, gpus)
-        names = simulation.POLICIES if policy == "all" else (policy,)
         plans = [simulation.simulate(jobs, cluster, one, dvfs=dvfs, theta=theta) for one in names]
     except ValueError as error:
         raise BadInput(str(error)) from None

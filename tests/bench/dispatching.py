@@ -39,13 +39,12 @@ class _Benchyard:
     def __init__(self, portal, engine, **recipe):
         portal.add_stacks(portal.lab.stack(**recipe)).run_code(
             f"Workload.objects.create(name='clock', title='Clock', script={_SCRIPT!r},"
-            "command='sh workload.py').stacks.set(Stack.objects.filter(name='simulated'))"
+            "command='sh workload.py job.json').stacks.set(Stack.objects.filter(name='simulated'))"
         )
         self._portal, self._client, self._engine = portal.start(), client_of(portal), engine
 
     def run(self, count):
-        fields = {"topology": "clock", "engine": self._engine, "batch_size": 1}
-        fields["variants"] = [{"name": str(number), "warmup": number} for number in range(count)]
+        fields = {"topology": "clock", "engine": self._engine, "batch_size": [*range(1, count + 1)]}
         request = self._client.post("/api/v1/requests", json=fields).raise_for_status().json()
         time.sleep(0.6 * count)  # asking would slow it
         runs = self._portal.ended(request)["runs"]

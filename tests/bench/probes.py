@@ -11,10 +11,12 @@ from accounts.models import User
 from benchmarks.fleet.dispatch import dispatch
 from benchmarks.fleet.endings import end_trial
 from benchmarks.fleet.execution import claim
+from benchmarks.fleet.snapshots import take_snapshot
 from benchmarks.intake.outlook import outlook
 from benchmarks.intake.submission import submit
 from benchmarks.models import Run, Stack, TelemetryBlock, Trial
 from benchmarks.runner.plan import Outcome
+from benchmarks.scheduling.assignment import assign
 from tests.bench import seeding
 
 _RUNS_A_REQUEST = 100
@@ -24,8 +26,8 @@ def recipe_of(name):
     return Stack.objects.get(name=name).local_recipe
 
 
-def query_counts(addresses):
-    client, counts = Client(headers={"Host": "127.0.0.1"}), {}
+def query_counts(addresses, token):
+    client, counts = Client(headers={"Host": "127.0.0.1", "Authorization": f"Bearer {token}"}), {}
     client.force_login(User.objects.earliest("pk"))
     for address in addresses:
         with CaptureQueriesContext(connection) as queries:
@@ -59,9 +61,15 @@ def passes(gpus, waiting):
             own = {"gpu_model": models[number % 5], "iterations": 100 + number}
             batches = list(range(1, _RUNS_A_REQUEST + 1))
             submit(people[number % 20], {**fields, **own, "batch_size": batches})
+    seeding.settle()
     found = {"Filling the idle fleet": [_timed(dispatch)]}
     assert Trial.objects.filter(state="assigned").count() == gpus
+    seeding.settle()
     found["A pass with every card busy"] = [_timed(dispatch) for _ in range(10)]
+    snapshot = take_snapshot()
+    found["Its decisions alone, without the database"] = [
+        _timed(assign, snapshot) for _ in range(10)
+    ]
     found["The end of a trial, with the pass that starts the next"] = ends = []
     for trial in Trial.objects.filter(state="assigned")[:10]:
         claim(trial)

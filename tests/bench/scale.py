@@ -48,8 +48,11 @@ def _pages(portal, client, made):
         *("/fleet/", "/queue/", "/stacks/", "/presets/", "/planner/", "/requests/new/"),
         *("/dashboard/", "/dashboard/?days=365", "/api/v1/runs", "/api/v1/requests"),
     ]
-    queries = inside(portal, "probes.query_counts", addresses)
-    for address in addresses:
+    queries = inside(portal, "probes.query_counts", addresses, portal.token)
+    portal.run_code("User.objects.update(is_superuser=False)")  # lists then hide private requests
+    for address in sorted(addresses, key=lambda address: "dashboard" in address):
+        if "dashboard" in address:
+            portal.run_code("User.objects.update(is_superuser=True)")
         seconds = [_timed(client, address) for _ in range(_ASKED + 4)][4:]
         yield f"  {address}: p95 {ms(p95(seconds))}, {queries[address]} queries"
 

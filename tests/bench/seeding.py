@@ -100,7 +100,7 @@ def history(count):
             _copy(spans, number)
         for number in range(count // _BATCH):
             _age(spans, number, timedelta(days=365 * _YEARS) * (1 - (number + 1) * _BATCH / count))
-    _settle()
+    settle()
     latest = Run.objects.filter(state="succeeded").latest("pk")
     return {"run": latest.pk, "request": latest.request_id, "samples": count * _SAMPLES_A_RUN}
 
@@ -114,7 +114,7 @@ def _copy(spans, number):
     quote = connection.ops.quote_name
     for model, (first, last) in spans.items():
         names, values = [], []
-        for field in model._meta.concrete_fields:
+        for field in (one for one in model._meta.concrete_fields if not one.generated):
             target = model if field.primary_key else field.related_model
             moved = _ids(spans, target, number)[0] - spans[target][0] if target in spans else 0
             names.append(quote(field.column))
@@ -134,7 +134,7 @@ def _age(spans, number, age):
             rows.update(**{name: F(name) - age for name in names})
 
 
-def _settle():
+def settle():
     """What PostgreSQL would have done by itself in the years that have been skipped."""
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
@@ -149,7 +149,7 @@ def sweep(count):
     with transaction.atomic():
         (request := _like(Request.objects.earliest("pk"))).save()
         _add_runs([request], count)
-    _settle()
+    settle()
     return {"request": request.pk, "runs": count}
 
 
@@ -169,7 +169,7 @@ def long_trial(hours):
 
 def hosts(gpus):
     """Of eight cards each, in four models, with the stack installed. No worker runs on them."""
-    host, install = Host.objects.get(), Install.objects.get()
+    host, install = Host.objects.get(), Install.objects.get(stack__name="simulated")
     card, models = host.devices.filter(kind="gpu").first(), ("A100", "H100", "L40S", "V100")
     for number in range(gpus // 8):
         (made := _like(host, name=f"host-{number}", installation=str(number))).save()

@@ -55,6 +55,27 @@ def test_eco_takes_the_least_energy_that_meets_the_deadline_and_says_so(yard, ap
     assert run.standing == "baseline"  # its own: it is held against no other run
 
 
+def test_eco_never_slows_a_run_that_no_measured_setting_would_finish(yard, api):
+    yard.submit(power_limit=150)
+    end_with(next_trial(yard), 85, **drawing(85, 150))
+    run = measured(yard, "wall_time", eco=True, iterations=1000, wall_time=90)
+    assert (run.card_setting.power_limit, "no measured setting fits" in run.notes[0]) == (
+        None,
+        True,
+    )
+    fields = {"stack": "simulated", "topology": "lenet", "batch_size": 8, "gpu_model": "V100"}
+    fields |= {"power_limit": 150, "iterations": 10**6, "wall_time": 60}
+    quote = api.post("/api/v1/quotes", fields, "application/json").json()
+    assert quote["energy_kwh"] == pytest.approx(150 * 60 / 3.6e6)
+
+
+def test_boost_can_be_swept_but_is_never_dropped_for_a_clock(yard, api):
+    request = yard.submit(gpu_boost="on,off", gpu_clock=["default", 1000])
+    names = [str(run.card_setting) for run in request.runs.all()]
+    assert names == ["the card's own settings", "boost off", "1000 MHz"]
+    assert "Name no gpu_clock" in request.left_out[0]["reason"]
+
+
 def test_eco_leaves_time_for_the_rest_of_its_request(yard, api):
     swept(yard)
     yard.submit(eco=True, iterations=100_000, variants=[{}, {}], deadline=in_seconds(19_000))

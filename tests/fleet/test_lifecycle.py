@@ -174,3 +174,11 @@ def test_database_refuses_a_second_open_lease(yard):
     trial = yard.assigned()
     with pytest.raises(db.IntegrityError):
         Lease.objects.create(trial=trial, device=trial.device)
+
+
+def test_dispatch_goes_on_in_further_passes_until_every_card_is_taken(yard, monkeypatch):
+    yard.finished()
+    monkeypatch.setattr("benchmarks.fleet.dispatch.MOST_STARTS", 1)
+    request = yard.submit(gpu_model="each", batch_size=[1, 2])
+    assert request.counts() == {"queued": 3, "running": 3}
+    assert all(run.waiting_for for run in request.runs.filter(state="queued"))

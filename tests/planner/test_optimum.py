@@ -1,5 +1,7 @@
 """One job's best clocks."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -53,3 +55,9 @@ def test_hurried_job_gets_the_optimum_for_its_shorter_time():
     limit = some.t0 + some.D * 0.95
     exact = optimum.least_energy(some, limit)
     assert optimum.taking(some, exact.minutes).energy == pytest.approx(exact.energy, rel=1e-8)
+
+
+def test_clock_that_changes_nothing_stays_at_the_factory_setting():
+    some = generate("offline", 1, gpus=8)
+    some = replace(some, delta=np.ones(8), gamma=np.zeros(8))
+    assert set(optimum.least_energy(some, np.full(8, np.inf)).memory) == {1.0}

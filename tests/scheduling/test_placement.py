@@ -125,7 +125,7 @@ def test_install_is_tried_again_only_for_a_run_submitted_since_it_failed():
 def test_another_host_is_tried_before_giving_up():
     devices = [V100, replace(V100_B, host_id=2)]
     decisions = decide(devices, [run()], installs={KEY: InstallView(failed_at=NOW)})
-    assert decisions == [Prepare(replace(KEY, host_id=2))]
+    assert decisions == [Prepare(KEY._replace(host_id=2))]
 
 
 @pytest.mark.parametrize(

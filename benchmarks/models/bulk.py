@@ -1,0 +1,53 @@
+"""Many rows at once."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from operator import attrgetter
+from typing import TypeVar
+
+from django.db import connection, models
+
+_T = TypeVar("_T")
+
+_PART = 500  # a statement's parameters are limited
+
+
+def in_parts(values: Iterable[_T]) -> Iterator[list[_T]]:
+    rest = iter(values)
+    while part := list(islice(rest, _PART)):
+        yield part
+
+
+def insert_alike(rows: Sequence[models.Model]) -> None:
+    """In order. Only the first gets its id; the others copy from it the columns that all share.
+
+    The runs of a sweep differ in a few of sixty columns, and Django would prepare every one.
+    """
+    first, meta, quote = rows[0], rows[0]._meta, connection.ops.quote_name
+    first.save()
+    fields = [field for field in meta.concrete_fields if not (field.primary_key or field.generated)]
+    own = [
+        field
+        for field in fields
+        if list(map(attrgetter(field.attname), rows)).count(getattr(first, field.attname))
+        < len(rows)
+    ]
+    sources = {field: f"shared.{quote(field.column or '')}" for field in fields}
+    for number, field in enumerate(own, 2):
+        cast = f"::{field.db_type(connection)}" * (connection.vendor == "postgresql")
+        sources[field] = f"own.column{number}{cast}"
+    table, names = quote(meta.db_table), ", ".join(quote(field.column or "") for field in fields)
+    with connection.cursor() as cursor:
+        database = cursor.db
+        for part in in_parts(rows[1:]):
+            places = ", ".join(f"({at}{', %s' * len(own)})" for at in range(len(part)))
+            cursor.execute(
+                f"INSERT INTO {table} ({names}) SELECT {', '.join(sources.values())} "
+                f"FROM {table} shared, (VALUES {places}) own "
+                f"WHERE shared.id = {first.pk:d} ORDER BY own.column1",
+                [
+                    f.get_db_prep_save(getattr(row, f.attname), database)
+                    for row in part
+                    for f in own
+                ],
+            )
