@@ -1,6 +1,8 @@
 # Sourced by the other scripts: sets $root and keeps the checkout's .venv in step with the lock.
 root=$(dirname "$(dirname "$(readlink -f "$0")")")
 venv="$root/.venv"
+# Or each of a portal's processes would compile the source again.
+unset PYTHONDONTWRITEBYTECODE
 
 find_python() {
     for name in ${PYTHON:-python3.11 python3 python3.12 python3.13 python3.14 python}; do

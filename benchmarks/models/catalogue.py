@@ -13,10 +13,11 @@ from benchmarks.engines.recipe import KINDS_BY_ENGINE, Recipe
 from benchmarks.scheduling.fleet import StackView
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
 
+VERSION = RegexValidator(r"^\d+(\.\d+)*$", "Write numbers and dots, such as 12.6.")
+
 
 def _version_field(name: str | None = None) -> "models.CharField[str, str]":
-    numbers = RegexValidator(r"^\d+(\.\d+)*$", "Write numbers and dots, such as 12.6.")
-    return models.CharField(name, max_length=20, blank=True, validators=[numbers])
+    return models.CharField(name, max_length=20, blank=True, validators=[VERSION])
 
 
 class Stack(models.Model):

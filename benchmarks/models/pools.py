@@ -5,10 +5,10 @@ from datetime import timedelta
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models
 
+from benchmarks.models.catalogue import VERSION
 from benchmarks.models.money import price_field
 
 _SLURM_NAME = RegexValidator(r"^[\w.][\w.-]*\Z", "Write it as Slurm does, without spaces.")
-_VERSION = RegexValidator(r"^\d+(\.\d+)*$", "Write numbers and dots, such as 8.0.")
 
 
 class Pool(models.Model):
@@ -47,10 +47,10 @@ class Pool(models.Model):
         "compute capability",
         max_length=8,
         blank=True,
-        validators=[_VERSION],
+        validators=[VERSION],
         help_text="Needed for GPUs.",
     )
-    driver = models.CharField(max_length=80, blank=True, validators=[_VERSION])
+    driver = models.CharField(max_length=80, blank=True, validators=[VERSION])
     machine = models.CharField("architecture", max_length=32, default="x86_64")
     node_memory_bytes = models.BigIntegerField("memory of a node")
     node_gpus = models.PositiveSmallIntegerField(

@@ -64,7 +64,10 @@ class Request(Stateful):
 
     class Meta:
         indexes = [
-            models.Index(fields=["id"], condition=models.Q(mail_owed=True), name="owed_a_mail")
+            models.Index(fields=["id"], condition=models.Q(mail_owed=True), name="owed_a_mail"),
+            models.Index(
+                fields=["owner", "id"], condition=models.Q(private=True), name="private_ones"
+            ),
         ]
         constraints = [
             models.UniqueConstraint(

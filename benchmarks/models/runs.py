@@ -48,7 +48,7 @@ class RunQuerySet(models.QuerySet["Run"]):
     def visible_to(self, user: User) -> "RunQuerySet":
         if user.is_superuser:
             return self
-        return self.filter(models.Q(request__private=False) | models.Q(request__owner=user))
+        return self.exclude(request__in=Request.objects.filter(private=True).exclude(owner=user))
 
     def comparable(self) -> "RunQuerySet":
         return self.filter(state="succeeded", excluded="")

@@ -99,7 +99,12 @@ def _utilisation(statuses: list[DeviceStatus], since: datetime, now: datetime) -
     held_s: dict[str, float] = defaultdict(float, sums)
     begun_before = Trial.objects.filter(finished_at__gte=since, started_at__lt=since)
     for trials in (begun_before, Trial.objects.filter(state="running")):
-        for held, start, end in trials.values_list("leases__device", "started_at", "finished_at"):
+        leases = Lease.objects.filter(
+            trial__in=list(trials.order_by().values_list("pk", flat=True))
+        )
+        for held, start, end in leases.values_list(
+            "device", "trial__started_at", "trial__finished_at"
+        ):
             held_s[held] += max(((end or now) - max(start or now, since)).total_seconds(), 0)
     cards: list[Device] = [
         s.device for s in statuses if s.device.kind == "gpu" and not s.device.is_slot
