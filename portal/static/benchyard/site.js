@@ -1,4 +1,4 @@
-// What every page needs: the browser's time zone at sign-up, and polite polling.
+// What every page needs: the browser's time zone at sign-up, polite polling, and focus that outlives it.
 
 const HIDDEN_PAUSE_MS = 20_000;
 
@@ -11,6 +11,7 @@ for (const button of document.querySelectorAll("[data-confirm]")) {
   button.addEventListener("click", (event) => confirm(button.dataset.confirm) || event.preventDefault());
 }
 
+const main = document.querySelector("main");
 const connection = document.getElementById("connection");
 let polledAt = 0;
 let lastAnswer = null;
@@ -28,7 +29,7 @@ onPoll("beforeRequest", (event) => {
 
 // A swap would drop the reader's selection, or the link under a pressed button.
 onPoll("beforeSwap", (event) => {
-  const inUse = document.querySelector("main").matches(":active") || !getSelection().isCollapsed;
+  const inUse = main.matches(":active") || !getSelection().isCollapsed;
   const isLast = event.detail.xhr.status === 286;
   if (event.detail.serverResponse === lastAnswer || (inUse && !isLast)) event.detail.shouldSwap = false;
   else lastAnswer = event.detail.serverResponse;
@@ -37,3 +38,15 @@ onPoll("beforeSwap", (event) => {
 onPoll("afterRequest", (event) => {
   connection.hidden = Boolean(event.detail.successful);
 });
+
+// A live part is replaced whole, which would send the keyboard back to the top of the page.
+const purpose = (one) => [one.localName, ...["href", "formaction", "name", "value", "popovertarget"].map((name) => one.getAttribute(name))].join();
+const alike = (one) => [...main.querySelectorAll(one.localName)].filter((other) => purpose(other) === purpose(one));
+let focused = null;
+
+main.addEventListener("focusin", ({ target }) => (focused = { target, index: alike(target).indexOf(target) }));
+document.addEventListener("pointerdown", () => (focused = null));
+new MutationObserver(() => {
+  if (!focused || focused.target.isConnected || document.activeElement !== document.body) return;
+  alike(focused.target)[focused.index]?.focus({ preventScroll: true });
+}).observe(main, { childList: true, subtree: true });
