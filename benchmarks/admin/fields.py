@@ -1,4 +1,4 @@
-"""Admin fields that read values as a request does."""
+"""Admin fields that read values as a request does, and forms that are a row of a table."""
 
 from collections.abc import Callable
 from datetime import timedelta
@@ -7,6 +7,15 @@ from typing import Any
 from django import forms
 
 from benchmarks.spec import values
+
+
+class RowForm(forms.ModelForm[Any]):
+    """The admin gives a field in a table no label."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for field in self.fields.values():
+            field.widget.attrs["aria-label"] = field.label
 
 
 class _Parsed(forms.CharField):

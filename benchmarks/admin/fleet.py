@@ -9,12 +9,17 @@ from django.http import HttpRequest
 
 from accounts.admin import KeepingAdmin, RecordAdmin
 from accounts.audit import AuditedAdmin
-from benchmarks.admin.fields import SizeField, TimeField
+from benchmarks.admin.fields import RowForm, SizeField, TimeField
 from benchmarks.fleet.removal import remove
 from benchmarks.models import Device, Experience, Host, Lab, Queue
 from benchmarks.spec.schema import DEFAULT_QUEUE
 
 _STEERED = ["enabled", "draining", "reserved_for"]
+
+
+class EditableListAdmin(AuditedAdmin):
+    def get_changelist_form(self, request: HttpRequest, **kwargs: Any) -> Any:
+        return super().get_changelist_form(request, form=RowForm, **kwargs)
 
 
 class AgentsRowAdmin(KeepingAdmin):
@@ -61,7 +66,7 @@ class DeviceForm(forms.ModelForm[Device]):
 
 
 @admin.register(Device)
-class DeviceAdmin(AgentsRowAdmin):
+class DeviceAdmin(AgentsRowAdmin, EditableListAdmin):
     form = DeviceForm
     edited = [
         *_STEERED,
@@ -99,7 +104,7 @@ class QueueForm(forms.ModelForm[Queue]):
 
 
 @admin.register(Queue)
-class QueueAdmin(AuditedAdmin):
+class QueueAdmin(EditableListAdmin):
     form = QueueForm
     list_display = ["name", "policy", "max_wall_time", "pool", "share_pct", "accepting"]
     list_editable = ["policy"]

@@ -7,7 +7,7 @@ from django.contrib import admin
 from django.db import models
 
 from accounts.audit import AuditedAdmin
-from benchmarks.admin.fields import code_field
+from benchmarks.admin.fields import RowForm, code_field
 from benchmarks.models import Workload, WorkloadParameter
 from benchmarks.workloads.registered import check_command
 
@@ -27,6 +27,7 @@ class ParameterFormSet(forms.BaseInlineFormSet[Any, Any, Any]):
 
 class ParameterInline(admin.TabularInline[WorkloadParameter, Workload]):
     model = WorkloadParameter
+    form = RowForm
     formset = ParameterFormSet
     extra = 2
     formfield_overrides = {

@@ -1,0 +1,28 @@
+"""The admin's index and side bar, by what an administrator does with a table."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest
+
+_SECTIONS = {
+    "Set up the lab": "User Host Device Queue Pool Stack Workload",
+    "Look up": "Request Preset Simulation Install Mail ApiToken LogEntry",
+}
+
+
+def app_list(request: HttpRequest, app_label: str | None = None) -> list[dict[str, Any]]:
+    """A table that no section names is internal."""
+    apps = admin.AdminSite.get_app_list(admin.site, request, app_label)
+    if app_label:
+        return apps
+    left = {table["object_name"]: table for app in apps for table in app["models"]}
+    sections: list[dict[str, Any]] = [
+        {"name": title, "models": [left.pop(name) for name in names.split() if name in left]}
+        for title, names in _SECTIONS.items()
+    ]
+    sections.append({"name": "Internal tables", "models": [*left.values()], "folded": True})
+    return [section for section in sections if section["models"]]
+
+
+admin.site.get_app_list = app_list  # type: ignore[method-assign]
