@@ -52,7 +52,9 @@ def whole(value: float | None) -> str:
 def reading(value: object, unit: str) -> str:
     if not isinstance(value, int | float):
         return format_html('<span class="missing">{}</span>', wording.NOT_AVAILABLE)
-    return wording.size(value) if unit == "bytes" else f"{value:,.0f} {unit}"
+    if unit == "bytes":
+        return wording.size(value)
+    return f"{value:,.0f}%" if unit == "%" else f"{value:,.0f} {unit}"
 
 
 @register.filter
