@@ -80,12 +80,12 @@ class DeviceAdmin(AgentsRowAdmin, EditableListAdmin):
         "id",
         "model",
         "host",
-        "driver",
-        "problem",
-        "quarantine",
         "price",
         "purchase_price",
         "enabled",
+        "driver",
+        "problem",
+        "quarantine",
     ]
     list_filter = ["kind", "enabled", "host", "model"]
     list_editable = ["price", "purchase_price", "enabled"]
