@@ -1,0 +1,238 @@
+"""Every page in Chromium, in an empty lab and a filled one, on a desktop and a phone.
+
+The routes come from Django's own table. One that is neither visited nor listed here fails the test.
+"""
+
+import re
+from urllib.parse import urlsplit
+
+import pytest
+from axe_playwright_python.base import AXE_SCRIPT
+from django.template.loader import render_to_string
+from django.urls import URLResolver, get_resolver, resolve
+from playwright.sync_api import expect
+
+from tests.reports.test_comparisons import CAFFE
+from tests.standin.lab import BLIND
+from tests.support.cast import PASSWORD
+
+pytestmark = pytest.mark.slow
+
+# To save time, the second look has only the rules that colour or width can change.
+VISUAL_RULES = ["color-contrast", "link-in-text-block", "scrollable-region-focusable"]
+LOOKS = {
+    "light desktop": ("light", 1280, {"rules": {"region": {"enabled": False}}}),  # never serious
+    "dark phone": ("dark", 360, {"runOnly": VISUAL_RULES}),
+}
+# Downloads and data; parts of a page; what only acts; what only redirects, as the portal is set up.
+NOT_PAGES = """
+    healthz ^api/ metrics export export-history export-comparison simulation-file request-chart
+    sweet-spot run-live run-log install-log run-profile run-prototxt run-packages stack-log
+
+    preview stack-fields upload-fields file-fields file-preview
+
+    cancel-request request-again retry-request keep-request steer-request delete-simulation
+    submit-preset delete-preset cancel-run run-again run-at-half sweep-run curate-run approve
+    steer-place install-stack prune-stacks remove-install revoke-token
+
+    account_set_password account_confirm_login_code
+"""
+FOR_STRANGERS = """
+    login/ signup/ inactive/ confirm-email/ confirm-email/stale/ password/reset/
+    password/reset/done/ password/reset/key/1-stale/ password/reset/key/done/
+"""
+LISTS = "/ /history/ /compare/ /leaderboard/ /presets/ /planner/ /queue/ /dashboard/"
+FORMS = """
+    /requests/new/file/ /import/ /accounts/ /accounts/email/ /accounts/logout/
+    /accounts/password/change/ /accounts/reauthenticate/ /accounts/reauthenticate/code/
+"""
+ADMIN = "/admin/ /admin/benchmarks/device/ /admin/benchmarks/workload/add/"
+STOCK = """
+import time
+Stack.objects.create(**{stack!r})
+while not Host.objects.update(allows_settings=True):
+    time.sleep(0.1)
+"""
+FINDINGS = """async (options) => {
+  const fading = document.getAnimations().filter((one) => one instanceof CSSTransition);
+  await Promise.allSettled(fading.map((one) => one.finished));
+  const { violations } = await axe.run({ resultTypes: ["violations"], ...options });
+  return violations
+    .filter(({ impact }) => ["serious", "critical"].includes(impact))
+    .map(({ id, nodes }) => `${id} at ${nodes.slice(0, 3).map((node) => node.target).join(", ")}`);
+}"""
+# A chart is drawn again a moment after the window has changed.
+CHARTS_FIT = """() => [...document.querySelectorAll(".js-plotly-plot")].every(
+  (chart) => !chart.clientWidth || chart.layout.width === chart.clientWidth)"""
+TOO_WIDE = """() => [...document.querySelectorAll("html, .scroll")]
+  .filter((one) => one.scrollWidth > one.clientWidth)
+  .map((one) => `${one.localName} "${one.innerText.slice(0, 30)}" scrolls sideways`)"""
+
+
+def route_names(patterns):
+    for one in patterns:
+        if not isinstance(one, URLResolver):
+            yield one.name or str(one.pattern)
+        elif one.namespace not in ("admin", "api"):
+            yield from route_names(one.url_patterns)
+
+
+class Tour:
+    """Has a tab of its own, since Chromium logs the status of an error page as an error."""
+
+    def __init__(self, portal, context):
+        self.portal, self.tab = portal, context.new_page()
+        self.seen, self.findings, self.refused = set(), [], None
+        self.tab.set_default_timeout(60_000)
+        self.tab.add_init_script(AXE_SCRIPT)
+        self.tab.on("pageerror", lambda error: self.findings.append(f"{self.tab.url}: {error}"))
+        self.tab.on("console", self._logged)
+
+    def _logged(self, line):
+        expected = "status of" in line.text and line.location["url"] == self.refused
+        if line.type == "error" and not expected:
+            self.findings.append(f"{self.tab.url}: {line.text}")
+
+    def visit(self, path, shows="h1", status=200):
+        url = self.portal.url + path
+        self.refused = None if status == 200 else url
+        assert (self.tab.goto(url).status, self.tab.url) == (status, url)
+        self.inspect(shows)
+
+    def visit_template(self, name):
+        """For the errors that a healthy portal does not give."""
+        body = render_to_string(name, {"message": "The portal’s disk is full."})
+        self.tab.route(f"**/{name}", lambda route: route.fulfill(body=body), times=1)
+        self.visit(f"/api/{name}")
+
+    def inspect(self, shows="h1"):
+        self.tab.locator(shows).first.wait_for(state="attached")
+        path = urlsplit(self.tab.url).path
+        if self.tab.url != self.refused:
+            self.seen.add(resolve(path).url_name)
+        for look, (scheme, width, options) in LOOKS.items():
+            self.tab.emulate_media(color_scheme=scheme)
+            self.tab.set_viewport_size({"width": width, "height": 800})
+            self.portal.wait(lambda: self.tab.evaluate(CHARTS_FIT))
+            found = self.tab.evaluate(FINDINGS, options) + self.tab.evaluate(TOO_WIDE)
+            self.findings += [f"{path} on a {look}: {one}" for one in found]
+
+    def enrol(self, address):
+        self.tab.get_by_label("Email").fill(address)
+        self.tab.get_by_label("Password").fill(PASSWORD)
+        self.tab.keyboard.press("Enter")
+        self.tab.wait_for_url("**/requests/new/")
+
+    def tab_to(self, target):
+        for _ in range(60):
+            self.tab.keyboard.press("Tab")
+            if target.evaluate("(one) => one.matches(':focus-visible')"):
+                return
+        pytest.fail(f"Tab does not reach {target}")
+
+
+def arrive(tour):
+    """As a stranger, a colleague and then the first administrator, in an empty lab."""
+    for path in FOR_STRANGERS.split():
+        tour.visit(f"/accounts/{path}")
+    tour.visit("/accounts/setup/stale/", status=404)
+    for name in ("400", "403_csrf", "429", "500", "503"):
+        tour.visit_template(f"{name}.html")
+    tour.tab.goto(f"{tour.portal.url}/accounts/signup/")
+    tour.enrol("colleague@example.com")
+    tour.visit("/dashboard/", "text=Not allowed", status=403)
+    tour.visit("/runs/1/", "text=Not found", status=404)
+    tour.tab.context.clear_cookies()
+    tour.visit(re.search(r"/accounts/setup/\S+/", tour.portal.output)[0])
+    tour.enrol("owner@example.com")
+    tour.inspect()
+    for path in LISTS.split():
+        tour.visit(path)
+    tour.tab.goto(f"{tour.portal.url}/accounts/")
+    tour.tab.get_by_label("What will use it?").fill("This test")
+    tour.tab.keyboard.press("Enter")
+    tour.inspect("#new-token")
+    tour.portal.token = tour.tab.locator("#new-token").inner_text()
+
+
+def submit_by_keyboard(tour):
+    tab, keyboard = tour.tab, tour.tab.keyboard
+    tab.goto(tour.portal.url)
+    tour.tab_to(tab.get_by_role("link", name="Skip to the content"))
+    keyboard.press("Enter")
+    keyboard.press("Tab")
+    expect(tab.get_by_role("link", name="Run your first benchmark")).to_be_focused()
+    keyboard.press("Enter")
+    tab.wait_for_url("**/requests/new/")
+    tab.goto(f"{tab.url}?framework=tensorflow&gpu_model=V100&stack=simulated&iterations=3")
+    tour.tab_to(tab.get_by_label("Batch size"))
+    keyboard.type("many")
+    keyboard.press("Enter")
+    expect(tab.locator("#id_batch_size[aria-invalid]")).to_be_focused()
+    tour.inspect()
+    keyboard.press("Control+A")
+    keyboard.type("8")
+    tour.tab_to(tab.get_by_role("button", name="Submit"))
+    keyboard.press("Enter")
+    expect(tab.locator("h1")).to_contain_text("batch 8")
+    # The heading is replaced when the run ends.
+    tour.tab_to(tab.locator(".heading p a"))
+    expect(tab.locator("h1")).to_contain_text("Succeeded")
+    expect(tab.locator(".heading p a")).to_be_focused()
+
+
+def fill(portal):
+    """Returns the requests that will end, and the pages, each with a sign that it is drawn."""
+    fields = {"stack": "simulated", "gpu_model": "V100", "iterations": 36, "warmup": 1}
+    sweep = portal.submit(**fields, power_limit=[150, "default"])
+    fields |= {"gpu_model": "A100", "iterations": 3}
+    profiled = portal.submit(**fields, profiling=True)
+    failed = portal.submit(**fields, topology="vgg_19", batch_size=512)
+    for path, body in (
+        ("simulations", {"json": {"gpus": 4}}),
+        ("presets", {"json": {"name": "Nightly", "request": sweep["id"]}}),
+        ("imports", {"files": {"file": CAFFE.encode()}, "data": {"batch_size": 8}}),
+    ):
+        portal.call("POST", path, **body).raise_for_status()
+    portal.call("POST", f"devices/{BLIND.uuid}/steer?action=drain").raise_for_status()
+    waiting = portal.submit(**fields | {"gpu_model": "P1000"}, name="long_" * 15)
+    chart = ".js-plotly-plot"
+    return [sweep, profiled, failed], {
+        f"/requests/{sweep['id']}/": f"#spot-chart{chart}",
+        f"/compare/?requests={sweep['id']}": chart,
+        f"/runs/{profiled['runs'][0]['id']}/": chart,
+        f"/runs/{profiled['runs'][0]['id']}/trend/": chart,
+        f"/runs/{failed['runs'][0]['id']}/": ".notice.error",
+        f"/runs/{waiting['runs'][0]['id']}/": ".status",
+        "/planner/1/": chart,
+        **dict.fromkeys([*LISTS.split(), "/presets/1/", "/fleet/", "/stacks/"], "h1"),
+        "/stacks/simulated/": ".state-ready",
+    }
+
+
+def test_every_page_is_accessible_fits_a_phone_and_logs_no_error(portal, page, lab):
+    portal.environment.update(lab.environment)
+    tour = Tour(portal.start(), page.context)
+    with portal.code_running(STOCK.format(stack=lab.stack(0.02))) as stocking:
+        arrive(tour)
+        assert stocking.wait(60) == 0
+    submit_by_keyboard(tour)
+    requests, pages = fill(portal)
+    for path in FORMS.split():
+        tour.visit(path)
+    tour.tab.get_by_role("button", name="Request Code").click()
+    tour.inspect("[name=code]")
+    for path in ADMIN.split():
+        tour.visit(path)
+    tour.tab.goto(f"{portal.url}/api/v1/docs")
+    tour.tab.get_by_text("List Requests").click()
+    tour.inspect("pre.example")
+    for request in requests:
+        portal.ended(request)
+    for path, shows in pages.items():
+        tour.visit(path, shows)
+
+    unseen = set(route_names(get_resolver().url_patterns)) - tour.seen
+    for name in unseen ^ set(NOT_PAGES.split()):
+        tour.findings.append(f"The route {name} must be either visited or in NOT_PAGES")
+    assert not tour.findings, "\n".join(tour.findings)
