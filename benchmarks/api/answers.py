@@ -47,7 +47,7 @@ def answer(document: Any, status: int = 200) -> HttpResponse:
 def page(
     http: HttpRequest,
     paging: Paging,
-    rows: QuerySet[Any] | list[Any],
+    rows: QuerySet[Any, Any] | list[Any],
     documents: Callable[[list[Any]], list[Any]],
 ) -> HttpResponse:
     count, end = len(rows) if isinstance(rows, list) else rows.count(), paging.offset + paging.limit

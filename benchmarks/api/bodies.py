@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable
-from typing import Any
+from typing import IO, Any, cast
 
 from django.core.exceptions import RequestDataTooBig
 from django.db import IntegrityError
@@ -12,7 +12,7 @@ from django.http import HttpRequest, HttpResponse
 from accounts.views import signed_in
 from benchmarks.api.answers import answer
 from benchmarks.models import Request
-from benchmarks.reports.documents import request_document, request_summary
+from benchmarks.reports.documents import request_summary, write_request
 from benchmarks.spec.files import json_file
 from benchmarks.spec.files.limits import FILE, MAX_FILE_BYTES
 from benchmarks.spec.files.reading import TOO_LARGE, as_request, read_file, text_of
@@ -74,8 +74,11 @@ def _form(http: HttpRequest) -> Given:
 
 
 def request_answer(request: Request, runs: bool, status: int = 200) -> HttpResponse:
-    whole = request_document(request) if runs else request_summary(request, request.counts())
-    return answer(whole, status)
+    if not runs:
+        return answer(request_summary(request, request.counts()), status)
+    response = HttpResponse(status=status, content_type="application/json")
+    write_request(request, cast(IO[bytes], response))
+    return response
 
 
 def submitted(

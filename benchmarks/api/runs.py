@@ -31,9 +31,9 @@ from benchmarks.intake.outlook import prospect_of
 from benchmarks.intake.search import in_runs, search
 from benchmarks.intake.submission import submit
 from benchmarks.models import Chunk, Definition, Host, Run, Stack, TelemetryBlock, Trial, Workload
-from benchmarks.models.runs import RunQuerySet
+from benchmarks.models.run_queries import RunQuerySet
 from benchmarks.reports import downloads
-from benchmarks.reports.documents import packages_of, run_document
+from benchmarks.reports.documents import Document, digests_of, packages_of, run_document
 from benchmarks.spec.problems import refusal
 from benchmarks.workloads.caffe_upload import UPLOADED
 from benchmarks.workloads.events import TIMED_PHASES
@@ -64,8 +64,10 @@ class Filters(Choice, Paging):
 
 @router.get("/runs", response=described(schemas.Page[schemas.Run]))
 def list_runs(request: HttpRequest, filters: Query[Filters]) -> HttpResponse:
-    listed = _chosen(request, filters).for_display().prefetch_related("trials", "definition")
-    return page(request, filters, listed, lambda runs: list(map(run_document, runs)))
+    def documents(ids: list[int]) -> list[Document]:
+        return list(map(run_document, Run.objects.filter(pk__in=ids).order_by("-pk").whole()))
+
+    return page(request, filters, _chosen(request, filters).values_list("pk", flat=True), documents)
 
 
 @router.get("/runs.{extension}", response=described(None))
@@ -101,7 +103,7 @@ def _chosen(request: HttpRequest, filters: Choice) -> RunQuerySet:
 def get_run(request: HttpRequest, run_id: int) -> HttpResponse:
     run = visible_run(request, run_id)
     place = prospect.place if (prospect := prospect_of(run)) else None
-    return answer({**run_document(run), "place": place, "packages": packages_of([run])})
+    return answer({**run_document(run), "place": place, "packages": packages_of(digests_of(run))})
 
 
 @router.post("/runs/{int:run_id}/cancel", response=described(schemas.Run))

@@ -12,7 +12,7 @@ from benchmarks.fleet import messages
 from benchmarks.fleet.conclusions import settle, succeed
 from benchmarks.fleet.orders import order_install
 from benchmarks.fleet.snapshots import take_snapshot, waiting_runs
-from benchmarks.models import Device, Install, Lease, Request, Run, Stack, Trial, clock
+from benchmarks.models import Device, Install, Lab, Lease, Request, Run, Stack, Trial, clock
 from benchmarks.models.bulk import in_parts
 from benchmarks.models.money import SMALLEST
 from benchmarks.models.overview import current_installs
@@ -24,15 +24,19 @@ from benchmarks.scheduling.fleet import DeviceView
 from benchmarks.scheduling.snapshot import Decision, Fail, GiveUp, Prepare, Start, Wait
 from benchmarks.workloads.failures import install_excerpt
 
-MOST_STARTS = 64  # in one pass, so that filling a large fleet never holds the lock for long
+# In one pass, so that none holds the lock for long. The next goes on from there.
+MOST_STARTS, _MOST_REWORDED = 64, 500
 
 
 def dispatch() -> None:
+    """A pass that another process makes while this one waits for the lock serves for both."""
     on_a_budget = Trial.objects.filter(state__in=Trial.OPEN, reserved__isnull=False)
     more = waiting_runs().exists() or on_a_budget.exists()
     while more:
+        passes = Lab.objects.values_list("passes", flat=True).first()
         with scheduling_lock():
-            more = _Pass().apply()
+            counted = Lab.objects.filter(passes=passes or 0).update(passes=F("passes") + 1)
+            more = bool(counted or passes is None) and _Pass().apply()
 
 
 class _Pass:
@@ -49,6 +53,7 @@ class _Pass:
             groups[decision].append(run_id)
         rows = waiting_runs().values_list("pk", "state", "waiting_for", "install")
         now = {row[0]: row[1:] for row in rows}
+        rewordings = iter(range(_MOST_REWORDED))
         for decision, ids in groups.items():
             match decision:
                 case Start():
@@ -57,8 +62,10 @@ class _Pass:
                     wanted = ("preparing", "", self._order(decision.install).pk)
                     _keep_waiting([pk for pk in ids if now[pk] != wanted], *wanted)
                 case Wait():
-                    wait = ("queued", decision.why)
-                    _keep_waiting([pk for pk in ids if now[pk][:2] != wait], *wait)
+                    moved = [pk for pk in ids if now[pk][0] != "queued"]
+                    stale = (pk for pk in ids if now[pk][1] != decision.why)
+                    moved += (pk for pk, _ in zip(stale, rewordings, strict=False))
+                    _keep_waiting(moved, "queued", decision.why)
                 case GiveUp():
                     _give_up(_whole(ids), self._installs[decision.install])
                 case Fail():

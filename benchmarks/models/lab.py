@@ -15,6 +15,7 @@ class Lab(models.Model):
 
     version = models.CharField(max_length=40, help_text="Of the portal that last started on it.")
     epoch = models.CharField(max_length=16, help_text="Changes when a backup is restored.")
+    passes = models.BigIntegerField(default=0, help_text="Of the scheduler.")
 
     class Meta:
         constraints = [models.CheckConstraint(condition=models.Q(id=1), name="one_lab")]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import Case, Q, QuerySet, When
 
 from benchmarks.models.catalogue import Stack
 from benchmarks.models.hosts import Device, Host
@@ -20,10 +20,12 @@ def _scheduled() -> QuerySet[Device]:
 def current_fleet() -> Fleet:
     hosts = Host.objects.select_related("pool").in_bulk()
     # Few devices need these, and they are most of a row.
-    particular = _scheduled().filter(Q(cool_down__isnull=False) | Q(host__allows_settings=True))
-    whole, devices = particular.in_bulk(), []
-    for device in _scheduled().filter(host__lte=max(hosts, default=0)).defer("reading", "ranges"):
-        device = whole.get(device.pk, device)
+    rare = {"reading": Q(cool_down__isnull=False), "ranges": Q(host__allows_settings=True)}
+    names = [field.attname for field in Device._meta.concrete_fields]
+    columns = (Case(When(rare[name], then=name)) if name in rare else name for name in names)
+    devices = []
+    for row in _scheduled().filter(host__lte=max(hosts, default=0)).values_list(*columns):
+        device = Device(*row)
         device.host = hosts[device.host_id]
         devices.append(device.view())
     return Fleet(

@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from django.db import models
-from django.db.models.functions import Concat, Lower
 from django.urls import reverse
+from django.utils.functional import cached_property  # the only kind that a prefetch can fill
 
-from accounts.models import User
 from benchmarks.analysis.fingerprints import same_machine
 from benchmarks.hardware.settings import Setting
 from benchmarks.models.catalogue import Stack
@@ -18,6 +17,7 @@ from benchmarks.models.installs import Install
 from benchmarks.models.money import DIGITS, PLACES
 from benchmarks.models.requests import Definition, Request
 from benchmarks.models.results import Result
+from benchmarks.models.run_queries import INDEXES, WORDS, RunQuerySet
 from benchmarks.models.states import Explained, Stateful
 from benchmarks.reasons import Fault, Reason
 from benchmarks.scheduling.demand import Demand
@@ -28,43 +28,6 @@ from benchmarks.workloads.job import IMAGES
 
 if TYPE_CHECKING:
     from benchmarks.models.trials import Trial
-
-_SEARCHED = (
-    "label",
-    "framework",
-    "topology",
-    "topology_title",
-    "precision",
-    "device_model",
-    "reason",
-)
-_LISTED = [
-    *("id", "request", "state", "verdict", "standing", "framework", "topology", "batch_size"),
-    *("device_model", "forward_throughput", "training_throughput", "finished_at"),
-]
-
-
-class RunQuerySet(models.QuerySet["Run"]):
-    def visible_to(self, user: User) -> "RunQuerySet":
-        if user.is_superuser:
-            return self
-        return self.exclude(request__in=Request.objects.filter(private=True).exclude(owner=user))
-
-    def comparable(self) -> "RunQuerySet":
-        return self.filter(state="succeeded", excluded="")
-
-    def for_display(self) -> "RunQuerySet":
-        return self.select_related(
-            "request__owner", "request__queue", "stack", "device__host"
-        ).defer(
-            "words",
-            "request__asked",
-            "request__left_out",
-            "stack__script",
-            "stack__docker_recipe",
-            "stack__local_recipe",
-            "device__ranges",
-        )
 
 
 class Run(Stateful, Explained, Result):
@@ -79,7 +42,7 @@ class Run(Stateful, Explained, Result):
         "cancelled": OPEN,
     }
 
-    state = models.CharField(max_length=16, default="queued", db_index=True)
+    state = models.CharField(max_length=16, default="queued")
     request = models.ForeignKey(Request, models.CASCADE, related_name="runs")
 
     # As it was asked for. Empty iterations, warm-up and repeats mean "auto".
@@ -113,7 +76,7 @@ class Run(Stateful, Explained, Result):
     retried_in = models.ForeignKey(Request, models.SET_NULL, null=True, related_name="retries")
 
     work_key = models.CharField(max_length=32)
-    network_key = models.CharField(max_length=32, blank=True, db_index=True)
+    network_key = models.CharField(max_length=32, blank=True)
     # Limits for its next trial, in place of ones that ran out.
     next_wall_time = models.DurationField(null=True)
     next_memory_bytes = models.BigIntegerField(null=True)
@@ -127,16 +90,14 @@ class Run(Stateful, Explained, Result):
     device = models.ForeignKey(Device, models.PROTECT, null=True, related_name="runs")
     device_model = models.CharField(max_length=200, blank=True)
     device_kind = models.CharField(max_length=3, blank=True)
-    configuration_key = models.CharField(max_length=32, blank=True, db_index=True)
+    configuration_key = models.CharField(max_length=32, blank=True)
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
 
     cost = models.DecimalField(max_digits=DIGITS, decimal_places=PLACES, default=0)
 
     words = models.GeneratedField(
-        expression=Lower(
-            Concat(*(one for name in _SEARCHED for one in (name, models.Value("\n"))))
-        ),
+        expression=WORDS,
         output_field=models.TextField(),
         db_persist=True,
     )
@@ -145,37 +106,7 @@ class Run(Stateful, Explained, Result):
 
     class Meta:
         ordering = ["pk"]
-        # A row is wide. With these, a list is counted, filtered and sorted without reading any.
-        indexes = [
-            models.Index(fields=_LISTED, name="runs_as_listed"),
-            models.Index(
-                fields=["id", "request", "stack", "device", "words"], name="runs_by_words"
-            ),
-            models.Index(fields=["finished_at", "state", "imported", "reason"], name="runs_by_end"),
-            models.Index(fields=["started_at", "imported", "request"], name="runs_by_start"),
-            models.Index(
-                fields=[
-                    "topology",
-                    "configuration_key",
-                    "stack",
-                    "verdict",
-                    "id",
-                    "request",
-                    "topology_title",
-                ],
-                condition=models.Q(state="succeeded", excluded=""),
-                name="comparable_runs",
-            ),
-            models.Index(
-                fields=["request"], condition=models.Q(imported=True), name="imported_runs"
-            ),
-            models.Index(fields=["id"], condition=~models.Q(excluded=""), name="excluded_runs"),
-            models.Index(
-                fields=["request"],
-                condition=models.Q(state="succeeded", judged_at=None),
-                name="unjudged_runs",
-            ),
-        ]
+        indexes = INDEXES
         constraints = [
             models.CheckConstraint(
                 condition=~models.Q(
@@ -196,6 +127,10 @@ class Run(Stateful, Explained, Result):
 
     def get_absolute_url(self) -> str:
         return reverse("run", args=[self.pk])
+
+    @cached_property
+    def all_trials(self) -> list["Trial"]:
+        return list(self.trials.all())
 
     @property
     def network_title(self) -> str:

@@ -1,17 +1,18 @@
 """Requests and runs as JSON, for the API and the download alike."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from datetime import UTC, datetime
-from typing import Any
+from typing import IO, Any
 
 from django.conf import settings
 
 from benchmarks.hardware.readings import READING_FIELDS
 from benchmarks.models import PackageList, Preset, Queue, Request, Run, Simulation, Trial
 from benchmarks.models.overview import DeviceStatus
-from benchmarks.models.runs import RunQuerySet
+from benchmarks.models.run_queries import RunQuerySet
 from benchmarks.reasons import Fault
 from benchmarks.scheduling.promises import Quote
 
@@ -36,24 +37,39 @@ _ARITHMETIC = ("forward_flops", "training_flops", "forward_tflops", "training_tf
 
 
 def runs_of(request: Request) -> RunQuerySet:
-    return (
-        Run.objects.filter(request=request).for_display().prefetch_related("trials", "definition")
-    )
+    return Run.objects.filter(request=request)
 
 
-def packages_of(runs: Iterable[Run]) -> dict[str, list[str]]:
-    """By the `stack_digest` of their trials. An image has only its digest."""
-    digests = {trial.environment.get("stack_digest") for run in runs for trial in run.trials.all()}
+def packages_of(digests: Iterable[str | None]) -> dict[str, list[str]]:
+    """By the `stack_digest` of a trial. An image has only its digest."""
     return dict(PackageList.objects.filter(pk__in=digests).values_list("digest", "packages"))
 
 
-def request_document(request: Request) -> Document:
-    runs = runs_of(request)
-    return {
-        **request_summary(request, Counter(run.state for run in runs)),
-        "runs": [run_document(run) for run in runs],
-        "packages": packages_of(runs),
-    }
+def digests_of(run: Run) -> set[str | None]:
+    return {trial.environment.get("stack_digest") for trial in run.all_trials}
+
+
+def write_runs(runs: Iterable[Run], file: IO[bytes]) -> None:
+    """As a JSON list, with a run on each line."""
+    file.write(b"[")
+    for number, run in enumerate(runs):
+        file.write(b",\n" * bool(number) + json.dumps(run_document(run)).encode())
+    file.write(b"]")
+
+
+def write_request(request: Request, file: IO[bytes]) -> None:
+    """Its summary with its `runs` and `packages`. A sweep's would not fit in memory at once."""
+    counts, digests = Counter[str](), set[str | None]()
+
+    def noted(run: Run) -> Run:
+        counts[run.state] += 1
+        digests.update(digests_of(run))
+        return run
+
+    file.write(b'{"runs": ')
+    write_runs(map(noted, runs_of(request).whole()), file)
+    rest = {**request_summary(request, counts), "packages": packages_of(digests)}
+    file.write(b",\n" + json.dumps(rest).encode()[1:] + b"\n")
 
 
 def request_summary(request: Request, counts: Mapping[str, int]) -> Document:
@@ -99,7 +115,7 @@ def run_document(run: Run) -> Document:
         "waiting_for": run.waiting_for or None,
         "started_at": utc(run.started_at),
         "finished_at": utc(run.finished_at),
-        "trials": [_trial_document(trial, run.author) for trial in run.trials.all()],
+        "trials": [_trial_document(trial, run.author) for trial in run.all_trials],
         "parameters": run.parameters,
         "unit": run.unit,
         "forward_throughput": run.forward_throughput,

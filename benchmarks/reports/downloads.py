@@ -6,21 +6,20 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import IO
 
-from django.db.models import prefetch_related_objects
+from django.db.models import Prefetch, prefetch_related_objects
 from django.http import FileResponse, Http404, HttpResponse, QueryDict
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 
 from benchmarks.models import Chunk, Request, Run, Simulation, Trial
-from benchmarks.models.runs import RunQuerySet
+from benchmarks.models.run_queries import RunQuerySet
 from benchmarks.reports.comparisons import Selection, comparison
-from benchmarks.reports.documents import Document, request_document, run_document, runs_of
+from benchmarks.reports.documents import Document, runs_of, write_request, write_runs
 from benchmarks.reports.request_file import request_yaml
 from benchmarks.runner.spool import LOG, PROFILE
 
 _Write = Callable[[IO[bytes]], object]
 
-_RUNS_AT_A_TIME = 500
 _CONTENT_TYPES = {
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
     "csv": "text/csv; charset=utf-8",
@@ -35,9 +34,9 @@ def export(request: Request, extension: str) -> FileResponse:
     about |= {"Notes": " ".join(request.notes)} if request.notes else {}
     about |= {f"Left out: {one['runs'][0]}": one["reason"] for one in request.left_out}
     writers: dict[str, _Write] = {
-        "xlsx": lambda file: _workbook(runs, about, _own_comparison(runs), file),
+        "xlsx": partial(_request_workbook, runs, about),
         "csv": partial(_results_csv, runs),
-        "json": lambda file: _json(request_document(request), file),
+        "json": partial(write_request, request),
         "yaml": lambda file: file.write(request_yaml(request).encode()),
     }
     if request.imported:
@@ -47,18 +46,17 @@ def export(request: Request, extension: str) -> FileResponse:
 
 def export_history(runs: RunQuerySet, filters: QueryDict, extension: str) -> FileResponse:
     chosen = ", ".join(f"{name} {value}" for name, value in filters.items() if value)
-    whole = runs.for_display().prefetch_related("trials", "definition")
     writers: dict[str, _Write] = {
-        "xlsx": partial(_workbook, whole, {"History": chosen or "All runs"}, None),
-        "csv": partial(_results_csv, whole),
-        "json": partial(_runs_json, whole),
+        "xlsx": partial(_workbook, runs, {"History": chosen or "All runs"}, None),
+        "csv": partial(_results_csv, runs),
+        "json": partial(write_runs, runs.whole()),
     }
     return _download("history", extension, writers)
 
 
 def export_comparison(selection: Selection, extension: str) -> FileResponse:
     runs, compared = selection.runs, comparison(selection)
-    prefetch_related_objects(runs, "trials")
+    prefetch_related_objects(runs, Prefetch("trials", to_attr="all_trials"))
     about = {"Comparison of": ", ".join(dict.fromkeys(run.request.name for run in runs))}
     about |= {f"Run {one['id']} is left out": one["why"] for one in compared["left_out"][:100]}
     writers: dict[str, _Write] = {
@@ -81,8 +79,16 @@ def _download(name: str, extension: str, writers: Mapping[str, _Write]) -> FileR
     )
 
 
-def _own_comparison(runs: RunQuerySet) -> Document:
-    return comparison(Selection([list(runs.prefetch_related(None).prefetch_related("definition"))]))
+def _request_workbook(runs: RunQuerySet, about: Document, file: IO[bytes]) -> None:
+    """With its runs held against each other, unless they are very many."""
+    from benchmarks.reports.spreadsheets.workbook import MANY_RUNS
+
+    if runs.count() > MANY_RUNS:
+        why = f"Left out above {MANY_RUNS:,} runs. The Compare page has it as a download."
+        _workbook(runs, {**about, "Comparison": why}, None, file)
+    else:
+        listed = list(runs.whole())
+        _workbook(listed, about, comparison(Selection([listed])), file)
 
 
 def _workbook(
@@ -94,15 +100,13 @@ def _workbook(
         units = list(dict.fromkeys(run.unit for run in runs))
         write_workbook(runs, len(runs), units, about, compared, file)
     else:
-        write_workbook(
-            runs.iterator(_RUNS_AT_A_TIME), runs.count(), _units(runs), about, compared, file
-        )
+        write_workbook(runs.whole(), runs.count(), _units(runs), about, compared, file)
 
 
 def _results_csv(runs: RunQuerySet, file: IO[bytes]) -> None:
     from benchmarks.reports.spreadsheets import run_rows, tables
 
-    units, each = _units(runs), runs.prefetch_related(None).iterator(_RUNS_AT_A_TIME)
+    units, each = _units(runs), runs.whole(trials=False)
     tables.write_csv((run_rows.result_row(run, units) for run in each), file)
 
 
@@ -116,17 +120,8 @@ def _json(document: Document, file: IO[bytes]) -> None:
     file.write(json.dumps(document, indent=2).encode())
 
 
-def _runs_json(runs: RunQuerySet, file: IO[bytes]) -> None:
-    file.write(b"[")
-    for number, run in enumerate(runs.iterator(_RUNS_AT_A_TIME)):
-        file.write(b",\n" * bool(number) + json.dumps(run_document(run)).encode())
-    file.write(b"]\n")
-
-
 def _units(runs: RunQuerySet) -> list[str]:
-    return list(
-        runs.prefetch_related(None).order_by("unit").values_list("unit", flat=True).distinct()
-    )
+    return list(runs.order_by("unit").values_list("unit", flat=True).distinct())
 
 
 def log(run: Run, trial: Trial | None, offset: int = 0) -> HttpResponse:

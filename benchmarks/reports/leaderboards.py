@@ -8,7 +8,7 @@ from django.db.models import Max
 
 from benchmarks.models import Device, Run
 from benchmarks.models.bulk import in_parts
-from benchmarks.models.runs import RunQuerySet
+from benchmarks.models.run_queries import RunQuerySet
 from benchmarks.reports.documents import Document, brief_document
 from benchmarks.scheduling.needs import HOUR
 from benchmarks.spec.schema import setting_name

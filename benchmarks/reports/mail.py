@@ -18,7 +18,7 @@ _RUNS_LISTED = 50
 
 def write_owed_mail() -> None:
     for request in Request.objects.filter(mail_owed=True).select_related("owner"):
-        regressions = runs_of(request).filter(standing="regression")
+        regressions = runs_of(request).for_display().filter(standing="regression")
         news = [request.state.capitalize()]
         if regressions.exists():
             news = ["Regression"] if request.state == "succeeded" else [*news, "with a regression"]
@@ -47,7 +47,7 @@ def _body(request: Request, regressions: QuerySet[Run]) -> str:
     if request.cost:
         of = "" if request.budget is None else f" of a budget of {money(float(request.budget))}"
         parts.append(f"It cost {money(float(request.cost))}{of}.")
-    parts += map(_run_text, runs_of(request)[:_RUNS_LISTED])
+    parts += map(_run_text, runs_of(request).for_display()[:_RUNS_LISTED])
     if (more := sum(counts.values()) - _RUNS_LISTED) > 0:
         parts.append(f"{more:,} more runs are on the request's page.")
     workbook = reverse("export", args=[request.pk, "xlsx"])

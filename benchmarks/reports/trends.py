@@ -6,7 +6,7 @@ from django.db.models import Prefetch
 
 from benchmarks.models import Request, Run
 from benchmarks.models.baselines import baseline_for
-from benchmarks.models.runs import RunQuerySet
+from benchmarks.models.run_queries import RunQuerySet
 from benchmarks.reports.documents import BRIEF, Document, brief_document
 
 MOST_POINTS = 500

@@ -185,10 +185,8 @@ def _share_model(runs: list[AdmittedRun], fleet: Fleet) -> list[AdmittedRun]:
     each = [{option.device.model for option in options(demand, fleet)} for demand in demands]
     if not (models := tuple(sorted(set.intersection(*each)))):
         raise refusal("gpu_model", "No one model can run all of this request. Name the models.")
-    return [
-        replace(run, demand=replace(run.demand, models=models)) if run.demand.shares_model else run
-        for run in runs
-    ]
+    kept = {demand: replace(demand, models=models) for demand in demands}
+    return [AdmittedRun(run.spec, kept.get(run.demand, run.demand)) for run in runs]
 
 
 def _share_hosts(runs: list[AdmittedRun], fleet: Fleet) -> list[AdmittedRun]:
@@ -233,10 +231,12 @@ def _share_stacks(runs: list[AdmittedRun], fleet: Fleet) -> tuple[list[AdmittedR
         elif found:
             uses = _unique(f"{fleet.stacks[o.stack_id].name} on {o.device.model}" for _, o in found)
             notes.append(f"No one stack fits every run, so it differs: {', '.join(uses)}.")
-    return [
-        replace(run, demand=replace(run.demand, stacks=shared.get(_choice(run), run.demand.stacks)))
-        for run in runs
-    ], notes
+    narrowed = {
+        (choice, demand): replace(demand, stacks=shared.get(choice, demand.stacks))
+        for choice, demands in groups.items()
+        for demand in demands
+    }
+    return [AdmittedRun(run.spec, narrowed[_choice(run), run.demand]) for run in runs], notes
 
 
 def _choice(run: AdmittedRun) -> object:
@@ -252,7 +252,7 @@ def _fix_engines(runs: list[AdmittedRun], fleet: Fleet) -> list[AdmittedRun]:
     for demand in {run.demand for run in runs}:
         engines = {option.engine for option in options(demand, fleet)}
         fixed[demand] = replace(demand, engine=engines.pop()) if len(engines) == 1 else demand
-    return [replace(run, demand=fixed[run.demand]) for run in runs]
+    return [AdmittedRun(run.spec, fixed[run.demand]) for run in runs]
 
 
 def _notes(runs: list[AdmittedRun], fleet: Fleet) -> Iterator[str]:

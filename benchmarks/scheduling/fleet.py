@@ -3,12 +3,14 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from benchmarks.hardware.settings import Ranges
 
 Version = tuple[int, ...]
 
 
+@lru_cache(maxsize=1000)
 def version(text: str) -> Version:
     return tuple(int(part) for part in re.findall(r"\d+", text))
 

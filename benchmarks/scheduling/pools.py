@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from benchmarks.scheduling.admission import Admission, admit
+from benchmarks.scheduling.admission import Admission, AdmittedRun, admit
 from benchmarks.scheduling.fleet import Fleet
 from benchmarks.scheduling.snapshot import QueueView
 from benchmarks.spec import values
@@ -47,6 +47,6 @@ def admit_to_pool(
                     Problem("pool", f'With the pool "{other or OWN}" it could run.')
                 )
         raise
-    demands = {run.demand: replace(run.demand, pool=pool) for run in admission.runs}
-    runs = [replace(run, demand=demands[run.demand]) for run in admission.runs]
+    demands = {one: replace(one, pool=pool) for one in {run.demand for run in admission.runs}}
+    runs = [AdmittedRun(run.spec, demands[run.demand], run.turns) for run in admission.runs]
     return replace(admission, runs=runs)

@@ -157,9 +157,10 @@ def _unkeepable(
         yield Problem(
             "exclusive", "Its queue may not use all the GPUs of any host that it could run on."
         )
+    if run.request.id not in snapshot.budgets:
+        return
     left_s = (run.request.deadline or math.inf) - snapshot.now
-    in_time = [option for option in options if needs.needed_s(run, option.device) <= left_s]
-    if run.request.id in snapshot.budgets and in_time:
+    if in_time := [option for option in options if needs.needed_s(run, option.device) <= left_s]:
         which = "allowed device" if in_time == options else "device that meets the deadline"
         device = min((o.device for o in in_time), key=lambda one: needs.needed_money(run, one))
         if not purse.could_ever_pay(run, needed := needs.needed_money(run, device)):

@@ -25,7 +25,7 @@ _LAYERS_SHOWN = 15
 class RunView:
     def __init__(self, http: HttpRequest, run: Run) -> None:
         self._http, self.run = http, run
-        self.trials = list(run.trials.all())
+        self.trials = run.all_trials
         self.may_cancel = run.request.may_be_cancelled_by(signed_in(http))
         # Of those that count, one that shows what made the run suspect.
         doubted = {number for doubt in run.doubts for number in doubt["trials"]}

@@ -10,7 +10,8 @@ from django import db
 from benchmarks.fleet.dispatch import dispatch
 from benchmarks.fleet.endings import cancel_request, cancel_run, end_trial
 from benchmarks.fleet.execution import execute_trial
-from benchmarks.models import Chunk, Install, Lease, Run, TelemetryBlock, Trial
+from benchmarks.models import Chunk, Install, Lab, Lease, Run, TelemetryBlock, Trial
+from benchmarks.models.states import scheduling_lock
 from benchmarks.runner.plan import Outcome
 from tests.standin.lab import V100
 from tests.support.gpus import REPORT, STUBBORN
@@ -182,3 +183,19 @@ def test_dispatch_goes_on_in_further_passes_until_every_card_is_taken(yard, monk
     request = yard.submit(gpu_model="each", batch_size=[1, 2])
     assert request.counts() == {"queued": 3, "running": 3}
     assert all(run.waiting_for for run in request.runs.filter(state="queued"))
+
+
+def test_pass_that_ended_during_the_wait_for_the_lock_is_not_made_again(yard, monkeypatch):
+    yard.submit()
+    Lab.stamp()
+
+    def lock_after_another_pass():
+        monkeypatch.setattr("benchmarks.fleet.dispatch.scheduling_lock", scheduling_lock)
+        dispatch()
+        return scheduling_lock()
+
+    monkeypatch.setattr("benchmarks.fleet.dispatch.scheduling_lock", lock_after_another_pass)
+    dispatch()
+    assert Lab.objects.get().passes == 1
+    dispatch()
+    assert Lab.objects.get().passes == 2

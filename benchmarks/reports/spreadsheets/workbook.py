@@ -19,10 +19,11 @@ from benchmarks.reports.spreadsheets.comparison_rows import (
 from benchmarks.reports.spreadsheets.tables import Row, Table
 from benchmarks.workloads.events import TIMED_PHASES
 
-TRIALS_WITH_TELEMETRY = 500
+MANY_RUNS = 2000  # with more, a workbook has no styles
+# Telemetry ends with the trial that passes one of these.
+_MOST_TRIALS, _MOST_SAMPLES, _MOST_SAMPLES_OF_MANY = 500, 250_000, 10_000
 _STYLED = ("Summary", "Charts", "Comparison", "Why", "Results", "Trials", "Layers")
 _PLAIN = ("Telemetry", "Fingerprint", "Packages")
-_STYLED_UP_TO = 2000  # runs
 _TERMS = {
     "Throughput": "Batch ÷ mean step time, on random data, averaged over a run's trials. Training "
     "is a forward and a backward pass, and a weight update if the Results sheet says so.",
@@ -50,7 +51,7 @@ def write_workbook(
     file: IO[bytes],
 ) -> None:
     """`about` says which runs these are."""
-    writer = _Writer(units, styled=count <= _STYLED_UP_TO)
+    writer = _Writer(units, styled=count <= MANY_RUNS)
     for run in runs:
         writer.add(run)
     writer.finish(about, compared)
@@ -69,13 +70,14 @@ class _Writer:
         self._charted: list[Run] = []
         self._lines: list[Line] = []
         self._digests: set[Any] = set()
-        self._trials = 0
+        self._trials = self._with_telemetry = 0
+        self._most_samples = _MOST_SAMPLES if styled else _MOST_SAMPLES_OF_MANY
 
     def add(self, run: Run) -> None:
         self._tables["Summary"].add([run_rows.summary_row(run, self._units)])
         self._tables["Results"].add([run_rows.result_row(run, self._units)])
         self._charted += [run] * (len(self._charted) < MOST_BARS)
-        for trial in run.trials.all():
+        for trial in run.all_trials:
             if trial.started_at:
                 self._add_trial(run, trial)
 
@@ -86,7 +88,8 @@ class _Writer:
         tables["Layers"].add(run_rows.layer_rows(trial))
         self._digests.add(trial.environment.get("stack_digest"))
         self._trials += 1
-        if self._trials <= TRIALS_WITH_TELEMETRY:
+        if tables["Telemetry"].count < self._most_samples and self._trials <= _MOST_TRIALS:
+            self._with_telemetry += 1
             first, name = tables["Telemetry"].count, f"Run {run.pk}"
             tables["Telemetry"].add(run_rows.telemetry_rows(trial))
             line = Line(name, first, tables["Telemetry"].count)
@@ -116,9 +119,9 @@ class _Writer:
         }
         if settings.BENCHYARD_SIMULATED:
             said["Simulated"] = "These figures describe no real hardware."
-        if self._trials > TRIALS_WITH_TELEMETRY:
+        if self._trials > self._with_telemetry:
             said["Telemetry"] = (
-                f"Only that of the first {TRIALS_WITH_TELEMETRY} of {self._trials:,} trials is "
+                f"Only that of the first {self._with_telemetry} of {self._trials:,} trials is "
                 "here. Export fewer runs for the rest."
             )
         return said | _TERMS

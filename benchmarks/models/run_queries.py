@@ -1,0 +1,112 @@
+"""How runs are looked up, and the indexes that keep that quick."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from django.db import models
+from django.db.models.functions import Concat, Lower
+
+from accounts.models import User
+from benchmarks.models.bulk import in_parts
+from benchmarks.models.requests import Request
+
+if TYPE_CHECKING:
+    from benchmarks.models.runs import Run
+
+_SEARCHED = (
+    "label",
+    "framework",
+    "topology",
+    "topology_title",
+    "precision",
+    "device_model",
+    "reason",
+)
+_COMPARABLE = models.Q(state="succeeded", excluded="")
+_LISTED = [
+    *("id", "request", "state", "verdict", "standing", "framework", "topology", "batch_size"),
+    *("device_model", "forward_throughput", "training_throughput", "finished_at"),
+]
+
+_POINTED_TO = {
+    "request": ("owner", "queue"),
+    "stack": (None,),
+    "device": ("host",),
+    "definition": (None,),
+}
+WORDS = Lower(Concat(*(one for name in _SEARCHED for one in (name, models.Value("\n")))))
+# A row is wide. With these, a list is counted, filtered and sorted without reading any.
+INDEXES = [
+    models.Index(fields=["state"], name="runs_by_state"),
+    models.Index(
+        fields=["configuration_key", "finished_at"],
+        condition=_COMPARABLE,
+        name="runs_by_configuration",
+    ),
+    models.Index(fields=["network_key"], condition=_COMPARABLE, name="runs_by_network"),
+    models.Index(fields=_LISTED, name="runs_as_listed"),
+    models.Index(fields=["id", "request", "stack", "device", "words"], name="runs_by_words"),
+    models.Index(fields=["finished_at", "state", "imported", "reason"], name="runs_by_end"),
+    models.Index(fields=["started_at", "imported", "request"], name="runs_by_start"),
+    models.Index(
+        fields=[
+            "topology",
+            "configuration_key",
+            "stack",
+            "verdict",
+            "id",
+            "request",
+            "topology_title",
+        ],
+        condition=_COMPARABLE,
+        name="comparable_runs",
+    ),
+    models.Index(fields=["request"], condition=models.Q(imported=True), name="imported_runs"),
+    models.Index(fields=["id"], condition=~models.Q(excluded=""), name="excluded_runs"),
+    models.Index(
+        fields=["request"],
+        condition=models.Q(state="succeeded", judged_at=None),
+        name="unjudged_runs",
+    ),
+]
+
+
+class RunQuerySet(models.QuerySet["Run"]):
+    def visible_to(self, user: User) -> "RunQuerySet":
+        if user.is_superuser:
+            return self
+        return self.exclude(request__in=Request.objects.filter(private=True).exclude(owner=user))
+
+    def comparable(self) -> "RunQuerySet":
+        return self.filter(_COMPARABLE)
+
+    def whole(self, *, trials: bool = True) -> Iterator["Run"]:
+        """With their trials and all that they point to, in the memory of a few hundred."""
+        known: dict[str, dict[Any, Any]] = defaultdict(dict)
+        for part in in_parts(self.defer("words").iterator(500)):
+            for name, further in _POINTED_TO.items():
+                field: Any = self.model._meta.get_field(name)
+                ids = [getattr(run, field.attname) for run in part]
+                new = set(ids) - known[name].keys() - {None}
+                known[name] |= field.related_model.objects.select_related(*further).in_bulk(new)
+                for run, pk in zip(part, ids, strict=True):
+                    field.set_cached_value(run, known[name].get(pk))
+            if trials:
+                models.prefetch_related_objects(
+                    part, models.Prefetch("trials", to_attr="all_trials")
+                )
+            yield from part
+
+    def for_display(self) -> "RunQuerySet":
+        return self.select_related(
+            "request__owner", "request__queue", "stack", "device__host"
+        ).defer(
+            "words",
+            "request__asked",
+            "request__left_out",
+            "stack__script",
+            "stack__docker_recipe",
+            "stack__local_recipe",
+            "device__ranges",
+        )
