@@ -3,6 +3,7 @@
 from functools import partial
 
 from celery import shared_task
+from django import db
 
 from benchmarks.fleet import execution, installs, messages
 from benchmarks.fleet.periodic import attempt
@@ -10,9 +11,11 @@ from benchmarks.fleet.periodic import attempt
 
 @shared_task(name=messages.RUN_TRIAL)
 def run_trial(trial_id: int) -> None:
+    db.close_old_connections()
     attempt(f"Trial row {trial_id}", partial(execution.execute_trial, trial_id))
 
 
 @shared_task(name=messages.BUILD_INSTALL)
 def build_install(install_id: int) -> None:
     attempt(f"Install {install_id}", partial(installs.work_on_install, install_id))
+    db.connection.close()  # the next may be weeks away

@@ -38,12 +38,11 @@ def run_portal(listener: socket.socket, *, worker: bool) -> None:
 
     stop = Stop().asked
     with HostAgent() as agent, ExitStack() as parts:
-        # Registered before the first page is served, so that the form knows the devices.
-        if worker:
-            agent.follow()
         web = Child("The web server", _web_command(listener), keep_fds=[listener.fileno()])
         parts.callback(web.stop)
-        web.keep_running()
+        web.keep_running()  # first, because it takes longest
+        if worker:
+            agent.follow()
         parts.enter_context(housekeeping())
         parts.enter_context(repeating("Presets", submit_due_presets, _PRESET_SECONDS))
         while not (stop.is_set() or _answers(listener)):

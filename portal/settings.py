@@ -122,7 +122,7 @@ else:
     # Without these, a connection over a network that has gone would wait for hours.
     _probes = {"keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
     _database["OPTIONS"] = {"connect_timeout": 10, **_probes, **_database.get("OPTIONS", {})}
-DATABASES = {"default": {**_database, "CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True}}
+DATABASES = {"default": {**_database, "CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}}
 # Rate limits count here, so the web processes must share it.
 CACHES = {
     "default": {
@@ -189,6 +189,7 @@ else:
         "polling_interval": 0.05,
     }
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_DB_REUSE_MAX = 2**62  # a new connection would delay each trial; the tasks look after it
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_PUBLISH_RETRY = False  # the agent sends a lost message again
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False

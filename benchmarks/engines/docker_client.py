@@ -16,14 +16,20 @@ from benchmarks.engines.base import EngineError
 
 _PROBE_SECONDS = 3
 _USUAL_HOST = "unix:///var/run/docker.sock"
+_versions: dict[str, str] = {}
 
 
 @contextmanager
 def connect(timeout_s: int = 60) -> Iterator[docker.DockerClient]:
+    """The engine is asked for its version once, and again after any error: it is slow to tell."""
     _check_socket()
+    host = os.environ.get("DOCKER_HOST", "")
     try:
-        with closing(docker.from_env(timeout=timeout_s)) as client:
+        with closing(
+            docker.from_env(timeout=timeout_s, version=_versions.pop(host, None))
+        ) as client:
             yield client
+            _versions[host] = client.api.api_version
     except APIError as error:
         raise EngineError(f"Docker: {error.explanation or error}") from error
     except (DockerException, requests.RequestException, urllib3.exceptions.HTTPError) as error:
@@ -40,8 +46,8 @@ def _check_socket() -> None:
 
 def answers() -> bool:
     try:
-        with connect(_PROBE_SECONDS):  # connecting asks for the engine's version
-            return True
+        with connect(_PROBE_SECONDS) as client:
+            return bool(client.ping())
     except EngineError:
         return False
 

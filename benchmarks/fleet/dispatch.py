@@ -57,7 +57,7 @@ class _Pass:
         for decision, ids in groups.items():
             match decision:
                 case Start():
-                    _start(_whole(ids)[0], decision, self._installs[decision.option.install])
+                    _start(ids[0], decision, self._installs[decision.option.install])
                 case Prepare():
                     wanted = ("preparing", "", self._order(decision.install).pk)
                     _keep_waiting([pk for pk in ids if now[pk] != wanted], *wanted)
@@ -81,10 +81,10 @@ class _Pass:
         return install
 
 
-def _start(run: Run, start: Start, install: Install) -> None:
-    requests = Request.objects.select_related("queue").defer("asked", "left_out")
-    run.request = request = requests.get(pk=run.request_id)
-    now = clock.now()
+def _start(run_id: int, start: Start, install: Install) -> None:
+    runs = Run.objects.select_related("request__queue", "definition")
+    run = runs.defer("request__asked", "request__left_out").get(pk=run_id)
+    request, now = run.request, clock.now()
     device = Device.objects.select_related("host").get(pk=start.option.device.id)
     placed = {"stack_id": install.stack_id, "engine": install.engine, "install": install}
     placed |= {"device_model": device.model, "device_kind": device.kind}
@@ -94,7 +94,8 @@ def _start(run: Run, start: Start, install: Install) -> None:
         placed |= {"eco_note": start.eco.why, "notes": [start.eco.why]}
     key = run.key_on(device.model)
     run.move("running", waiting_for="", device=device, configuration_key=key, **placed)
-    request.move("running")
+    if request.state != "running":
+        request.move("running")
     Request.objects.filter(pk=request.pk).update(last_start=now, **_tie(run, start.option.device))
     turns = {**device.turns, request.queue.name: now.timestamp()}
     Device.objects.filter(pk=device.pk).update(turns=turns)

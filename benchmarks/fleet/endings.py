@@ -42,7 +42,11 @@ def end_trial(trial_id: int, outcome: Outcome) -> None:
     This frees its devices, unless the workload may linger. Then `release_devices` does, later.
     """
     with scheduling_lock():
-        trial = Trial.objects.select_related("run__request", "device").filter(pk=trial_id).first()
+        trial = (
+            Trial.objects.select_related("run__request", "device", "install")
+            .filter(pk=trial_id)
+            .first()
+        )
         if trial and _close(trial, outcome):  # a restore may have taken it away
             _advance_run(trial, outcome)
             settle(trial.run.request)
@@ -137,8 +141,8 @@ def _has_gone(device: Device) -> bool:
 
 def _advance_run(trial: Trial, outcome: Outcome) -> None:
     run, learnt = trial.run, findings(trial, outcome)
-    lost = run.trials.filter(state="lost").exclude(reason=Reason.INTERRUPTED).count()
-    retry = trial.state == "lost" and lost < MAX_LOST_TRIALS
+    lost = run.trials.filter(state="lost").exclude(reason=Reason.INTERRUPTED)
+    retry = trial.state == "lost" and lost.count() < MAX_LOST_TRIALS
     if retry and run.open_demand and _has_gone(trial.device):
         retry = bool(learnt := _elsewhere(trial))
     if trial.measurement:

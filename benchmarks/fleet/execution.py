@@ -1,10 +1,12 @@
 """What a device's worker does with a trial's id."""
 
 import logging
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 from django import db
 from django.conf import settings
+from django.db.models import Value
+from django.db.models.functions import Coalesce
 
 from benchmarks.engines.base import EngineError
 from benchmarks.engines.registry import engine_named
@@ -42,8 +44,7 @@ def execute_trial(trial_id: int) -> None:
         elif claim(trial):
             logger.info("%s starts on %s", trial, trial.device)
             uploader = Uploader(trial, spool)
-            with uploader.running():
-                outcome = run_claimed(trial, spool, trial.device)
+            outcome = run_claimed(trial, spool, trial.device, uploader.running(borrowing=True))
             uploader.flush(final=True)
             if outcome.reason in (Reason.PLATFORM_ERROR, Reason.DEVICE_LOST):
                 logger.warning("%s: %s", trial, outcome.detail)
@@ -64,13 +65,15 @@ def claim(trial: Trial) -> bool:
     with scheduling_lock():
         if not trial.move("running", started_at=now):
             return False
-        Run.objects.filter(pk=trial.run_id, started_at=None).update(started_at=now)
-        Run.objects.filter(pk=trial.run_id).exclude(waiting_for="").update(waiting_for="")
+        first = Coalesce("started_at", Value(now))
+        Run.objects.filter(pk=trial.run_id).update(started_at=first, waiting_for="")
     return True
 
 
-def run_claimed(trial: Trial, spool: Spool, device: Device) -> Outcome:
-    """`device` is the trial's own, unless that is a pool's slot."""
+def run_claimed(
+    trial: Trial, spool: Spool, device: Device, beside: AbstractContextManager[object] | None = None
+) -> Outcome:
+    """`device` is the trial's own, unless that is a pool's slot. `beside` lasts while it runs."""
     install = trial.install
     engine = engine_named(install.engine, settings.BENCHYARD_ENGINES)
     try:
@@ -85,11 +88,13 @@ def run_claimed(trial: Trial, spool: Spool, device: Device) -> Outcome:
         PackageList.objects.bulk_create([listed], ignore_conflicts=True)
     Trial.objects.filter(pk=trial.pk).update(environment=_setting(trial, device, installed.digest))
     plan = _plan(trial, device, installed.location)
-    db.connection.close()  # it would not survive hours of idleness
     try:
-        return run_trial(plan, engine, spool)
+        with beside or nullcontext():
+            return run_trial(plan, engine, spool)
     except OSError as error:  # a full disk, above all
         return Outcome(Reason.PLATFORM_ERROR, f"{error}.", may_linger=bool(spool.undos()[1]))
+    finally:
+        db.close_old_connections()  # the next use makes sure that the connection has survived
 
 
 def _setting(trial: Trial, device: Device, digest: str) -> dict[str, str]:

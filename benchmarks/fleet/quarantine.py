@@ -18,7 +18,7 @@ def judge_cards(ended: Trial) -> None:
         card.update(failures=0, suspect=False)
     elif _counts(ended):
         card.update(failures=F("failures") + 1)
-    for device in Device.objects.filter(failures__gte=FAILURES_IN_A_ROW, quarantine=""):
+    for device in Device.objects.filter(failures__gte=FAILURES_IN_A_ROW, quarantine="").order_by():
         Device.objects.filter(pk=device.pk).update(**_verdict(device))
 
 

@@ -21,7 +21,8 @@ def scrutinise(trial: Trial, measured: Measured | None, environment: Any) -> dic
     busy_above = settings.BENCHYARD_BUSY_SHARES[trial.device.kind]
     notes = ["Simulated: these figures describe no real hardware."] * settings.BENCHYARD_SIMULATED
     notes += verdicts.remarks(measured, environment)
-    if retreated := trial.run.trials.filter(batch_size__gt=trial.batch_size or 0).first():
+    larger = trial.run.trials.filter(batch_size__gt=trial.batch_size or 0)
+    if trial.run.search_from and (retreated := larger.first()):
         notes.append(
             f"The search found a batch of {retreated.batch_size:,}, but a whole measurement did "
             "not fit at that size."

@@ -14,7 +14,7 @@ from benchmarks.fleet import simulating
 from benchmarks.fleet.children import Child
 from benchmarks.models import Simulation, SimulationFile, clock
 
-TICK_SECONDS = 0.5
+TICK_SECONDS = 1.0
 _ABANDONED_AFTER = timedelta(seconds=20)  # its portal has stopped
 
 

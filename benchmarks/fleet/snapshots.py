@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -49,13 +50,18 @@ def waiting_runs() -> QuerySet[Run]:
     return Run.objects.filter(state__in=Run.WAITING).defer("asked", "args", "excerpt", *BULKY)
 
 
-def take_snapshot(
-    installs: Mapping[InstallKey, Install] | None = None, *, with_runs: bool = True
-) -> Snapshot:
+def bare_snapshot() -> Snapshot:
+    """The fleet and the queues without any work, which is all that admission goes by."""
+    allowed: dict[int, set[str]] = defaultdict(set)
+    for queue_id, device_id in Queue.devices.through.objects.values_list("queue", "device"):
+        allowed[queue_id].add(device_id)
+    queues = {queue.name: queue.view(allowed[queue.pk]) for queue in Queue.objects.all()}
+    return Snapshot(clock.now().timestamp(), current_fleet(), queues)
+
+
+def take_snapshot(installs: Mapping[InstallKey, Install] | None = None) -> Snapshot:
     """Dispatch passes the installs that it goes on to use."""
-    now = clock.now()
-    waiting = waiting_runs() if with_runs else waiting_runs().none()
-    rows = list(waiting.values_list("pk", "work_key", "network_key", *_LIKENESS))
+    rows = list(waiting_runs().values_list("pk", "work_key", "network_key", *_LIKENESS))
     leases = Lease.objects.filter(released_at=None).values_list(*_OF_A_LEASE, named=True)
     # Read after the runs and leases, so that it has the request of each, even without the lock.
     wanted = {row[3] for row in rows} | {lease.trial__run__request for lease in leases}
@@ -64,16 +70,14 @@ def take_snapshot(
     )
     views = {pk: request.view() for pk, request in requests.items()}
     users = User.objects.filter(Q(device_seconds__gt=0) | Q(max_running_runs__isnull=False))
-    queues = {queue.name: queue.view() for queue in Queue.objects.prefetch_related("devices")}
-    return Snapshot(
-        now=now.timestamp(),
-        fleet=current_fleet(),
-        queues=queues,
+    bare, now = bare_snapshot(), clock.now()
+    return replace(
+        bare,
         installs={
             key: _install_view(install)
             for key, install in (current_installs() if installs is None else installs).items()
         },
-        waiting=_waiting(rows, views, queues),
+        waiting=_waiting(rows, views, bare.queues),
         running=_running(leases, views, now),
         budgets={
             pk: float(r.budget - r.cost) for pk, r in requests.items() if r.budget is not None

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from django import db
+from django.db.backends.base.base import BaseDatabaseWrapper
 
 from benchmarks.analysis import telemetry
 from benchmarks.analysis.steps import step_samples
@@ -49,15 +50,23 @@ class Uploader:
         self._flushes += 1
 
     @contextmanager
-    def running(self) -> Iterator[None]:
-        done = threading.Event()
-        thread = threading.Thread(target=self._run, args=[done], name="uploader", daemon=True)
+    def running(self, *, borrowing: bool = False) -> Iterator[None]:
+        """With `borrowing` it takes this thread's connection, which must not be used meanwhile."""
+        done, alias = threading.Event(), db.DEFAULT_DB_ALIAS
+        connection = db.connections[alias] if borrowing else db.connections.create_connection(alias)
+        thread = threading.Thread(
+            target=self._run, args=[done, connection], name="uploader", daemon=True
+        )
+        connection.inc_thread_sharing()
         thread.start()
         try:
             yield
         finally:
             done.set()
             thread.join()
+            if not borrowing:
+                connection.close()
+            connection.dec_thread_sharing()
 
     def _relay(self, orders: Trial | None) -> None:
         if not (orders and orders.is_open):  # its run has gone elsewhere
@@ -67,8 +76,8 @@ class Uploader:
         elif orders.paid_s:
             self._spool.pay_for(orders.paid_s)
 
-    def _run(self, done: threading.Event) -> None:
-        failing = False
+    def _run(self, done: threading.Event, connection: BaseDatabaseWrapper) -> None:
+        db.connections[db.DEFAULT_DB_ALIAS], failing = connection, False
         while not done.wait(_FLUSH_SECONDS):
             try:
                 self.flush()
@@ -77,8 +86,7 @@ class Uploader:
                 if not failing:
                     logger.warning("%s goes on, but cannot be uploaded: %s", self._trial, error)
                 failing = True
-                db.connection.close()
-        db.connection.close()
+                connection.close()
 
 
 class _Bytes:

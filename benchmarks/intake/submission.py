@@ -12,7 +12,7 @@ from django.db import transaction
 from accounts.models import User
 from benchmarks.analysis.intervals import AUTO_FEWEST
 from benchmarks.fleet.dispatch import dispatch
-from benchmarks.fleet.snapshots import pasts_of, take_snapshot, waiting_view
+from benchmarks.fleet.snapshots import bare_snapshot, pasts_of, take_snapshot, waiting_view
 from benchmarks.models import Definition, Queue, Request, Run, clock
 from benchmarks.models.bulk import insert_alike
 from benchmarks.models.operating_points import points_of
@@ -53,7 +53,7 @@ class Draft:
 
 def draft(owner: User, fields: Mapping[str, Any], *, to_quote: bool = False) -> Draft:
     """Raises InvalidRequest. Only a quote needs to know who else is waiting."""
-    snapshot = take_snapshot(with_runs=to_quote)
+    snapshot = take_snapshot() if to_quote else bare_snapshot()
     spec = parse_request(
         fields,
         registered_workloads(),

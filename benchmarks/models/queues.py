@@ -1,6 +1,7 @@
 """Queues, and what the scheduler has learnt from past trials."""
 
 import statistics
+from collections.abc import Iterable
 from datetime import timedelta
 
 from django.core.exceptions import ValidationError
@@ -65,7 +66,9 @@ class Queue(models.Model):
             if usual and most and usual > most:
                 raise ValidationError({f"default_{field}": "This is above the queue's own limit."})
 
-    def view(self) -> QueueView:
+    def view(self, device_ids: Iterable[str] | None = None) -> QueueView:
+        if device_ids is None:
+            device_ids = (device.pk for device in self.devices.all())
         return QueueView(
             name=self.name,
             policy=self.policy,
@@ -73,7 +76,7 @@ class Queue(models.Model):
             max_wall_s=self.max_wall_time.total_seconds() if self.max_wall_time else None,
             default_memory_bytes=self.default_memory_bytes,
             max_memory_bytes=self.max_memory_bytes,
-            devices=frozenset(device.pk for device in self.devices.all()),
+            devices=frozenset(device_ids),
             share=self.share_pct / 100,
         )
 

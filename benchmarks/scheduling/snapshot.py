@@ -123,8 +123,8 @@ class Snapshot:
     now: float
     fleet: Fleet
     queues: Mapping[str, QueueView]
-    installs: Mapping[InstallKey, InstallView]
-    waiting: Sequence[WaitingRun]  # oldest first
+    installs: Mapping[InstallKey, InstallView] = field(default_factory=dict)
+    waiting: Sequence[WaitingRun] = ()  # oldest first
     running: Sequence[RunningTrial] = ()
     budgets: Mapping[int, float] = field(default_factory=dict)  # by request, less ended trials
     used_s: Mapping[int, float] = field(default_factory=dict)  # by user, recently

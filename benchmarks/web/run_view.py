@@ -128,17 +128,25 @@ class RunView:
             (number_in(self._http, name) or 0) if continues else 0
             for name in ("log", "samples", "steps")
         )
+        unchanged = self.active and self._http.GET.get("stage") == self._stage
         return {
+            "stage": self._stage,
             "title": self.title,
             "open": self.run.is_open,
             "parts": {
                 name: render_to_string(f"runs/_{name}.html", {"view": self}, self._http)
-                for name in PARTS
+                for name in (["status"] if unchanged else PARTS)
             },
             "source": source,
             "log": self._log(log_at),
             "telemetry": self._telemetry(samples_at, steps_at),
         }
+
+    @cached_property
+    def _stage(self) -> str:
+        """While this stays the same, a running trial changes only its progress and its streams."""
+        trials = [(t.pk, t.state, t.cancel_asked, len(t.environment)) for t in self.trials[-1:]]
+        return f"{self.run.state} {self.run.request.cost} {trials}"
 
     def _log(self, offset: int) -> dict[str, Any]:
         if self.trial is None:

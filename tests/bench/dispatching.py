@@ -59,7 +59,9 @@ class _Slurm:
     def run(self, count):
         files = [self._slurm.folder / f"job-{next(self._numbers)}" for _ in range(count)]
         for file in files:
-            self._slurm("sbatch", "--exclusive", "--gres=gpu:1", "-o", file, "--wrap", _SCRIPT)
+            self._slurm(
+                "sbatch", "-p", "gpu", "--exclusive", "--gres=gpu:1", "-o", file, "--wrap", _SCRIPT
+            )
         time.sleep(0.6 * count)
         eventually(lambda: not self._slurm("squeue", "--noheader"), 60 + 5 * count)
         return [_times(file.read_text()) for file in files]

@@ -71,6 +71,10 @@ def _follow(address, cookies, done, answers):
             answer = client.get(address, params=cursor).raise_for_status()
             news = answer.json()
             answers.append(answer.elapsed.total_seconds())
-            cursor = {"source": news["source"], "log": news["log"]["offset"]}
+            cursor = {
+                "stage": news["stage"],
+                "source": news["source"],
+                "log": news["log"]["offset"],
+            }
             cursor |= {"samples": news["telemetry"]["offset"]}
             cursor |= {"steps": news["telemetry"]["steps_offset"]}

@@ -51,7 +51,7 @@ async function show(news) {
   await charts.draw();
   follow();
   const { offset: samples = 0, steps_offset: steps = 0 } = (charts.length <= CHART_POINTS && news.telemetry) || {};
-  Object.assign(cursor, { source: news.source, log: news.log.offset, samples, steps });
+  Object.assign(cursor, { stage: news.stage, source: news.source, log: news.log.offset, samples, steps });
 }
 
 function pause(ms) {
