@@ -1,5 +1,3 @@
-import gc
-
 from django.apps import AppConfig
 
 
@@ -9,6 +7,3 @@ class PortalConfig(AppConfig):
     def ready(self) -> None:
         # Lower layers publish tasks by name, through Celery's default app.
         import portal.celery  # noqa: F401
-
-        # At Python's own 700, looking for cycles takes a third of the time of a large sweep.
-        gc.set_threshold(20_000)

@@ -13,7 +13,7 @@ from benchmarks.fleet.conclusions import settle, succeed
 from benchmarks.fleet.orders import order_install
 from benchmarks.fleet.snapshots import take_snapshot, waiting_runs
 from benchmarks.models import Device, Install, Lab, Lease, Request, Run, Stack, Trial, clock
-from benchmarks.models.bulk import in_parts
+from benchmarks.models.bulk import in_parts, no_collections
 from benchmarks.models.money import SMALLEST
 from benchmarks.models.overview import current_installs
 from benchmarks.models.states import scheduling_lock
@@ -34,7 +34,7 @@ def dispatch() -> None:
     more = waiting_runs().exists() or on_a_budget.exists()
     while more:
         passes = Lab.objects.values_list("passes", flat=True).first()
-        with scheduling_lock():
+        with scheduling_lock(), no_collections():
             counted = Lab.objects.filter(passes=passes or 0).update(passes=F("passes") + 1)
             more = bool(counted or passes is None) and _Pass().apply()
 

@@ -21,6 +21,7 @@ def housekeeping() -> Iterator[None]:
         repeating("The planner", planner.tick, simulator.TICK_SECONDS),
         repeating("Dispatch", dispatch, 3.0),
         repeating("Mail", _mail, 1.0),
+        repeating("The watch on the cards", tell_of_cards, 5.0),
         repeating("The sweep for silent hosts", Sweeper().sweep, SWEEP_SECONDS),
         repeating("The pools", Keeper().tick, TICK_SECONDS),
         repeating("Retention", thin_old_trials, 3600.0, first_s=60),
@@ -30,5 +31,4 @@ def housekeeping() -> Iterator[None]:
 
 def _mail() -> None:
     write_owed_mail()
-    tell_of_cards()
     outbox.send_due()

@@ -13,8 +13,8 @@ from benchmarks.reasons import Reason
 from benchmarks.runner.plan import Outcome
 from benchmarks.wording import duration
 
-SWEEP_SECONDS = 1.0
-_LONGEST_GAP_SECONDS = 5.0
+SWEEP_SECONDS = 2.0
+_LONGEST_GAP_SECONDS = 6.0
 
 
 class Sweeper:

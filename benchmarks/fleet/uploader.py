@@ -1,5 +1,6 @@
 """Copying a spool to the database, beside the runner and without ever holding it up."""
 
+import itertools
 import logging
 import threading
 from collections.abc import Iterator
@@ -27,27 +28,30 @@ class Uploader:
 
     def __init__(self, trial: Trial, spool: Spool) -> None:
         self._trial, self._spool = trial, spool
-        self._events = _Bytes(trial, spool, EVENTS)
-        self._streams: list[_Bytes | _Samples] = [
-            _Samples(trial, spool, telemetry.READINGS),
-            _Samples(trial, spool, telemetry.STEPS),
-            *(_Bytes(trial, spool, stream) for stream in (LOG, PROFILE)),
-        ]
-        self._flushes = 0
+        self._readings = _Samples(trial, spool, telemetry.READINGS)
+        self._steps = _Samples(trial, spool, telemetry.STEPS)
+        self._log, self._events, self._profile = (
+            _Bytes(trial, spool, stream) for stream in (LOG, EVENTS, PROFILE)
+        )
 
-    def flush(self, *, final: bool = False) -> None:
+    def flush(self, *, final: bool = False, number: int = 0) -> None:
+        """What can wait goes only with some numbers: every query takes CPU from the host."""
         row = Trial.objects.filter(pk=self._trial.pk)
-        orders = row.only("state", "cancel_asked", "reserved", "price").first()
-        if not final:
-            self._relay(orders)
-        if orders:  # a lost trial may still add to its log and telemetry
-            for stream in self._streams:
-                stream.upload(final)
-            if final or not self._flushes % _FLUSHES_FOR_EVENTS:
-                self._events.upload(final)
+        if not number % 2:
+            orders = row.only("state", "cancel_asked", "reserved", "price").order_by().first()
+            if not final:
+                self._relay(orders)
+            if not orders:  # deleted. One that is only lost still adds to its log and telemetry
+                return
+        self._readings.upload(final)
+        self._log.upload(final)
+        if number % 2 or not number:
+            self._steps.upload(final)
             if progress := self._spool.progress():
                 row.update(progress=progress)
-        self._flushes += 1
+        if not number % _FLUSHES_FOR_EVENTS:
+            self._events.upload(final)
+            self._profile.upload(final)
 
     @contextmanager
     def running(self, *, borrowing: bool = False) -> Iterator[None]:
@@ -78,9 +82,11 @@ class Uploader:
 
     def _run(self, done: threading.Event, connection: BaseDatabaseWrapper) -> None:
         db.connections[db.DEFAULT_DB_ALIAS], failing = connection, False
-        while not done.wait(_FLUSH_SECONDS):
+        for number in itertools.count():
+            if done.wait(_FLUSH_SECONDS):
+                break
             try:
-                self.flush()
+                self.flush(number=number)
                 failing = False
             except (db.Error, OSError) as error:
                 if not failing:

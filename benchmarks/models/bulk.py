@@ -1,6 +1,8 @@
 """Many rows at once."""
 
+import gc
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from operator import attrgetter
 from typing import TypeVar
@@ -51,3 +53,13 @@ def insert_alike(rows: Sequence[models.Model]) -> None:
                     for f in own
                 ],
             )
+
+
+@contextmanager
+def no_collections() -> Iterator[None]:
+    """While many objects are made and none is freed, Python's search for cycles only takes time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()

@@ -17,7 +17,7 @@ _RUNS_LISTED = 50
 
 
 def write_owed_mail() -> None:
-    for request in Request.objects.filter(mail_owed=True).select_related("owner"):
+    for request in Request.objects.filter(mail_owed=True):
         regressions = runs_of(request).for_display().filter(standing="regression")
         news = [request.state.capitalize()]
         if regressions.exists():

@@ -22,7 +22,7 @@ from tests.support.needs import CACHE
 from tests.support.portal import ROOT
 
 _PAIRS = 30
-_GPUS = 4
+_GPUS = 8
 _MINUTES = 3
 
 
@@ -107,14 +107,16 @@ def footprint(rig):
     yield f"Idle, with {_GPUS} GPUs and the CPU: {idle[0]:.1%} of a core"
     portal.submit(**fields, iterations=10**6)
     portal.wait(lambda: len(portal.workloads()) == _GPUS)
-    time.sleep(15)
+    time.sleep(30)
     names = ("postgres", "redis-server")
     services = [one for one in psutil.Process().children(recursive=True) if one.name() in names]
     (ours, theirs), sizes = _watch([own, services], 60 * _MINUTES)
     yield f"In {_GPUS} trials: {ours:.1%} of a core, which is {ours / _GPUS:.2%} for each device"
+    yield f"Each trial adds {(ours - idle[0]) / _GPUS:.2%}"
     if services:
         yield f"PostgreSQL and Redis beside it: {theirs:.1%} of a core"
-    yield f"Its memory over {_MINUTES} minutes, in MiB: {', '.join(f'{s:.1f}' for s in sizes)}"
+    listed = ", ".join(f"{size:,.1f}" for size in sizes)
+    yield f"Its processes' resident MiB, shared pages and all, over {_MINUTES} minutes: {listed}"
 
 
 def _watch(groups, seconds):
@@ -130,7 +132,7 @@ def _watch(groups, seconds):
     before, began, sizes = list(map(cpu_s, groups)), time.monotonic(), []
     for number in range(7):
         time.sleep(seconds / 6 * bool(number))
-        sizes.append(sum(one.memory_full_info().pss for one in groups[0]) / 2**20)
+        sizes.append(sum(one.memory_info().rss for one in groups[0]) / 2**20)
     passed_s = time.monotonic() - began
     return [(cpu_s(group) - at) / passed_s for group, at in zip(groups, before, strict=True)], sizes
 

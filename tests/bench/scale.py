@@ -100,15 +100,17 @@ def _exports(portal, client, made):
 
 def _submissions(client, count):
     fields = {"stack": "simulated", "topology": "lenet", "iterations": 1000}
-    fields["batch_size"], seconds = list(range(1, count + 1)), []
-    for _ in range(3):
-        answer = client.post("/api/v1/requests", json=fields).raise_for_status()
-        seconds.append(answer.elapsed.total_seconds())
-        request = answer.json()
-        assert len(request["runs"]) == count
-        client.post(f"/api/v1/requests/{request['id']}/cancel").raise_for_status()
-        time.sleep(4)
-    yield f"  Submitting {count:,} runs: {spread(seconds)}"
+    fields["batch_size"] = list(range(1, count + 1))
+    for query, how in (("runs=false", "summary"), ("runs=true", "every run")):
+        seconds = []
+        for _ in range(3):
+            answer = client.post(f"/api/v1/requests?{query}", json=fields).raise_for_status()
+            seconds.append(answer.elapsed.total_seconds())
+            request = answer.json()
+            assert sum(request["counts"].values()) == count
+            client.post(f"/api/v1/requests/{request['id']}/cancel?runs=false").raise_for_status()
+            time.sleep(4)
+        yield f"  Submitting {count:,} runs, answered with {how}: {spread(seconds)}"
 
 
 def fleet(rig):

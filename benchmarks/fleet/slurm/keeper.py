@@ -24,16 +24,19 @@ class Keeper:
     def __init__(self) -> None:
         self._slurm = Slurm(settings.BENCHYARD_SECRET_JOB_ENVIRONMENT)
         self._limits: dict[int, int | None] = {}  # of the pools that answer
-        self._asked_at = -_ASK_SLURM_SECONDS
+        self._asked_at, self._has_pools = -_ASK_SLURM_SECONDS, False
 
     def tick(self) -> None:
         if time.monotonic() - self._asked_at >= _ASK_SLURM_SECONDS:
             self._asked_at = time.monotonic()
-            for pool in Pool.in_use():
+            self._has_pools = Pool.objects.exists()
+            for pool in Pool.in_use() if self._has_pools else ():
                 self._report(pool)
+            if not self._has_pools:
+                return
             with suppress(SlurmError):  # the pool's own row says so
                 self._follow(list(_trials().filter(in_slurm=True)))
-        for trial in _trials().filter(state="assigned", slurm_job=""):
+        for trial in _trials().filter(state="assigned", slurm_job="") if self._has_pools else ():
             self._submit(trial)
 
     def _report(self, pool: Pool) -> None:
