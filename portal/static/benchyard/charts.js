@@ -43,7 +43,8 @@ export class Charts {
     return Math.max(this.#columns.time.at(-1) ?? 0, this.#steps.time.at(-1) ?? 0);
   }
 
-  add(telemetry) {
+  add(telemetry, trial) {
+    this.trial = trial;
     if (!telemetry || telemetry.replace) [this.#columns, this.#zoomed] = [{ time: [] }, null];
     if (!telemetry || telemetry.replace_steps) this.#steps = { time: [], step_s: [] };
     for (const [known, news] of [[this.#columns, telemetry?.columns], [this.#steps, telemetry?.steps]]) {
@@ -120,7 +121,6 @@ export class Charts {
     const plotPx = rows.length * rowPx;
     const grid = { gridcolor: colour("--line"), zeroline: false };
     const layout = {
-      uirevision: "keep the zoom",
       ...look(this.element),
       height: plotPx + MARGIN.t + MARGIN.b,
       margin: MARGIN,
@@ -129,6 +129,7 @@ export class Charts {
       hoversubplots: "axis",
       xaxis: {
         ...grid,
+        uirevision: this.trial, // keeps the zoom. The other axes must not: a new row takes one over
         showgrid: false,
         anchor: `y${axis(rows.length - 1)}`,
         title: { text: "Seconds since the trial started", standoff: 8, font: { size: 11 } },

@@ -46,7 +46,7 @@ async function show(news) {
   document.title = news.title;
   showParts(news.parts);
   const follow = showLog(news.log);
-  charts.add(news.telemetry);
+  charts.add(news.telemetry, news.source);
   byId("telemetry").hidden = charts.length === 0;
   await charts.draw();
   follow();
