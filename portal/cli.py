@@ -12,6 +12,7 @@ from portal.client.errors import BAD_INPUT, FAILED, BadInput
 from portal.client.field_options import LenientCommand
 from portal.config import ConfigError
 
+_ALONE = "Without a portal"
 _CLIENT = "Use a portal (at BENCHYARD_URL, with BENCHYARD_TOKEN)"
 _SERVER = "Run a portal"
 
@@ -39,9 +40,9 @@ def options(
 
 
 app.command(cls=LenientCommand, rich_help_panel=_CLIENT)(submitting.submit)
-app.command(rich_help_panel=_CLIENT)(submitting.check)
-app.command(rich_help_panel=_CLIENT)(read_log.read_log)
-app.command(rich_help_panel=_CLIENT)(simulate.simulate)
+app.command(rich_help_panel=_ALONE)(submitting.check)
+app.command(rich_help_panel=_ALONE)(read_log.read_log)
+app.command(rich_help_panel=_ALONE)(simulate.simulate)
 app.command("import", rich_help_panel=_CLIENT)(results.import_logs)
 app.command("list", rich_help_panel=_CLIENT)(commands.list_requests)
 for _command in (

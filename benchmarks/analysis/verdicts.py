@@ -152,3 +152,7 @@ def named(neighbours: Iterable[str]) -> str:
     names = list(dict.fromkeys(neighbours))
     more = len(names) - _NEIGHBOURS_NAMED
     return ", ".join(names[:_NEIGHBOURS_NAMED]) + f" and {more:,} more" * (more > 0)
+
+
+def titled(stored: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    return [{**doubt, "title": TITLES[doubt["reason"]]} for doubt in stored]

@@ -5,7 +5,7 @@ from typing import Any
 from django.db import models
 
 from benchmarks.analysis.intervals import Estimate
-from benchmarks.analysis.verdicts import TITLES
+from benchmarks.analysis.verdicts import titled
 from benchmarks.workloads.events import TIMED_PHASES
 
 # What the scheduler never reads.
@@ -63,7 +63,7 @@ class Result(models.Model):
 
     @property
     def titled_doubts(self) -> list[dict[str, Any]]:
-        return [{**doubt, "title": TITLES[doubt["reason"]]} for doubt in self.doubts]
+        return titled(self.doubts)
 
 
 def _tflops(throughput: float | None, flops: int | None) -> float | None:

@@ -9,6 +9,7 @@ from typing import IO, Any
 
 from django.conf import settings
 
+from benchmarks.analysis.verdicts import titled
 from benchmarks.hardware.readings import READING_FIELDS
 from benchmarks.models import PackageList, Preset, Queue, Request, Run, Simulation, Trial
 from benchmarks.models.overview import DeviceStatus
@@ -270,7 +271,7 @@ def _trial_document(trial: Trial, author: Fault) -> Document:
         "measurement": trial.measurement,
         "counts": trial.counts,
         "set_aside": trial.set_aside or None,
-        "doubts": trial.doubts,
+        "doubts": titled(trial.doubts),
         "neighbours": trial.neighbours,
         "notes": trial.notes,
         "environment": trial.environment,

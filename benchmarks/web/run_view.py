@@ -9,7 +9,7 @@ from django.template.loader import render_to_string
 from accounts.views import signed_in
 from benchmarks.analysis import telemetry
 from benchmarks.analysis.fingerprints import environment_rows
-from benchmarks.analysis.verdicts import TITLES
+from benchmarks.analysis.verdicts import titled
 from benchmarks.intake.outlook import Prospect, prospect_of
 from benchmarks.models import Chunk, PackageList, Run, TelemetryBlock, Trial, clock
 from benchmarks.models.baselines import baseline_for
@@ -166,7 +166,7 @@ class RunView:
             **_series(self.trial, offset, steps_at),
             "replace": not offset,
             "replace_steps": not steps_at,
-            "doubts": [{**one, "title": TITLES[one["reason"]]} for one in self.trial.doubts],
+            "doubts": titled(self.trial.doubts),
             "phases": [{**p, "timed": p["name"] in TIMED_PHASES} for p in self.trial.phases],
         }
 

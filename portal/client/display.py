@@ -161,7 +161,7 @@ def run(document: Document) -> None:
                     _figure(t["measurement"], f"{way}_throughput")
                     for way in ("forward", "training")
                 ),
-                t["set_aside"] or ", ".join(doubt["reason"] for doubt in t["doubts"]),
+                t["set_aside"] or ", ".join(doubt["title"] for doubt in t["doubts"]),
             )
             for t in trials
         )
