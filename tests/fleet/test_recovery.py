@@ -168,7 +168,7 @@ def test_log_and_steps_are_merged_and_lose_nothing(yard):
             spool.append_json(
                 "events", {"event": "steps", "seconds": [0.1] * 9, "time": number + 1}
             )
-            uploader.flush()
+            uploader.flush(number=number)
         uploader.flush(final=True)
     assert log_of(trial).split() == list(map(str, range(250)))
     assert (len(Chunk.events(trial)), trial.chunks.count() < 50) == (250, True)
