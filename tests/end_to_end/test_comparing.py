@@ -75,4 +75,5 @@ def test_two_caffe_runs_are_compared_and_a_regression_fails_a_ci_job(portal, pag
     shown = portal.command(
         "compare", "--run", str(run["id"] + 1), str(run["id"] - 1), environment=client
     )
-    assert ("faster" in shown.stdout, "Driver: unknown → 550.90.07" in shown.stdout) == (True, True)
+    assert "faster" in shown.stdout, shown
+    assert "Driver:" not in shown.stdout  # what a log does not tell is no difference
