@@ -1,5 +1,7 @@
 """Django's settings, derived from `portal.config`."""
 
+import atexit
+import gc
 from importlib.util import find_spec
 from logging import LogRecord
 from pathlib import Path
@@ -11,6 +13,11 @@ import django_stubs_ext
 from benchmarks.engines.base import EngineSettings
 from benchmarks.spec.files.limits import MAX_FILE_BYTES
 from portal.config import read_config
+
+# At Python's own 700, and again at exit, looking for cycles takes a quarter of the time of a
+# command, and a third of that of a large sweep.
+gc.set_threshold(20_000)
+atexit.register(gc.freeze)
 
 django_stubs_ext.monkeypatch()
 _config = read_config()

@@ -13,6 +13,4 @@ application = get_wsgi_application()
 get_resolver().check()
 # Likewise Celery's sending side, which would delay the first run that each of them starts.
 _ = app.amqp, app.backend, app.connection_for_write().transport
-# At Python's own 700, looking for cycles takes a third of the time of a large sweep.
-gc.freeze()
-gc.set_threshold(20_000)
+gc.freeze()  # so that the forked processes go on sharing all this

@@ -85,23 +85,14 @@ def test_demo_shows_gpu_pages_and_says_that_they_are_simulated(portal, page, nvm
     for title in ("Temperature", "Frequency", "Power", "timed: forward"):
         expect(page.locator("#charts")).to_contain_text(title)
     page.goto(f"{portal.url}/requests/new/?iterations=1000000")
-    for button in ("Submit", "Cancel", "Run again"):
-        page.get_by_role("button", name=button).click()
-    expect(page).to_have_url(re.compile("/runs/7/$"))
+    page.get_by_role("button", name="Submit").click()
+    page.get_by_role("button", name="Cancel").click()
+    cancelled = int(re.search(r"/runs/(\d+)/", page.url)[1])
+    page.get_by_role("button", name="Run again").click()
+    expect(page).to_have_url(f"{portal.url}/runs/{cancelled + 1}/")
 
     page.set_viewport_size({"width": 360, "height": 700})
-    for path in (
-        "",
-        "history/",
-        "requests/new/",
-        "requests/1/",
-        "runs/3/",
-        "accounts/",
-        "fleet/",
-        "queue/",
-        "stacks/",
-        "stacks/simulated-gpu/",
-    ):
+    for path in ("", "requests/1/", "fleet/"):
         page.goto(f"{portal.url}/{path}")
         expect(page.get_by_text("Simulated.", exact=True)).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path

@@ -60,7 +60,7 @@ def test_uploaded_sweep_fills_its_chart_is_retried_and_gives_a_workbook(
         [32, 80],
     ]
     [mail] = portal.wait(portal.mail)
-    assert mail["Subject"] == "[Benchyard] Failed: Sizes"
+    assert mail["Subject"] == "[Benchyard] Failed, 3 suspect: Sizes"
 
     page.get_by_role("button", name="Retry the failed").click()
     expect(page.get_by_role("heading", level=1)).to_have_text("Retry of Sizes Succeeded")

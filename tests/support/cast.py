@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 from django.core.cache import cache
+from django.db import connection
 from django.test import Client
 
 from accounts.enrolment import create_verified_user
@@ -23,6 +24,19 @@ def _clean_home(settings):
     yield
     cache.clear()
     shutil.rmtree(settings.BENCHYARD_HOME / "spool", ignore_errors=True)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _empty_tables_by_deleting():
+    """PostgreSQL's TRUNCATE, after each test, would take longer than the test."""
+
+    def statements(style, tables, **options):
+        return [f'DELETE FROM "{table}"' for table in tables]
+
+    with pytest.MonkeyPatch.context() as patch:
+        if connection.vendor == "postgresql":
+            patch.setattr(type(connection.ops), "sql_flush", staticmethod(statements))
+        yield
 
 
 @pytest.fixture
