@@ -1,5 +1,6 @@
 """Admitting a request and storing it. Every way in comes through here."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -120,7 +121,9 @@ def _admitted(owner: User, spec: RequestSpec, snapshot: Snapshot, to_quote: bool
         left_out=by_reason([*spec.left_out, *admission.left_out]),
     )
     definitions = _definitions(request, admission.runs, spec.prototxt)
-    rows = [_run(request, run, definitions.get(run.spec.topology)) for run in admission.runs]
+    blanks = {name: Run(request=request, definition=one) for name, one in definitions.items()}
+    plain = Run(request=request, definition=None)
+    rows = [_run(blanks.get(run.spec.topology, plain), run) for run in admission.runs]
     view, pasts = replace(request.view(), id=_NEW), pasts_of(row.work_key for row in rows)
     points = points_of(row.network_key for row in rows if to_quote or row.eco)
     waiting = [waiting_view(row, _NEW + at, view, pasts, points) for at, row in enumerate(rows)]
@@ -174,17 +177,16 @@ def _definitions(request: Request, runs: list[AdmittedRun], prototxt: str) -> di
     }
 
 
-def _run(request: Request, admitted: AdmittedRun, definition: Definition | None) -> Run:
-    spec = admitted.spec
-    run = Run(
-        request=request,
+def _run(blank: Run, admitted: AdmittedRun) -> Run:
+    """Copying a row takes a fraction of the time of making one."""
+    spec, run = admitted.spec, copy.copy(blank)
+    vars(run).update(
         asked=spec.as_fields(),
         demand=dict(vars(admitted.demand)),
         label=spec.name,
         framework=spec.framework,
         topology=spec.topology,
         topology_title=spec.subject.title,
-        definition=definition,
         args=dict(spec.args),
         unit=spec.subject.unit,
         search_from=None if spec.batch_size else spec.subject.default_batches[0],

@@ -1,23 +1,44 @@
 """Which result a configuration's later runs on a card are held against."""
 
-from django.db.models import F, Q
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import reduce
+from operator import or_
+
+from django.db.models import F, Q, Window
+from django.db.models.functions import RowNumber
 
 from benchmarks.models.runs import Run
 
+_FIT = Q(pinned_at__isnull=False) | Q(verdict="clean", judged_at__isnull=False)
+_PREFERRED = (F("pinned_at").desc(nulls_last=True), F("judged_at"), F("pk"))
+
 
 def baseline_for(run: Run) -> Run | None:
-    """The latest that was pinned, else the first that was clean. It may be the run itself.
-
-    A private result is the baseline only of its owner's private runs, or it would show through.
-    """
+    """The latest that was pinned, else the first that was clean. It may be the run itself."""
     if run.device_id is None:
         return None
-    request = run.request
-    seen = Q(request__private=False)
-    if request.private:
-        seen |= Q(request__owner=request.owner_id)
     like = Run.objects.comparable().filter(
-        seen, configuration_key=run.configuration_key, device=run.device_id
+        _FIT, _seen_by(run), configuration_key=run.configuration_key, device=run.device_id
     )
-    fit = like.filter(Q(pinned_at__isnull=False) | Q(verdict="clean", judged_at__isnull=False))
-    return fit.order_by(F("pinned_at").desc(nulls_last=True), "judged_at", "pk").first()
+    return like.order_by(*_PREFERRED).first()
+
+
+def baseline_ids(configuration_key: str, runs: Iterable[Run]) -> list[int]:
+    """The same, in one query, for runs of one configuration that are each on another card."""
+    cards: dict[Q, list[str]] = defaultdict(list)
+    for run in runs:
+        if run.device_id:
+            cards[_seen_by(run)].append(run.device_id)
+    if not cards:
+        return []
+    own = reduce(or_, (seen & Q(device__in=ids) for seen, ids in cards.items()))
+    like = Run.objects.comparable().filter(_FIT, own, configuration_key=configuration_key)
+    ranked = like.annotate(place=Window(RowNumber(), partition_by="device", order_by=_PREFERRED))
+    return list(ranked.filter(place=1).values_list("pk", flat=True))
+
+
+def _seen_by(run: Run) -> Q:
+    """A private result is the baseline only of its owner's private runs, or it would show."""
+    public = Q(request__private=False)
+    return public | Q(request__owner=run.request.owner_id) if run.request.private else public

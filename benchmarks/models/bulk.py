@@ -11,12 +11,12 @@ from django.db import connection, models
 
 _T = TypeVar("_T")
 
-_PART = 500  # a statement's parameters are limited
+PART = 500  # a statement's parameters are limited
 
 
 def in_parts(values: Iterable[_T]) -> Iterator[list[_T]]:
     rest = iter(values)
-    while part := list(islice(rest, _PART)):
+    while part := list(islice(rest, PART)):
         yield part
 
 

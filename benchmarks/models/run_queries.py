@@ -1,5 +1,6 @@
 """How runs are looked up, and the indexes that keep that quick."""
 
+import gc
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -8,7 +9,7 @@ from django.db import models
 from django.db.models.functions import Concat, Lower
 
 from accounts.models import User
-from benchmarks.models.bulk import in_parts
+from benchmarks.models.bulk import PART, in_parts
 from benchmarks.models.requests import Request
 
 if TYPE_CHECKING:
@@ -84,7 +85,7 @@ class RunQuerySet(models.QuerySet["Run"]):
     def whole(self, *, trials: bool = True) -> Iterator["Run"]:
         """With their trials and all that they point to, in the memory of a few hundred."""
         known: dict[str, dict[Any, Any]] = defaultdict(dict)
-        for part in in_parts(self.defer("words").iterator(500)):
+        for part in in_parts(self.defer("words").iterator(PART)):
             for name, further in _POINTED_TO.items():
                 field: Any = self.model._meta.get_field(name)
                 ids = [getattr(run, field.attname) for run in part]
@@ -97,6 +98,8 @@ class RunQuerySet(models.QuerySet["Run"]):
                     part, models.Prefetch("trials", to_attr="all_trials")
                 )
             yield from part
+            if len(part) == PART:
+                gc.collect()  # a run and its trials point to each other
 
     def for_display(self) -> "RunQuerySet":
         return self.select_related(

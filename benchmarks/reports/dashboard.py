@@ -54,10 +54,9 @@ def queue_rows(now: datetime, since: datetime) -> list[Row]:
     }
     waits: dict[int, list[float]] = defaultdict(list)
     started = Run.objects.filter(started_at__gte=since, imported=False).order_by()
-    for queue_id, start, submission in started.values_list(
-        "request__queue", "started_at", "request__created_at"
-    ):
-        waits[queue_id].append(max(((start or now) - submission).total_seconds(), 0))
+    waited = F("started_at") - F("request__created_at")
+    for queue_id, wait in started.values_list("request__queue", waited):
+        waits[queue_id].append(max(wait.total_seconds(), 0))
     return [
         _queue_row(queue, depths.get(queue.pk, {}), sorted(waits[queue.pk]), now)
         for queue in Queue.objects.all()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from django.db.models import Prefetch
 
 from benchmarks.models import Request, Run
-from benchmarks.models.baselines import baseline_for
+from benchmarks.models.baselines import baseline_ids
 from benchmarks.models.run_queries import RunQuerySet
 from benchmarks.reports.documents import BRIEF, Document, brief_document
 
@@ -17,28 +17,28 @@ def trend(run: Run, visible: RunQuerySet) -> Document:
     like = visible.comparable().filter(configuration_key=run.configuration_key)
     like = like.exclude(configuration_key="").order_by("-finished_at", "-pk")
     shown = like.prefetch_related(
-        Prefetch("request", Request.objects.only("name")), "device__host"
+        Prefetch("request", Request.objects.only("name", "private", "owner")), "device__host"
     ).only(*BRIEF, "device")
     by_card: dict[str | None, list[Run]] = {run.device_id: []}
     for one in reversed(newest := list(shown[:MOST_POINTS])):
         by_card.setdefault(one.device_id, []).append(one)
+    ids = baseline_ids(run.configuration_key, (runs[-1] for runs in by_card.values() if runs))
+    baselines = {one.device_id: one for one in shown.filter(pk__in=ids)}
     return {
         "title": str(run),
         "device_model": run.device_model,
         "unit": run.unit,
         "older": like.count() - len(newest),
-        "series": [_series(runs, visible) for runs in by_card.values() if runs],
+        "series": [_series(runs, baselines.get(card)) for card, runs in by_card.items() if runs],
     }
 
 
-def _series(runs: list[Run], visible: RunQuerySet) -> Document:
+def _series(runs: list[Run], baseline: Run | None) -> Document:
     latest = runs[-1]
-    baseline = baseline_for(latest)
-    shown = baseline and visible.filter(pk=baseline.pk).for_display().first()
     return {
         "card": latest.device_id,
         "name": latest.device.place if latest.device else "Imported",
-        "baseline": brief_document(shown) if shown else None,
+        "baseline": brief_document(baseline) if baseline else None,
         "runs": [
             {**brief_document(run), "changed": list(_changes(before, run))}
             for before, run in zip([runs[0], *runs], runs, strict=False)

@@ -1,6 +1,8 @@
 """Baselines, regressions, trends and leaderboards."""
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from accounts import outbox
 from benchmarks.api import result_schemas
@@ -79,6 +81,22 @@ def test_trend_marks_each_new_driver_and_stack(yard, api):
     assert [run.changed for run in series.runs] == [[], ["driver 570"], ["stack newer"]]
     assert series.baseline.id == first.pk
     assert "driver 570" in browser_of(yard.owner).get(f"/runs/{first.pk}/trend/").text
+
+
+def test_trend_finds_each_cards_baseline_in_as_many_queries_as_one_cards(yard, api, colleague):
+    def baselines():
+        with CaptureQueriesContext(connection) as queries:
+            trend = api.get(f"/api/v1/runs/{first.pk}/trend").json()
+        return {one["card"]: one["baseline"]["id"] for one in trend["series"]}, len(queries)
+
+    Device.objects.filter(pk=A100.uuid).update(model=V100.name)
+    first, pinned, _ = (at(yard, 100, gpu_model=V100.uuid) for _ in range(3))
+    api.post(f"/api/v1/runs/{pinned.pk}/baseline")
+    found, queries = baselines()
+    assert found == {V100.uuid: pinned.pk}
+    at(yard, 100, gpu_model=A100.uuid, user=colleague, private=True)
+    own, _ = (at(yard, 100, gpu_model=A100.uuid, private=True) for _ in range(2))
+    assert baselines() == ({V100.uuid: pinned.pk, A100.uuid: own.pk}, queries)
 
 
 def test_leaderboard_ranks_by_each_measure_and_keeps_unlike_results_apart(yard, api):
