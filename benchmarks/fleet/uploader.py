@@ -44,8 +44,8 @@ class Uploader:
             if not orders:  # deleted. One that is only lost still adds to its log and telemetry
                 return
         self._readings.upload(final)
-        self._log.upload(final)
         if number % 2 or not number:
+            self._log.upload(final)
             self._steps.upload(final)
             if progress := self._spool.progress():
                 row.update(progress=progress)

@@ -3,9 +3,10 @@
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext, suppress
+from functools import cache
 from typing import Any
 
-from django.db import models, transaction
+from django.db import connection, models, transaction
 from django.db.models.functions import Coalesce
 
 from benchmarks.analysis import telemetry
@@ -133,14 +134,24 @@ class TelemetryBlock(models.Model):
 
 def _store(row: Any, siblings: models.QuerySet[Any] | None, kind: str) -> None:
     """A write whose answer was lost comes again, and may have grown meanwhile."""
-    key = ["trial", kind, "offset"]
-    rest = [field.name for field in row._meta.fields if field.name not in ("id", *key)]
+    statement, names = _upsert(row._meta, kind)
     with transaction.atomic() if siblings is not None else nullcontext():
         if siblings is not None:
             siblings.filter(offset__gt=row.offset).delete()
-        type(row).objects.bulk_create(
-            [row], update_conflicts=True, unique_fields=key, update_fields=rest
-        )
+        with connection.cursor() as cursor:
+            cursor.execute(statement, [getattr(row, name) for name in names])
+
+
+@cache
+def _upsert(meta: Any, kind: str) -> tuple[str, list[str]]:
+    """Every trial sends it several times a second. Composing it took most of that CPU time."""
+    names = [field.column for field in meta.fields if not field.primary_key]
+    columns = ", ".join(f'"{name}"' for name in names)
+    changes = ", ".join(f'"{name}" = excluded."{name}"' for name in names)
+    return (
+        f"INSERT INTO {meta.db_table} ({columns}) VALUES ({', '.join(['%s'] * len(names))}) "
+        f'ON CONFLICT (trial_id, {kind}, "offset") DO UPDATE SET {changes}'
+    ), names
 
 
 def _joined(blocks: Iterable[tuple[int, Any]], series: str, offset: int) -> Columns:

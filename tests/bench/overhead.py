@@ -10,6 +10,7 @@ import time
 from contextlib import contextmanager, suppress
 
 import psutil
+import psycopg
 from scipy import stats
 
 from benchmarks.engines.base import EngineSettings
@@ -23,7 +24,7 @@ from tests.support.portal import ROOT
 
 _PAIRS = 30
 _GPUS = 8
-_MINUTES = 3
+_MINUTES = 6  # a worker holds up to 200 s of readings, until they fill a block
 
 
 def throughput(rig):
@@ -69,10 +70,10 @@ def _paired(portal, fields, job, programs, step_s_in):
     for number in range(_PAIRS):
         order = [by_hand, through_the_portal][:: (-1) ** number]
         rates = {way: way() for way in order}
-        ratios.append(rates[through_the_portal] / rates[by_hand] - 1)
+        ratios.append(math.log(rates[through_the_portal] / rates[by_hand]))
     reach = stats.t.ppf(0.975, _PAIRS - 1) * statistics.stdev(ratios) / math.sqrt(_PAIRS)
-    mean = statistics.fmean(ratios)
-    return f"{mean:+.2%} (95% interval {mean - reach:+.2%} to {mean + reach:+.2%}), {_PAIRS} pairs"
+    mean, low, high = (math.expm1(statistics.fmean(ratios) + by) for by in (0, -reach, reach))
+    return f"{mean:+.2%} (95% interval {low:+.2%} to {high:+.2%}), {_PAIRS} pairs"
 
 
 def _caffe_step_s(output):
@@ -110,13 +111,32 @@ def footprint(rig):
     time.sleep(30)
     names = ("postgres", "redis-server")
     services = [one for one in psutil.Process().children(recursive=True) if one.name() in names]
+    before = services and _database_counters(portal)
     (ours, theirs), sizes = _watch([own, services], 60 * _MINUTES)
     yield f"In {_GPUS} trials: {ours:.1%} of a core, which is {ours / _GPUS:.2%} for each device"
     yield f"Each trial adds {(ours - idle[0]) / _GPUS:.2%}"
     if services:
         yield f"PostgreSQL and Redis beside it: {theirs:.1%} of a core"
+        connections, *counters = _database_counters(portal)
+        commits, rows, log_bytes = (
+            (now - then) / (60 * _MINUTES * _GPUS)
+            for now, then in zip(counters, before[1:], strict=True)
+        )
+        yield (
+            f"{connections} connections in all. For each device and second: {commits:.1f} "
+            f"transactions, {rows:.1f} rows written, {log_bytes / 1000:.1f} kB of write-ahead log"
+        )
     listed = ", ".join(f"{size:,.1f}" for size in sizes)
     yield f"Its processes' resident MiB, shared pages and all, over {_MINUTES} minutes: {listed}"
+
+
+def _database_counters(portal):
+    with psycopg.connect(portal.environment["DATABASE_URL"]) as connection:
+        return connection.execute(
+            "SELECT numbackends - 1, xact_commit, tup_inserted + tup_updated + tup_deleted,"
+            "(pg_current_wal_lsn() - '0/0')::bigint "
+            "FROM pg_stat_database WHERE datname = current_database()"
+        ).fetchone()
 
 
 def _watch(groups, seconds):

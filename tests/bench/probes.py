@@ -1,5 +1,6 @@
 """Measurements that are made inside a portal's own process. Call these through `inside`."""
 
+import logging
 import time
 from unittest import mock
 
@@ -53,6 +54,7 @@ def storage():
 
 def passes(gpus, waiting):
     """Twenty people's requests of 100 runs, each for one GPU model or any, on any host."""
+    logging.disable(logging.WARNING)  # of the trials that are ended here
     models = [*seeding.hosts(gpus), "any"]
     people = [User.objects.create(email=f"{number}@example.com") for number in range(20)]
     fields = {"stack": "simulated", "topology": "lenet", "host": "any"}

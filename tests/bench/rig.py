@@ -89,4 +89,6 @@ def ms(seconds):
 
 
 def spread(values):
+    if len(values) == 1:
+        return f"{ms(values[0])}, once"
     return f"median {ms(statistics.median(values))}, p95 {ms(p95(values))}, of {len(values)}"
