@@ -162,7 +162,7 @@ def test_log_and_steps_are_merged_and_lose_nothing(yard):
     spool = spool_of(trial.job)
     with spool.held():
         for number in range(250):
-            if number in (0, 130):
+            if number in (0, 210):
                 uploader = Uploader(trial, spool)
             spool.append("log", f"{number}\n".encode())
             spool.append_json(

@@ -36,10 +36,11 @@ def listens(port):
 
 def eventually(check, timeout_s=60, explain=lambda: ""):
     """The first true value of `check`. The timeout only ends a hang; it asserts no speed."""
-    deadline = time.monotonic() + timeout_s
+    deadline, pause_s = time.monotonic() + timeout_s, 0.1
     while not (value := check()):
         assert time.monotonic() < deadline, f"still not so after {timeout_s} s\n{explain()}"
-        time.sleep(0.1)
+        time.sleep(pause_s)
+        pause_s = min(1.2 * pause_s, 0.5)  # asking takes CPU from what is waited for
     return value
 
 
