@@ -68,7 +68,14 @@ def test_control_characters_from_a_workload_do_not_break_the_workbook(yard):
     yard.use(script=f"import timing; {odd}")
     book = workbook(yard.finished())
     assert rows(book["Results"])[0]["Notes"] == "ValueError: red"
-    assert rows(book["Fingerprint"])[0]["Other"] == "odd: \ufffd[31mred\ufffd"
+    assert "odd: \ufffd[31mred\ufffd" in rows(book["Fingerprint"])[0]["Other"].split("; ")
+
+
+def test_fingerprint_names_the_tuning_that_the_host_passes_on(yard, monkeypatch):
+    monkeypatch.setenv("OPENBLAS_CORETYPE", "Nehalem")
+    monkeypatch.delenv("OPENBLAS_L2_SIZE", raising=False)
+    [row] = rows(workbook(yard.finished())["Fingerprint"])
+    assert row["Other"] == "OPENBLAS_CORETYPE: Nehalem"
 
 
 def test_text_beyond_a_cells_limit_shows_that_it_was_cut():
