@@ -9,11 +9,18 @@ from django.utils import timezone
 
 from accounts import outbox
 from benchmarks import wording
+from benchmarks.engines.base import host_tuning
 from benchmarks.models import TelemetryBlock, Trial
 from benchmarks.reports import downloads
 from benchmarks.reports.mail import write_owed_mail
 from benchmarks.reports.spreadsheets import tables
 from benchmarks.runner.timeline import Timeline
+
+
+@pytest.fixture
+def untuned_host(monkeypatch):
+    for name in host_tuning():
+        monkeypatch.delenv(name)
 
 
 def exported(request, extension):
@@ -63,17 +70,16 @@ def test_user_text_stays_text(yard, name):
     assert row["Request"] == (name if name == "#N/A" else f"'{name}")
 
 
-def test_control_characters_from_a_workload_do_not_break_the_workbook(yard):
+def test_control_characters_from_a_workload_do_not_break_the_workbook(yard, untuned_host):
     odd = r"timing.emit('environment', odd='\x1b[31mred\uffff'); raise ValueError('\x1b[31mred\0')"
     yard.use(script=f"import timing; {odd}")
     book = workbook(yard.finished())
     assert rows(book["Results"])[0]["Notes"] == "ValueError: red"
-    assert "odd: \ufffd[31mred\ufffd" in rows(book["Fingerprint"])[0]["Other"].split("; ")
+    assert rows(book["Fingerprint"])[0]["Other"] == "odd: \ufffd[31mred\ufffd"
 
 
-def test_fingerprint_names_the_tuning_that_the_host_passes_on(yard, monkeypatch):
+def test_fingerprint_names_the_tuning_that_the_host_passes_on(yard, untuned_host, monkeypatch):
     monkeypatch.setenv("OPENBLAS_CORETYPE", "Nehalem")
-    monkeypatch.delenv("OPENBLAS_L2_SIZE", raising=False)
     [row] = rows(workbook(yard.finished())["Fingerprint"])
     assert row["Other"] == "OPENBLAS_CORETYPE: Nehalem"
 
