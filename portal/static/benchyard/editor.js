@@ -1,5 +1,7 @@
 // A chosen file is shown as text, with the line numbers that messages refer to.
 
+import "./early-input.js";
+
 const form = document.getElementById("request-form");
 
 // The file field is replaced with each upload, so the form listens in its place.

@@ -1,5 +1,6 @@
 // Other fields follow the topology, but a batch size that the user has chosen stays.
 
+import { servedValues } from "./early-input.js";
 import { enhance } from "./sweep-fields.js";
 
 const field = (name) => document.getElementById(`id_${name}`);
@@ -8,8 +9,8 @@ const hints = JSON.parse(topology.dataset.hints);
 const chosen = () => [...topology.selectedOptions].map((option) => option.value);
 
 // Several topologies share a batch size only where it is the usual one for all.
-function hint() {
-  const [first, ...others] = chosen().map((name) => hints[name] ?? { batch: "default" });
+function hint(names) {
+  const [first, ...others] = names.map((name) => hints[name] ?? { batch: "default" });
   if (!others.length) return first ?? { batch: "default" };
   return { batch: others.every((other) => other.batch === first.batch) ? first.batch : "default" };
 }
@@ -21,9 +22,9 @@ function keepWithin(select, allowed) {
   select.dispatchEvent(new Event("change", { bubbles: true }));
 }
 
-let suggested = hint().batch;
+let suggested = hint(servedValues(topology)).batch;
 topology.addEventListener("change", () => {
-  const { batch, frameworks, precisions } = hint();
+  const { batch, frameworks, precisions } = hint(chosen());
   if (field("batch_size").value === suggested) field("batch_size").value = batch;
   suggested = batch;
   keepWithin(field("framework"), frameworks);
