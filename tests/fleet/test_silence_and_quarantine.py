@@ -34,6 +34,12 @@ class Watch:
             self.sweeper.sweep()
 
 
+@pytest.fixture
+def yard(yard, settings):
+    settings.BENCHYARD_OFFLINE_AFTER = timedelta(seconds=30)
+    return yard
+
+
 def falls_silent():
     claim(trial := Trial.objects.get(state="assigned"))
     Host.objects.update(seen_at=timezone.now() - timedelta(minutes=1))

@@ -1,6 +1,7 @@
 """The people and the fleet that tests with a database share."""
 
 import shutil
+from datetime import timedelta
 
 import pytest
 from django.core.cache import cache
@@ -115,6 +116,8 @@ class Yard:
 
 
 @pytest.fixture
-def yard(transactional_db, lab, owner):
+def yard(transactional_db, lab, owner, settings):
+    # Nothing sends its heartbeats while a test installs or runs something.
+    settings.BENCHYARD_OFFLINE_AFTER = timedelta(hours=1)
     with open_inventory() as inventory:
         yield Yard(lab, inventory, owner)
