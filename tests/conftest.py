@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 # Each comes after those that it imports.
@@ -12,6 +14,14 @@ pytest_plugins = [
     "tests.support.slurm",
     "tests.support.browser",
 ]
+
+
+def pytest_configure():
+    """Under `&` or `nohup` these are ignored, and would be in every process that a test starts."""
+    usual = {signal.SIGINT: signal.default_int_handler, signal.SIGHUP: lambda *_: None}
+    for number, handler in usual.items():
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, handler)  # unlike ignoring, a handler is not inherited
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -66,6 +66,7 @@ def test_manage_py_works_as_django_users_expect(portal):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(0)  # each of its tests has the limit
 def test_tests_with_a_database_pass_on_postgresql_too(postgres):
     folders = [f"tests/{name}" for name in ("accounts", "api", "fleet", "reports", "web")]
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *folders]
