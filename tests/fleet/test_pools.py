@@ -81,7 +81,7 @@ def test_fewer_jobs_and_removal_keep_what_has_run(pool, yard, administrator):
         *((state, "worker_lost") for state in ("REVOKED", "SPECIAL_EXIT", "")),
     ],
 )
-def test_every_end_of_a_job_has_a_reason_and_none_is_success(state, reason):
+def test_every_end_of_a_job_has_a_reason_and_none_is_success(db, state, reason):
     job = Job("", state)
     outcome = outcome_of(Trial(slurm_job="7", started_at=timezone.now()), job)
     assert (job.ended, outcome.reason, state in outcome.detail) == (True, reason, True)

@@ -15,7 +15,7 @@ from benchmarks.fleet.execution import execute_trial
 from benchmarks.fleet.installs import work_on_install
 from benchmarks.fleet.inventory import open_inventory
 from benchmarks.intake.submission import submit
-from benchmarks.models import Install, Stack, Trial, Workload
+from benchmarks.models import Install, Stack, Trial, Workload, clock
 from tests.support.gpus import REPORT
 from tests.support.portal import PASSWORD
 
@@ -25,6 +25,12 @@ def _clean_home(settings):
     yield
     cache.clear()
     shutil.rmtree(settings.BENCHYARD_HOME / "spool", ignore_errors=True)
+
+
+@pytest.fixture(autouse=True)
+def _clock_asks_afresh(monkeypatch):
+    """Else a test that reads it without `db` would fail on PostgreSQL only now and then."""
+    monkeypatch.setattr(clock, "_asked", None)
 
 
 @pytest.fixture(autouse=True, scope="session")
