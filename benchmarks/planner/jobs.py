@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.planner.model import Flags, Floats, Indices
-from benchmarks.planner.number_table import read_table
+from benchmarks.planner.number_table import listed, read_table
 from benchmarks.spec.problems import quoted
 
 MAX_JOBS = 50_000
@@ -84,22 +84,21 @@ def read_jobs(content: bytes) -> Jobs:
 def validate(jobs: Jobs, place: Callable[[int], str] = lambda index: f"Job {index + 1}") -> None:
     if not 1 <= len(jobs) <= MAX_JOBS:
         raise BadJobs(f"A job set has from 1 to {MAX_JOBS:,} jobs, not {len(jobs):,}.")
+    if faults := [f"{place(index)}: {said}" for index, said in sorted(_faults(jobs, place))]:
+        raise BadJobs(listed(faults))
+
+
+def _faults(jobs: Jobs, place: Callable[[int], str]) -> Iterator[tuple[int, str]]:
     for name, (low, high) in _RANGES.items():
-        column = getattr(jobs, name)
-        if wrong := np.flatnonzero(~((low <= column) & (column <= high))).tolist():
-            least, others = np.format_float_positional(low, trim="-"), len(wrong) - 1
-            raise BadJobs(
-                f"{place(wrong[0])}: {name} must be from {least} to {high:,.0f}, "
-                f"not {column[wrong[0]]:.10g}."
-                + f" The same goes for {others:,} more."
-                * bool(others)
-            )
-    if instant := np.flatnonzero(jobs.t0 + jobs.D < 1e-9).tolist():
-        raise BadJobs(f"{place(instant[0])}: The job takes no time. Give it a D or a t0 above 0.")
+        column, least = getattr(jobs, name), np.format_float_positional(low, trim="-")
+        for index in np.flatnonzero(~((low <= column) & (column <= high))).tolist():
+            yield index, f"{name} must be from {least} to {high:,.0f}, not {column[index]:.10g}."
+    for index in np.flatnonzero(abs(jobs.t0) + abs(jobs.D) < 1e-9).tolist():
+        yield index, "The job takes no time. Give it a D or a t0 above 0."
     seen: dict[str, int] = {}
     for index, name in enumerate(jobs.job_id.tolist()):
         if (first := seen.setdefault(name, index)) != index:
-            raise BadJobs(f"{place(index)}: {place(first)} already has the job_id {quoted(name)}.")
+            yield index, f"{place(first)} already has the job_id {quoted(name)}."
 
 
 def jobs_csv(jobs: Jobs) -> str:

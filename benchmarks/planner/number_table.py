@@ -13,6 +13,7 @@ from benchmarks.spec.files.csv_file import Row
 from benchmarks.spec.problems import quoted
 
 _HEADER_WITHIN_ROWS = 50
+_FAULTS_SHOWN = 5
 _PLAIN = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[+-]?[0-9]+)?")
 _THOUSANDS_OR_FRACTION = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -38,14 +39,23 @@ def read_table(content: bytes, columns: Sequence[str], most_rows: int) -> Table:
         raise ValueError(f"Row {rows[-1][0]}: A file may have {most_rows:,} jobs. Split it.")
     mark = _decimal_mark([cell for _, cells in rows for cell in cells[1:]])
     table = Table([number for number, _ in rows], [], [])
+    faults = []
     for number, cells in rows:
         try:
             table.names.append(_name(columns[0], cells[0]))
             pairs = zip(columns[1:], cells[1:], strict=True)
             table.numbers.append([_number(column, cell, mark) for column, cell in pairs])
         except ValueError as error:
-            raise ValueError(f"Row {number}: {error}") from None
+            faults.append(f"Row {number}: {error}")
+    if faults:
+        raise ValueError(listed(faults))
     return table
+
+
+def listed(faults: Sequence[str]) -> str:
+    """The first few sentences, and how many more there are."""
+    more = len(faults) - _FAULTS_SHOWN
+    return " ".join(faults[:_FAULTS_SHOWN]) + f" And {more:,} more." * (more > 0)
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:

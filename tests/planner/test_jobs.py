@@ -1,5 +1,7 @@
 """Job files, and generated sets."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -53,6 +55,17 @@ def test_file_is_read_however_it_was_saved(content):
 def test_bad_file_is_refused_with_the_row_and_the_cause(text, said):
     with pytest.raises(BadJobs, match=said):
         read_jobs(text.encode())
+
+
+@pytest.mark.parametrize("bad", ["x", "-1"])
+def test_several_bad_rows_are_named_at_once_and_the_rest_counted(bad):
+    good = [0, 0.5, 12, 5, 0.9, 60, 30, 110]
+    rows = [[f"job {at}", *good[:at], bad, *good[at + 1 :]] for at in reversed(range(8))]
+    text = HEADER + "".join(",".join(map(str, row)) + "\n" for row in rows)
+    with pytest.raises(BadJobs, match=r"\. And 3 more\.$") as refused:
+        read_jobs(text.encode())
+    named = re.findall(r"Row (\d): (\w+)", str(refused.value))
+    assert named == list(zip("23456", ["cg", "gamma", "power_basic", "delta", "t0"], strict=True))
 
 
 def test_huge_file_is_refused():
