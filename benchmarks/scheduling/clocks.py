@@ -25,6 +25,8 @@ def setting_objection(device: DeviceView, setting: Setting, eco: bool = False) -
     if not device.allows_settings:
         cause = f"{device.host} may not change its cards' power limits or clocks"
         return Problem(field, f"{cause}. An administrator can allow it under Admin > Hosts.")
+    if eco and not (device.ranges.power_w or device.ranges.clocks_mhz):
+        return Problem(field, f"The {device.model} has no power limit or clocks that can be set.")
     if found := device.ranges.objection(setting):
         return Problem(found[0], f"The {device.model} {found[1]}.")
     return None

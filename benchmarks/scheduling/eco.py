@@ -9,7 +9,8 @@ from benchmarks.wording import duration
 MARGIN = 1.1  # on a time that is worked out from other runs
 NOTHING_MEASURED = (
     "Eco keeps the card's own settings where no other has a clean result, with its energy, for "
-    'the same network and GPU model. Run it once with the power limit "all".'
+    'the same network and GPU model. Run it once with the power limit "all" or, if the card has '
+    'none to set, the GPU clock "all".'
 )
 
 

@@ -87,7 +87,8 @@ def test_without_a_setting_or_eco_no_card_is_touched(allowed):
         ({"gpu_clock": 1400}, "takes 405 to 1380 MHz, not 1400"),
         ({"memory_clock": 405}, "takes 877 MHz, not 405"),
         ({"gpu_model": "P1000", "power_limit": 150}, "no power limit that can be set"),
-        ({"gpu_model": "P1000", "gpu_clock": "all"}, "reports no range"),
+        ({"gpu_model": "P1000", "gpu_clock": "all"}, "no power limit or clocks"),
+        ({"gpu_model": "P1000", "eco": True}, "eco: The Quadro P1000 has no power limit or clocks"),
         ({"gpu_model": "any", "power_limit": "all"}, "A range belongs to one GPU model"),
         ({"gpu_model": "cpu", "gpu_boost": "off"}, "Only a GPU"),
         ({"eco": True, "power_limit": 150}, "Name none"),
@@ -96,6 +97,15 @@ def test_without_a_setting_or_eco_no_card_is_touched(allowed):
 def test_value_that_the_card_cannot_take_is_refused_with_the_reason(allowed, fields, words):
     with pytest.raises(InvalidRequest, match=words):
         allowed.submit(**fields)
+
+
+def test_card_with_only_clocks_takes_eco_and_the_sweep_that_eco_advises(allowed):
+    card = Device.objects.get(pk=V100.uuid)
+    Device.objects.filter(pk=card.pk).update(ranges=card.ranges | {"power_w": []})
+    with pytest.raises(InvalidRequest, match="reports no range"):
+        allowed.submit(power_limit="all")
+    assert 'GPU clock "all"' in allowed.submit(eco=True).notes[0]
+    assert allowed.submit(gpu_clock="all").runs.count() > 2
 
 
 @pytest.mark.parametrize("fields", [{"power_limit": "all"}, {"gpu_boost": "off"}, {"eco": True}])
