@@ -22,6 +22,12 @@ from portal.config import ConfigError
 
 OK, NOTE, FAULT = "ok", "note", "FAULT"
 _CLOCK_SECONDS = 5
+_CONNECTIONS_A_HOST = 15  # of eight cards
+_CONNECTIONS = """
+SELECT SUM(numbackends), current_setting('max_connections')::int
+    - current_setting('superuser_reserved_connections')::int
+FROM pg_stat_database
+"""
 
 
 class Finding(NamedTuple):
@@ -116,11 +122,24 @@ def _database() -> Iterator[Finding]:
                 "Clock",
                 f"It is {duration(apart_s)} from the database's, which is the one that counts.",
             )
+        if db.connection.vendor == "postgresql":
+            yield _connections()
         yield from map(_pool, Pool.in_use())
         if unsent := unsent_mail():
             yield Finding(NOTE, "Mail", f"{unsent:,} could not be sent so far. See Admin > Mail.")
     except (ConfigError, db.Error) as error:
         yield Finding(FAULT, "Database", str(error))
+
+
+def _connections() -> Finding:
+    with db.connection.cursor() as cursor:
+        cursor.execute(_CONNECTIONS)
+        used, allowed = cursor.fetchone()
+    text = f"{used:,} of the database's {allowed:,} are in use."
+    if allowed - used >= _CONNECTIONS_A_HOST:
+        return Finding(OK, "Connections", text)
+    remedy = f"A busy host takes about {_CONNECTIONS_A_HOST}: raise PostgreSQL's max_connections."
+    return Finding(NOTE, "Connections", f"{text} {remedy}")
 
 
 def _pool(pool: Pool) -> Finding:

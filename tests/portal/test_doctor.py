@@ -1,3 +1,7 @@
+import re
+from contextlib import ExitStack
+
+import psycopg
 import pytest
 
 from tests.standin.lab import A100
@@ -36,10 +40,20 @@ def test_everything_works(portal, lab, docker_engine, postgres, smtp, tmp_path):
         ["ok", "ok", "note"],
         ["ok", "ok"],
     ), text
-    assert found == {
-        name: ["ok"] for name in ("Driver", "Docker", "GPU runtime", "Database", "Broker", "Mail")
-    }
+    well = ("Driver", "Docker", "GPU runtime", "Database", "Connections", "Broker", "Mail")
+    assert found == {name: ["ok"] for name in well}
     assert docker_engine.containers() == []
+
+
+def test_database_without_room_for_another_host_is_noted(portal, postgres):
+    url = portal.environment["DATABASE_URL"] = postgres()
+    portal.add_user()
+    with ExitStack() as held:
+        for _ in range(85):  # of PostgreSQL's 100, which keeps 3 for itself
+            held.enter_context(psycopg.connect(url))
+        status, found, text = findings(portal)
+    assert (status, found["Connections"]) == (0, ["note"])
+    assert re.search(r"[89]\d of the database's 97 are in use.* max_connections", text)
 
 
 def test_each_fault_comes_with_its_remedy(portal, lab, docker_without_gpus):
