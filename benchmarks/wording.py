@@ -1,7 +1,7 @@
 """One way to write a number, a length of time, a size, a sum of money, a change and an error."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 NOT_AVAILABLE = "not available"
@@ -44,6 +44,14 @@ def money(amount: float) -> str:
 def first_line(error: Exception) -> str:
     """A database's errors go on with hints and the statement."""
     return str(error).strip().partition("\n")[0]
+
+
+def first_few(
+    items: Sequence[str], most: int, between: str = ", ", rest: str = " and {:,} more"
+) -> str:
+    """At most that many, and a count of those left out."""
+    more = len(items) - most
+    return between.join(items[:most]) + (rest.format(more) if more > 0 else "")
 
 
 def percent(share: float) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from benchmarks.analysis.conditions import Window
+from benchmarks.wording import first_few
 
 Measured = Mapping[str, Any]  # a trial's measurement
 
@@ -149,9 +150,7 @@ def _of_steps(measured: Measured) -> Iterator[Doubt]:
 
 
 def named(neighbours: Iterable[str]) -> str:
-    names = list(dict.fromkeys(neighbours))
-    more = len(names) - _NEIGHBOURS_NAMED
-    return ", ".join(names[:_NEIGHBOURS_NAMED]) + f" and {more:,} more" * (more > 0)
+    return first_few(list(dict.fromkeys(neighbours)), _NEIGHBOURS_NAMED)
 
 
 def titled(stored: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from benchmarks.spec import values
 from benchmarks.spec.files.csv_file import Row
 from benchmarks.spec.problems import quoted
+from benchmarks.wording import first_few
 
 _HEADER_WITHIN_ROWS = 50
 _FAULTS_SHOWN = 5
@@ -53,9 +54,7 @@ def read_table(content: bytes, columns: Sequence[str], most_rows: int) -> Table:
 
 
 def listed(faults: Sequence[str]) -> str:
-    """The first few sentences, and how many more there are."""
-    more = len(faults) - _FAULTS_SHOWN
-    return " ".join(faults[:_FAULTS_SHOWN]) + f" And {more:,} more." * (more > 0)
+    return first_few(faults, _FAULTS_SHOWN, between=" ", rest=" And {:,} more.")
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:

@@ -136,6 +136,5 @@ def _name_late_jobs(summary: Document) -> None:
     for job in summary["late_jobs"]:
         by_cause.setdefault(job["why"], []).append(job["job_id"])
     for why, ids in by_cause.items():
-        more = len(ids) - _LATE_JOBS_NAMED
-        named = ", ".join(ids[:_LATE_JOBS_NAMED]) + f" and {more:,} more" * (more > 0)
+        named = wording.first_few(ids, _LATE_JOBS_NAMED)
         display.remark(f"Late under {summary['policy']}, job{'s' * (len(ids) > 1)} {named}: {why}")

@@ -139,3 +139,10 @@ def test_one_mail_comes_when_the_whole_request_has_ended(yard, mailoutbox, setti
 )
 def test_figures_keep_four_digits(value, text):
     assert wording.figure(value) == text
+
+
+@pytest.mark.parametrize(
+    ("count", "text"), [(0, ""), (2, "0, 1"), (3, "0, 1 and 1 more"), (1002, "0, 1 and 1,000 more")]
+)
+def test_long_list_is_cut_and_the_rest_counted(count, text):
+    assert wording.first_few([str(number) for number in range(count)], 2) == text
