@@ -14,6 +14,8 @@ from django.db import models
 from django.db.models.functions import Lower
 from django.utils import timezone
 
+from accounts.idempotency import CreatedOnce, one_row_for_each_key
+
 USE_HALF_LIFE = timedelta(hours=1)
 
 
@@ -93,7 +95,7 @@ class User(AbstractBaseUser, PermissionsMixin):
         return self.is_superuser
 
 
-class ApiToken(models.Model):
+class ApiToken(CreatedOnce):
     user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
     name = models.CharField(max_length=100)
     prefix = models.CharField(max_length=12, editable=False)
@@ -101,18 +103,29 @@ class ApiToken(models.Model):
     created_at = models.DateTimeField(auto_now_add=True)
     used_at = models.DateTimeField(null=True, editable=False)
 
+    secret: str | None = None  # only on the object that `generate` returns
+
     class Meta:
         verbose_name = "API token"
+        constraints = [one_row_for_each_key("a_key_issues_one_token")]
 
     def __str__(self) -> str:
         return f"{self.name} ({self.prefix}…)"
 
     @classmethod
-    def issue(cls, user: User, name: str) -> str:
-        """Returns the token, which is not stored and cannot be shown again."""
+    def generate(cls, user: User, name: str, **marks: Any) -> "ApiToken":
+        """Its `secret` is not stored, and cannot be shown again."""
         secret = f"by_{secrets.token_urlsafe(32)}"
-        cls.objects.create(user=user, name=name, prefix=secret[:9], digest=digest_of(secret))
-        return secret
+        token = cls.objects.create(
+            user=user, name=name, prefix=secret[:9], digest=digest_of(secret), **marks
+        )
+        token.secret = secret
+        return token
+
+    @classmethod
+    def issue(cls, user: User, name: str) -> str:
+        """Returns the secret of a new token."""
+        return str(cls.generate(user, name).secret)
 
     @classmethod
     def user_of(cls, secret: str) -> User | None:

@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from accounts.admin import RecordAdmin
+from accounts.views import signed_in
 from benchmarks.fleet.endings import cancel_request
 from benchmarks.models import (
     Chunk,
@@ -34,7 +35,7 @@ class RequestAdmin(RecordAdmin):
     def cancel(self, request: HttpRequest, queryset: QuerySet[Request]) -> None:
         unfinished = list(queryset.filter(state__in=Request.OPEN))
         for one in unfinished:
-            cancel_request(one, str(request.user))
+            cancel_request(one, signed_in(request))
             self.log_change(request, one, "Cancelled.")
         self.message_user(request, f"Cancelled {len(unfinished)}.")
 

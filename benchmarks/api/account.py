@@ -1,5 +1,6 @@
 """The caller's own account and tokens."""
 
+from functools import partial
 from typing import Any
 
 from django.forms import BaseForm
@@ -8,10 +9,12 @@ from django.shortcuts import get_object_or_404
 from ninja import Router
 
 from accounts.forms import ProfileForm, TokenForm
-from accounts.models import ApiToken, User, digest_of
+from accounts.models import ApiToken, User
 from accounts.views import signed_in
 from benchmarks.api import schemas
 from benchmarks.api.answers import Body, Words, answer, described
+from benchmarks.api.idempotency import created
+from benchmarks.api.request_schema import TAKES_A_KEY
 from benchmarks.reports.documents import utc
 from benchmarks.spec.problems import InvalidRequest, Problem
 
@@ -45,11 +48,16 @@ def list_tokens(request: HttpRequest) -> HttpResponse:
     return answer(list(map(_token, signed_in(request).tokens.order_by("-pk"))))
 
 
-@router.post("/tokens", response=described(schemas.NewToken, 201))
+@router.post("/tokens", response=described(schemas.NewToken, 201), openapi_extra=TAKES_A_KEY)
 def create_token(request: HttpRequest, named: TokenName) -> HttpResponse:
     _check(form := TokenForm({"label": named.name}))
-    secret = ApiToken.issue(signed_in(request), form.cleaned_data["label"])
-    return answer({**_token(ApiToken.objects.get(digest=digest_of(secret))), "token": secret}, 201)
+    return created(
+        request,
+        ApiToken,
+        [named.name],
+        partial(ApiToken.generate, signed_in(request), form.cleaned_data["label"]),
+        lambda token: answer({**_token(token), "token": token.secret}, 201),
+    )
 
 
 @router.delete("/tokens/{int:token_id}", response=described(None, 204))

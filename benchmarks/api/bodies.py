@@ -1,16 +1,14 @@
 """A request in the body of a call: as JSON, as a file, or as a form with a file."""
 
-import hashlib
-import json
 from collections.abc import Callable
+from functools import partial
 from typing import IO, Any, cast
 
 from django.core.exceptions import RequestDataTooBig
-from django.db import IntegrityError
 from django.http import HttpRequest, HttpResponse
 
-from accounts.views import signed_in
 from benchmarks.api.answers import answer
+from benchmarks.api.idempotency import created
 from benchmarks.models import Request
 from benchmarks.reports.documents import request_summary, write_request
 from benchmarks.spec.files import json_file
@@ -18,9 +16,6 @@ from benchmarks.spec.files.limits import FILE, MAX_FILE_BYTES
 from benchmarks.spec.files.reading import TOO_LARGE, as_request, read_file, text_of
 from benchmarks.spec.given import Given, with_overrides
 from benchmarks.spec.problems import InvalidRequest, Problem, quoted, refusal
-
-_KEY = "Idempotency-Key"
-_MAX_KEY = 200
 
 
 def fields_in(http: HttpRequest) -> Given:
@@ -86,25 +81,5 @@ def submitted(
 ) -> HttpResponse:
     """Calls `submit` with the request's further columns, unless this call has been made before."""
     _refuse_query(http)
-    if not (key := http.headers.get(_KEY, "").strip()):
-        return request_answer(submit(), runs, 201)
-    if len(key) > _MAX_KEY or not key.isprintable():
-        raise refusal(_KEY, f"Use up to {_MAX_KEY} printable characters.")
-    said = [http.path, fields, fields.overrides if fields is not None else None]
-    digest = hashlib.sha256(json.dumps(said, sort_keys=True, default=repr).encode()).hexdigest()
-    key = f"{signed_in(http).pk} {key}"
-    earlier = Request.objects.filter(idempotency_key=key).exclude(idempotency_key="")  # indexed
-    if not earlier.exists():
-        try:
-            return request_answer(submit(idempotency_key=key, body_digest=digest), runs, 201)
-        except (IntegrityError, InvalidRequest):
-            if not earlier.exists():  # or its twin was quicker
-                raise
-    request = earlier.get()
-    if request.body_digest != digest:
-        raise refusal(
-            _KEY, f"It was used for request {request.pk}, which asked for something else."
-        )
-    response = request_answer(request, runs, 201)
-    response["Idempotent-Replayed"] = "true"
-    return response
+    content: list[object] = [fields, fields.overrides if fields is not None else None]
+    return created(http, Request, content, submit, partial(request_answer, runs=runs, status=201))

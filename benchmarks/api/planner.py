@@ -1,20 +1,28 @@
 """The planner's simulations."""
 
+from functools import partial
+
 from django.http import FileResponse, HttpRequest, HttpResponse
 from ninja import Query, Router
 
+from accounts.idempotency import digests_of_files
 from accounts.views import signed_in
 from benchmarks.api import result_schemas, schemas
 from benchmarks.api.answers import Paging, answer, described, only_known, page
 from benchmarks.api.bodies import fields_in
+from benchmarks.api.idempotency import created
+from benchmarks.api.request_schema import TAKES_A_KEY
 from benchmarks.intake.access import own_simulation
+from benchmarks.models import Simulation
 from benchmarks.reports import downloads
 from benchmarks.reports.documents import simulation_document
 
 router = Router(tags=["Planner"])
 
 
-@router.post("/simulations", response=described(result_schemas.Simulation, 201))
+@router.post(
+    "/simulations", response=described(result_schemas.Simulation, 201), openapi_extra=TAKES_A_KEY
+)
 def start_simulation(request: HttpRequest) -> HttpResponse:
     """JSON, or a form with a `file` of jobs.
 
@@ -25,8 +33,15 @@ def start_simulation(request: HttpRequest) -> HttpResponse:
 
     as_form = request.content_type == "multipart/form-data"
     fields = request.POST.dict() if as_form else fields_in(request)
-    made = simulations.start_simulation(signed_in(request), fields, request.FILES.get("file"))
-    return answer(simulation_document(made), 201)
+    return created(
+        request,
+        Simulation,
+        [fields, digests_of_files(request)],
+        partial(
+            simulations.start_simulation, signed_in(request), fields, request.FILES.get("file")
+        ),
+        lambda made: answer(simulation_document(made), 201),
+    )
 
 
 @router.get("/simulations", response=described(schemas.Page[result_schemas.Simulation]))

@@ -38,7 +38,7 @@ TAKES_A_KEY = {
             "in": "header",
             "name": "Idempotency-Key",
             "schema": {"type": "string", "maxLength": 200},
-            "description": "A second call with the same key answers with the first one's request.",
+            "description": "A second call with the same key answers with what the first one made.",
         }
     ]
 }

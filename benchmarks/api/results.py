@@ -1,21 +1,25 @@
 """Comparing results, following them over time, and bringing old ones."""
 
+from functools import partial
 from typing import Any, Literal
 
 from django.http import FileResponse, HttpRequest, HttpResponse
 from ninja import Query, Router, Schema
 from pydantic import Field
 
+from accounts.idempotency import digests_of_files
 from accounts.views import signed_in
 from benchmarks.api import result_schemas, schemas
 from benchmarks.api.answers import Body, Words, answer, described, named, only_known
 from benchmarks.api.bodies import request_answer
+from benchmarks.api.idempotency import created
+from benchmarks.api.request_schema import TAKES_A_KEY
 from benchmarks.intake import curation
 from benchmarks.intake.access import visible_request, visible_run
 from benchmarks.intake.imports import import_logs
 from benchmarks.intake.retries import results_of
 from benchmarks.intake.selections import selection_in
-from benchmarks.models import Run
+from benchmarks.models import Request, Run
 from benchmarks.reports import downloads
 from benchmarks.reports.comparisons import comparison
 from benchmarks.reports.documents import run_document
@@ -122,9 +126,15 @@ def unpin_baseline(request: HttpRequest, run_id: int) -> HttpResponse:
 @router.post(
     "/imports",
     response=described(schemas.Request, 201),
-    openapi_extra={"requestBody": {"content": _FORM}},
+    openapi_extra={"requestBody": {"content": _FORM}} | TAKES_A_KEY,
 )
 def import_old_logs(request: HttpRequest) -> HttpResponse:
     """A form with a part `file` for each log. The other parts say what the logs do not."""
-    made = import_logs(signed_in(request), request.FILES.getlist("file"), request.POST.dict())
-    return request_answer(made, runs=True, status=201)
+    files, fields = request.FILES.getlist("file"), request.POST.dict()
+    return created(
+        request,
+        Request,
+        [fields, digests_of_files(request)],
+        partial(import_logs, signed_in(request), files, fields),
+        partial(request_answer, runs=True, status=201),
+    )

@@ -236,7 +236,7 @@ class Token(BaseModel):
 
 
 class NewToken(Token):
-    token: str = Field(description="It is not stored, and cannot be shown again.")
+    token: str | None = Field(description="It is not stored, so a replayed answer has null.")
 
 
 class Account(BaseModel):

@@ -37,6 +37,11 @@ def book(trial: Trial) -> None:
     owner = User.objects.filter(pk=run.request.owner_id)
     owner.update(device_seconds=owner.get().recent_device_seconds(now) + used_s, counted_at=now)
     if trial.state == "succeeded":
-        kind = {"work_key": run.work_key, "purpose": trial.purpose, "model": trial.device.model}
+        kind: dict[str, Any] = {
+            "work_key": run.work_key,
+            "purpose": trial.purpose,
+            "model": trial.device.model,
+        }
+        kind["private_to_id"] = run.request.private_to
         known = Experience.objects.filter(**kind).first() or Experience(**kind)
         known.add(used_s, trial.peak_memory_bytes, trial.energy_j)

@@ -8,6 +8,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import QuerySet
 
+from accounts.models import User
 from benchmarks.fleet.accounting import book, usage_of
 from benchmarks.fleet.conclusions import settle, succeed
 from benchmarks.fleet.dispatch import dispatch
@@ -73,7 +74,7 @@ def release_devices(trial: Trial) -> None:
     dispatch()
 
 
-def cancel_request(request: Request, by: str) -> None:
+def cancel_request(request: Request, by: User) -> None:
     with scheduling_lock():
         Request.objects.filter(pk=request.pk, state__in=Request.OPEN).update(cancel_asked=True)
         _cancel(request, request.runs.all(), by)
@@ -81,21 +82,21 @@ def cancel_request(request: Request, by: str) -> None:
     dispatch()
 
 
-def cancel_run(run: Run, by: str) -> None:
+def cancel_run(run: Run, by: User) -> None:
     with scheduling_lock():
         _cancel(run.request, Run.objects.filter(pk=run.pk), by)
     dispatch()
 
 
-def _cancel(request: Request, runs: QuerySet[Run], by: str) -> None:
+def _cancel(request: Request, runs: QuerySet[Run], by: User) -> None:
     """Waiting runs end now. A running one is asked, and ends when its worker has stopped it."""
-    detail = f"Cancelled by {by}."
+    runs.filter(state="running", cancelled_by=None).update(cancelled_by=by)
     trials = Trial.objects.filter(run__in=runs, state__in=Trial.OPEN)
-    trials.update(cancel_asked=True, detail=detail)
+    trials.update(cancel_asked=True)
     for trial in trials.filter(state="assigned").select_related("run"):
         _close(trial, cancelled := Outcome(Reason.CANCELLED))
         _advance_run(trial, cancelled)
-    ending = {"reason": Reason.CANCELLED, "detail": detail, "finished_at": clock.now()}
+    ending = {"reason": Reason.CANCELLED, "cancelled_by": by, "finished_at": clock.now()}
     Run.move_all(runs.filter(state__in=Run.WAITING), "cancelled", waiting_for="", **ending)
     settle(request)
 
@@ -108,9 +109,7 @@ def _close(trial: Trial, outcome: Outcome) -> bool:
     closed = trial.move(
         _TRIAL_STATES.get(outcome.reason, "failed"),
         reason=outcome.reason,
-        detail=trial.detail
-        if trial.cancel_asked and outcome.reason == Reason.CANCELLED
-        else outcome.detail,
+        detail=outcome.detail,
         excerpt=outcome.excerpt,
         finished_at=now,
         measurement=measured,

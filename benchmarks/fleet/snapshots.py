@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
+from operator import attrgetter
 from typing import Any
 
-from django.db.models import Q, QuerySet, TextField
+from django.db.models import F, Q, QuerySet, TextField
 from django.db.models.functions import Cast
 
 from accounts.models import User
@@ -77,7 +78,7 @@ def take_snapshot(installs: Mapping[InstallKey, Install] | None = None) -> Snaps
             key: _install_view(install)
             for key, install in (current_installs() if installs is None else installs).items()
         },
-        waiting=_waiting(rows, views, bare.queues),
+        waiting=_waiting(rows, requests, views, bare.queues),
         running=_running(leases, views, now),
         budgets={
             pk: float(r.budget - r.cost) for pk, r in requests.items() if r.budget is not None
@@ -88,11 +89,31 @@ def take_snapshot(installs: Mapping[InstallKey, Install] | None = None) -> Snaps
 
 
 def _waiting(
-    rows: list[Any], requests: Mapping[int, RequestView], queues: Mapping[str, QueueView]
+    rows: list[Any],
+    requests: Mapping[int, Request],
+    views: Mapping[int, RequestView],
+    queues: Mapping[str, QueueView],
+) -> list[WaitingRun]:
+    """Each with the history that its request may draw on."""
+    groups: dict[int | None, list[Any]] = defaultdict(list)
+    private_to = {pk: request.private_to for pk, request in requests.items()}
+    for row in rows:
+        groups[private_to[row[3]]].append(row)
+    runs = (
+        run
+        for user_id, group in groups.items()
+        for run in _with_history(group, views, queues, user_id)
+    )
+    return sorted(runs, key=attrgetter("id"))
+
+
+def _with_history(
+    rows: list[Any],
+    requests: Mapping[int, RequestView],
+    queues: Mapping[str, QueueView],
+    private_to: int | None,
 ) -> list[WaitingRun]:
     """Only one of the runs that are alike is read whole. A sweep may have thousands."""
-    if not rows:
-        return []
     firsts: dict[Hashable, int] = {}
     examples_of = [firsts.setdefault(row[3:], row[0]) for row in rows]
     examples = Run.objects.defer("asked", "args", "excerpt", *BULKY).in_bulk(list(firsts.values()))
@@ -105,8 +126,12 @@ def _waiting(
         for pk, view in views.items()
         if view.demand.eco or queues[view.request.queue].policy == THRIFTIEST
     }
-    pasts = _pasts(Experience.objects.filter(work_key__in=waiting_runs().values("work_key")))
-    points = points_of(row[2] for row, pk in zip(rows, examples_of, strict=True) if pk in thrifty)
+    work_keys = waiting_runs().values("work_key")
+    if private_to:
+        work_keys = work_keys.filter(request__owner=private_to)
+    pasts = _pasts(_experience(private_to).filter(work_key__in=work_keys))
+    networks = (row[2] for row, pk in zip(rows, examples_of, strict=True) if pk in thrifty)
+    points = points_of(networks, private_to)
     return [
         views[pk].as_run(
             row[0],
@@ -118,9 +143,15 @@ def _waiting(
     ]
 
 
-def pasts_of(work_keys: Iterable[str]) -> Pasts:
-    parts = in_parts(set(work_keys))
-    return _pasts(row for part in parts for row in Experience.objects.filter(work_key__in=part))
+def pasts_of(work_keys: Iterable[str], private_to: int | None) -> Pasts:
+    parts, known = in_parts(set(work_keys)), _experience(private_to)
+    return _pasts(row for part in parts for row in known.filter(work_key__in=part))
+
+
+def _experience(private_to: int | None) -> QuerySet[Experience]:
+    """A user's private history comes last, and so takes the place of the public one."""
+    usable = Experience.objects.filter(Q(private_to=None) | Q(private_to=private_to))
+    return usable.order_by(F("private_to").asc(nulls_first=True))
 
 
 def _pasts(rows: Iterable[Experience]) -> Pasts:

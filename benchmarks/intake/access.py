@@ -7,6 +7,7 @@ from django.db.models import Model, QuerySet
 from django.http import Http404, HttpRequest
 
 from accounts import audit
+from accounts.models import User
 from accounts.views import signed_in
 from benchmarks.models import Install, Preset, Request, Run, Simulation
 
@@ -45,13 +46,13 @@ def own_simulation(http: HttpRequest, simulation_id: int) -> Simulation:
     return _found(rows, "simulation", simulation_id)
 
 
-def canceller(http: HttpRequest, request: Request, action: str = "Cancel") -> str:
-    """The user's name, if they may cancel it or retry its runs."""
+def canceller(http: HttpRequest, request: Request, action: str = "Cancel") -> User:
+    """The user, if they may cancel it or retry its runs."""
     if not request.may_be_cancelled_by(signed_in(http)):
         raise PermissionDenied("Only its owner or an administrator can cancel or retry a request.")
     if request.owner_id != http.user.pk:
         audit.record(signed_in(http), request, f"{action}.")
-    return str(http.user)
+    return signed_in(http)
 
 
 def require_administrator(http: HttpRequest) -> None:

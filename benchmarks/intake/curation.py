@@ -17,7 +17,7 @@ def exclude(run: Run, by: User, note: object) -> None:
         raise refusal("note", str(error)) from None
     if not text:
         raise refusal("note", "Say why, for those who will miss it in a comparison.")
-    _change(run, by, "Exclude from comparisons.", excluded=text, pinned_at=None, pinned_by="")
+    _change(run, by, "Exclude from comparisons.", excluded=text, pinned_at=None, pinned_by=None)
 
 
 def include(run: Run, by: User) -> None:
@@ -31,12 +31,12 @@ def pin(run: Run, by: User) -> None:
         raise refusal("run", "A baseline belongs to a card, and an imported result has none.")
     if run.excluded:
         raise refusal("run", f"Run {run.pk} is excluded from comparisons. Include it first.")
-    _change(run, by, "Make it the baseline.", pinned_at=clock.now(), pinned_by=by.email)
+    _change(run, by, "Make it the baseline.", pinned_at=clock.now(), pinned_by=by)
 
 
 def unpin(run: Run, by: User) -> None:
     _check(run, by)
-    _change(run, by, "Unpin the baseline.", pinned_at=None, pinned_by="")
+    _change(run, by, "Unpin the baseline.", pinned_at=None, pinned_by=None)
 
 
 def _check(run: Run, by: User) -> None:

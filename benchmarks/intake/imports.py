@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
+from typing import Any
 
 from django.core.files.uploadedfile import UploadedFile
 from django.utils.text import slugify
@@ -29,19 +30,19 @@ _MOST_BYTES = 4 * MAX_LOG_BYTES
 
 
 def import_logs(
-    owner: User, files: Sequence["UploadedFile[bytes]"], fields: Mapping[str, object]
+    owner: User, files: Sequence["UploadedFile[bytes]"], fields: Mapping[str, object], **marks: Any
 ) -> Request:
     """Stores all of them, or raises InvalidRequest and stores nothing."""
     told = read_told(fields)
     models = sorted(set(Device.objects.values_list("model", flat=True)))
     found = [(name, _completed(run, told, models)) for name, run in _read(files, told)]
     said = repr([replace(told, name="", private=False, date=None), *(run.text for _, run in found)])
-    key = f"{owner.pk} import\n{hashlib.sha256(said.encode()).hexdigest()}"  # no header has a \n
+    digest = hashlib.sha256(said.encode()).hexdigest()
     names = ", ".join(dict.fromkeys(name for name, _ in found))
     if len(names) > MAX_TEXT // 2:
         names = f"{len(files):,} file{'s' * (len(files) > 1)}"
     with scheduling_lock():
-        if twin := Request.objects.filter(idempotency_key=key).exclude(idempotency_key="").first():
+        if twin := owner.requests.filter(import_digest=digest).first():
             raise refusal("file", f"You have imported this already, as request {twin.pk}.")
         request = Request.objects.create(
             owner=owner,
@@ -50,7 +51,8 @@ def import_logs(
             queue=Queue.objects.get(name=DEFAULT_QUEUE),
             asked={},
             imported=True,
-            idempotency_key=key,
+            import_digest=digest,
+            **marks,
             state="failed" if any(run.state == "failed" for _, run in found) else "succeeded",
             finished_at=clock.now(),
         )

@@ -63,7 +63,7 @@ FIELDS = tuple(_READERS)
 
 
 def start_simulation(
-    owner: User, fields: Mapping[str, object], file: "UploadedFile[bytes] | None"
+    owner: User, fields: Mapping[str, object], file: "UploadedFile[bytes] | None", **marks: Any
 ) -> Simulation:
     """Raises InvalidRequest. The jobs are stored with it, so that it can be repeated anywhere."""
     given = read_each(fields, _READERS)
@@ -87,7 +87,9 @@ def start_simulation(
         "jobs": len(jobs),
     }
     with transaction.atomic():
-        made = Simulation.objects.create(owner=owner, title=title, options=options, notes=notes)
+        made = Simulation.objects.create(
+            owner=owner, title=title, options=options, notes=notes, **marks
+        )
         made.keep(SimulationFile.JOBS, jobs_csv(jobs))
     return made
 

@@ -77,6 +77,8 @@ def store(accepted: Draft, **marks: Any) -> Request:
     """`marks` are further columns of the request."""
     request = accepted.request
     with scheduling_lock():
+        if not User.objects.filter(pk=request.owner_id, is_active=True).exists():
+            raise refusal("request", "Its owner's account is not active.")
         _check_waiting_cap(request.owner, len(accepted.rows))  # again, now that none can overlap
         for name, value in {"created_at": clock.now(), **marks}.items():
             setattr(request, name, value)
@@ -124,8 +126,9 @@ def _admitted(owner: User, spec: RequestSpec, snapshot: Snapshot, to_quote: bool
     blanks = {name: Run(request=request, definition=one) for name, one in definitions.items()}
     plain = Run(request=request, definition=None)
     rows = [_run(blanks.get(run.spec.topology, plain), run) for run in admission.runs]
-    view, pasts = replace(request.view(), id=_NEW), pasts_of(row.work_key for row in rows)
-    points = points_of(row.network_key for row in rows if to_quote or row.eco)
+    view = replace(request.view(), id=_NEW)
+    pasts = pasts_of((row.work_key for row in rows), request.private_to)
+    points = points_of((row.network_key for row in rows if to_quote or row.eco), request.private_to)
     waiting = [waiting_view(row, _NEW + at, view, pasts, points) for at, row in enumerate(rows)]
     request.notes += _eco_notes(waiting)
     if spec.budget is not None:

@@ -41,4 +41,5 @@ def baseline_ids(configuration_key: str, runs: Iterable[Run]) -> list[int]:
 def _seen_by(run: Run) -> Q:
     """A private result is the baseline only of its owner's private runs, or it would show."""
     public = Q(request__private=False)
-    return public | Q(request__owner=run.request.owner_id) if run.request.private else public
+    own = Q(request__owner=run.request.owner_id, request__deleted=False)
+    return public | own if run.request.private else public

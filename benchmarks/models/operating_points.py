@@ -14,10 +14,12 @@ Points = Mapping[str, Mapping[str, list[Point]]]  # by network key, then by devi
 _READ = ("network_key", "device_model", "stack_id", "setting", "soak", "summary", "doubts")
 
 
-def points_of(network_keys: Iterable[str]) -> Points:
-    """Like the scheduler's other history, this draws on everyone's runs and names none."""
+def points_of(network_keys: Iterable[str], private_to: int | None) -> Points:
+    """From the runs that a request with this `private_to` may draw on."""
     found: dict[str, dict[str, list[Point]]] = defaultdict(lambda: defaultdict(list))
-    measured = Run.objects.comparable().filter(eco=False, energy_j__isnull=False)
+    measured = (
+        Run.objects.comparable().informing(private_to).filter(eco=False, energy_j__isnull=False)
+    )
     for keys in in_parts(set(network_keys)):
         like = measured.filter(network_key__in=keys).order_by()
         latest = (

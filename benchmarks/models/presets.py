@@ -7,13 +7,14 @@ from zoneinfo import ZoneInfo
 from django.db import models
 from django.urls import reverse
 
+from accounts.idempotency import CreatedOnce, one_row_for_each_key
 from accounts.models import User
 
 REPEATS = {"never": "Never", "nightly": "Every night", "weekly": "Every week"}
 WEEKDAYS = {day.lower(): day for day in calendar.day_name}
 
 
-class Preset(models.Model):
+class Preset(CreatedOnce):
     owner = models.ForeignKey(User, models.CASCADE, related_name="presets")
     name = models.CharField(max_length=200)
     fields = models.JSONField(help_text="Request fields, without a deadline.")
@@ -28,7 +29,8 @@ class Preset(models.Model):
         constraints = [
             models.UniqueConstraint(
                 "owner", models.functions.Lower("name"), name="presets_differ_by_name"
-            )
+            ),
+            one_row_for_each_key("a_key_saves_one_preset"),
         ]
 
     def __str__(self) -> str:

@@ -7,7 +7,9 @@ from datetime import timedelta
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models
+from django.db.models.functions import Coalesce
 
+from accounts.models import User
 from benchmarks.models.hosts import Device
 from benchmarks.models.pools import Pool
 from benchmarks.scheduling.policies import POLICIES
@@ -99,11 +101,20 @@ class Experience(models.Model):
     work_key = models.CharField(max_length=32)
     purpose = models.CharField(max_length=16)
     model = models.CharField(max_length=200)
+    private_to = models.ForeignKey(
+        User,
+        models.CASCADE,
+        null=True,
+        related_name="+",
+        help_text="Whose private trials these are. Blank for the public ones.",
+    )
     trials = models.JSONField(default=list, help_text="Seconds, peak memory bytes and joules.")
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["work_key", "purpose", "model"], name="learnt_once")
+            models.UniqueConstraint(
+                "work_key", "purpose", "model", Coalesce("private_to", 0), name="learnt_once"
+            )
         ]
 
     def __str__(self) -> str:

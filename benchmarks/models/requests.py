@@ -8,6 +8,7 @@ from django.db import models
 from django.urls import reverse
 from django.utils import timezone
 
+from accounts.idempotency import CreatedOnce, one_row_for_each_key
 from accounts.models import User
 from benchmarks.models import clock
 from benchmarks.models.money import DIGITS, PLACES
@@ -22,12 +23,24 @@ FINAL = ("succeeded", "failed", "cancelled")
 
 class RequestQuerySet(models.QuerySet["Request"]):
     def visible_to(self, user: User) -> "RequestQuerySet":
+        kept = self.filter(deleted=False)
         if user.is_superuser:
-            return self
-        return self.filter(models.Q(private=False) | models.Q(owner=user))
+            return kept
+        return kept.filter(models.Q(private=False) | models.Q(owner=user))
+
+    def hidden_from(self, user: User) -> "RequestQuerySet":
+        """A deleted request is private too."""
+        if user.is_superuser:
+            return self.filter(deleted=True)
+        return self.filter(private=True).exclude(owner=user, deleted=False)
+
+    def hidden_from_work_of(self, private_to: int | None) -> "RequestQuerySet":
+        """Those that nothing may be learnt from, for a request with this `private_to`."""
+        private = self.filter(private=True)
+        return private.exclude(owner=private_to, deleted=False) if private_to else private
 
 
-class Request(Stateful):
+class Request(Stateful, CreatedOnce):
     OPEN = ("queued", "running")
     MOVES = {"running": ("queued",), "queued": ("running",), **dict.fromkeys(FINAL, OPEN)}
 
@@ -35,14 +48,13 @@ class Request(Stateful):
     owner = models.ForeignKey(User, models.PROTECT, related_name="requests")
     name = models.CharField(max_length=200)
     private = models.BooleanField(default=False)
+    deleted = models.BooleanField(default=False, help_text="Hidden, while its rows are removed.")
     asked = models.JSONField(help_text="The request fields as submitted, but for a prototxt.")
     notes = models.JSONField(default=list)
     left_out = models.JSONField(
         default=list, help_text="Combinations that cannot exist, by reason."
     )
     preset = models.ForeignKey(Preset, models.SET_NULL, null=True, related_name="requests")
-    idempotency_key = models.CharField(max_length=230, blank=True)  # with its sender's id
-    body_digest = models.CharField(max_length=64, blank=True)  # of the call that had that key
     chosen_hosts = models.JSONField(default=dict, help_text="Where it keeps to, for each model.")
     chosen_model = models.CharField(max_length=200, blank=True, help_text='What "any" became.')
     queue = models.ForeignKey(Queue, models.PROTECT, related_name="requests")
@@ -51,6 +63,7 @@ class Request(Stateful):
     budget = models.DecimalField(max_digits=DIGITS, decimal_places=PLACES, null=True)
     cost = models.DecimalField(max_digits=DIGITS, decimal_places=PLACES, default=0)  # so far
     imported = models.BooleanField(default=False, help_text="From old logs.")
+    import_digest = models.CharField(max_length=64, blank=True)  # to know the same logs again
     sweeps_settings = models.BooleanField(default=False, help_text="Power limits or clocks.")
     held = models.BooleanField(default=False)
     promoted_at = models.DateTimeField(null=True)
@@ -65,17 +78,12 @@ class Request(Stateful):
     class Meta:
         indexes = [
             models.Index(fields=["id"], condition=models.Q(mail_owed=True), name="owed_a_mail"),
+            models.Index(fields=["id"], condition=models.Q(deleted=True), name="deleted_ones"),
             models.Index(
                 fields=["owner", "id"], condition=models.Q(private=True), name="private_ones"
             ),
         ]
-        constraints = [
-            models.UniqueConstraint(
-                fields=["idempotency_key"],
-                condition=~models.Q(idempotency_key=""),
-                name="a_key_submits_once",
-            )
-        ]
+        constraints = [one_row_for_each_key("a_key_submits_once")]
 
     def __str__(self) -> str:
         return self.name
@@ -85,6 +93,15 @@ class Request(Stateful):
 
     def may_be_cancelled_by(self, user: User) -> bool:
         return user.is_superuser or user.pk == self.owner_id
+
+    @property
+    def private_to(self) -> int | None:
+        """Its owner's id, if it is private.
+
+        A request's page shows its estimates, limits and baselines to all who may see it. So only a
+        private request draws on private results, and only on those of its own owner.
+        """
+        return self.owner_id if self.private else None
 
     @property
     def tie(self) -> Tie:

@@ -4,6 +4,7 @@ from typing import Any
 
 from django.db import models
 
+from accounts.models import User
 from benchmarks.analysis.intervals import Estimate
 from benchmarks.analysis.verdicts import titled
 from benchmarks.workloads.events import TIMED_PHASES
@@ -36,7 +37,7 @@ class Result(models.Model):
     against = models.JSONField(default=dict)
     judged_at = models.DateTimeField(null=True)
     pinned_at = models.DateTimeField(null=True, help_text="When it was made the baseline.")
-    pinned_by = models.CharField(max_length=254, blank=True)
+    pinned_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
 
     class Meta:
         abstract = True

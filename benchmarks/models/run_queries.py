@@ -35,6 +35,7 @@ _POINTED_TO = {
     "stack": (None,),
     "device": ("host",),
     "definition": (None,),
+    "cancelled_by": (None,),
 }
 WORDS = Lower(Concat(*(one for name in _SEARCHED for one in (name, models.Value("\n")))))
 # A row is wide. With these, a list is counted, filtered and sorted without reading any.
@@ -75,9 +76,11 @@ INDEXES = [
 
 class RunQuerySet(models.QuerySet["Run"]):
     def visible_to(self, user: User) -> "RunQuerySet":
-        if user.is_superuser:
-            return self
-        return self.exclude(request__in=Request.objects.filter(private=True).exclude(owner=user))
+        return self.exclude(request__in=Request.objects.hidden_from(user))
+
+    def informing(self, private_to: int | None) -> "RunQuerySet":
+        """Those that a request with this `private_to` may draw on."""
+        return self.exclude(request__in=Request.objects.hidden_from_work_of(private_to))
 
     def comparable(self) -> "RunQuerySet":
         return self.filter(_COMPARABLE)

@@ -9,6 +9,7 @@ from django.db import models
 from django.urls import reverse
 from django.utils.functional import cached_property  # the only kind that a prefetch can fill
 
+from accounts.models import User
 from benchmarks.analysis.fingerprints import same_machine
 from benchmarks.hardware.settings import Setting
 from benchmarks.models.catalogue import Stack
@@ -22,6 +23,7 @@ from benchmarks.models.states import Explained, Stateful
 from benchmarks.reasons import Fault, Reason
 from benchmarks.scheduling.demand import Demand
 from benchmarks.spec.schema import run_options, setting_name
+from benchmarks.spec.values import MAX_TEXT
 from benchmarks.workloads.caffe_upload import UPLOADED
 from benchmarks.workloads.frameworks import FRAMEWORKS
 from benchmarks.workloads.job import IMAGES
@@ -93,6 +95,9 @@ class Run(Stateful, Explained, Result):
     configuration_key = models.CharField(max_length=32, blank=True)
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
+    cancelled_by = models.ForeignKey(
+        User, models.PROTECT, null=True, related_name="+", db_index=False
+    )
 
     cost = models.DecimalField(max_digits=DIGITS, decimal_places=PLACES, default=0)
 
@@ -176,6 +181,13 @@ class Run(Stateful, Explained, Result):
         return self.cause.fault(self.author) if self.cause else None
 
     @property
+    def explanation(self) -> str:
+        """A name is looked up when it is shown, so that a removed user's does not stay."""
+        if self.state == "cancelled" and self.cancelled_by:
+            return f"Cancelled by {self.cancelled_by}."
+        return self.detail
+
+    @property
     def advice(self) -> str | None:
         if self.cause and self.cause.wants_smaller_batch and not self.half_batch:
             more = (
@@ -227,7 +239,9 @@ class Run(Stateful, Explained, Result):
     def fields_to_repeat(self) -> dict[str, Any]:
         """A run that was measured, or did not fit, repeats on the same model, stack and engine."""
         pinned = self.resolved_fields({}) if self.measured or self.half_batch else self.asked
-        fields = {**pinned, **self.request.terms_to_repeat()}
+        names = filter(None, [self.request.asked.get("name"), self.label])
+        name = ": ".join(dict.fromkeys(map(str, names)))[:MAX_TEXT]
+        fields = {**pinned, "name": name or None, **self.request.terms_to_repeat()}
         if self.definition and self.definition.prototxt:
             fields["prototxt"] = self.definition.prototxt
         return fields

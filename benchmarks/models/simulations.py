@@ -5,12 +5,13 @@ import zlib
 from django.db import models
 from django.urls import reverse
 
+from accounts.idempotency import CreatedOnce, one_row_for_each_key
 from accounts.models import User
 from benchmarks.models import clock
 from benchmarks.models.states import Stateful
 
 
-class Simulation(Stateful):
+class Simulation(Stateful, CreatedOnce):
     OPEN = ("queued", "running")
     MOVES = {"running": OPEN, "succeeded": ("running",), "failed": OPEN}
 
@@ -24,6 +25,9 @@ class Simulation(Stateful):
     detail = models.TextField(blank=True)
     results = models.JSONField(default=list)
     created_at = models.DateTimeField(default=clock.now)
+
+    class Meta:
+        constraints = [one_row_for_each_key("a_key_simulates_once")]
 
     def __str__(self) -> str:
         return self.title

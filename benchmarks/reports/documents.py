@@ -110,6 +110,7 @@ def run_document(run: Run) -> Document:
         **_placement(run),
         "state": run.state,
         **_explanation(run, run.author),
+        "detail": run.explanation or None,
         "advice": run.advice,
         "half_batch": run.half_batch,
         "retried_in": run.retried_in_id,

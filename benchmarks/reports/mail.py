@@ -17,7 +17,7 @@ _RUNS_LISTED = 50
 
 
 def write_owed_mail() -> None:
-    for request in Request.objects.filter(mail_owed=True):
+    for request in Request.objects.filter(mail_owed=True, deleted=False, owner__is_active=True):
         regressions = runs_of(request).for_display().filter(standing="regression")
         news = [request.state.capitalize()]
         if regressions.exists():
@@ -88,6 +88,6 @@ def _run_text(run: Run) -> str:
     if run.measured:
         lines += _result_lines(run)
     if run.cause:
-        lines += [f"{run.cause.summary} ({run.reason}).", run.detail, run.advice or ""]
+        lines += [f"{run.cause.summary} ({run.reason}).", run.explanation, run.advice or ""]
         lines += [run.fault.sentence] if run.fault else []
     return "\n  ".join(filter(None, lines))

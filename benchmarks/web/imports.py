@@ -1,5 +1,6 @@
 """The page that imports old logs."""
 
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -7,8 +8,10 @@ from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
+from accounts.idempotency import create_from_form
 from accounts.views import signed_in
 from benchmarks.intake.imports import import_logs
+from benchmarks.models import Request
 from benchmarks.spec.fields import PRECISIONS
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.web.form_fields import text_field
@@ -53,8 +56,9 @@ def import_page(http: HttpRequest) -> HttpResponse:
         told: dict[str, Any] = {
             name: value for name, value in form.cleaned_data.items() if name != "file"
         }
+        store = partial(import_logs, signed_in(http), http.FILES.getlist("file"), told)
         try:
-            return show_request(import_logs(signed_in(http), http.FILES.getlist("file"), told))
+            return show_request(create_from_form(http, Request, store))
         except InvalidRequest as error:
             for problem in error.problems:
                 form.add_error(problem.field, problem.message)

@@ -1,6 +1,7 @@
 """The pages that submit a request, from a form or a file, and the parts that follow the typing."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from django.contrib import messages
@@ -9,6 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
+from accounts.idempotency import create_from_form
 from accounts.views import signed_in
 from benchmarks.intake.access import repeatable, visible_request, visible_run
 from benchmarks.intake.offer import suggestion
@@ -107,7 +109,7 @@ def preview_of_file(http: HttpRequest, form: FileForm) -> dict[str, Any]:
 def submit_again(http: HttpRequest, fields: Mapping[str, Any], **marks: Any) -> HttpResponse:
     """Where the fleet can no longer take it, the form says why."""
     try:
-        return show_request(submit(signed_in(http), fields, **marks))
+        return _submit(http, fields, **marks)
     except InvalidRequest:
         return filled_in(http, fields, refused="The lab can no longer take it as it is.")
 
@@ -129,7 +131,9 @@ def show_request(request: Request) -> HttpResponse:
 
 def show_preset(http: HttpRequest, fields: Mapping[str, Any]) -> HttpResponse:
     """Saves it first. Raises InvalidRequest."""
-    preset = save_preset(Preset(owner=signed_in(http)), fields)
+    preset = create_from_form(
+        http, Preset, lambda **marks: save_preset(Preset(owner=signed_in(http), **marks), fields)
+    )
     messages.success(http, "Saved as a preset. Nothing was submitted.")
     return redirect(preset)
 
@@ -137,7 +141,12 @@ def show_preset(http: HttpRequest, fields: Mapping[str, Any]) -> HttpResponse:
 def _accept(http: HttpRequest, fields: Mapping[str, Any]) -> HttpResponse:
     if "as_preset" in http.POST:
         return show_preset(http, fields)
-    return show_request(submit(signed_in(http), fields))
+    return _submit(http, fields)
+
+
+def _submit(http: HttpRequest, fields: Mapping[str, Any], **marks: Any) -> HttpResponse:
+    store = partial(submit, signed_in(http), fields, **marks)
+    return show_request(create_from_form(http, Request, store))
 
 
 def _in_file(problem: Problem) -> tuple[str, str]:

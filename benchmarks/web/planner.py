@@ -1,5 +1,6 @@
 """The planner's pages."""
 
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -8,8 +9,10 @@ from django.http import FileResponse, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
+from accounts.idempotency import create_from_form
 from accounts.views import signed_in
 from benchmarks.intake.access import own_simulation
+from benchmarks.models import Simulation
 from benchmarks.reports import downloads
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.web.form_fields import text_field
@@ -71,12 +74,11 @@ def planner(http: HttpRequest) -> HttpResponse:
             n: v for n, v in form.cleaned_data.items() if source in SOURCES_OF.get(n, [source])
         }
         file = fields.pop("file")
+        start = partial(
+            start_simulation, signed_in(http), fields, file if source == "file" else None
+        )
         try:
-            return redirect(
-                start_simulation(
-                    signed_in(http), fields, file if fields["source"] == "file" else None
-                )
-            )
+            return redirect(create_from_form(http, Simulation, start))
         except InvalidRequest as error:
             for problem in error.problems:
                 form.add_error(problem.field, problem.message)

@@ -1,5 +1,7 @@
 """A request's page, and what can be done from it."""
 
+from functools import partial
+
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.http import FileResponse, HttpRequest, HttpResponse, JsonResponse
@@ -7,6 +9,7 @@ from django.shortcuts import redirect
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
+from accounts.idempotency import create_from_form
 from accounts.views import signed_in
 from benchmarks.fleet.endings import cancel_request
 from benchmarks.intake.access import canceller, repeatable, visible_request
@@ -57,7 +60,7 @@ def retry(http: HttpRequest, request_id: int) -> HttpResponse:
     request = visible_request(http, request_id)
     canceller(http, request, "Retry the failed")
     try:
-        return redirect(retry_failed(request))
+        return redirect(create_from_form(http, Request, partial(retry_failed, request)))
     except InvalidRequest as error:
         for problem in error.problems:
             messages.error(http, f"Nothing was retried. {problem.message}")

@@ -111,8 +111,8 @@ def test_measured_run_does_not_wait_for_a_profile_that_nothing_can_make(yard):
 def test_cancelled_run_never_starts(yard):
     trial = yard.assigned()
     waiting = yard.submit()
-    cancel_request(waiting, "me")
-    cancel_request(trial.run.request, "me")
+    cancel_request(waiting, yard.owner)
+    cancel_request(trial.run.request, yard.owner)
     execute_trial(trial.pk)
     assert [(run.state, run.started_at) for run in Run.objects.all()] == [("cancelled", None)] * 2
     assert (waiting.state, log_of(trial), open_leases().count()) == ("cancelled", "", 0)
@@ -124,25 +124,25 @@ def test_cancel_reaches_a_running_trial_and_keeps_its_log(yard):
 
     def cancel():
         eventually(lambda: "last words" in log_of(trial))
-        cancel_run(trial.run, "Ada")
+        cancel_run(trial.run, yard.owner)
 
     at_once(lambda: execute_trial(trial.pk), cancel)
     run = Run.objects.get()
-    assert (run.state, run.reason, run.detail) == ("cancelled", "cancelled", "Cancelled by Ada.")
+    assert (run.state, run.reason, run.cancelled_by) == ("cancelled", "cancelled", yard.owner)
     assert "last words" in log_of(trial)
     assert not open_leases()
 
 
 def test_cancelling_one_run_leaves_the_rest_of_its_request(yard):
     request = yard.submit(batch_size=[1, 2])
-    cancel_run(request.runs.last(), "me")
+    cancel_run(request.runs.last(), yard.owner)
     yard.work()
     assert [run.state for run in request.runs.all()] == ["succeeded", "cancelled"]
 
 
 def test_final_is_final(yard):
     request = yard.finished()
-    cancel_request(request, "me")
+    cancel_request(request, yard.owner)
     end_trial(Trial.objects.get().pk, Outcome("worker_lost"))
     assert (request.state, Run.objects.get().state) == ("succeeded", "succeeded")
     assert Trial.objects.get().state == "succeeded"

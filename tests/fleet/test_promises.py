@@ -107,7 +107,7 @@ def test_heartbeats_and_passes_do_not_deadlock(yard):
 
     def start_and_cancel():
         for _ in range(15):
-            cancel_request(yard.submit(gpu_model=["A100", "V100"]), "me")
+            cancel_request(yard.submit(gpu_model=["A100", "V100"]), yard.owner)
 
     at_once(start_and_cancel, lambda: [yard.inventory.report() for _ in range(150)])
     assert Trial.objects.filter(state="cancelled").count() == 30

@@ -183,7 +183,7 @@ def test_stack_that_fails_or_is_cancelled_does_not_hold_up_the_other(yard, two_s
     assert take_turns(yard, {"simulated": ["cudnn_init"], "newer": [90] * 2}) == "snn"
     first, second = yard.submit(stack=two_stacks, repeats=2).runs.all()
     trial = next_trial(yard)
-    cancel_run(second, "its owner")
+    cancel_run(second, yard.owner)
     end_with(trial, 90)
     dispatch()
     assert take_turns(yard, {"simulated": [90]}) == "s"
@@ -213,7 +213,7 @@ def test_budget_that_runs_out_cuts_both_stacks_short_alike(yard, two_stacks):
 def test_doubt_says_how_many_trials_have_it_and_a_cancelled_run_has_no_verdict(yard):
     run = measured(yard, 100, (100, HOT), 100)
     assert run.doubts[0]["text"].startswith("In 1 of 3 trials: The card reported a thermal")
-    cancel_run(unfinished := measured(yard, 100, repeats=2), "its owner")
+    cancel_run(unfinished := measured(yard, 100, repeats=2), yard.owner)
     assert Run.objects.get(pk=unfinished.pk).final_verdict is None
 
 

@@ -116,7 +116,7 @@ def _how(run: Run) -> Row:
         "Imported": run.imported,
         "Excluded": run.excluded or None,
         "Reason": run.reason or None,
-        "Notes": " ".join(filter(None, [run.detail, *run.notes])) or None,
+        "Notes": " ".join(filter(None, [run.explanation, *run.notes])) or None,
     }
 
 
