@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from benchmarks.planner.model import Flags, Floats, Indices
 from benchmarks.planner.number_table import listed, read_table
 from benchmarks.spec.problems import quoted
+from benchmarks.text_files import csv_cell
 
 MAX_JOBS = 50_000
 MAX_JOB_FILE_BYTES = 16 * 2**20
@@ -110,5 +111,5 @@ def as_csv(header: Sequence[str], columns: Iterable[NDArray[Any]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(header)
-    writer.writerows(zip(*(column.tolist() for column in columns), strict=True))
+    writer.writerows(zip(*(map(csv_cell, column.tolist()) for column in columns), strict=True))
     return text.getvalue()

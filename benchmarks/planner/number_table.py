@@ -1,16 +1,16 @@
 """A CSV file of named rows of numbers, read as people and spreadsheets save it."""
 
-import csv
-import io
 import itertools
 import math
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from benchmarks.spec import values
-from benchmarks.spec.files.csv_file import Row
+from benchmarks.spec.files.csv_rows import BadRow, Row, rows_of
 from benchmarks.spec.problems import quoted
+from benchmarks.text_files import without_apostrophe
 from benchmarks.wording import first_few
 
 _HEADER_WITHIN_ROWS = 50
@@ -28,10 +28,13 @@ class Table:
 
 def read_table(content: bytes, columns: Sequence[str], most_rows: int) -> Table:
     """The first of `columns` names the row. Raises ValueError with a sentence."""
-    text = values.lines_of_text(values.decoded(content), "Save the jobs as CSV.")
+    if content.startswith(b"PK\x03\x04"):
+        raise ValueError("This is a workbook or an archive, not text. Save the jobs as CSV.")
+    text = values.file_text(content, "Save the jobs as CSV.").text
     delimiter = max(",;\t|", key=lambda one: _find_header(text, one, columns)[0])
     _, (header_row, header) = _find_header(text, delimiter, columns)
     places = _places(header, columns, header_row)
+    _refuse_jobs_above(_rows(text, delimiter), header_row, places[1:])
     body = (row for row in _rows(text, delimiter) if row[0] > header_row and row[1] != header)
     rows = [_picked(row, places, len(header)) for row in itertools.islice(body, most_rows + 1)]
     if not rows:
@@ -59,16 +62,15 @@ def listed(faults: Sequence[str]) -> str:
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:
     """Without empty rows and comments."""
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    number = 0
-    try:
-        for number, written in enumerate(reader, 1):
-            cells = [cell.strip() for cell in written]
-            if any(cells) and not (cells[0].startswith("#") and not any(cells[4:])):
-                yield number, cells
-    except csv.Error:
-        message = 'A cell is too long, or a quotation mark (") is never closed.'
-        raise ValueError(f"Row {number + 1}: {message}") from None
+    for number, cells in rows_of(text, delimiter):
+        if not (cells[0].startswith("#") and not any(cells[4:])):
+            yield number, cells
+
+
+def _refuse_jobs_above(rows: Iterator[Row], header_row: int, places: list[int]) -> None:
+    for number, cells in itertools.takewhile(lambda row: row[0] < header_row, rows):
+        if all(place < len(cells) and cells[place][:1].isdigit() for place in places):
+            raise BadRow(number, f"This job is above the header, which is in row {header_row}.")
 
 
 def _heading(cell: str) -> str:
@@ -78,9 +80,12 @@ def _heading(cell: str) -> str:
 def _find_header(text: str, delimiter: str, columns: Sequence[str]) -> tuple[int, Row]:
     """The early row that names most columns, and how many it names."""
     wanted = set(map(_heading, columns))
-    early = itertools.islice(_rows(text[:65536], delimiter), _HEADER_WITHIN_ROWS)
-    counted = ((len(wanted.intersection(map(_heading, row[1]))), row) for row in early)
-    return max(counted, key=lambda pair: pair[0], default=(0, (1, [])))
+    best: tuple[int, Row] = (0, (1, []))
+    with suppress(BadRow):  # the delimiter may be the wrong one, and the text is cut short
+        for row in itertools.islice(_rows(text[:65536], delimiter), _HEADER_WITHIN_ROWS):
+            if (count := len(wanted.intersection(map(_heading, row[1])))) > best[0]:
+                best = (count, row)
+    return best
 
 
 def _places(header: list[str], columns: Sequence[str], row: int) -> list[int]:
@@ -120,7 +125,7 @@ def _decimal_mark(cells: list[str]) -> str:
 def _name(column: str, cell: str) -> str:
     if not (name := values.text(cell)):
         raise ValueError(f"{column} is empty.")
-    return name
+    return without_apostrophe(name)
 
 
 def _number(column: str, cell: str, mark: str) -> float:

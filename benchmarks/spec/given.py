@@ -3,14 +3,20 @@
 from collections.abc import Callable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from benchmarks.spec.fields import ARGUMENT, FIELDS, field_named
-from benchmarks.spec.problems import InvalidRequest, Problem, quoted, unknown
+from benchmarks.spec.problems import InvalidRequest, Problem, Problems, quoted, unknown
+
+_REPEATS_NAMED = 100
+_NONE_BY_DEFAULT = ("soak", "deadline", "budget")
 
 
 class Given(dict[str, Any]):
     """An object in a file. A plain mapping serves wherever this does, but has no places."""
+
+    __slots__ = ("notes", "overrides", "place", "places", "problems", "remarks")
 
     def __init__(self, place: str = "") -> None:
         super().__init__()
@@ -18,10 +24,11 @@ class Given(dict[str, Any]):
         self.places: dict[str, str] = {}
         self.problems: list[Problem] = []
         self.notes: list[str] = []
+        self.remarks: tuple[str, ...] = ()  # the headings of a plan's columns that were left out
         self.overrides: list[Mapping[str, Any]] = []  # they beat its fields and variants alike
 
     def put(self, name: str, value: object, place: str) -> None:
-        if name in self:
+        if name in self and len(self.problems) < _REPEATS_NAMED:
             self.problems.append(_twice(field_named(name) or name, place))
         self[name], self.places[name] = value, place
 
@@ -57,8 +64,9 @@ class Layer:
 
 class Written:
     def __init__(self, data: Mapping[str, Any]) -> None:
-        self.problems: list[Problem] = []
+        self.problems = Problems()
         self.notes: list[str] = list(getattr(data, "notes", []))
+        self.remarks: tuple[str, ...] = getattr(data, "remarks", ())
         self.base = self._layer(data, "")
         self.variants = list(self._variants(self.base.entries.pop("variants", Entry(None))))
         for override in getattr(data, "overrides", []):
@@ -115,6 +123,8 @@ class Written:
             case "args" if not is_blank(entry.value):
                 message = f"Expected parameters and their values, not {quoted(entry.value)}."
                 self.problems.append(Problem(name, message, entry.place))
+            case _ if name in _NONE_BY_DEFAULT and _says_none(entry.value):
+                return [(name, Entry(None, entry.place))]
             case _:
                 return [(name, entry)]
         return []
@@ -134,6 +144,10 @@ def is_blank(value: object) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 
 
+def _says_none(value: object) -> bool:
+    return isinstance(value, str) and value.strip().lower() == "none"
+
+
 def nested(fields: Mapping[str, Any]) -> dict[str, Any]:
     """With each `args.NAME` inside `args`, unless a blank `args` must first clear the base's."""
     args = {n.removeprefix(ARGUMENT): v for n, v in fields.items() if n.startswith(ARGUMENT)}
@@ -143,8 +157,12 @@ def nested(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def unknown_field(written: str, place: str) -> Problem:
-    message = unknown("field", written, [*FIELDS, "args", "variants"])
-    return Problem(quoted(written).strip('"'), message, place)
+    return Problem(quoted(written).strip('"'), _unknown_field(written[:100]), place)
+
+
+@lru_cache(maxsize=256)  # every variant may repeat it
+def _unknown_field(written: str) -> str:
+    return unknown("field", written, [*FIELDS, "args", "variants"])
 
 
 def _twice(name: str, place: str) -> Problem:
@@ -155,7 +173,7 @@ def read_each(
     fields: Mapping[str, object], readers: Mapping[str, Callable[[Any], Any]]
 ) -> dict[str, Any]:
     """For a plain form: those that are not blank. Raises InvalidRequest with every problem."""
-    read, problems = {}, []
+    read, problems = {}, Problems()
     for name, value in fields.items():
         try:
             if name not in readers:

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from typing import Any
 
-from benchmarks.spec import values
+from benchmarks.spec import dates, values
 from benchmarks.spec.fields import PRECISIONS
 from benchmarks.spec.given import read_each
 from benchmarks.spec.problems import quoted
@@ -25,10 +25,7 @@ class Told:
 
 
 def _date(value: object) -> datetime:
-    try:
-        day = date.fromisoformat(values.text(value))
-    except ValueError:
-        raise ValueError(f"Write the day as YYYY-MM-DD, not {quoted(value)}.") from None
+    day = dates.day_in(values.text(value))
     moment = datetime(day.year, day.month, day.day, 12, tzinfo=UTC)  # that day in most zones
     if day.year < 2000 or (moment - datetime.now(UTC)).days > 0:
         raise ValueError(f"Name a day from 2000 up to today, not {quoted(value)}.")

@@ -3,7 +3,11 @@
 import re
 from itertools import pairwise
 
+from benchmarks.spec.files.limits import MAX_VALUES
 from benchmarks.spec.problems import quoted
+
+_BETWEEN = re.compile(r"(?:(?<!\s)\s++)?(?:[;|\n]\s*|,\s+)")
+_ONE_OR_TWO = re.compile(r"([1-9]\d{0,2})[, ]([1-9]\d\d)")
 
 
 def entries(value: object, numbers: str = "") -> list[object]:
@@ -17,21 +21,37 @@ def entries(value: object, numbers: str = "") -> list[object]:
         return value
     if not isinstance(value, str):
         return [value]
+    if sum(map(value.count, ",;|\n")) > MAX_VALUES:
+        raise ValueError(f"A request may have {MAX_VALUES:,} values. Split it.")
     inner = value.strip()
     if inner.startswith("[") and inner.endswith("]"):
         inner = inner[1:-1].replace(",", ", ")
-    pieces = re.split(r"\s*[;|\n]\s*|\s*,\s+", inner.rstrip(",; "))
+    pieces = _BETWEEN.split(inner.rstrip(",; "))
     return [part.strip() for piece in pieces for part in _parts(piece, numbers)]
 
 
 def as_typed(text: str) -> str:
-    """Where the help says that commas separate values, 64,128 is two. 1,024 stays in doubt."""
-    return re.sub(r",(?=[1-9])|(?<=\d) +(?=[1-9])", ", ", text)
+    """Where the help says that commas separate values, 64,128 is two. 1,280 stays in doubt."""
+    pieces = _BETWEEN.split(text)
+    return ", ".join(
+        piece if _may_be_thousands(piece) else re.sub(r",(?=[1-9])|(?<=\d) +(?=[1-9])", ", ", piece)
+        for piece in pieces
+    )
+
+
+def _may_be_thousands(piece: str) -> bool:
+    """Whether the one number would be as usual a size or a clock as the two."""
+    if not (found := _ONE_OR_TWO.fullmatch(piece.strip())):
+        return False
+    first, second, whole = int(found[1]), int(found[2]), int(found[1] + found[2])
+    if first.bit_count() == second.bit_count() == 1:  # two powers of two
+        return False
+    return first < 10 or (first < 100 and (whole % 500 == 0 or whole % 1024 == 0))
 
 
 def _parts(piece: str, numbers: str) -> list[str]:
-    if numbers and re.fullmatch(r"[1-9]\d{0,2}[, ][1-9]\d\d", piece):
+    if numbers and _ONE_OR_TWO.fullmatch(piece):
         one, two = re.sub("[, ]", "", piece), re.sub("[, ]", ", ", piece)
         raise ValueError(f'{quoted(piece)} could be one number or two. Write "{one}" or "{two}".')
-    within = r"[\d.]+(,\d+)*,0\d*(\.\d+)?" if numbers == "whole" else r"[^.,]*\d,\d[^.,]*"
+    within = r"[\d.]+(,\d+)*,0\d*(\.\d+)?" if numbers == "whole" else r"[^.,]*\d,\d[^.,]*+"
     return [piece] if numbers and re.fullmatch(within, piece) else piece.split(",")

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from benchmarks.spec import lists, values
 from benchmarks.spec.arguments import argument_axes
 from benchmarks.spec.fields import ARGUMENT, FIELDS, topologies
+from benchmarks.spec.files.limits import ValueCount
 from benchmarks.spec.given import Entry, Layer, Written, is_blank
 from benchmarks.spec.problems import InvalidRequest, Problem, quoted, refusal
 from benchmarks.spec.schema import (
@@ -19,7 +20,7 @@ from benchmarks.spec.schema import (
     check_run_count,
     none_left,
 )
-from benchmarks.spec.subjects import subjects_of
+from benchmarks.spec.subjects import Subject, subjects_of
 from benchmarks.spec.sweeps import Sweep
 from benchmarks.workloads.caffe_upload import UPLOADED
 from benchmarks.workloads.frameworks import FRAMEWORKS
@@ -31,7 +32,9 @@ Objection = Callable[[str, Any], str | None]
 
 _T = TypeVar("_T")
 _TERMS = [name for name, field in FIELDS.items() if field.of_request]
-_COUNTED_UP_TO = 100  # times the limit; counting further variants would only take time
+_COUNTED_UP_TO = 10  # times the limit; counting further variants would only take time
+_MESSAGES_FOR_A_LIST = 20
+_CHARACTERS_FOR_A_VALUE = 10  # of a prototxt, which is read anew for each input shape
 
 
 def parse_request(
@@ -62,8 +65,10 @@ class _Parser:
         self._max_runs, self._objection = max_runs, objection
         self._known: dict[Hashable, Any] = {}  # a plan says most things many times
         self._terms: dict[str, Any] = {}
+        self._count = ValueCount()
 
     def request(self) -> RequestSpec:
+        self._check_remarks()
         self._settle_name()
         for name in _TERMS:
             self._settle(name)
@@ -85,6 +90,17 @@ class _Parser:
             places={name: entry.place for name, entry in base.items()},
             **self._terms,
         )
+
+    def _check_remarks(self) -> None:
+        """A column that is named as a workload's parameter holds no remarks."""
+        for heading in self._written.remarks:
+            for parameter in (p for one in self._workloads.values() for p in one.parameters):
+                if values.squeezed(heading) == values.squeezed(parameter.name):
+                    message = (
+                        f'Head its column "{ARGUMENT}{parameter.name}", or start it with # '
+                        "to have it ignored."
+                    )
+                    self._problems.append(Problem(heading, message))
 
     def _settle_name(self) -> None:
         """One that every variant has is the request's. Otherwise they label their runs."""
@@ -138,22 +154,25 @@ class _Parser:
             if any(name in entries and name not in read for name, read in shaping.items()):
                 return None
             names, shape = given.pop("topology", [UPLOADED]), given.get("input_shape", ())
-            prototxt = self._terms.get("prototxt", "")
-            subjects = self._once(
-                ("subjects", shape, *names),
-                lambda: subjects_of(names, prototxt, shape, self._workloads),
-            )
+            subjects = self._once(("subjects", shape, *names), lambda: self._subjects(names, shape))
             wanted = {name.removeprefix(ARGUMENT): entry.value for name, entry in args.items()}
             axes = self._once(
                 (*names, *((name, _identity(value)) for name, value in wanted.items())),
                 lambda: argument_axes(wanted, [one.workload for one in subjects if one.workload]),
             )
         except InvalidRequest as error:
+            self._count.add(0)  # past the limit, this stops the reading
             for problem in error.problems:
                 entry = (entries | args).get(problem.field)
                 self._problems.append(replace(problem, place=entry.place if entry else layer.place))
             return None
         return Sweep(subjects, {**given, "variant": number, "place": layer.place}, axes)
+
+    def _subjects(self, names: list[str], shape: tuple[int, ...]) -> list[Subject]:
+        prototxt = self._terms.get("prototxt", "")
+        if UPLOADED in names:
+            self._count.add(len(prototxt) // _CHARACTERS_FOR_A_VALUE)
+        return subjects_of(names, prototxt, shape, self._workloads)
 
     def _require(self, entries: Mapping[str, Entry], given: Mapping[str, Any], place: str) -> None:
         named = entries.keys() & {"topology", "prototxt"}
@@ -191,13 +210,18 @@ class _Parser:
                 raise ValueError(f"The list has {len(listed):,} values, and {most}. Split it.")
         except ValueError as error:
             return None, [str(error)]
+        self._count.add(len(listed))
         for entry in listed:
             try:
-                read += self._values(name, entry)
+                found = self._values(name, entry)
             except ValueError as error:
                 messages.append(str(error))
-        messages += filter(None, (self._objection(name, one) for one in read))
-        return list(dict.fromkeys(read)) if field.swept else next(iter(read), None), messages[:20]
+            else:
+                read += found
+                messages += filter(None, (self._objection(name, one) for one in found))
+            if len(messages) >= _MESSAGES_FOR_A_LIST:
+                break
+        return list(dict.fromkeys(read)) if field.swept else next(iter(read), None), messages
 
     def _values(self, name: str, entry: object) -> list[Any]:
         if name == "topology":

@@ -2,12 +2,14 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 _QUOTED_LENGTH = 60
 _PLACES_NAMED = 6
 _CHOICES_NAMED = 40
+_MOST_GUESSES = 4
+_MOST_PROBLEMS, _MOST_KINDS_OF_PROBLEM = 50_000, 200
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,32 @@ class InvalidRequest(Exception):
 
 def refusal(field: str, message: str, place: str = "") -> InvalidRequest:
     return InvalidRequest([Problem(field, message, place)])
+
+
+class Problems:
+    """Collects them, and raises InvalidRequest once there are more than anyone would read."""
+
+    def __init__(self) -> None:
+        self._all: list[Problem] = []
+        self._kinds: set[tuple[str, str]] = set()
+
+    def __iter__(self) -> Iterator[Problem]:
+        return iter(self._all)
+
+    def __len__(self) -> int:
+        return len(self._all)
+
+    def __iadd__(self, problems: Iterable[Problem]) -> "Problems":
+        for problem in problems:
+            self.append(problem)
+        return self
+
+    def append(self, problem: Problem) -> None:
+        self._all.append(problem)
+        self._kinds.add((problem.field, problem.message))
+        if len(self._all) > _MOST_PROBLEMS or len(self._kinds) > _MOST_KINDS_OF_PROBLEM:
+            stop = Problem("request", "It has so many problems that only the first are listed.")
+            raise InvalidRequest([stop, *self._all])
 
 
 def merged(problems: Iterable[Problem]) -> list[Problem]:
@@ -64,11 +92,20 @@ def nearest(value: object, known: Iterable[str], cutoff: float = 0.75) -> str | 
 
 def unknown(what: str, value: object, known: Iterable[str]) -> str:
     names = list(known)
-    if close := nearest(value, names):
-        return f'Unknown {what} {quoted(value)}. Did you mean "{close}"?'
+    if guesses := _guesses(value, names):
+        return f"Unknown {what} {quoted(value)}. Did you mean {either(map(quoted, guesses))}?"
     guess = f' The nearest is "{far}".' if (far := nearest(value, names, 0.55)) else ""
     choices = ", ".join(names[:_CHOICES_NAMED]) + ", …" * (len(names) > _CHOICES_NAMED)
     return f"Unknown {what} {quoted(value)}.{guess} Choose from: {choices or 'none yet'}."
+
+
+def _guesses(value: object, names: list[str]) -> list[str]:
+    """The names that it is the first word of, as AlexNet is of both AlexNets; else the nearest."""
+    word = str(value)[:_QUOTED_LENGTH].strip().lower()
+    begun = [name for name in names if name.lower().startswith(f"{word}_")]
+    if 0 < len(begun) <= _MOST_GUESSES:
+        return begun
+    return [close] if (close := nearest(value, names)) else []
 
 
 def either(choices: Iterable[str]) -> str:

@@ -1,6 +1,5 @@
 """Reading single values as people write them. Each raises ValueError with a sentence."""
 
-import json
 import math
 import re
 import unicodedata
@@ -9,7 +8,9 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from decimal import Decimal
 from functools import lru_cache
 
+from benchmarks.spec import dates
 from benchmarks.spec.problems import quoted, unknown
+from benchmarks.text_files import Decoded, NotText, decoded
 
 MAX_TEXT = 200
 MAX_MODEL_BYTES = 2**20
@@ -19,6 +20,7 @@ MAX_WALL_TIME = timedelta(days=365)
 
 _TRUTH = {"true": True, "yes": True, "y": True, "on": True, "1": True}
 _TRUTH |= {"false": False, "no": False, "n": False, "off": False, "0": False}
+_LONGEST_TIDIED = 100 * MAX_TEXT
 _UNIT_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _NUMBER = r"(\d{1,15}(?:[.,]\d+)?)"
 _INVISIBLE = dict.fromkeys([0xAD, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF])  # from copy and paste
@@ -28,7 +30,9 @@ def text(value: object) -> str:
     finite = isinstance(value, float) and math.isfinite(value)
     if isinstance(value, bool) or not (finite or isinstance(value, str | int)):
         raise ValueError(f"Expected one text or number, not {quoted(value)}.")
-    line = " ".join(str(value).translate(_INVISIBLE).split())
+    line = str(value)
+    if len(line) <= _LONGEST_TIDIED:
+        line = " ".join(line.translate(_INVISIBLE).split())
     if len(line) > MAX_TEXT:
         raise ValueError(f"Use at most {MAX_TEXT} characters; this has {len(line):,}.")
     if any(unicodedata.category(c) in ("Cc", "Cs") or c in "\ufffe\uffff" for c in line):
@@ -141,17 +145,13 @@ def memory_bytes(value: object) -> int:
 
 def moment(value: object, zone: tzinfo = UTC) -> datetime:
     """In `zone`, unless it names its own offset."""
-    written = text(value).upper()
+    written = dates.as_iso(text(value))
     try:
-        if not re.match(r"\d{4}-?\d\d-?\d\d[T ]\d\d", written):  # a bare date could be either end
-            raise ValueError
-        given = datetime.fromisoformat(written.replace(" UTC", "Z"))
+        given = datetime.fromisoformat(written)
         first, second = (given.replace(tzinfo=given.tzinfo or zone, fold=fold) for fold in (0, 1))
         instant = first.astimezone(UTC)
     except (ValueError, OverflowError):
-        raise ValueError(
-            f"Write the date and the time, as YYYY-MM-DD HH:MM or ISO 8601, not {quoted(value)}."
-        ) from None
+        raise dates.unreadable(value) from None
     if first.utcoffset() != second.utcoffset():
         raise ValueError(
             f"The clocks change at that time in {zone}. Add an offset, such as +01:00."
@@ -163,6 +163,9 @@ def moment(value: object, zone: tzinfo = UTC) -> datetime:
 
 def money(value: object) -> Decimal:
     written = format(Decimal(repr(value)), "f") if type(value) is float else text(value)
+    written = written.strip("$€£¥₹₽₩ ")  # as a spreadsheet shows a sum
+    if re.fullmatch(r"\d([.,]\d{1,15})?[eE][+-]?\d\d?", written):
+        written = f"{Decimal(written.replace(',', '.')).normalize():f}"
     if re.fullmatch(r"-[\d.,]+", written):
         raise ValueError("It cannot be negative. Leave it out for no limit.")
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", written):
@@ -185,26 +188,23 @@ def model_text(value: object) -> str:
     """From a text, or from a file's bytes in any encoding that editors save."""
     if isinstance(value, str | bytes) and len(value) > MAX_MODEL_BYTES:
         raise ValueError("A prototxt may have 1 MiB. Upload the definition, not the .caffemodel.")
-    written = decoded(value) if isinstance(value, bytes) else value
-    if not isinstance(written, str):
+    if not isinstance(value, str | bytes):
         raise ValueError(f"Expected the text of a prototxt, not {quoted(value)}.")
-    return lines_of_text(written, "Upload the .prototxt, not the .caffemodel.")
+    return file_text(value, "Upload the .prototxt, not the .caffemodel.").text
 
 
-def lines_of_text(written: str, remedy: str) -> str:
+def file_text(content: str | bytes, remedy: str) -> Decoded:
     """With Unix line ends. `remedy` is for a file that is no text at all."""
-    written = re.sub(r"\r\r\n|\r\n?", "\n", written.lstrip("\ufeff").removesuffix("\x1a"))
+    try:
+        found = decoded(content) if isinstance(content, bytes) else Decoded(content, "")
+    except NotText as error:
+        raise ValueError(f"{error} {remedy}") from None
+    written = found.text.lstrip("\ufeff").removesuffix("\x1a")
+    written = written.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     if odd := re.search("[\x00-\x08\x0e-\x1f\ud800-\udfff]", written):
         line = written.count("\n", 0, odd.start()) + 1
         cause = f"Line {line} has the control character {odd[0]!a}, so this is not text"
         raise ValueError(f"{cause}. {remedy}")
     if not written.strip():
         raise ValueError("The file is empty.")
-    return written
-
-
-def decoded(content: bytes) -> str:
-    try:
-        return content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError:  # no Unicode, so Windows' own
-        return content.decode("cp1252", errors="replace")
+    return Decoded(written, found.code_page)

@@ -8,7 +8,7 @@ from django import forms
 from benchmarks.spec.fields import FIELDS
 from benchmarks.spec.files import yaml_file
 from benchmarks.spec.files.limits import MAX_FILE_BYTES
-from benchmarks.spec.files.reading import KINDS, Text, read_text, text_of
+from benchmarks.spec.files.reading import Text, read_text, text_of
 from benchmarks.spec.given import Given
 from benchmarks.spec.problems import InvalidRequest, refusal
 from benchmarks.web.form_fields import source_field
@@ -32,10 +32,8 @@ class FileForm(forms.Form):
     text = source_field(
         "Its text", "Choose a file, or paste one. You can mend it here.", 18, EXAMPLE
     )
-    # Set only where the file's name says more than its text does.
-    kind = forms.ChoiceField(
-        choices=[(k, k) for k in KINDS], required=False, widget=forms.HiddenInput
-    )
+    # "yaml" for a YAML file in braces, which its text alone would pass off as JSON.
+    kind = forms.CharField(required=False, widget=forms.HiddenInput)
 
     def __init__(self, data: Mapping[str, Any], file: Any = None) -> None:
         entered = {name: data.get(name, "") for name in ("text", "kind")}
@@ -47,11 +45,9 @@ class FileForm(forms.Form):
             except InvalidRequest as error:
                 self._unreadable = error
             else:
-                told = found.kind == text_of(found.text).kind
-                entered, self.notes = (
-                    {"text": found.text, "kind": "" if told else found.kind},
-                    found.notes,
-                )
+                in_braces = (found.kind, text_of(found.text).kind) == ("yaml", "json")
+                entered = {"text": found.text, "kind": "yaml" if in_braces else ""}
+                self.notes = found.notes
         super().__init__(entered, label_suffix="")
         if file is not None and not self._unreadable:
             self.fields["text"].label = f"Its text, from {file.name}"
@@ -74,5 +70,6 @@ class FileForm(forms.Form):
             raise self._unreadable
         if not self.data["text"].strip():
             raise refusal("file", "Choose a file, or paste its text.")
-        found = text_of(self.data["text"], f".{self.data['kind']}")
-        return read_text(Text(found.text, found.kind, tuple(self.notes)))
+        found = text_of(self.data["text"])  # it may have been replaced since the upload
+        kind = "yaml" if (self.data["kind"], found.kind) == ("yaml", "json") else found.kind
+        return read_text(Text(found.text, kind, tuple(self.notes)))

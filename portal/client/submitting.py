@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from benchmarks.spec import values
+from benchmarks.spec import dates, values
 from benchmarks.spec.files.limits import MAX_FILE_BYTES
 from benchmarks.spec.problems import InvalidRequest, unknown
 from portal.client import display
@@ -156,11 +156,11 @@ def check(file: Annotated[Path, _FILE]) -> None:
     except InvalidRequest as error:
         raise BadInput("\n".join(f"{p.field}: {p.text}" for p in error.problems)) from None
     display.remarks({"notes": spec.notes, "left_out": by_reason(left_out)})
-    terms = {
+    terms = {  # a deadline gets no offset that it lacks: only a portal knows the user's zone
         "private": spec.private,
         "queue": spec.queue,
         "pool": spec.pool or None,
-        "deadline": spec.asked.get("deadline") or None,  # as written: only a portal knows the zone
+        "deadline": spec.deadline and dates.as_iso(values.text(spec.asked["deadline"])),
         "budget": None if spec.budget is None else float(spec.budget),
     }
     display.as_json(

@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks.planner.generation import generate
 from benchmarks.planner.jobs import MAX_JOB_FILE_BYTES, MAX_JOBS, BadJobs, jobs_csv, read_jobs
+from benchmarks.planner.simulation import Cluster, simulate
 
 HEADER = "job_id,arrival,utilization,D,t0,delta,power_basic,gamma,cg\n"
 PLAIN = HEADER + "é,0.0,0.5,12.125,5.0,0.9,60.0,30.0,110.0\nb,2.5,0.25,1.0,0.0,1.0,1.0,0.0,0.0\n"
@@ -46,6 +47,8 @@ def test_file_is_read_however_it_was_saved(content):
         (PLAIN.replace("0.25,1.0", "0.25,0"), "Row 3: The job takes no time"),
         (PLAIN.replace("\nb,", "\n\né,"), 'Row 4: Row 2 already has the job_id "é"'),
         (PLAIN.replace("\nb,", "\n,"), "Row 3: job_id is empty"),
+        ("c,1,1,1,1,1,1,1,1\n" + PLAIN, "Row 1: This job is above the header"),
+        (PLAIN.replace("\nb,", '\n"b,'), "Row 3: A quotation mark"),
         (PLAIN + "c,1,1\n", "Row 4: D needs a number, not nothing"),
         (PLAIN.replace("0.9", "0,9"), "Row 2: It has more cells than the header"),
         (PLAIN.replace("2.5", '"2,500"'), "Row 3: .* could be thousands or a fraction"),
@@ -73,6 +76,16 @@ def test_huge_file_is_refused():
         read_jobs(bytes(MAX_JOB_FILE_BYTES + 1))
     with pytest.raises(BadJobs, match=f"Row {MAX_JOBS + 2}: A file may have"):
         read_jobs((HEADER + "a\n" * (MAX_JOBS + 1)).encode())
+
+
+def test_job_id_that_starts_like_a_formula_is_written_as_text_and_read_back():
+    names = ["=2*3", "@NOW()", "+x", "-x", "-4"]
+    jobs = read_jobs((HEADER + "".join(f"{n},0,0.5,9,1,0.5,50,30,90\n" for n in names)).encode())
+    schedule = simulate(jobs, Cluster(gpus=8), "best").schedule_csv()
+    for text in (jobs_csv(jobs), schedule):
+        written = [line.partition(",")[0] for line in text.splitlines()[1:]]
+        assert written == ["'=2*3", "'@NOW()", "'+x", "'-x", "-4"]
+    assert read_jobs(jobs_csv(jobs).encode()).job_id.tolist() == names
 
 
 def test_saved_set_is_read_back_to_the_last_bit():

@@ -4,7 +4,7 @@ from datetime import datetime, time, timedelta
 
 import pytest
 
-from benchmarks.spec.files.limits import MAX_FILE_BYTES
+from benchmarks.spec.files.limits import MAX_FILE_BYTES, MAX_VALUES
 from benchmarks.spec.files.reading import read_file
 from benchmarks.spec.parsing import parse_request
 from benchmarks.spec.problems import InvalidRequest
@@ -114,6 +114,45 @@ def test_workbook_that_unpacks_to_far_more_is_refused():
     content = io.BytesIO(workbook([HEADER, ["caffe", "lenet", 8]]))
     with zipfile.ZipFile(content, "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/padding", bytes(2**27))
+    assert "far larger" in problems(content.getvalue())[0]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{"variants": [' + "{}," * MAX_VALUES + "{}]}",
+        "<r " + " ".join(f'a{n}=""' for n in range(MAX_VALUES)) + "/>",
+        "name: &a [" + "{}," * 1000 + "]\nvariants: [" + "*a," * 1000 + "]",
+        "framework,topology\n" + ("a," * 1000 + "\n") * 301,
+        "framework: caffe\ntopology: lenet\nbatch_size: " + "1," * MAX_VALUES + "1,1",
+    ],
+    ids=["json", "xml", "yaml", "csv", "list"],
+)
+def test_file_of_too_many_values_is_refused_before_they_are_built(content):
+    [told] = problems(content)
+    assert "300,000 values" in told or "aliases expand" in told
+
+
+def test_reading_stops_at_more_problems_than_anyone_would_read():
+    told = problems("".join(f"field{n}: 1\n" for n in range(5000)))
+    assert (len(told), "only the first" in told[0]) == (202, True)
+
+
+def test_merged_cell_counts_in_each_of_its_rows():
+    rows = [[*HEADER, "name"], ["caffe", "lenet", 1, "x" * 30_000], *[["caffe", "lenet", 1]] * 200]
+    content = workbook(rows, change=lambda sheet: sheet.merge_cells("D2:D202"))
+    assert "5 MiB of text" in problems(content)[0]
+
+
+def test_workbook_of_endless_styles_is_refused_before_they_are_built():
+    content = io.BytesIO()
+    with (
+        zipfile.ZipFile(io.BytesIO(workbook([HEADER, ["caffe", "lenet", 8]]))) as plain,
+        zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as padded,
+    ):
+        for name in plain.namelist():
+            styles = b"<xf/>" * 500_000 + b"</cellXfs>"
+            padded.writestr(name, plain.read(name).replace(b"</cellXfs>", styles))
     assert "far larger" in problems(content.getvalue())[0]
 
 

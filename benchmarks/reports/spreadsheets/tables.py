@@ -13,12 +13,13 @@ from openpyxl.styles import Alignment, Font, PatternFill
 from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.properties import PageSetupProperties
 
+from benchmarks.text_files import csv_cell
+
 Row = Mapping[str, Any]
 
 EXCEL_ROWS = 1_048_576
 _EXCEL_CHARACTERS = 32_767
 _ILLEGAL_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _ROWS_FOR_WIDTHS = 100
 _CSV_ROWS = 1000
 _WIDEST, _MOST_LINES, _LINE_POINTS = 60, 25, 15
@@ -149,13 +150,8 @@ def _text(sheet: Any, text: str) -> Any:
 
 
 def write_csv(rows: Iterable[Row], file: IO[bytes]) -> None:
-    safe, first = ({name: _csv_text(value) for name, value in row.items()} for row in rows), True
+    safe, first = ({csv_cell(n): csv_cell(value) for n, value in row.items()} for row in rows), True
     while part := list(islice(safe, _CSV_ROWS)):
         # As objects, or one blank would turn a column of whole numbers into fractions.
         pd.DataFrame(part, dtype=object).to_csv(file, index=False, header=first, encoding="utf-8")
         first = False
-
-
-def _csv_text(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value

@@ -1,17 +1,15 @@
 """A test plan: a header that names fields, and a variant in each row below it."""
 
-import csv
-import io
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from benchmarks.spec.fields import FIELDS, field_named
-from benchmarks.spec.files.limits import FILE
+from benchmarks.spec.files.csv_rows import BadRow, Row, rows_of
+from benchmarks.spec.files.limits import FILE, ValueCount
+from benchmarks.spec.files.remarks import holds_remarks
 from benchmarks.spec.given import Given, unknown_field
 from benchmarks.spec.problems import InvalidRequest, Problem, nearest, quoted, refusal
-
-Row = tuple[int, list[str]]  # numbered as a spreadsheet shows it
 
 NO_HEADER = (
     "No row names the columns. A plan needs a header such as framework,topology,batch_size; "
@@ -19,7 +17,7 @@ NO_HEADER = (
 )
 _HEADER_WITHIN_ROWS = 50
 _NO_VALUE = ("-", "–", "—", "n/a", "na", "none", "null", "nan")
-_END = "\ue000"
+_MOST_COLUMNS = 256
 
 
 def read(text: str) -> Given:
@@ -28,18 +26,15 @@ def read(text: str) -> Given:
     strength, at = best_header(cells for _, cells in rows)
     if not strength:
         number, cells = rows[0] if len(rows) > 1 else (0, [])
-        misspelt = (unknown_field(one, f"Row {number}") for one in cells if nearest(one, FIELDS))
+        near = (one for one in cells[:_MOST_COLUMNS] if nearest(one, FIELDS))
+        misspelt = (unknown_field(one, f"Row {number}") for one in near)
         raise InvalidRequest([Problem(FILE, NO_HEADER), *misspelt])
     plan, (number, header) = Given(), rows[at]
-    plan.notes += (
-        f"Row {above} is above the header, so its {quoted(cells[0])} is ignored."
-        for above, cells in rows[:at]
-        if field_named(cells[0].partition(":")[0])
-    )
-    names = _columns(header, f"Row {number}", plan)
+    plan.notes += _above_the_header(rows[:at], header)
     body = [row for row in rows[at + 1 :] if row[1] != header and not _is_comment(row[1])]
     if not body:
         raise refusal(FILE, "The plan has a header, but no run below it.", f"Row {number}")
+    names = _columns(rows[at], body, plan)
     plan["variants"] = [_variant(row, names, delimiter) for row in body]
     return plan
 
@@ -52,7 +47,9 @@ def has_header(text: str) -> bool:
 def best_header(rows: Iterable[Sequence[str]]) -> tuple[int, int]:
     """How many fields it names, and its index."""
     early = itertools.islice(rows, _HEADER_WITHIN_ROWS)
-    counts = [len(set(filter(None, map(field_named, cells[:256])))) for cells in early] or [0]
+    counts = [
+        len(set(filter(None, map(field_named, cells[:_MOST_COLUMNS])))) for cells in early
+    ] or [0]
     return max(counts), counts.index(max(counts))
 
 
@@ -68,32 +65,40 @@ def _strength(text: str, delimiter: str) -> tuple[int, int]:
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:
     """Without the empty ones."""
-    lines = io.StringIO(f"{text}\n{_END}")
-    number = 0
+    count = ValueCount()
     try:
-        for number, cells in enumerate(
-            csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
-        ):
-            if cells and cells[-1].endswith(f"\n{_END}"):
-                raise refusal(FILE, 'A quotation mark (") is never closed.', f"Row {number}")
-            if cells != [_END] and any(stripped := [cell.strip() for cell in cells]):
-                yield number, stripped
-    except csv.Error:
-        message = 'A cell is too long, or a quotation mark (") is never closed.'
-        raise refusal(FILE, message, f"Row {number + 1}") from None
+        for number, cells in rows_of(text, delimiter):
+            count.add(len(cells) - cells.count(""))
+            yield number, cells
+    except BadRow as error:
+        raise refusal(FILE, error.cause, error.place) from None
+
+
+def _above_the_header(rows: list[Row], header: list[str]) -> Iterator[str]:
+    """Names each row that is more than a title: it may have been meant as a run or a setting."""
+    cells_of_a_run = min(len(list(filter(None, header))), 2)
+    for number, cells in rows:
+        filled = list(filter(None, cells))
+        if len(filled) >= cells_of_a_run or field_named(filled[0].partition(":")[0]):
+            yield f"Row {number} is above the header, so {quoted(', '.join(filled))} is ignored."
 
 
 def _is_comment(cells: list[str]) -> bool:
     return bool(re.match(r"#(\s|$)", cells[0])) and not any(cells[2:])
 
 
-def _columns(header: list[str], place: str, plan: Given) -> list[str | None]:
+def _columns(header_row: Row, body: list[Row], plan: Given) -> list[str | None]:
     """The field of each column: blank where it has no heading, and None where it is not read."""
+    place, header = f"Row {header_row[0]}", header_row[1]
+    if any(header[_MOST_COLUMNS:]):
+        raise refusal(FILE, f"A plan may have {_MOST_COLUMNS} columns.", place)
     names: list[str | None] = []
-    for heading in header:
+    for index, heading in enumerate(header):
         name = field_named(heading)
-        if heading.startswith("#"):
+        column = (cells[index] for _, cells in body if index < len(cells))
+        if heading and not name and holds_remarks(heading, column):
             plan.notes.append(f"The column {quoted(heading)} is ignored.")
+            plan.remarks += () if heading.startswith("#") else (heading,)
         elif heading and not name:
             problem = unknown_field(heading, place)
             hint = " To have a column ignored, start its heading with #."
@@ -109,8 +114,10 @@ def _variant(row: Row, names: list[str | None], delimiter: str) -> Given:
     number, cells = row
     variant = Given(f"Row {number}")
     for name, cell in zip(itertools.chain(names, itertools.repeat("")), cells, strict=False):
-        own_words = name == "name" or "." in (name or "")
-        if not cell or name is None or (cell.lower() in _NO_VALUE and not own_words):
+        if not cell or name is None:
+            continue
+        own_words = name == "name" or "." in name
+        if cell.lower() in _NO_VALUE and not own_words:
             continue
         if not name:
             hint = f' In CSV, a value with "{delimiter}" in it needs quotation marks.'

@@ -4,14 +4,16 @@ import json
 import re
 from typing import Any
 
-from benchmarks.spec.files.limits import FILE
+from benchmarks.spec.files.limits import FILE, ValueCount
 from benchmarks.spec.given import Given
 from benchmarks.spec.problems import refusal
 
-_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"(\s*:)?')
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?(\s*+:)?')
 
 
 def read(text: str, *, with_lines: bool = True) -> object:
+    structure = _STRING.sub("", text)
+    ValueCount().add(sum(map(structure.count, ",[{")))  # one of these comes before each value
     try:
         json.loads(text)  # so that an error's column is that of the text as it was written
         marked = _with_line_numbers(text) if with_lines else text

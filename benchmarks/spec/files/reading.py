@@ -9,6 +9,7 @@ from benchmarks.spec.files import csv_file, json_file, xml_file, yaml_file
 from benchmarks.spec.files.limits import FILE, MAX_FILE_BYTES
 from benchmarks.spec.given import Given
 from benchmarks.spec.problems import quoted, refusal
+from benchmarks.text_files import Decoded
 
 _READERS: dict[str, Callable[[str], object]] = {
     "xml": xml_file.read,
@@ -16,7 +17,6 @@ _READERS: dict[str, Callable[[str], object]] = {
     "json": json_file.read,
     "csv": csv_file.read,
 }
-KINDS = tuple(_READERS)
 TOO_LARGE = f"A request file may have {MAX_FILE_BYTES // 2**20} MiB. Split it."
 _FORMATS = "Send XML, YAML, JSON, CSV or xlsx."
 _BY_ENDING = {"xml": "xml", "yaml": "yaml", "yml": "yaml", "json": "json"}
@@ -49,11 +49,20 @@ def text_of(content: bytes | str, name: str = "") -> Text:
     if isinstance(content, bytes) and content.startswith(_OLD_OFFICE):
         raise refusal(FILE, "This is an old .xls file, or has a password. Save it as plain xlsx.")
     try:
-        written = values.decoded(content) if isinstance(content, bytes) else content
-        text = values.lines_of_text(written, _FORMATS)
+        found = values.file_text(content, _FORMATS)
     except ValueError as error:
         raise refusal(FILE, str(error)) from None
-    return Text(text, _BY_ENDING.get(name.rpartition(".")[2].lower()) or _kind_of(text))
+    kind = _BY_ENDING.get(name.rpartition(".")[2].lower()) or _kind_of(found.text)
+    return Text(found.text, kind, _guessed_encoding(found))
+
+
+def _guessed_encoding(found: Decoded) -> tuple[str, ...]:
+    """A few letters fit several encodings, so the user is shown what they became."""
+    sample = found.code_page and re.search(r"\w{0,20}[^\0-\x7f][^\n,;]{0,40}", found.text)
+    if not sample:
+        return ()
+    guess = f"The file is not Unicode. Read as {found.code_page}, it has {quoted(sample[0])}."
+    return (f"{guess} If that is wrong, save it as UTF-8.",)
 
 
 def read_text(file: Text) -> Given:
@@ -74,7 +83,11 @@ def as_request(found: object, notes: tuple[str, ...] = ()) -> Given:
 
 def _kind_of(text: str) -> str:
     start = text.lstrip()[:1]
-    if start in "<{[":
-        return "xml" if start == "<" else "json"
+    if start == "<":
+        return "xml"
+    if csv_file.has_header(text):
+        return "csv"
+    if start in "{[":
+        return "json"
     has_key = re.search(r"(?m)^[ \t-]*[\"']?[\w .-]{1,40}[\"']?:(?: |$)", text[:65536])
-    return "yaml" if has_key and not csv_file.has_header(text) else "csv"
+    return "yaml" if has_key else "csv"

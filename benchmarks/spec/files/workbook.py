@@ -5,18 +5,58 @@ import io
 import warnings
 import zipfile
 from dataclasses import dataclass, field
-from datetime import datetime, time, timedelta
-from typing import Any
+from typing import IO, Any, cast
 
-import openpyxl
-from defusedxml.ElementTree import iterparse
+from lxml import etree
+from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils import range_boundaries
 
 from benchmarks.spec.files.csv_file import NO_HEADER, best_header
-from benchmarks.spec.files.limits import FILE, MAX_CELLS, MAX_UNPACKED_BYTES
+from benchmarks.spec.files.limits import FILE, MAX_FILE_BYTES
+from benchmarks.spec.files.shown_cells import shown
 from benchmarks.spec.problems import InvalidRequest, Problem, quoted, refusal
 
-_TOO_LARGE = "The workbook is far larger than any plan. Copy the plan into a new one."
+_TOO_LARGE = (
+    "The workbook is far larger than any plan. Copy the plan into a new one, or save it as CSV."
+)
+_MOST_UNPACKED_BYTES = 64 * 2**20
+_MOST_BYTES_READ = 16 * 2**20
+_MOST_ELEMENTS = 330_000  # of XML; a cell has two, and a style counts as several
+_ELEMENTS_FOR_A_STYLE = 4
+_MOST_CELLS = 1_200_000  # with the empty rows and cells before the last
+
+
+class _Allowance:
+    def __init__(self, most: int) -> None:
+        self._left = most
+
+    def take(self, amount: int) -> None:
+        self._left -= amount
+        if self._left < 0:
+            raise refusal(FILE, _TOO_LARGE)
+
+
+class _MeteredArchive(zipfile.ZipFile):
+    """Counts what openpyxl reads, because a few kilobytes can unpack to minutes of its work."""
+
+    def __init__(self, content: bytes) -> None:
+        super().__init__(io.BytesIO(content))
+        self._bytes, self._elements = _Allowance(_MOST_BYTES_READ), _Allowance(_MOST_ELEMENTS)
+        _Allowance(_MOST_UNPACKED_BYTES).take(sum(part.file_size for part in self.infolist()))
+
+    def open(self, name: Any, *arguments: Any, **options: Any) -> IO[bytes]:
+        part: Any = super().open(name, *arguments, **options)
+        weight = 1 if "worksheets/" in name or "Strings" in name else _ELEMENTS_FOR_A_STYLE
+        read = part.read
+
+        def metered(size: int = _MOST_BYTES_READ + 1) -> bytes:
+            content: bytes = read(size)
+            self._bytes.take(len(content))
+            self._elements.take(weight * (content.count(b"<") - content.count(b"</")))
+            return content
+
+        part.read = metered
+        return cast(IO[bytes], part)
 
 
 @dataclass
@@ -31,23 +71,29 @@ class _Layout:
 def plan_as_csv(content: bytes) -> tuple[str, list[str]]:
     """With notes on what was left aside."""
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
-                raise refusal(FILE, _TOO_LARGE)
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions
-            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-            rows, notes = _plan(book)
+            reader: Any = ExcelReader(
+                io.BytesIO(content), read_only=True, data_only=True, keep_links=False
+            )
+            unmetered, reader.archive = reader.archive, _MeteredArchive(content)
+            reader.read()
+            rows, notes = _plan(reader.wb, unmetered)
     except InvalidRequest:
         raise
     except Exception:  # openpyxl lets through whatever a damaged file causes
         raise refusal(FILE, "This is no xlsx workbook, or it is damaged. Save it again.") from None
+    if sum(len(cell) + 1 for cells in rows for cell in cells) > MAX_FILE_BYTES:
+        most = f"{MAX_FILE_BYTES // 2**20} MiB of text"
+        raise refusal(FILE, f"A plan may have {most}. A merged cell counts in each of its rows.")
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue().rstrip("\n") + "\n", notes
 
 
-def _plan(book: Any) -> tuple[list[list[str]], list[str]]:
-    sheets = {one.title: _cells(one) for one in book.worksheets if one.sheet_state == "visible"}
+def _plan(book: Any, archive: zipfile.ZipFile) -> tuple[list[list[str]], list[str]]:
+    cells, characters = _Allowance(_MOST_CELLS), _Allowance(_MOST_BYTES_READ)
+    visible = (one for one in book.worksheets if one.sheet_state == "visible")
+    sheets = {one.title: _cells(one, cells, characters) for one in visible}
     strengths = {title: best_header(filter(any, rows))[0] for title, rows in sheets.items()}
     if not any(strengths.values()):
         raise refusal(FILE, NO_HEADER)
@@ -55,78 +101,56 @@ def _plan(book: Any) -> tuple[list[list[str]], list[str]]:
     if rivals:
         named = ", ".join(map(quoted, (title, *rivals)))
         raise refusal(FILE, f"Several sheets look like a plan: {named}. Hide all but one.")
-    rows, layout = sheets[title], _layout(book[title])
+    with archive.open(book[title]._worksheet_path) as source:
+        rows, layout = sheets[title], _layout(source)
     if layout.uncalculated:
         message = "A formula has no saved result. Open the workbook in a spreadsheet and save it."
         places = (f"Row {range_boundaries(cell)[1]}" for cell in layout.uncalculated)
         raise InvalidRequest(Problem(FILE, message, place) for place in places)
-    _fill_merged(rows, layout.merged)
-    notes = [f"Only the sheet {quoted(title)} is read."] * (len(book.sheetnames) > 1)
+    _fill_merged(rows, layout.merged, cells)
+    notes = [f"Only the sheet {quoted(title)} is read."] if len(book.sheetnames) > 1 else []
     if hidden := sum(any(rows[n - 1]) for n in layout.hidden_rows if n <= len(rows)):
         notes.append(f"Hidden rows count too, and this plan has {hidden:,}.")
     return rows, notes
 
 
-def _cells(sheet: Any) -> list[list[str]]:
+def _cells(sheet: Any, count: _Allowance, characters: _Allowance) -> list[list[str]]:
     sheet.reset_dimensions()  # some programs record them wrongly
-    rows, count = [], 0
+    rows = []
     for row in sheet.iter_rows():
-        if (count := count + len(row) + 1) > MAX_CELLS:
-            raise refusal(FILE, _TOO_LARGE)
-        cells = [_shown(cell) for cell in row]
+        count.take(len(row) + 1)
+        cells = []
+        for cell in row:
+            cells.append(text := shown(cell))
+            characters.take(len(text))
         while cells and not cells[-1]:
             cells.pop()
         rows.append(cells)
     return rows
 
 
-def _shown(cell: Any) -> str:
-    match value := cell.value:
-        case None:
-            return ""
-        case bool():
-            return str(value).lower()
-        case float():
-            return f"{value:.15g}"
-        case datetime():  # a date alone is midnight here, which need not be what was meant
-            dated = value.time() == time() and "h" not in cell.number_format.lower()
-            return value.isoformat(" ", "seconds")[: 10 if dated else None]
-        case time():
-            return value.isoformat("seconds")
-        case timedelta():
-            minutes, seconds = divmod(round(value.total_seconds()), 60)
-            return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
-        case _:
-            return str(value).replace("_x000D_", "").strip()
-
-
-def _layout(sheet: Any) -> _Layout:
+def _layout(source: IO[bytes]) -> _Layout:
     """openpyxl reports these only in the mode that builds every cell of a merged range."""
-    layout = _Layout()
-    with sheet._get_source() as source:
-        for _, element in iterparse(source):
-            match element.tag.rpartition("}")[2]:
-                case "c" if element.find("{*}f") is not None and element.get("t") != "str":
-                    if not element.findtext("{*}v"):
-                        layout.uncalculated.append(element.get("r", "A1"))
-                case "row":
-                    if element.get("hidden") in ("1", "true"):
-                        layout.hidden_rows.add(int(element.get("r", "1")))
-                    element.clear()
-                case "mergeCell":
-                    layout.merged.append(element.attrib["ref"])
+    layout, tags = _Layout(), ("{*}row", "{*}mergeCell")
+    for _, element in etree.iterparse(source, tag=tags, resolve_entities=False):
+        if element.tag.endswith("mergeCell"):
+            layout.merged.append(element.attrib["ref"])
+        elif element.get("hidden") in ("1", "true"):
+            layout.hidden_rows.add(int(element.get("r", "1")))
+        for cell in (formula.getparent() for formula in element.iter("{*}f")):
+            if cell.get("t") != "str" and not cell.findtext("{*}v"):
+                layout.uncalculated.append(cell.get("r", "A1"))
+        element.clear()
     return layout
 
 
-def _fill_merged(rows: list[list[str]], merged: list[str]) -> None:
+def _fill_merged(rows: list[list[str]], merged: list[str], count: _Allowance) -> None:
     """A value that spans rows holds for each of them that has a run."""
     header_at = best_header(rows)[1]
-    filled = 0
     for reference in merged:
         left, top, _, bottom = (bound or 1 for bound in range_boundaries(reference))
         if header_at < top - 1 < len(rows) and left <= len(rows[top - 1]):
-            if (filled := filled + left * (min(bottom, len(rows)) - top)) > MAX_CELLS:
-                raise refusal(FILE, _TOO_LARGE)
+            count.take(left * max(min(bottom, len(rows)) - top, 0))
             for cells in filter(any, rows[top:bottom]):
                 cells += [""] * (left - len(cells))
                 cells[left - 1] = rows[top - 1][left - 1]

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 from xml.parsers import expat
 
 from benchmarks.spec.fields import FIELDS, field_named
-from benchmarks.spec.files.limits import FILE, MAX_DEPTH
+from benchmarks.spec.files.limits import FILE, MAX_DEPTH, ValueCount
 from benchmarks.spec.given import Given
 from benchmarks.spec.problems import Problem, quoted, refusal
 
+_VARIANT_DEPTH = 3  # below the document, its root and `variants`
 
-@dataclass
+
+@dataclass(slots=True)
 class _Element:
     name: str
     place: str
@@ -33,6 +35,7 @@ def _tree(text: str) -> _Element:
     body = text.lstrip()  # a declaration must come first
     skipped = text.count("\n", 0, len(text) - len(body))
     parser, path = expat.ParserCreate(), [_Element("", "", {})]
+    parser.buffer_text, count = True, ValueCount()
 
     def line() -> str:
         return f"Line {parser.CurrentLineNumber + skipped}"
@@ -40,6 +43,8 @@ def _tree(text: str) -> _Element:
     def start(name: str, attributes: dict[str, str]) -> None:
         if len(path) > MAX_DEPTH:
             raise refusal(FILE, "This is nested more deeply than any request.", line())
+        is_variant = len(path) == _VARIANT_DEPTH  # it costs as much again, for its fields
+        count.add((2 if is_variant else 1) + len(attributes))
         own = {n: v for n, v in attributes.items() if not re.match(r"(xmlns|type)$|\w+:", n)}
         element = _Element(name.rpartition(":")[2], line(), own)
         path[-1].children.append(element)
@@ -72,7 +77,8 @@ def _fill(found: Given, element: _Element, problems: list[Problem]) -> Given:
         name, given = child.name, _value(child, problems)
         known = FIELDS.get(field_named(name) or "")
         if name in found and (known.swept if known else field_named(element.name) == "args"):
-            found[name] = [*_listed(found[name]), *_listed(given)]
+            found[name] = _listed(found[name])
+            found[name] += _listed(given)
         else:
             found.put(name, given, child.place)
     return found

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from benchmarks.spec.files.limits import FILE, MAX_DEPTH, MAX_FILE_BYTES
+from benchmarks.spec.files.limits import FILE, MAX_DEPTH, MAX_FILE_BYTES, MAX_VALUES, ValueCount
 from benchmarks.spec.given import Given
 from benchmarks.spec.problems import InvalidRequest, quoted, refusal
 
@@ -62,8 +62,9 @@ _Dumper.add_representer(list, _Dumper.represent_list)
 class _Builder:
     def __init__(self, events: Iterator[Any]) -> None:
         self._events = events
-        self._anchors: dict[str, tuple[object, int]] = {}
-        self._size = 0  # as if every alias were written out
+        self._anchors: dict[str, tuple[object, int, int]] = {}  # with its size and its values
+        # As if every alias were written out.
+        self._size, self._values = 0, ValueCount()
 
     def document(self) -> object:
         found = None
@@ -75,7 +76,7 @@ class _Builder:
                 found = found if value is None else value
         return found
 
-    def _node(self, event: Any, depth: int) -> object:
+    def _node(self, event: Any, depth: int, *, is_name: bool = False) -> object:
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event)
         if event.tag:
@@ -83,8 +84,9 @@ class _Builder:
             raise _at(event, f"YAML tags are not allowed. Remove {quoted(tag)}.")
         if depth > MAX_DEPTH:
             raise _at(event, "This is nested more deeply than any request.")
-        before = self._size
+        size, values = self._size, self._values.count
         self._size += 1
+        self._values.add(0 if is_name else 1)
         value: object
         if isinstance(event, yaml.ScalarEvent):
             self._size += len(event.value)
@@ -94,23 +96,25 @@ class _Builder:
         else:
             value = self._mapping(event, depth + 1)
         if event.anchor:
-            self._anchors[event.anchor] = (value, self._size - before)
+            self._anchors[event.anchor] = (value, self._size - size, self._values.count - values)
         return value
 
     def _alias(self, event: Any) -> object:
         if event.anchor not in self._anchors:
             raise _at(event, f"No finished anchor above is named {quoted(event.anchor)}.")
-        value, size = self._anchors[event.anchor]
+        value, size, values = self._anchors[event.anchor]
         self._size += size
-        if self._size > MAX_FILE_BYTES:
+        if self._size > MAX_FILE_BYTES or self._values.count + values > MAX_VALUES:
             raise _at(event, "Its aliases expand to more than a request file may have.")
+        self._values.add(values)
         return value
 
     def _mapping(self, start: Any, depth: int) -> Given:
         found = Given(_line(start))
         merged: list[Any] = []
         for event in self._children():
-            name, value = self._node(event, depth), self._node(next(self._events), depth)
+            name = self._node(event, depth, is_name=True)
+            value = self._node(next(self._events), depth)
             sources = value if isinstance(value, list) else [value]
             if not isinstance(name, str):
                 raise _at(event, "Expected the name of a field before the colon.")
