@@ -16,6 +16,9 @@ from benchmarks.workloads.old_logs import LoggedRun
 def store_trial(run: Run, logged: LoggedRun) -> None:
     phases, events = _timeline(logged)
     measured = asdict(_measurement(logged, phases)) if logged.state == "succeeded" else None
+    environment: dict[str, Any] = {**logged.environment, "device_model": logged.device_model}
+    if logged.finite is not None:
+        environment["finite"] = logged.finite
     trial = Trial.objects.create(
         run=run,
         number=1,
@@ -25,10 +28,10 @@ def store_trial(run: Run, logged: LoggedRun) -> None:
         **{"started_at": logged.logged_at, "finished_at": logged.logged_at},
         progress={"phases": phases},
         measurement=measured,
-        environment={**logged.environment, "device_model": logged.device_model},
+        environment=environment,
         layers=logged.layers,
         notes=logged.notes,
-        doubts=list(map(asdict, verdicts.doubts(measured, {}))) if measured else [],
+        doubts=list(map(asdict, verdicts.doubts(measured, environment))) if measured else [],
     )
     lines = "".join(f"{json.dumps(event)}\n" for event in events)
     for stream, data in ((LOG, logged.text.encode(errors="replace")), (EVENTS, lines.encode())):

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from functools import lru_cache
 
 from benchmarks.workloads.caffe_input import SYNTHETIC
 from benchmarks.workloads.prototxt import BadModel, Field, Message, Text
@@ -30,7 +31,7 @@ _REFUSED_TYPES = {
 # Before 2015 a type was an enum, such as INNER_PRODUCT.
 _OLD_TYPES = {kind.upper(): kind for kind in (*_KNOWN_TYPES, *_REFUSED_TYPES)}
 _OLD_TYPES["SOFTMAXLOSS"] = "SoftmaxWithLoss"
-_LINKS = ("name", "type", "bottom", "top", "loss_weight", "param", "propagate_down")
+LINKS = ("name", "type", "bottom", "top", "loss_weight", "param", "propagate_down")
 _NAMES_A_FILE = re.compile(r"source|module|\w*(_file|_folder|_directory|_path|file_name)")
 # Names come back in Caffe's log, which must not be mistaken for its own words.
 _PLAIN_TEXT = re.compile(r"[!#-&(-\[\]-~]{1,200}")
@@ -83,9 +84,20 @@ def check_type(layer: Message) -> None:
     if len(layer.values("type")) != 1:
         raise _refusal(layer, "needs exactly one type.")
     if kind not in _KNOWN_TYPES and kind not in _REFUSED_TYPES:
-        nearest = difflib.get_close_matches(kind[:60].upper(), _OLD_TYPES, n=1, cutoff=0.8)
-        hint = f"Did you mean {_OLD_TYPES[nearest[0]]}?" if nearest else "BVLC Caffe 1.0 has none."
-        raise _refusal(layer, f"has the unknown type {kind[:60]!r}. {hint}")
+        raise _refusal(layer, f"has the unknown type {kind[:60]!r}. {_hint(kind[:60])}")
+
+
+@lru_cache(maxsize=64)
+def _hint(kind: str) -> str:
+    """Forks name their layers after those that they resemble: ROIPooling is no misspelt Pooling."""
+    spelt = kind.upper().replace("_", "")
+    for near in difflib.get_close_matches(spelt, _OLD_TYPES, n=1, cutoff=0.8):
+        if spelt == near or near not in spelt:
+            return f"Did you mean {_OLD_TYPES[near]}?"
+    return (
+        "BVLC Caffe 1.0 has no such layer, so unless it is misspelt it is a fork's. Replace it, or "
+        "ask an administrator to register a workload that runs in that fork."
+    )
 
 
 def check_fields(layer: Message) -> None:
@@ -93,7 +105,7 @@ def check_fields(layer: Message) -> None:
     if len(layer.values("name")) != 1:
         raise _refusal(layer, "needs exactly one name.")
     for one in layer.fields:
-        if one.name not in _LINKS and not one.name.endswith("_param"):
+        if one.name not in LINKS and not one.name.endswith("_param"):
             raise BadModel(one.line, f"A layer has no field {one.name[:60]}.")
     for one in layer.walk():
         if _NAMES_A_FILE.fullmatch(one.name):

@@ -3,26 +3,27 @@
 Caffe is given what was parsed and written out again, never the user's own text.
 """
 
+import difflib
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+from benchmarks.wording import first_few
 from benchmarks.workloads import caffe_layer_rules as rules
 from benchmarks.workloads.caffe_data_layers import inputs_of
 from benchmarks.workloads.caffe_input import SYNTHETIC, Blob, input_layers, layer
 from benchmarks.workloads.caffe_model import HIDDEN_WEIGHTS, WEIGHTED, learns
-from benchmarks.workloads.prototxt import BadModel, Message, Text, parse
+from benchmarks.workloads.prototxt import BadModel, Field, Message, Text, parse
 
 UPLOADED = "uploaded"  # its name as a topology
 
 _PROBLEMS_SHOWN = 10
 _SUM_OF_SQUARES = "reduction_param { operation: SUMSQ }"
 _ARITHMETIC = ("forward_type", "backward_type", "forward_math", "backward_math")
-_TOP_LEVEL = (
-    *("name", "layer", "layers", "input", "input_dim", "input_shape", "force_backward"),
-    *("state", "debug_info", "global_grad_scale", "global_grad_scale_adaptive"),
-    *(f"default_{name}" for name in _ARITHMETIC),
-)
+_NETWORK_FIELDS = ("name", "layer", "layers", "input", "input_dim", "input_shape", "force_backward")
+_TOP_LEVEL = (*_NETWORK_FIELDS, "state", "debug_info", *(f"default_{n}" for n in _ARITHMETIC))
+_MOST_FORK_OPTIONS = 50
 # Which of a layer's bottoms holds indices, for which random numbers would be out of range.
 _INDICES = {
     **dict.fromkeys(("SoftmaxWithLoss", "HingeLoss", "InfogainLoss", "BatchReindex"), 1),
@@ -73,7 +74,7 @@ def read_upload(text: str, input_shape: tuple[int, ...] = ()) -> Upload:
 
 
 def _read(model: Message, input_shape: tuple[int, ...]) -> Upload:
-    _check_top_level(model)
+    left_out = _check_top_level(model)
     everything = [*model.children("layer"), *map(rules.modernised, model.children("layers"))]
     built = list(filter(rules.in_training, everything))
     problems = _problems(rules.check_harmless, everything)
@@ -92,6 +93,11 @@ def _read(model: Message, input_shape: tuple[int, ...]) -> Upload:
     ]
     losses = _losses(layers, _outputs(inputs, layers))
     inputs = [_kept_intact(blob, layers) for blob in inputs]
+    if left_out:
+        options = first_few(left_out, _PROBLEMS_SHOWN)
+        notes.append(f"Options that BVLC Caffe 1.0 lacks, as a fork's, are left out: {options}.")
+    if _number_namesakes(layers):
+        notes.append('Layers that share a name are numbered, as in "relu#2", for the profile.')
     if len(built) < len(everything):
         notes.append("Layers outside its TRAIN phase are left out.")
     shapes = " and ".join(" × ".join(map(str, b.shape[1:] or [1])) for b in inputs if not b.labels)
@@ -110,14 +116,37 @@ def _read(model: Message, input_shape: tuple[int, ...]) -> Upload:
     )
 
 
-def _check_top_level(model: Message) -> None:
+def _check_top_level(model: Message) -> list[str]:
+    """Returns the options that only a fork knows."""
     if any(name in model for name in ("base_lr", "net", "train_net", "max_iter")):
         raise BadModel(0, "This is a solver. Upload the network that its `net` field names.")
-    for one in model.fields:
-        if one.name not in _TOP_LEVEL:
+    strange = {one.name: one for one in reversed(model.fields) if one.name not in _TOP_LEVEL}
+    for count, one in enumerate(reversed(strange.values()), 1):
+        if count > _MOST_FORK_OPTIONS or _is_a_slip(one):
             raise BadModel(one.line, f"A Caffe network has no field {one.name[:60]}.")
     if "layer" in model and "layers" in model:
         raise BadModel(0, 'The model mixes "layer" with the older "layers". Use one of them.')
+    return sorted(strange)
+
+
+def _is_a_slip(one: Field) -> bool:
+    """A misspelt field, a layer under another word, or a layer's field beyond its brace."""
+    is_layer = isinstance(one.value, Message) and "type" in one.value
+    of_a_layer = one.name in (*rules.LINKS, "include", "exclude") or one.name.endswith("_param")
+    near = difflib.get_close_matches(one.name.lower(), _NETWORK_FIELDS, n=1, cutoff=0.8)
+    return is_layer or of_a_layer or bool(near)
+
+
+def _number_namesakes(layers: list[Message]) -> bool:
+    """Caffe allows them, but its log could not tell them apart. Returns whether there were any."""
+    seen: Counter[str] = Counter()
+    for one in layers:
+        name = one.value("name")
+        seen[name] += 1
+        if seen[name] > 1:
+            one.remove("name")
+            one.fields.insert(0, Field("name", Text(f"{name}#{seen[name]}")))
+    return len(seen) < len(layers)
 
 
 def _problems(check: Callable[[Message], None], layers: list[Message]) -> list[BadModel]:
@@ -201,11 +230,7 @@ def _outputs(inputs: list[Blob], layers: list[Message]) -> dict[str, str]:
     if len(made) < len(inputs):
         raise BadModel(0, "Two inputs of the TRAIN phase have the same name.")
     unread: dict[str, str] = {}
-    names = set()
     for one in layers:
-        if one.value("name") in names:
-            raise BadModel(one.line, f"An earlier layer is also named {one.value('name')}.")
-        names.add(one.value("name"))
         for blob in one.values("bottom"):
             if blob not in made:
                 reader = rules.described(one)

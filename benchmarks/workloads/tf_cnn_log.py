@@ -1,5 +1,6 @@
 """The output of tf_cnn_benchmarks, translated into events."""
 
+import math
 import re
 from collections.abc import Callable
 
@@ -9,6 +10,7 @@ METHOD = "tf_cnn_benchmarks"
 
 _RATE = r"(\d{1,12}(?:\.\d+)?)"
 PROGRESS = re.compile(rf"^(\d{{1,9}})\s+images/sec: {_RATE}")
+LOSS = re.compile(r"images/sec: [^(]*\(jitter = \S+\)\s+(-?(?:\d+\.\d+|nan|inf))")
 VERSION = re.compile(r"^TensorFlow: +([\w.]{1,40})")
 MODE = re.compile(r"^Mode: +(?:BenchmarkMode\.)?(?i:(train)|forward|eval)")
 BATCH = re.compile(r"^Batch size: +(\d{1,9}) global")
@@ -63,7 +65,10 @@ class TfCnnLog:
         return [{"event": "phase", "name": "warmup" if found[1] == "Running" else self._phase}]
 
     def _progress(self, found: re.Match[str]) -> list[Event]:
-        return self._steps_up_to(int(found[1]), float(found[2]))
+        events = self._steps_up_to(int(found[1]), float(found[2]))
+        if (loss := LOSS.search(found.string)) and not math.isfinite(float(loss[1])):
+            events.append({"event": "environment", "finite": False})
+        return events
 
     def _total(self, found: re.Match[str]) -> list[Event]:
         if not (self._batch_size and (rate := float(found[1]))):

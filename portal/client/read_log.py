@@ -28,7 +28,8 @@ def read_log(
         runs = old_logs.read_log(content_of(file, old_logs.MAX_LOG_BYTES), batch_size)
     except old_logs.BadLog as error:
         raise BadInput(str(error)) from None
-    if any(run.state == "succeeded" and run.batch_size is None for run in runs):
+    unsized = (run for run in runs if run.state == "succeeded" and run.batch_size is None)
+    if any(not (run.forward_throughput or run.training_throughput) for run in unsized):
         display.remark(
             "Note: A run has no throughput, because the log does not give its batch size. "
             "--batch-size supplies it."

@@ -250,6 +250,34 @@ def test_ranks_of_horovod_are_one_run(tag):
     assert [(figures(run), run.gpus) for run in runs] == 2 * [((64, None, 250.5), 2)]
 
 
+@pytest.mark.parametrize("tag", ["", "[1,{}]<stdout>:"])
+def test_ranks_without_their_header_are_one_run_on_all_their_gpus(tag):
+    tail = "Running" + tf_cnn(total="753.00").partition("Running")[2]
+    ranks = interleaved(*(prefixed(tag.format(rank), tail) for rank in range(3)))
+    runs = read_log(2 * ranks.encode())
+    assert [(figures(run), run.gpus) for run in runs] == 2 * [((None, None, 753), 3)]
+
+
+@pytest.mark.parametrize(("overall", "each"), [(192, "64"), (64, "64.0")], ids=["late", "early"])
+def test_worker_of_a_distributed_run_counts_the_gpus_of_all(overall, each):
+    log = tf_cnn(devices="['/job:worker/task:0/gpu:0']", total="750.00")
+    run = only(log.replace("64 global", f"{overall} global\n             {each} per device"))
+    assert (figures(run), run.gpus) == ((192, None, 750), 3)
+
+
+@pytest.mark.parametrize(
+    "prefix", ["INFO|2021-02-03T04:05:06|/srv/start.py|31| ", "INFO:root:", "(worker pid=7) -> "]
+)
+def test_result_is_found_behind_a_launchers_own_prefix(prefix):
+    for log in (tf_cnn(), convnet(), caffe()):
+        assert figures(only(prefixed(prefix, log), 32))[1:] == figures(only(log, 32))[1:]
+
+
+def test_loss_that_is_not_finite_is_reported():
+    logs = (tf_cnn(), tf_cnn().replace("7.125", "nan"), caffe("Initial loss: -nan", *AVERAGES))
+    assert [only(log).finite for log in logs] == [True, False, False]
+
+
 def test_processes_that_write_at_once_are_told_apart_or_give_no_figure():
     slow = caffe("Average Forward pass: 20 ms.", "Average Backward pass: 60 ms.", thread=71)
     turns = zip_longest(*(log.split("I0102")[1:] for log in (caffe(), slow)))

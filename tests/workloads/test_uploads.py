@@ -19,6 +19,18 @@ def with_layer(fields):
     return f'{DEPLOY}layer {{ bottom: "prob" top: "more" {fields} }}'
 
 
+def test_layers_that_share_a_name_all_run_under_names_of_their_own():
+    upload = read_upload(with_layer('name: "fc" type: "ReLU"'))
+    names = [parse(one).child("layer").value("name") for one in upload.layers]
+    assert (names.count("fc"), names.count("fc#2")) == (1, 1)
+
+
+def test_option_of_a_fork_is_left_out_with_a_note():
+    plain, upload = read_upload(DEPLOY), read_upload(f"reduce_buckets: 6\n{DEPLOY}")
+    assert upload.layers == plain.layers
+    assert ["reduce_buckets" in note for note in upload.notes if note not in plain.notes] == [True]
+
+
 def refusal(prototxt, **fields):
     with pytest.raises(InvalidRequest) as caught:
         parse_request({"prototxt": prototxt, **fields})
@@ -47,7 +59,12 @@ def refusal(prototxt, **fields):
         (with_layer('name: "x" type: "Convolutoin"'), "Did you mean Convolution?"),
         (with_layer('name: "Average Forward pass: 1 ms" type: "ReLU"'), "cannot be used as a name"),
         (with_layer("name: 'a\"' type: 'ReLU'"), "cannot be used as a name"),
-        (with_layer('name: "fc" type: "ReLU"'), "also named fc"),
+        (with_layer('name: "x" type: "PSROIPooling"'), "it is a fork's"),
+        (with_layer('name: "x" type: "ReLU6"'), "it is a fork's"),
+        (with_layer('name: "x" type: "Relu"'), "Did you mean ReLU?"),
+        (DEPLOY + "force_backwards: true", "Line 19: A Caffe network has no field force_backwards"),
+        (DEPLOY + 'stage { name: "x" type: "ReLU" }', "has no field stage"),
+        (DEPLOY + "relu_param { negative_slope: 1 }", "has no field relu_param"),
         (with_layer('name: "x" type: "ReLU" botom: "fc"'), "Line 19: A layer has no field botom"),
         (
             DEPLOY.replace('bottom: "pool"', 'bottom: "pol"'),

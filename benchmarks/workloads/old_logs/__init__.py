@@ -2,7 +2,7 @@
 
 from benchmarks.workloads.job import MAX_BATCH
 from benchmarks.workloads.old_logs import caffe_time, convnet, tf_cnn
-from benchmarks.workloads.old_logs.lines import MAX_LOG_BYTES, BadLog, lines_of, unpacked
+from benchmarks.workloads.old_logs.lines import MAX_LOG_BYTES, NOT_TEXT, BadLog, lines_of, unpacked
 from benchmarks.workloads.old_logs.logged_run import LoggedRun
 from benchmarks.workloads.old_logs.outcome import concluded, failure
 from benchmarks.workloads.old_logs.splitting import Format, split
@@ -30,7 +30,7 @@ def read_log(content: bytes, batch_size: int | None = None) -> list[LoggedRun]:
     if runs:
         return runs
     if any(byte in content for byte in range(1, 7)):
-        raise BadLog(f"This is a binary file or an archive. Send {_FORMATS}, as text or gzip.")
+        raise BadLog(NOT_TEXT)
     _, error = failure([line.said for line in lines], None)
     only = f', only the error "{error}"' if error else ""
     raise BadLog(f"No benchmark was found{only}. Send {_FORMATS}.")

@@ -1,5 +1,6 @@
 """One run of `caffe time`: BVLC's since 2014, Intel's or NVIDIA's."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -28,6 +29,7 @@ FATAL = re.compile(r"^F\d{4,8} \S+ \d+ \S+\.(?:cpp|hpp|cu):\d+\]")
 _STEP_TIME = re.compile(rf"^Iteration: \d+ forward(?:-backward)? time: ({NUMBER}) ms")
 _LAYER = re.compile(rf"^(.+) (forward|backward): {_MS}")
 _CARD = re.compile(r"^GPU \d+: (.{1,100})$")
+_LOSS = re.compile(rf"^Initial loss: (-?(?:{NUMBER}|nan|inf))")
 _OTHER_COMMAND = re.compile(
     r"^(?:Initializing solver|Starting Optimization|Solving |Running for \d+ iterations)"
 )
@@ -56,6 +58,7 @@ def read(lines: Sequence[str]) -> Reading | None:
         device_model=card[1] if card and on_gpu else "",
         gpus=1 if on_gpu else None,
         precision=network.precision,
+        finite=math.isfinite(float(loss[1])) if (loss := first(_LOSS, said)) else None,
         steps={"training": steps_done} if steps_done else {},
         environment={n: facts[n] for n in ("framework_version", "cuda", "cudnn") if n in facts},
     )

@@ -2,16 +2,17 @@
 
 import gzip
 import io
-import json
 import re
 import zlib
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from benchmarks.text_files import NotText, decoded
 from benchmarks.workloads.caffe_log import GLOG
 
 MAX_LOG_BYTES = 16 * 2**20
 MAX_LINES = 300_000
+NOT_TEXT = "This is a binary file or an archive. Send a log as UTF-8 text, or its gzip."
 
 _READ_LENGTH = 1000  # of a line, which bounds what any pattern can cost
 _UNSEEN = re.compile(r"\x1b\[[\d;?]{0,40}[A-Za-z]|[\x00\x1a\ufeff]")
@@ -34,6 +35,13 @@ _STAMPS = (
     r">",  # a quotation
 )
 _PREFIX = re.compile(rf"(?:\s*+(?:(?P<label>{'|'.join(_LABELS)})|{'|'.join(_STAMPS)})){{0,4}}")
+# What only the TensorFlow scripts print, after the mark that ends some launcher's own prefix.
+_BEHIND_A_PREFIX = re.compile(
+    r"[|\]:>-] ?(TensorFlow: \d|Model: [a-z][\w.-]*$|Dataset: \w+( \(synthetic\))?$"
+    r"|Mode: (train|forward|eval|Benchmark)|Batch size: \d+ global|\d[\d.]* per device$"
+    r"|Num batches: \d|Devices: \[|Variables: \w+$|(Running|Done) warm up"
+    r"|\d+ images/sec: |total images/sec: |Forward(-backward)? across \d|step \d+, duration =)"
+)
 
 
 class BadLog(ValueError):
@@ -61,8 +69,10 @@ def unpacked(content: bytes) -> bytes:
 
 
 def lines_of(content: bytes) -> list[Line]:
-    content = content.lstrip(b"\0")  # left by a rotation under a writer, and no sign of UTF-32
-    text = _UNSEEN.sub("", content.decode(json.detect_encoding(content), errors="replace"))
+    try:
+        text = _UNSEEN.sub("", decoded(content).text)
+    except NotText:
+        raise BadLog(NOT_TEXT) from None
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     if not text.strip():
         raise BadLog("The file is empty.")
@@ -76,9 +86,11 @@ def _line(number: int, text: str) -> Line:
     prefix = _PREFIX.match(start)
     assert prefix  # it may be empty
     said = " ".join(start[prefix.end() :].split())
-    # Caffe's lines are known behind any prefix.
+    # The lines that matter are known behind any prefix.
     if "] " in said and (logged := GLOG.search(said)):
         said = logged[0]
+    elif printed := _BEHIND_A_PREFIX.search(said):
+        said = said[printed.start(1) :]
     return Line(number, text, said, prefix["label"] or "")
 
 

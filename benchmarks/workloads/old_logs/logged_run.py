@@ -24,6 +24,7 @@ class LoggedRun:
     gpus: int | None = None
     precision: str | None = None
     weight_update: bool = False
+    finite: bool | None = None  # whether every loss that it prints is
     steps: dict[str, int] = field(default_factory=dict)
     step_times_s: dict[str, list[float]] = field(default_factory=dict)
     timed_s: float | None = None

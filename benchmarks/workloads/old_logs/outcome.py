@@ -19,7 +19,7 @@ _ENDED_FROM_OUTSIDE = {
 }
 _CRASH = re.compile(r"Segmentation fault|\(core dumped\)|\*\*\* SIG(SEGV|ABRT|BUS|FPE|ILL)")
 _DATE = re.compile(
-    r"(?:^\W{0,2}|\| |\d: |\t|Log file created at: |\b[IWEF](?=\d{8} ))"
+    r"(?:^\W{0,2}|\| ?|\d: |\t|Log file created at: |\b[IWEF](?=\d{8} ))"
     r"(20\d\d)[-/]?(\d\d)[-/]?(\d\d)[T ](\d\d:\d\d:\d\d)(?:[.,]\d+)?(Z|[-+]\d\d:?\d\d)?"
 )
 _NVIDIA_DATE = re.compile(r"This is NVCaffe \S+ started at \w+ (\w+ \d+ [\d:]{8} 20\d\d)")
@@ -38,10 +38,12 @@ def concluded(reading: Reading, lines: Sequence[Line], batch_size: int | None) -
             reason, detail = Reason.WORKLOAD_ERROR, readable(reading.bad_result)
             notes.append("The result is zero or not a number, so there is no throughput.")
         return replace(run, state="failed", reason=reason.value, detail=detail)
-    if not batch:
+    if run.finite is False:
+        notes.append("The loss is not finite, and a device computes faster on NaNs than on data.")
+    if not (batch or reading.rates):
         notes.append("The log does not give the batch size, so there is no throughput.")
         return run
-    rates = reading.rates | {phase: batch / step_s for phase, step_s in reading.step_s.items()}
+    rates = reading.rates | {way: (batch or 0) / step_s for way, step_s in reading.step_s.items()}
     return replace(
         run, forward_throughput=rates.get("forward"), training_throughput=rates.get("training")
     )

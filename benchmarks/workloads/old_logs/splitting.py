@@ -4,6 +4,7 @@ A program prints its landmarks in a fixed order, so one that is out of order sta
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -32,6 +33,9 @@ class _Landmark(NamedTuple):
 
 _FATAL = _Landmark(Format.CAFFE, caffe_time.FATAL, repeats=True, ends=True)
 _BATCH = _Landmark(Format.TF_CNN, tf_cnn_log.BATCH)
+_WARM_UP = _Landmark(Format.TF_CNN, tf_cnn_log.WARM_UP, repeats=True)
+_PROGRESS = _Landmark(Format.TF_CNN, tf_cnn_log.PROGRESS, repeats=True)
+_TOTAL = _Landmark(Format.TF_CNN, tf_cnn.TOTAL, ends=True)
 _CONVNET_STEP = _Landmark(Format.CONVNET, convnet.STEP, repeats=True, ends=True)
 _CONVNET_FORWARD = _Landmark(Format.CONVNET, convnet.RESULTS["forward"], ends=True)
 _LANDMARKS = (
@@ -51,9 +55,9 @@ _LANDMARKS = (
     _Landmark(Format.TF_CNN, tf_cnn_log.VERSION),
     _Landmark(Format.TF_CNN, tf_cnn.MODEL),
     _BATCH,
-    _Landmark(Format.TF_CNN, tf_cnn_log.WARM_UP, repeats=True),
-    _Landmark(Format.TF_CNN, tf_cnn_log.PROGRESS, repeats=True),
-    _Landmark(Format.TF_CNN, tf_cnn.TOTAL, ends=True),
+    _WARM_UP,
+    _PROGRESS,
+    _TOTAL,
     _Landmark(Format.TF_CNN, tf_cnn.TRACEBACK, repeats=True, ends=True),
     _CONVNET_STEP,
     _CONVNET_FORWARD,
@@ -75,6 +79,9 @@ class Part:
     _main_thread: str = ""
     _headers: int = 0
     _ranks: int | None = None  # of Horovod, each of which prints everything; known from "Devices"
+    # Without a header, how often a line is printed tells how many processes there are.
+    _printed: Counter[str] = field(default_factory=Counter)
+    _processes: int = 0
 
     def takes(self, place: int, thread: str, gap: Sequence[Line]) -> bool:
         """`gap` is what was printed since this run's latest landmark."""
@@ -86,6 +93,9 @@ class Part:
         if latest.ends and any(NEW_SESSION.search(line.said) for line in gap):
             return False
         if self.horovod and self.format is Format.TF_CNN and self._from_a_rank(place, gap):
+            return True
+        in_step = not self._headers and self._processes > max(self._printed["total"], 1)
+        if in_step and new in (_WARM_UP, _PROGRESS, _TOTAL):
             return True
         if new is _CONVNET_STEP and latest is _CONVNET_FORWARD:
             return True
@@ -99,9 +109,13 @@ class Part:
             return self._place <= header_end
         return self._ranks > 1 and (place > header_end or self._headers < self._ranks)
 
-    def reach(self, place: int, thread: str) -> None:
+    def reach(self, place: int, thread: str, said: str) -> None:
         self._place, self._main_thread = max(place, self._place), self._main_thread or thread
         self._headers += _LANDMARKS[place] is _BATCH
+        if _LANDMARKS[place] in (_WARM_UP, _PROGRESS, _TOTAL):
+            word = said.partition(" ")[0]  # "Running", "Done", a step's number or "total"
+            self._printed[word] += 1
+            self._processes = max(self._processes, self._printed[word])
 
     def hand_over(self, gap: list[Line], place: int) -> list[Line]:
         """Keeps its own share of the gap before the next run, and returns that run's."""
@@ -120,8 +134,10 @@ class Part:
 
 
 def split(lines: Sequence[Line]) -> list[Part]:
-    horovod = any(tf_cnn.HOROVOD.match(line.said) for line in lines)
-    streams = [lines] if horovod else _streams(lines)
+    said = [line.said for line in lines]
+    horovod = bool(first(tf_cnn.HOROVOD, said))
+    ranks_without_header = not first(tf_cnn_log.BATCH, said) and tf_cnn.summed_workers(said) > 1
+    streams = [lines] if horovod or ranks_without_header else _streams(lines)
     parts = [part for stream in streams for part in _parts(stream, horovod)]
     return sorted(parts, key=lambda part: part.lines[0].number)
 
@@ -142,7 +158,7 @@ def _parts(lines: Sequence[Line], horovod: bool) -> Iterator[Part]:
                 yield part
             part = Part(_LANDMARKS[place].format, horovod)
         part.lines += [*gap, line]
-        part.reach(place, thread)
+        part.reach(place, thread, said)
         gap = []
     if part is not None:
         part.lines += gap

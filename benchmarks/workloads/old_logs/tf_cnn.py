@@ -1,5 +1,6 @@
 """One run of tf_cnn_benchmarks."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,7 +18,8 @@ TRACEBACK = re.compile(r'^File "[^"]*\btf_cnn_benchmarks\.py", line')
 HOROVOD = re.compile(r"^Variables: horovod")
 
 _DATASET = re.compile(r"^Dataset: (\w+)( \(synthetic\))?")
-_LOSS = re.compile(r"images/sec: .*\(jitter = \S+\) (-?(?:\d+\.\d+|nan|inf))")
+_PER_DEVICE = re.compile(r"^([1-9]\d{0,8})(?:\.0)? per device")
+_SUMMED_WITHIN = 0.15  # of the total, which is timed apart from the steps
 # Its alexnet and googlenet have other layers than Benchyard's, and its plain resnets are version 1.
 _TOPOLOGIES = {"vgg16": "vgg_16", "vgg19": "vgg_19", "resnet50_v1.5": "resnet_50"}
 
@@ -28,7 +30,7 @@ def read(lines: Sequence[str]) -> Reading | None:
     mode, model = first(tf_cnn_log.MODE, lines), first(MODEL, lines)
     if not (batch or total or progress or (mode and model) or first(TRACEBACK, lines)):
         return None
-    losses = [float(found[1]) for found in matches(_LOSS, lines)]
+    losses = [float(found[1]) for found in matches(tf_cnn_log.LOSS, lines)]
     # Where the header is missing, the loss tells: a forward pass alone prints zero for it.
     trains = bool(mode[1]) if mode else any(losses) if losses else None
     phase = "training" if trains else "forward"
@@ -41,22 +43,24 @@ def read(lines: Sequence[str]) -> Reading | None:
         network=model[1] if model else "",
         topology=_TOPOLOGIES.get(model[1]) if model and on_imagenet else None,
         weight_update=bool(trains),
+        finite=all(map(math.isfinite, losses)) if losses else None,
         steps={phase: max(progress)} if progress and trains is not None else {},
         environment=({"framework_version": version[1]} if version else {})
         | tf_start_up.versions(lines),
     )
-    run = _on_its_devices(run, lines)
+    workers = summed_workers(lines)
+    run = _with_all_workers(_on_its_devices(run, lines), lines, workers)
     if not total:
         return Reading(run)
     if not is_measure(rate := float(total[1])):
         return Reading(run, bad_result=total.string)
-    if doubt := _doubt(lines, progress, trains):
+    if doubt := _doubt(lines, progress, trains, workers):
         note = f"The log prints {total[1]} images/s, which is not used because {doubt}."
         return Reading(replace(run, notes=[*run.notes, note]), finished=True)
     if plan := first(tf_cnn_log.PLAN, lines):
         timed_s = run.batch_size and int(plan[1]) * run.batch_size / rate
         run = replace(run, steps={phase: int(plan[1])}, timed_s=timed_s or None)
-    notes = [*run.notes, *_notes(run, lines, losses)]
+    notes = [*run.notes, *_notes(run, lines)]
     return Reading(replace(run, notes=notes), finished=True, rates={phase: rate})
 
 
@@ -80,23 +84,50 @@ def _on_its_devices(run: LoggedRun, lines: Sequence[str]) -> LoggedRun:
     )
 
 
-def _doubt(lines: Sequence[str], progress: Sequence[int], trains: bool | None) -> str:
+def summed_workers(lines: Sequence[str]) -> int:
+    """A step's line has the rate of one worker, and the total that of them all."""
+    total = first(TOTAL, lines)
+    step = next(matches(tf_cnn_log.PROGRESS, reversed(lines)), None)
+    if not (total and step and is_measure(float(total[1])) and is_measure(float(step[2]))):
+        return 1
+    ratio = float(total[1]) / float(step[2])
+    return round(ratio) if ratio > 1 and abs(round(ratio) / ratio - 1) < _SUMMED_WITHIN else 1
+
+
+def _with_all_workers(run: LoggedRun, lines: Sequence[str], workers: int) -> LoggedRun:
+    """In a distributed run, the "Devices" line has only those of the worker that prints it."""
+    if run.device_kind == "cpu":
+        return run
+    if not (devices := first(tf_cnn_log.DEVICES, lines)):
+        if workers == 1:
+            return run
+        note = f"The total is that of {workers} workers, which are taken to have one GPU each."
+        return replace(run, gpus=workers, notes=[*run.notes, note])
+    own, share = run.gpus or 0, first(_PER_DEVICE, lines)
+    by_batch = run.batch_size // int(share[1]) if run.batch_size and share else 0
+    if by_batch > own:
+        return replace(run, gpus=by_batch)
+    if workers > 1 and "/job:worker" in devices[1] and run.batch_size and own:
+        # Early versions call the worker's own batch global.
+        return replace(run, gpus=own * workers, batch_size=run.batch_size * workers)
+    return run
+
+
+def _doubt(lines: Sequence[str], progress: Sequence[int], trains: bool | None, workers: int) -> str:
     if trains is None:
         return "the log does not say whether that is training or inference"
-    if any(b <= a for a, b in pairwise(progress)) and not first(HOROVOD, lines):
+    together = workers > 1 or first(HOROVOD, lines)
+    if any(b <= a for a, b in pairwise(progress)) and not together:
         return "several processes wrote to the log at once, and it may be another one's"
     return ""
 
 
-def _notes(run: LoggedRun, lines: Sequence[str], losses: Sequence[float]) -> list[str]:
+def _notes(run: LoggedRun, lines: Sequence[str]) -> list[str]:
     dataset, totals = first(_DATASET, lines), len(list(matches(TOTAL, lines)))
     notes = {
         "The training throughput includes the weight update.": run.weight_update,
         f"The batch size and the throughput count all {run.gpus} GPUs.": (run.gpus or 0) > 1,
         f"Each of {totals} processes prints a total; this is the first.": totals > 1,
-        "The loss is not a number. The throughput is valid, but the network learnt nothing.": any(
-            not abs(loss) < float("inf") for loss in losses
-        ),
         "The input was real data, so the throughput includes reading it.": dataset
         and not dataset[2],
     }
