@@ -15,6 +15,8 @@ class Reason(StrEnum):
     UNSUPPORTED_GPU = "unsupported_gpu"
     DRIVER_MISMATCH = "driver_mismatch"
     NO_GPU_RUNTIME = "no_gpu_runtime"
+    NO_FABRIC_MANAGER = "no_fabric_manager"
+    CUDA_INIT = "cuda_init"
     CUDNN_INIT = "cudnn_init"
     STACK_UNAVAILABLE = "stack_unavailable"
     SETTING_REFUSED = "setting_refused"
@@ -109,9 +111,18 @@ _WORDS = {
         "Docker cannot hand a GPU to a container",
         "Choose the local engine, or ask an administrator to install the NVIDIA Container Toolkit.",
     ),
+    Reason.NO_FABRIC_MANAGER: (
+        "CUDA cannot start without the host's Fabric Manager",
+        "Ask an administrator to start nvidia-fabricmanager, in the driver's own version.",
+    ),
+    Reason.CUDA_INIT: (
+        "CUDA did not start on the card",
+        "Ask an administrator to run `benchyard doctor --full` on its host.",
+    ),
     Reason.CUDNN_INIT: (
         "cuDNN did not start",
-        "Check that nothing else fills the card's memory, or choose another stack.",
+        "It may be of another version than the framework needs, or the card's memory may be "
+        "full. Choose another stack, or a smaller batch size.",
     ),
     Reason.STACK_UNAVAILABLE: (
         "The stack could not be installed",
@@ -123,7 +134,7 @@ _WORDS = {
         "Nothing was measured in its place. Leave those fields out, or pass the message on.",
     ),
     Reason.DEVICE_LOST: (
-        "The GPU stopped answering",
+        "The GPU stopped answering, or reported a hardware fault",
         "Run again on another card, and ask an administrator to check this one.",
     ),
     Reason.WORKER_LOST: (

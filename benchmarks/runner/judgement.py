@@ -1,15 +1,21 @@
 """Whether what a workload did counts, and if not, why."""
 
 import signal
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from benchmarks.engines.base import Exit
+from benchmarks.hardware import cuda
 from benchmarks.reasons import Reason
 from benchmarks.runner.plan import Plan
 from benchmarks.runner.recorder import Recorder
 from benchmarks.workloads.failures import classify, excerpt, readable
 
-_WHY_NO_GPU = (Reason.DRIVER_MISMATCH, Reason.UNSUPPORTED_GPU)
+_WHY_NO_GPU = (
+    *(Reason.DRIVER_MISMATCH, Reason.UNSUPPORTED_GPU, Reason.NO_FABRIC_MANAGER),
+    *(Reason.CUDA_INIT, Reason.DEVICE_LOST),
+)
+# How a workload ends, in any words or in none, on a host where CUDA does not start.
+_PERHAPS_NO_CUDA = (Reason.CPU_FALLBACK, Reason.CUDA_INIT, Reason.WORKLOAD_ERROR)
 
 
 @dataclass
@@ -76,6 +82,19 @@ class Judge:
             if (used := recorder.environment.get(name, asked)) != asked:
                 detail = f"It reported the {name} {used}, and {asked} was asked for."
                 raise Failed(Reason.WORKLOAD_ERROR, readable(detail))
+
+    def root_cause(self, failure: Failed) -> Failed:
+        """Asks CUDA itself, because a framework that cannot start it may only carry on without."""
+        if self._plan.job.device_kind != "gpu" or failure.reason not in _PERHAPS_NO_CUDA:
+            return failure
+        try:
+            cuda.start(self._plan.device_id)
+        except cuda.NoCudaLibrary:
+            pass  # a worker in a container may lack the library that its workloads have
+        except cuda.CudaUnavailable as error:
+            reason, _ = classify([str(error)], "gpu")
+            return replace(failure, reason=reason or Reason.CUDA_INIT, detail=str(error))
+        return failure
 
     def _failed(self, reason: Reason, evidence: str) -> Failed:
         return Failed(reason, evidence, excerpt(self._recorder.log.last_lines(), evidence))

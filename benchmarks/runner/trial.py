@@ -89,7 +89,7 @@ class _Trial:
                     self._judge.check_complete()
             sampler.check()
         except Failed as failure:
-            return failure
+            return self._judge.root_cause(failure)
         except Refused as error:
             return Failed(Reason.SETTING_REFUSED, str(error))
         except DeviceLost as error:

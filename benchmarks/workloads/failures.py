@@ -2,61 +2,28 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 from benchmarks.reasons import Reason
+from benchmarks.workloads.signatures import SIGNATURES
 
-# Causes come before their symptoms (cuDNN also fails to start on a full card), and of one cause's
-# signatures the most telling comes first.
-_SIGNATURES = {
-    Reason.NO_GPU_RUNTIME: ["could not select device driver"],
-    Reason.CPU_FALLBACK: ["Cannot use GPU in CPU-only Caffe"],
-    Reason.DEVICE_LOST: ["GPU has fallen off the bus", "uncorrectable ECC error encountered"],
-    Reason.DRIVER_MISMATCH: [
-        "driver/library version mismatch",
-        "driver version is insufficient",
-        "NVIDIA driver on your system is too old",
-        "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH",
-        r"unsatisfied condition: cuda>=",
-    ],
-    Reason.UNSUPPORTED_GPU: [
-        "no kernel image is available",
-        "invalid device function",
-        "CUDA_ERROR_NO_BINARY_FOR_GPU",
-        "CUDNN_STATUS_ARCH_MISMATCH",
-    ],
-    Reason.OUT_OF_HOST_MEMORY: [
-        "std::bad_alloc",
-        "^MemoryError",
-        r"host allocation of size \d+ failed",
-        "DefaultCPUAllocator: (can't allocate|not enough) memory",
-    ],
-    Reason.OUT_OF_MEMORY: [
-        r"cudaSuccess \(2 vs\. 0\)",
-        "OOM when allocating",
-        "ResourceExhaustedError",
-        "CUDA (error: )?out of memory",
-        "(CUBLAS|CUDNN)_STATUS_ALLOC_FAILED",
-        r"Failed to allocate \d+ bytes on device",
-        # What PyTorch and TensorFlow say when a workspace or a copy finds no room.
-        "Unable to find a valid cuDNN algorithm",
-        "FIND was unable to find an engine",
-        "Dst tensor is not initialized",
-        "Error: .*CUDA_ERROR_OUT_OF_MEMORY",
-    ],
-    Reason.BATCH_TOO_LARGE: [
-        "blob size exceeds INT_MAX",
-        "must fit into 32-bit index math",
-        r"\(-\d+ vs\. 0\) EmbedLayer input_dim",
-        r"Error parsing .* Integer out of range",
-    ],
-    Reason.CUDNN_INIT: ["(could not|cannot) create cudnn handle", "CUDNN_STATUS_NOT_INITIALIZED"],
-    Reason.PLATFORM_ERROR: ["No space left on device"],
-}
 _PATTERNS = [
-    (reason, re.compile(text, re.IGNORECASE))
-    for reason, texts in _SIGNATURES.items()
-    for text in texts
+    (reason, re.compile(text, re.IGNORECASE)) for reason, texts in SIGNATURES for text in texts
 ]
+# Frameworks complain of CUDA on a CPU too, where it does not matter.
+_ONLY_ON_A_GPU = (
+    *(Reason.DEVICE_LOST, Reason.NO_FABRIC_MANAGER, Reason.DRIVER_MISMATCH),
+    *(Reason.CUDA_INIT, Reason.UNSUPPORTED_GPU),
+)
+# These quote a program or a model, whose author may have written anything: a traceback's frame,
+# a line of a prototxt, and what glog prints for information.
+_FRAME = re.compile(r'\s*File ".*", line \d+, in ')
+_QUOTATION = re.compile(r"""\s*(\w+: ["'].*["']$|I\d{4} )""")
+_EXCEPTION = re.compile(r"[\w.]*(Error|Exception)\w*(:|$)")
+# Only a mistake in a program ends it with one of these, whatever it warned of on its way.
+_MISTAKE = re.compile(
+    "(Name|UnboundLocal|Syntax|Indentation|ModuleNotFound|Attribute|Type|Key|ZeroDivision)Error: "
+)
 _ERROR_LINES = (
     re.compile("Error parsing text-format"),  # Caffe's last line says only that it failed
     re.compile(r"Check failed|^F\d{4}|^[\w.]*(Error|Exception)\b|^(ERROR|E:)|\berror:"),
@@ -77,13 +44,28 @@ def classify(lines: Iterable[str], device_kind: str) -> tuple[Reason | None, str
 
     Only ask about work that did fail: a successful run can print these on its way.
     """
-    latest_first = [line[: 4 * _LINE_LENGTH] for line in lines if len(line) > 5][::-1]
-    for reason, pattern in _PATTERNS:
-        if line := next(filter(pattern.search, latest_first), None):
-            on_host = reason is Reason.OUT_OF_MEMORY and device_kind == "cpu"
-            return Reason.OUT_OF_HOST_MEMORY if on_host else reason, readable(line)
+    latest_first = _own_words([line[: 4 * _LINE_LENGTH] for line in lines if len(line) > 5])[::-1]
     errors = [line for pattern in _ERROR_LINES for line in filter(pattern.search, latest_first)]
-    return None, readable(errors[0]) if errors else ""
+    last_error = readable(errors[0]) if errors else ""
+    if _MISTAKE.match(last_error):
+        return None, last_error
+    on_cpu = device_kind == "cpu"
+    for reason, pattern in _PATTERNS:
+        if on_cpu and reason in _ONLY_ON_A_GPU:
+            continue
+        if line := next(filter(pattern.search, latest_first), None):
+            on_host = reason is Reason.OUT_OF_MEMORY and on_cpu
+            return Reason.OUT_OF_HOST_MEMORY if on_host else reason, readable(line)
+    return None, last_error
+
+
+def _own_words(lines: Sequence[str]) -> list[str]:
+    """Without quoted code and models. Python leaves out a frame's code if it has no file."""
+    return [
+        line
+        for before, line in pairwise(["", *lines])
+        if not _QUOTATION.match(line) and (_EXCEPTION.match(line) or not _FRAME.match(before))
+    ]
 
 
 def excerpt(lines: Sequence[str], evidence: str) -> list[str]:

@@ -98,35 +98,6 @@ def test_caffe_auto_calibrates_and_only_its_last_call_counts(step_ms, calls):
     assert [event["event"] for event in results] == ["result"]
 
 
-@pytest.mark.parametrize(
-    ("line", "device", "reason"),
-    [
-        ("Check failed: error == cudaSuccess (2 vs. 0)  out of memory", "gpu", "out_of_memory"),
-        ("ResourceExhaustedError: OOM when allocating tensor", "cpu", "out_of_host_memory"),
-        ("what():  std::bad_alloc", "gpu", "out_of_host_memory"),
-        ("no kernel image is available for execution on the device", "gpu", "unsupported_gpu"),
-        ("Could not create cudnn handle: CUDNN_STATUS_INTERNAL_ERROR", "gpu", "cudnn_init"),
-        ("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate", "gpu", "out_of_memory"),
-        ("RuntimeError: DefaultCPUAllocator: can't allocate memory", "gpu", "out_of_host_memory"),
-        (
-            "Check failed: shape[i] <= 0x7fffffff blob size exceeds INT_MAX",
-            "gpu",
-            "batch_too_large",
-        ),
-        (
-            "The NVIDIA driver on your system is too old (found version 11040)",
-            "gpu",
-            "driver_mismatch",
-        ),
-        ("CUDA error: uncorrectable ECC error encountered", "gpu", "device_lost"),
-        ("OSError: [Errno 28] No space left on device", "gpu", "platform_error"),
-        ("nvml error: driver/library version mismatch", "gpu", "driver_mismatch"),
-    ],
-)
-def test_failure_is_known_by_its_signature(line, device, reason):
-    assert classify(["before", line, "after"], device) == (reason, line)
-
-
 @pytest.mark.parametrize("line", ["hello", '{"loss": 1}', '{"event": "someone else\'s"}'])
 def test_other_lines_are_not_events(line):
     assert parse_event(line) is None

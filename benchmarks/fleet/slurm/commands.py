@@ -47,7 +47,7 @@ class Slurm:
     def time_limit_s(self, partition: str) -> int | None:
         """Raises SlurmError unless the partition takes jobs."""
         lines = self._run(
-            "sinfo", "--noheader", f"--partition={partition}", "--format=%a|%l"
+            "sinfo", "--all", "--noheader", f"--partition={partition}", "--format=%a|%l"
         ).split()
         if not lines:
             raise PartitionClosed(f"Slurm has no partition {partition}.")
@@ -66,9 +66,12 @@ class Slurm:
         self._run("scancel", job_id)
 
     def jobs(self) -> dict[str, Job]:
-        """This user's, by id. One that has ended is forgotten after some minutes."""
+        """This user's, by id. Slurm forgets one some minutes after its end.
+
+        Without --all, it leaves out those in a hidden partition.
+        """
         listed = self._run(
-            "squeue", "--me", "--noheader", "--states=all", "--format=%i|%j|%T|%r|%k"
+            "squeue", "--me", "--all", "--noheader", "--states=all", "--format=%i|%j|%T|%r|%k"
         )
         rows = (line.split("|", 4) for line in listed.splitlines())
         return {
