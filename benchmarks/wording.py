@@ -41,6 +41,14 @@ def money(amount: float) -> str:
     return f"{amount:,.2f}" if amount >= 0.1 or amount < 1e-6 else figure(amount, 2)
 
 
+def money_at_least(amount: float) -> str:
+    """Rounded up, for a sum that must be enough when it is typed in, or is an upper limit."""
+    if amount <= 0:
+        return money(0)
+    places = 2 if amount >= 0.1 else min(1 - math.floor(math.log10(amount)), 6)
+    return f"{math.ceil(round(amount * 10**places, 6)) / 10**places:,.{places}f}"
+
+
 def first_line(error: Exception) -> str:
     """A database's errors go on with hints and the statement."""
     return str(error).strip().partition("\n")[0]

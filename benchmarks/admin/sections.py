@@ -7,7 +7,7 @@ from django.http import HttpRequest
 
 _SECTIONS = {
     "Set up the lab": "User Host Device Queue Pool Stack Workload",
-    "Look up": "Request Preset Simulation Install Mail ApiToken LogEntry",
+    "Look up": "Request Usage Preset Simulation Install Mail ApiToken LogEntry",
 }
 
 

@@ -20,6 +20,7 @@ from benchmarks.models import (
     SimulationFile,
     TelemetryBlock,
     Trial,
+    Usage,
 )
 
 
@@ -83,6 +84,16 @@ class DefinitionAdmin(PartAdmin):
 class LeaseAdmin(PartAdmin):
     list_display = ["__str__", "taken_at", "released_at"]
     list_filter = [("released_at", admin.EmptyFieldListFilter)]
+
+
+@admin.register(Usage)
+class UsageAdmin(RecordAdmin):
+    list_display = ["trial_id", "user", "device", "finished_at", "used_s", "cost", "state"]
+    list_filter = ["ran_here", "state"]
+    list_select_related = ["user", "device__host"]
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
 
 
 @admin.register(Chunk, TelemetryBlock)

@@ -7,6 +7,11 @@ from dataclasses import dataclass
 
 CONFIDENCE = 0.95
 AUTO_FEWEST, AUTO_MOST, AUTO_MARGIN = 3, 12, 0.02
+FEWEST_FOR_AN_INTERVAL = 2
+# A run's `repeats` is a number, or None for "auto", or this where the request left it out: "auto",
+# except that no trial is added once the run has an interval and has taken `DEFAULT_SECONDS`.
+DEFAULT_REPEATS = 0
+DEFAULT_SECONDS = 180.0
 # Trials of one hour cannot show how far a machine wanders between days, so this much is assumed.
 BETWEEN_DAYS = 0.01
 

@@ -59,7 +59,7 @@ def estimates(counted: Sequence[Taken]) -> dict[str, Estimate]:
 
 
 def trials_wanted(selection: Selection, repeats: int | None) -> int:
-    """How many more are sure to be needed. `repeats` is None for "auto"."""
+    """How many more are sure to be needed. `repeats` is a run's: false unless it is a number."""
     count = len(selection.counted)
     if len(selection.set_aside) > 3 * (repeats or intervals.AUTO_MOST):
         return 0  # something changes before every trial, and this would never end
@@ -124,6 +124,15 @@ def cut_short(count: int, more: int, why: str) -> dict[str, Any]:
     """For a run that could not have the trials that it still needed."""
     text = f"It has {count} trial{'s' * (count != 1)}, and needed at least {more} more. {why}"
     return _doubt("cut_short", text.strip())
+
+
+def stopped_early(count: int, reached: Mapping[str, Estimate]) -> str:
+    """The note of a run with the default repeats whose time ran out before it was precise."""
+    margin = max(one.margin or 0 for one in reached.values())
+    return (
+        f"It stopped at {count} trials and ±{margin:.1%}, because by default none is added after "
+        f'{intervals.DEFAULT_SECONDS / 60:g} minutes. "repeats: auto" has no such limit.'
+    )
 
 
 def _between_trials(counted: Sequence[Taken], repeats: int | None) -> Iterator[str]:

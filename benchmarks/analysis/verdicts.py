@@ -20,6 +20,7 @@ TITLES = {
     "not_finite": "Loss not finite",
     "clock_not_held": "Clock not held",
     "cut_short": "Fewer trials than asked",
+    "unlike_its_peers": "Unlike its peers",
 }
 FROM_OUTSIDE = ("foreign_process", "busy_host")  # such a trial is replaced
 OF_STEPS = ("drift", "variation")  # chance gives these to one trial of many

@@ -33,6 +33,7 @@ from benchmarks.intake.submission import Draft, draft, submit
 from benchmarks.models import Queue, Request, Run
 from benchmarks.reports import downloads
 from benchmarks.reports.documents import Document, quote_document, request_summary
+from benchmarks.spec.schema import as_answered
 
 router = Router(tags=["Requests"])
 CREATES: dict[str, Any] = {
@@ -77,7 +78,7 @@ def quote_answer(accepted: Draft) -> HttpResponse:
         {
             **document,
             "planned": [
-                {**row.asked, "title": str(run.spec)}
+                {**as_answered(row.asked), "title": str(run.spec)}
                 for row, run in zip(accepted.rows, accepted.runs, strict=True)
             ],
             "left_out": accepted.request.left_out,

@@ -133,6 +133,7 @@ class Run(_Terms, _Ending, Assessed, extra="allow"):
     unit: str
     forward_throughput: float | None
     training_throughput: float | None
+    provisional: bool = Field(description="Its figures are of its trials so far.")
     forward_flops: int | None
     training_flops: int | None
     forward_tflops: float | None

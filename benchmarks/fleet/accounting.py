@@ -6,33 +6,32 @@ from typing import Any
 from django.db.models import F
 
 from accounts.models import User
-from benchmarks.models import Device, Experience, Request, Run, Trial, clock
+from benchmarks.models import Device, Experience, Request, Run, Trial, Usage, clock
 from benchmarks.models.money import SMALLEST
+from benchmarks.reasons import Fault
 from benchmarks.runner.plan import Outcome
 
 
 def usage_of(trial: Trial, outcome: Outcome) -> dict[str, Any]:
-    """A trial whose worker died counts up to its last word. Stopping one is not charged for."""
+    """A trial whose worker died counts up to its last word. It costs nothing until it is billed."""
     used_s = (
         trial.progress.get("elapsed_s", 0) if outcome.duration_s is None else outcome.duration_s
     )
-    cost = (trial.price * Decimal(used_s) / 3600).quantize(SMALLEST)
     return {
         "used_s": used_s,
         "cpu_s": outcome.cpu_s,
         "energy_j": outcome.energy_j,
         "peak_memory_bytes": outcome.peak_memory_bytes,
-        "cost": cost if trial.reserved is None else min(cost, trial.reserved),
+        "cost": Decimal(0),
     }
 
 
 def book(trial: Trial) -> None:
-    """Once, under the scheduling lock."""
+    """Its time, once, under the scheduling lock."""
+    _enter_in_ledger(trial)
     if not (used_s := trial.used_s):
         return
     run, now = trial.run, clock.now()
-    Run.objects.filter(pk=run.pk).update(cost=F("cost") + trial.cost)
-    Request.objects.filter(pk=run.request_id).update(cost=F("cost") + trial.cost)
     Device.objects.filter(pk=trial.device_id).update(used_s=F("used_s") + used_s)
     owner = User.objects.filter(pk=run.request.owner_id)
     owner.update(device_seconds=owner.get().recent_device_seconds(now) + used_s, counted_at=now)
@@ -45,3 +44,51 @@ def book(trial: Trial) -> None:
         kind["private_to_id"] = run.request.private_to
         known = Experience.objects.filter(**kind).first() or Experience(**kind)
         known.add(used_s, trial.peak_memory_bytes, trial.energy_j)
+
+
+def bill(trial: Trial, *, tried_again: bool) -> None:
+    """Its money, once its run has taken it in. What the platform discards is not the user's to pay,
+    and that includes earlier trials that this one has set aside."""
+    if not trial.price and trial.number == 1:
+        return
+    run = trial.run
+    for discarded in run.trials.exclude(set_aside="").filter(cost__gt=0):
+        _set_cost(discarded, run, Decimal(0))
+    fault = trial.cause and trial.cause.fault(run.author)
+    if trial.price and fault != Fault.PLATFORM and not (trial.cause and tried_again):
+        _set_cost(trial, run, _charge(trial))
+
+
+def _charge(trial: Trial) -> Decimal:
+    """The second or two that it takes to stop a trial is not charged for."""
+    billed_s = min(trial.used_s or 0, trial.wall_time.total_seconds())
+    limits = [(trial.price * Decimal(billed_s) / 3600).quantize(SMALLEST)]
+    if trial.reserved is not None:
+        limits.append(trial.reserved)
+    request = Request.objects.only("cost", "cost_limit").get(pk=trial.run.request_id)
+    if request.cost_limit is not None:
+        limits.append(max(request.cost_limit - request.cost, Decimal(0)))
+    return min(limits)
+
+
+def _set_cost(trial: Trial, run: Run, cost: Decimal) -> None:
+    more = cost - (trial.cost or 0)
+    Trial.objects.filter(pk=trial.pk).update(cost=cost)
+    Usage.objects.filter(trial_id=trial.pk, ran_here=True).update(cost=cost)
+    Run.objects.filter(pk=run.pk).update(cost=F("cost") + more)
+    Request.objects.filter(pk=run.request_id).update(cost=F("cost") + more)
+
+
+def _enter_in_ledger(trial: Trial) -> None:
+    copied = ("state", "reason", "started_at", "finished_at", "used_s")
+    Usage.objects.bulk_create(
+        Usage(
+            trial_id=trial.pk,
+            user_id=trial.run.request.owner_id,
+            device_id=held,
+            ran_here=held == trial.device_id,
+            energy_j=trial.energy_j if held == trial.device_id else None,
+            **{name: getattr(trial, name) for name in copied},
+        )
+        for held in trial.leases.values_list("device", flat=True)
+    )

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from datetime import timedelta
-from decimal import ROUND_DOWN, Decimal
+from decimal import Decimal
 from typing import Any
 
 from django.db import transaction
@@ -14,7 +14,7 @@ from benchmarks.fleet.orders import order_install
 from benchmarks.fleet.snapshots import take_snapshot, waiting_runs
 from benchmarks.models import Device, Install, Lab, Lease, Request, Run, Stack, Trial, clock
 from benchmarks.models.bulk import in_parts, no_collections
-from benchmarks.models.money import SMALLEST
+from benchmarks.models.money import SMALLEST, at_most
 from benchmarks.models.overview import current_installs
 from benchmarks.models.states import scheduling_lock
 from benchmarks.reasons import Reason
@@ -47,7 +47,7 @@ class _Pass:
         """Returns whether a further pass is needed."""
         assigned = assign(take_snapshot(self._installs), MOST_STARTS)
         for trial_id, more in assigned.top_ups.items():
-            Trial.objects.filter(pk=trial_id).update(reserved=F("reserved") + _at_most(more))
+            Trial.objects.filter(pk=trial_id).update(reserved=F("reserved") + at_most(more))
         groups: dict[Decision, list[int]] = defaultdict(list)
         for run_id, decision in assigned.decisions.items():
             groups[decision].append(run_id)
@@ -113,7 +113,7 @@ def _start(run_id: int, start: Start, install: Install) -> None:
         exclusive=run.demand["exclusive"],
         expected_s=start.expected_s,
         price=Decimal(start.price).quantize(SMALLEST),
-        reserved=None if start.reserved is None else _at_most(start.reserved),
+        reserved=None if start.reserved is None else at_most(start.reserved),
     )
     Lease.objects.bulk_create(Lease(trial=trial, device_id=held) for held in start.lease)
     messages.announce_trial(trial)
@@ -129,11 +129,6 @@ def _tie(run: Run, device: DeviceView) -> dict[str, Any]:
         note = f"{before} could take no more of its runs, so it moved to {device.host}."
         changes["notes"] = list(dict.fromkeys([*request.notes, note]))
     return changes
-
-
-def _at_most(money: float) -> Decimal:
-    """Rounds down, though not what a float has only just missed."""
-    return Decimal(f"{money:.9f}").quantize(SMALLEST, ROUND_DOWN)
 
 
 def _whole(ids: list[int]) -> list[Run]:

@@ -9,7 +9,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from accounts.models import User
-from benchmarks.fleet.accounting import book, usage_of
+from benchmarks.fleet.accounting import bill, book, usage_of
 from benchmarks.fleet.conclusions import settle, succeed
 from benchmarks.fleet.dispatch import dispatch
 from benchmarks.fleet.findings import findings
@@ -162,6 +162,7 @@ def _advance_run(trial: Trial, outcome: Outcome) -> None:
         run.move(
             "failed", reason=trial.reason, detail=trial.detail, excerpt=trial.excerpt, **ending
         )
+    bill(trial, tried_again=run.state == "queued")
 
 
 def _elsewhere(trial: Trial) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from django.db.models import F, Q, QuerySet, TextField
 from django.db.models.functions import Cast
 
 from accounts.models import User
+from benchmarks.analysis.intervals import DEFAULT_REPEATS
 from benchmarks.models import Experience, Install, Lease, Queue, Request, Run, Trial, clock
 from benchmarks.models.bulk import in_parts
 from benchmarks.models.operating_points import Points, points_of
@@ -165,7 +166,9 @@ def waiting_view(
     run: Run, run_id: int, request: RequestView, pasts: Pasts, points: Points
 ) -> WaitingRun:
     # Once turns have begun, a short budget or deadline must cut all of their runs alike.
-    trials = 1 if run.turns is not None and run.open_demand else run.trials_left
+    begun_turns = run.turns is not None and run.open_demand
+    # Nobody asked for the default's further trials, so it is never refused for them.
+    trials = 1 if begun_turns or run.repeats == DEFAULT_REPEATS else run.trials_left
     return WaitingRun(
         id=run_id,
         request=request,
@@ -177,7 +180,8 @@ def waiting_view(
         points=points.get(run.network_key, _NO_POINTS),
         pasts=[pasts.get((run.work_key, purpose), _NO_PAST) for purpose in run.purposes_left],
         trials_to_result=1 if run.measured else trials + (not run.batch_size),
-        open_ended=run.repeats is None,
+        repeats=run.repeats,
+        trials_left=run.trials_left,
         turns=run.turns if run.trials_left else None,
         round=run.trials_counted - run.replacing,
         replacing=run.replacing,

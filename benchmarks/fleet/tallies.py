@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet, Sum
 
 from benchmarks.analysis import intervals, results, verdicts
 from benchmarks.analysis.fingerprints import fingerprint
@@ -48,14 +48,32 @@ def partners(run: Run) -> QuerySet[Run]:
 
 
 def keep_in_step(run: Run, tallied: dict[str, Any]) -> dict[str, Any]:
-    """With `repeats: auto`, runs that take turns all go on for as long as one of them must."""
+    """With automatic repeats, runs that take turns all go on for as long as one of them must, and
+    all stop when one has used up the default's time."""
     count, others = tallied["trials_counted"], list(partners(run).filter(trials_left__gt=0))
-    if run.repeats or tallied["trials_left"] or count >= intervals.AUTO_MOST:
+    if run.repeats or tallied["replacing"] or count >= intervals.AUTO_MOST:
+        return tallied
+    if run.repeats == intervals.DEFAULT_REPEATS and _is_out_of_time(run, count):
+        level = [one for one in others if one.trials_counted >= count and not one.replacing]
+        Run.objects.filter(pk__in=[one.pk for one in level]).update(trials_left=0)
+        return {**tallied, "trials_left": 0}
+    if tallied["trials_left"]:
         return tallied
     if any(one.trials_counted != count or not has_enough(one) for one in others):
         return {**tallied, "trials_left": 1}
     Run.objects.filter(pk__in=[one.pk for one in others]).update(trials_left=0)
     return tallied
+
+
+def _is_out_of_time(run: Run, count: int) -> bool:
+    if count < intervals.FEWEST_FOR_AN_INTERVAL:
+        return False
+    group = Q(run=run)
+    if run.turns is not None:
+        group |= Q(run__request=run.request_id, run__turns=run.turns)
+    measured = Trial.objects.filter(group, measurement__isnull=False).order_by()
+    taken = measured.values("run").annotate(seconds=Sum("used_s"))
+    return taken.filter(seconds__gte=intervals.DEFAULT_SECONDS).exists()
 
 
 def has_enough(run: Run) -> bool:

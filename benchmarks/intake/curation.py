@@ -4,7 +4,9 @@ from django.core.exceptions import PermissionDenied
 
 from accounts import audit
 from accounts.models import User
+from benchmarks.fleet.conclusions import review_peers
 from benchmarks.models import Run, clock
+from benchmarks.models.states import scheduling_lock
 from benchmarks.spec import values
 from benchmarks.spec.problems import refusal
 
@@ -47,5 +49,8 @@ def _check(run: Run, by: User) -> None:
 
 
 def _change(run: Run, by: User, what: str, **changes: object) -> None:
-    Run.objects.filter(pk=run.pk).update(**changes)
+    with scheduling_lock():
+        Run.objects.filter(pk=run.pk).update(**changes)
+        if "excluded" in changes:
+            review_peers(run)
     audit.record(by, run, what)

@@ -16,6 +16,7 @@ from benchmarks.fleet.dispatch import dispatch
 from benchmarks.fleet.snapshots import bare_snapshot, pasts_of, take_snapshot, waiting_view
 from benchmarks.models import Definition, Queue, Request, Run, clock
 from benchmarks.models.bulk import insert_alike
+from benchmarks.models.money import LARGEST, at_most
 from benchmarks.models.operating_points import points_of
 from benchmarks.models.states import scheduling_lock
 from benchmarks.models.workloads import registered_workloads
@@ -134,9 +135,11 @@ def _admitted(owner: User, spec: RequestSpec, snapshot: Snapshot, to_quote: bool
     if spec.budget is not None:
         snapshot = replace(snapshot, budgets={**snapshot.budgets, _NEW: float(spec.budget)})
     places = (run.spec.place for run in admission.runs)
-    if problems := promises.broken_promises(zip(waiting, places, strict=True), snapshot):
+    if problems := promises.broken_promises(list(zip(waiting, places, strict=True)), snapshot):
         raise InvalidRequest(problems)
     _check_waiting_cap(owner, len(rows))
+    if (limit := promises.cost_limit(waiting, snapshot)) is not None:
+        request.cost_limit = at_most(min(limit, LARGEST))
     return Draft(request, list(definitions.values()), rows, admission.runs, waiting, snapshot)
 
 

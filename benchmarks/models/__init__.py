@@ -12,6 +12,7 @@ from benchmarks.models.runs import Run
 from benchmarks.models.simulations import Simulation, SimulationFile
 from benchmarks.models.streams import Chunk, TelemetryBlock
 from benchmarks.models.trials import Lease, Trial
+from benchmarks.models.usage import Usage
 from benchmarks.models.workloads import Workload, WorkloadParameter
 
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
     "Stack",
     "TelemetryBlock",
     "Trial",
+    "Usage",
     "Workload",
     "WorkloadParameter",
 ]

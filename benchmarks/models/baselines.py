@@ -8,14 +8,20 @@ from operator import or_
 from django.db.models import F, Q, Window
 from django.db.models.functions import RowNumber
 
+from benchmarks.analysis.intervals import FEWEST_FOR_AN_INTERVAL
 from benchmarks.models.runs import Run
 
-_FIT = Q(pinned_at__isnull=False) | Q(verdict="clean", judged_at__isnull=False)
+# A stored result that has become a baseline stays one, even if it is a single trial.
+_SURE_ENOUGH = Q(trials_counted__gte=FEWEST_FOR_AN_INTERVAL) | Q(standing="baseline")
+_FIT = Q(pinned_at__isnull=False) | Q(_SURE_ENOUGH, verdict="clean", judged_at__isnull=False)
 _PREFERRED = (F("pinned_at").desc(nulls_last=True), F("judged_at"), F("pk"))
 
 
 def baseline_for(run: Run) -> Run | None:
-    """The latest that was pinned, else the first that was clean. It may be the run itself."""
+    """The latest that was pinned, else the first that was clean and had an interval.
+
+    It may be the run itself.
+    """
     if run.device_id is None:
         return None
     like = Run.objects.comparable().filter(

@@ -1,12 +1,18 @@
 """Money, in the lab's own currency. A second on a cheap card costs a few millionths."""
 
-from decimal import Decimal
+from decimal import ROUND_DOWN, Decimal
 
 from django.core.validators import MinValueValidator
 from django.db import models
 
 DIGITS, PLACES = 18, 6
 SMALLEST = Decimal(10) ** -PLACES
+LARGEST = 10.0 ** (DIGITS - PLACES) - 1
+
+
+def at_most(money: float) -> Decimal:
+    """Rounds down, though not what a float has only just missed."""
+    return Decimal(f"{money:.9f}").quantize(SMALLEST, ROUND_DOWN)
 
 
 def price_field() -> "models.DecimalField[Decimal | int, Decimal]":

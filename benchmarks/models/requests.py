@@ -62,6 +62,12 @@ class Request(Stateful, CreatedOnce):
     deadline = models.DateTimeField(null=True)
     budget = models.DecimalField(max_digits=DIGITS, decimal_places=PLACES, null=True)
     cost = models.DecimalField(max_digits=DIGITS, decimal_places=PLACES, default=0)  # so far
+    cost_limit = models.DecimalField(
+        max_digits=DIGITS,
+        decimal_places=PLACES,
+        null=True,
+        help_text='The "up to" of its quote, if that had one. It is never billed more.',
+    )
     imported = models.BooleanField(default=False, help_text="From old logs.")
     import_digest = models.CharField(max_length=64, blank=True)  # to know the same logs again
     sweeps_settings = models.BooleanField(default=False, help_text="Power limits or clocks.")

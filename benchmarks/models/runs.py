@@ -47,7 +47,7 @@ class Run(Stateful, Explained, Result):
     state = models.CharField(max_length=16, default="queued")
     request = models.ForeignKey(Request, models.CASCADE, related_name="runs")
 
-    # As it was asked for. Empty iterations, warm-up and repeats mean "auto".
+    # As it was asked for. Empty iterations, warm-up and repeats mean "auto"; see `DEFAULT_REPEATS`.
     asked = models.JSONField(help_text="Request fields that give this run alone.")
     demand = models.JSONField(help_text="The stacks and devices that will do.")
     open_demand = models.JSONField(null=True, help_text="As it was before a trial fixed its card.")
@@ -156,6 +156,11 @@ class Run(Stateful, Explained, Result):
     def final_verdict(self) -> str | None:
         """Until it has succeeded, `verdict` speaks only of its trials so far."""
         return self.verdict if self.state == "succeeded" else None
+
+    @property
+    def provisional(self) -> bool:
+        """It has a figure, but not all the trials that were to make its result."""
+        return self.measured and self.state != "succeeded"
 
     @property
     def card_setting(self) -> Setting:

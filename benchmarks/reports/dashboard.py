@@ -8,24 +8,26 @@ from typing import Any
 from django.db.models import Count, F, Min, Q, QuerySet, Sum
 
 from accounts.models import Mail, User
-from benchmarks.models import Device, Lease, Queue, Run, Trial, clock
+from benchmarks.models import Device, Lease, Queue, Run, Usage, clock
 from benchmarks.models.overview import DeviceStatus, device_statuses
 from benchmarks.reasons import Reason
 
 Row = dict[str, Any]
+_DELETED = "Deleted users"
 _TROUBLE = ("offline", "faulty", "quarantined", "blocked")
 
 
 def dashboard(days: int) -> Row:
     now = clock.now()
     since, statuses = now - timedelta(days=days), device_statuses()
-    trials = Trial.objects.filter(finished_at__gte=since).exclude(purpose="imported")
+    usage = Usage.objects.filter(finished_at__gte=since)
+    trials = usage.filter(ran_here=True)
     return {
         "days": days,
         "devices": dict(Counter(status.state for status in statuses)),
         "trouble": _trouble(statuses),
         "queues": queue_rows(now, since),
-        "utilisation": _utilisation(statuses, since, now),
+        "utilisation": _utilisation(usage, since, now),
         "trials": trials.count(),
         "failures": _failures(trials, since),
         "users": _users(trials),
@@ -90,35 +92,30 @@ def _trouble(statuses: list[DeviceStatus]) -> list[Row]:
     return list(found.values())
 
 
-def _utilisation(statuses: list[DeviceStatus], since: datetime, now: datetime) -> list[Row]:
+def _utilisation(usage: QuerySet[Usage], since: datetime, now: datetime) -> list[Row]:
     """The share of the period in which a trial ran on each of the portal's own GPUs, or held it."""
     # Most trials lie wholly within the period, and are added up by the database.
-    whole = Q(trial__started_at__gte=since, trial__finished_at__gte=since, trial__used_s__gt=0)
-    sums = Lease.objects.filter(whole).values_list("device").annotate(Sum("trial__used_s"))
+    sums = usage.filter(started_at__gte=since).values_list("device").annotate(Sum("used_s"))
     held_s: dict[str, float] = defaultdict(float, sums)
-    begun_before = Trial.objects.filter(finished_at__gte=since, started_at__lt=since)
-    for trials in (begun_before, Trial.objects.filter(state="running")):
-        leases = Lease.objects.filter(
-            trial__in=list(trials.order_by().values_list("pk", flat=True))
-        )
-        for held, start, end in leases.values_list(
-            "device", "trial__started_at", "trial__finished_at"
-        ):
-            held_s[held] += max(((end or now) - max(start or now, since)).total_seconds(), 0)
-    cards: list[Device] = [
-        s.device for s in statuses if s.device.kind == "gpu" and not s.device.is_slot
-    ]
+    begun_before = usage.filter(started_at__lt=since)
+    for held, end in begun_before.values_list("device", "finished_at"):
+        held_s[held] += (end - since).total_seconds()
+    running = Lease.objects.filter(released_at=None, trial__state="running")
+    for held, start in running.values_list("device", "trial__started_at"):
+        held_s[held] += max((now - max(start or now, since)).total_seconds(), 0)
+    cards = Device.objects.filter(kind="gpu", host__pool=None).select_related("host")
     return [
         {
-            "device": str(card),
+            "device": f"{card}, removed" if card.removed else str(card),
             "hours": held_s[card.pk] / 3600,
             "percent": 100 * held_s[card.pk] / (now - since).total_seconds(),
         }
         for card in cards
+        if held_s[card.pk] or not card.removed
     ]
 
 
-def _failures(trials: QuerySet[Trial], since: datetime) -> list[Row]:
+def _failures(trials: QuerySet[Usage], since: datetime) -> list[Row]:
     """A trial that failed may have been followed by a good one, and a run can fail without any."""
     of_trials, of_runs = (
         Counter(
@@ -142,12 +139,12 @@ def _failures(trials: QuerySet[Trial], since: datetime) -> list[Row]:
     ]
 
 
-def _users(trials: QuerySet[Trial]) -> list[Row]:
+def _users(trials: QuerySet[Usage]) -> list[Row]:
     """Energy is that of whole trials, on the devices that report it."""
     kinds = {kind: Device.objects.filter(kind=kind) for kind in ("gpu", "cpu")}
     totals = list(
         trials.order_by()
-        .values(owner=F("run__request__owner"))
+        .values(owner=F("user"))
         .annotate(
             trials=Count("pk"),
             **{
@@ -161,7 +158,7 @@ def _users(trials: QuerySet[Trial]) -> list[Row]:
     )
     emails = dict(User.objects.values_list("pk", "email"))
     rows = [
-        {"user": emails[row.pop("owner")], "cost": float(row.pop("paid")), **row}
+        {"user": emails.get(row.pop("owner"), _DELETED), "cost": float(row.pop("paid")), **row}
         for row in map(dict[str, Any], totals)
     ]
     return sorted(rows, key=lambda row: -row["gpu_hours"])

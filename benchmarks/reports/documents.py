@@ -16,6 +16,7 @@ from benchmarks.models.overview import DeviceStatus
 from benchmarks.models.run_queries import RunQuerySet
 from benchmarks.reasons import Fault
 from benchmarks.scheduling.promises import Quote
+from benchmarks.spec.schema import as_answered
 
 Document = dict[str, Any]
 
@@ -100,7 +101,7 @@ def run_document(run: Run) -> Document:
     return {
         "id": run.pk,
         "request": run.request_id,
-        **run.asked,
+        **as_answered(run.asked),
         "name": run.label or run.request.name,
         "title": str(run),
         "private": run.request.private,
@@ -123,6 +124,7 @@ def run_document(run: Run) -> Document:
         "forward_throughput": run.forward_throughput,
         "training_throughput": run.training_throughput,
         **{name: getattr(run, name) for name in _ARITHMETIC},
+        "provisional": run.provisional,
         "energy_j": run.energy_j,
         "cost": float(run.cost),
         **_assessment(run),

@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from accounts.models import User
-from benchmarks.models import Trial, clock
+from benchmarks.models import Usage, clock
 from benchmarks.models.overview import device_statuses
 from benchmarks.reports.dashboard import queue_rows, unsent_mail
 
@@ -71,7 +71,7 @@ def _work() -> Iterator[Metric]:
     yield _metric("runs", "Runs that have not ended.", ["queue", "state"], depths)
     oldest = (([q["queue"]], q["oldest_s"] or 0) for q in queues)
     yield _metric("oldest_wait_seconds", "Since its request was submitted.", ["queue"], oldest)
-    ended = Trial.objects.exclude(state__in=Trial.OPEN).exclude(purpose="imported").order_by()
+    ended = Usage.objects.filter(ran_here=True)
     counts = ended.values_list("state", "reason").annotate(Count("pk"))
     yield _metric(
         "trials_total",

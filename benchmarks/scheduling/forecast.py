@@ -118,7 +118,7 @@ class _Calendar:
         start = min(start for start, _ in starts)
         first = [device for moment, device in starts if moment == start]
         device = first[self._needs.preferred(run, first)]
-        slot = self._made.slots[run.id] = self._slot(run, device, start, [d for _, d in starts])
+        slot = self._made.slots[run.id] = self._slot(run, device, start)
         self._book(run.request.user_id, run.request.queue, slot.lease, slot.end)
         if run.turns is not None:
             self._cards[run.request.id, run.turns] = device.id
@@ -156,26 +156,21 @@ class _Calendar:
                 return heap[0]
             heapq.heapreplace(heap, (free, used_s, at, place))
 
-    def _slot(
-        self, run: WaitingRun, device: DeviceView, start: Moment, others: list[DeviceView]
-    ) -> Slot:
+    def _slot(self, run: WaitingRun, device: DeviceView, start: Moment) -> Slot:
         needs = self._needs
         later = [past.get(device.model) for past in run.pasts[1:]]
         lengths = [needs.expected_s(run, device), *(past and past.usual_s for past in later)]
         if (chosen := self._thrift.choice(run, device, start.at)) and chosen.trial_s:
             lengths = [chosen.trial_s] * len(lengths)
-        known = all(lengths)
-        limit_s = math.inf if known else needs.limits(run, device).wall_s
-        length_s = sum(min(length or limit_s, run.wall_s or math.inf) for length in lengths)
+        if known := all(lengths):
+            length_s = sum(min(length or 0, run.wall_s or math.inf) for length in lengths)
+        else:
+            length_s = needs.longest_s(run, device)
         end = Moment(
             min(start.at + length_s, run.request.deadline or math.inf), start.latest or not known
         )
-        # An upper limit must hold on whichever device the run gets.
-        price = max(needs.price(run, one) for one in ([device] if known else others))
-        cost, energy_j = (
-            price * (end.at - start.at) / HOUR,
-            self._thrift.expected_j(run, device, start.at),
-        )
+        cost = needs.price(run, device) * (end.at - start.at) / HOUR
+        energy_j = self._thrift.expected_j(run, device, start.at)
         return Slot(needs.lease(run, device), start, end, cost, known, energy_j)
 
     def _uncapped_at(self, run: WaitingRun, kind: str) -> Moment:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
 
+from benchmarks.analysis import intervals
 from benchmarks.scheduling.demand import Option, options
 from benchmarks.scheduling.fleet import DeviceView
 from benchmarks.scheduling.snapshot import Limits, QueueView, Snapshot, Tie, WaitingRun
@@ -28,7 +29,12 @@ def most_memory(queue: QueueView, host_memory_bytes: int) -> int:
 
 
 def _all_wall_s(run: WaitingRun) -> float:
-    """The user's limit is for each trial. A search is taken to be short beside it."""
+    """The user's limit is for each trial. A search is taken to be short beside it.
+
+    A run that is adding trials of its own accord goes by how long its earlier ones took.
+    """
+    if run.measured and not run.repeats and run.pasts[0]:
+        return 0
     return (run.wall_s or 0) * max(run.trials_to_result - run.searches, 1)
 
 
@@ -143,6 +149,19 @@ class Needs:
         return _all_wall_s(run) or min(
             (self.needed_s(run, o.device) for o in self.options(run)), default=0
         )
+
+    def longest_s(self, run: WaitingRun, device: DeviceView) -> float:
+        """If it takes as many trials as it may, and each of them lasts until its wall time."""
+        wall_s = self._wall(run, device)[0]
+        measuring_s = wall_s * run.trials_left
+        if run.trials_left and not run.repeats:
+            measuring_s = wall_s * (intervals.AUTO_MOST - run.round)
+        if run.trials_left and run.repeats == intervals.DEFAULT_REPEATS:
+            for_an_interval_s = wall_s * (intervals.FEWEST_FOR_AN_INTERVAL - run.round)
+            measuring_s = min(
+                measuring_s, max(for_an_interval_s, intervals.DEFAULT_SECONDS + wall_s)
+            )
+        return measuring_s + wall_s * (len(run.pasts) - run.trials_left)
 
     def needed_money(self, run: WaitingRun, device: DeviceView) -> float:
         return self.price(run, device) * (self.needed_s(run, device) or _LEAST_PAID_S) / HOUR

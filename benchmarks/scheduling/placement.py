@@ -24,7 +24,7 @@ from benchmarks.scheduling.snapshot import (
 )
 from benchmarks.scheduling.thrift import THRIFTIEST, Thrift
 from benchmarks.scheduling.turns import waiting_for_a_turn
-from benchmarks.wording import duration, money
+from benchmarks.wording import duration, money, money_at_least
 
 _BUSY = "Waiting for a GPU to come free."
 _WHOLE_HOST = "Waiting for its host to come free: it needs the host to itself."
@@ -169,7 +169,8 @@ class Board:
             if not self.purse.could_ever_pay(run, least):
                 left = money(max(self._snapshot.budgets[run.request.id], 0))
                 return Fail(
-                    Reason.BUDGET, f"It needs at least {money(least)}, and {left} was left."
+                    Reason.BUDGET,
+                    f"It needs at least {money_at_least(least)}, and {left} was left.",
                 )
         return None
 

@@ -1,17 +1,19 @@
 """Refusing a request whose queue, deadline or budget cannot be kept, and quoting one that can."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from benchmarks.analysis.intervals import AUTO_FEWEST, AUTO_MOST
+from benchmarks.scheduling.demand import Demand
+from benchmarks.scheduling.fleet import DeviceView
 from benchmarks.scheduling.forecast import Moment, Slot, forecast
-from benchmarks.scheduling.needs import Needs
+from benchmarks.scheduling.needs import HOUR, Needs
 from benchmarks.scheduling.purse import Purse
 from benchmarks.scheduling.snapshot import QueueView, Snapshot, WaitingRun
-from benchmarks.spec.fields import FIELDS
 from benchmarks.spec.problems import Problem, either
-from benchmarks.wording import duration, money, size
+from benchmarks.wording import duration, money, money_at_least, size
 
 _JOULES_A_KWH = 3.6e6
 
@@ -28,7 +30,7 @@ class Quote:
     cost: float | None
     over_budget: bool
     in_pool: bool = False
-    open_ended: bool = False
+    open_ended: bool = False  # a run may add trials of its own accord
     energy_kwh: float | None = None  # of the devices alone
     with_energy: int = 0  # the runs that this covers
 
@@ -39,8 +41,9 @@ class Quote:
     @property
     def remarks(self) -> list[str]:
         slurm = "The times leave out the wait in Slurm's own queue, which Benchyard cannot know."
-        auto = f'"repeats: auto" is counted at {AUTO_FEWEST} trials, and may take {AUTO_MOST}.'
-        return self._basis() + [slurm] * self.in_pool + [auto] * self.open_ended
+        auto = f"A run is counted at {AUTO_FEWEST} trials. A noisy one takes up to {AUTO_MOST}."
+        said = {slurm: self.in_pool, auto: self.open_ended and not self.cost_is_limit}
+        return self._basis() + [sentence for sentence, holds in said.items() if holds]
 
     def _basis(self) -> list[str]:
         if self.cost is None:
@@ -52,7 +55,7 @@ class Quote:
         some = "some of these runs" if self.from_history else "runs like this"
         return [
             f"There is no history of {some}, so the figures are upper limits, from the wall time. "
-            "Only a trial that outlasts it and is tried again would add to them."
+            "The request is never billed more."
         ]
 
     @property
@@ -65,16 +68,39 @@ class Quote:
         return [sentence for sentence, holds in said.items() if holds]
 
 
-def broken_promises(runs: Iterable[tuple[WaitingRun, str]], snapshot: Snapshot) -> list[Problem]:
-    """Each run comes with its place in a file. There, a field has the first run's problem."""
+def broken_promises(runs: Sequence[tuple[WaitingRun, str]], snapshot: Snapshot) -> list[Problem]:
+    """Each run comes with its place in a file. There, a field has the first run's problem.
+
+    The deadline and the budget have that of the run that needs most, so that its remedy is enough.
+    """
     needs = Needs(snapshot)
-    purse = Purse(snapshot, needs)
     found: dict[tuple[str, str], Problem] = {}
     for run, place in runs:
-        for problem in (*_beyond_queue(run, snapshot), *_unkeepable(run, snapshot, needs, purse)):
-            own = place * (not FIELDS[problem.field].of_request)
-            found.setdefault((problem.field, own), replace(problem, place=own))
-    return list(found.values())
+        for problem in _beyond_queue(run, snapshot, needs):
+            found.setdefault((problem.field, place), replace(problem, place=place))
+    waiting = [run for run, _ in runs]
+    return [
+        *found.values(),
+        *_past_deadline(waiting, snapshot, needs),
+        *_over_budget(waiting, snapshot, needs),
+    ]
+
+
+def cost_limit(runs: Sequence[WaitingRun], snapshot: Snapshot) -> float | None:
+    """The most that the runs can cost, on whichever devices they get. None if history tells."""
+    needs = Needs(snapshot)
+    left_s = (runs[0].request.deadline or math.inf) - snapshot.now
+    sorts: dict[Demand, list[tuple[float, DeviceView]]] = {}  # one device of each price and model
+    limit, all_known = 0.0, True
+    for run in runs:
+        if run.demand not in sorts:
+            priced = ((needs.price(run, one.device), one.device) for one in needs.options(run))
+            sorts[run.demand] = list({(price, d.model): (price, d) for price, d in priced}.values())
+        each = sorts[run.demand]
+        all_known = all_known and all(d.model in past for _, d in each for past in run.pasts)
+        costs = (price * min(needs.longest_s(run, d), left_s) / HOUR for price, d in each if price)
+        limit += max(costs, default=0)
+    return None if all_known else limit
 
 
 def quote(runs: Sequence[WaitingRun], snapshot: Snapshot) -> Quote:
@@ -83,8 +109,7 @@ def quote(runs: Sequence[WaitingRun], snapshot: Snapshot) -> Quote:
     late = sum(run.id in ahead.late for run in runs)
     unplaced = [run for run in runs if run.id not in ahead.slots and run.id not in ahead.late]
     priced = slots + _if_all_were_open(unplaced, snapshot)
-    budget, cost = snapshot.budgets.get(runs[0].request.id), sum(slot.cost for slot in priced)
-    known_cost = sum(slot.cost for slot in priced if slot.from_history)
+    cost, over_budget = _cost(runs, priced, snapshot)
     ends, joules = [slot.end for slot in slots], [s.energy_j for s in priced if s.energy_j]
     return Quote(
         runs=len(runs),
@@ -94,13 +119,31 @@ def quote(runs: Sequence[WaitingRun], snapshot: Snapshot) -> Quote:
         late=late,
         start=min((slot.start for slot in slots), default=None),
         end=Moment(max(ends).at, any(end.latest for end in ends)) if ends else None,
-        cost=None if not priced else cost if budget is None else min(cost, budget),
-        over_budget=budget is not None and known_cost > budget,
+        cost=cost if priced else None,
+        over_budget=over_budget,
         energy_kwh=sum(joules) / _JOULES_A_KWH if joules else None,
         with_energy=len(joules),
         in_pool=bool(runs[0].demand.pool),
-        open_ended=any(run.open_ended for run in runs),
+        open_ended=any(not run.repeats for run in runs),
     )
+
+
+def _cost(runs: Sequence[WaitingRun], slots: list[Slot], snapshot: Snapshot) -> tuple[float, bool]:
+    """And whether that outgrows the budget, which then does not stand in for it."""
+    budget = snapshot.budgets.get(runs[0].request.id, math.inf)
+    known = sum(slot.cost for slot in slots if slot.from_history)
+    if all(slot.from_history for slot in slots):
+        return known, known > budget
+    limit = cost_limit(runs, snapshot) or 0.0
+    if budget == math.inf:
+        return limit, False
+    needs = Needs(snapshot)
+    least = sum(
+        min((needs.needed_money(run, one.device) for one in needs.options(run)), default=0)
+        for run in runs
+    )
+    over_budget = max(known, least) > budget
+    return limit if over_budget else min(limit, budget), over_budget
 
 
 def _if_all_were_open(runs: list[WaitingRun], snapshot: Snapshot) -> list[Slot]:
@@ -122,7 +165,7 @@ def _why_closed(run: WaitingRun, snapshot: Snapshot) -> str:
     return needs.closed_to(run, device) or f"{device.label} is not idle: {device.blocked}."
 
 
-def _beyond_queue(run: WaitingRun, snapshot: Snapshot) -> Iterator[Problem]:
+def _beyond_queue(run: WaitingRun, snapshot: Snapshot, needs: Needs) -> Iterator[Problem]:
     queue, queues = snapshot.queues[run.request.queue], snapshot.queues.values()
     if (most_s := queue.max_wall_s) and (wall_s := run.wall_s or 0) > most_s:
         longer = [other for other in queues if (other.max_wall_s or wall_s) >= wall_s]
@@ -133,6 +176,10 @@ def _beyond_queue(run: WaitingRun, snapshot: Snapshot) -> Iterator[Problem]:
     if (most := queue.max_memory_bytes) and (wanted := run.demand.memory_bytes) > most:
         larger = [other for other in queues if (other.max_memory_bytes or wanted) >= wanted]
         yield Problem("memory", _too_much(queue, size(most), larger))
+    if run.demand.exclusive and queue.devices and not needs.options(run):
+        yield Problem(
+            "exclusive", "Its queue may not use all the GPUs of any host that it could run on."
+        )
 
 
 def _too_much(queue: QueueView, most: str, others: list[QueueView]) -> str:
@@ -140,32 +187,46 @@ def _too_much(queue: QueueView, most: str, others: list[QueueView]) -> str:
     return f"The {queue.name} queue allows {most} at most. Ask for less{elsewhere}."
 
 
-def _unkeepable(
-    run: WaitingRun, snapshot: Snapshot, needs: Needs, purse: Purse
-) -> Iterator[Problem]:
-    basis = "its wall time" if run.wall_s else "judging by like runs"
-    remedy = ", or shorten the wall time" if run.wall_s else ""
-    if run.request.deadline is not None:
-        left_s, needed_s = run.request.deadline - snapshot.now, needs.least_needed_s(run)
-        if left_s <= 0:
-            yield Problem("deadline", f"That was {duration(-left_s)} ago. Name a time to come.")
-        elif left_s < needed_s:
-            cause = f"It is {duration(left_s)} away, and a run needs {duration(needed_s)} ({basis})"
-            yield Problem("deadline", f"{cause}. Move the deadline{remedy}.")
-    options = needs.options(run)
-    if not options and run.demand.exclusive and snapshot.queues[run.request.queue].devices:
-        yield Problem(
-            "exclusive", "Its queue may not use all the GPUs of any host that it could run on."
-        )
-    if run.request.id not in snapshot.budgets:
+def _past_deadline(runs: list[WaitingRun], snapshot: Snapshot, needs: Needs) -> Iterator[Problem]:
+    if (deadline := runs[0].request.deadline) is None:
         return
-    left_s = (run.request.deadline or math.inf) - snapshot.now
-    if in_time := [option for option in options if needs.needed_s(run, option.device) <= left_s]:
-        which = "allowed device" if in_time == options else "device that meets the deadline"
-        device = min((o.device for o in in_time), key=lambda one: needs.needed_money(run, one))
-        if not purse.could_ever_pay(run, needed := needs.needed_money(run, device)):
-            price = money(needs.price(run, device))
-            cost = f"The cheapest {which}, the {device.model}, costs {price} an hour"
-            if needed_s := needs.needed_s(run, device):
-                cost += f", which is {money(needed)} for a run of {duration(needed_s)} ({basis})"
-            yield Problem("budget", f"{cost}. Raise the budget{remedy}.")
+    run = max(runs, key=needs.least_needed_s)
+    left_s, needed_s = deadline - snapshot.now, needs.least_needed_s(run)
+    if left_s <= 0:
+        yield Problem("deadline", f"That was {duration(-left_s)} ago. Name a time to come.")
+    elif left_s < needed_s:
+        cause = (
+            f"It is {duration(left_s)} away, and a run needs {duration(needed_s)} ({_basis(run)})"
+        )
+        yield Problem("deadline", f"{cause}. Move the deadline{_or_shorten(run)}.")
+
+
+def _over_budget(runs: list[WaitingRun], snapshot: Snapshot, needs: Needs) -> Iterator[Problem]:
+    if runs[0].request.id not in snapshot.budgets:
+        return
+    left_s = (runs[0].request.deadline or math.inf) - snapshot.now
+    cheapest = []
+    for run in runs:
+        allowed = [option.device for option in needs.options(run)]
+        if in_time := [device for device in allowed if needs.needed_s(run, device) <= left_s]:
+            device = min(in_time, key=partial(needs.needed_money, run))
+            cheapest.append((needs.needed_money(run, device), run, device, in_time == allowed))
+    if not cheapest:
+        return
+    needed, run, device, all_in_time = max(cheapest, key=lambda one: one[0])
+    if not Purse(snapshot, needs).could_ever_pay(run, needed):
+        which = "allowed device" if all_in_time else "device that meets the deadline"
+        price = money(needs.price(run, device))
+        cost = f"The cheapest {which}, the {device.model}, costs {price} an hour"
+        if needed_s := needs.needed_s(run, device):
+            length = f"{duration(needed_s)} ({_basis(run)})"
+            cost += f", which is {money_at_least(needed)} for a run of {length}"
+        yield Problem("budget", f"{cost}. Raise the budget{_or_shorten(run)}.")
+
+
+def _basis(run: WaitingRun) -> str:
+    return "its wall time" if run.wall_s else "judging by like runs"
+
+
+def _or_shorten(run: WaitingRun) -> str:
+    return ", or shorten the wall time" if run.wall_s else ""

@@ -69,7 +69,8 @@ class WaitingRun:
     # For its next trial and each one after that, by device model.
     pasts: Sequence[Mapping[str, Past]] = ({},)
     trials_to_result: int = 1  # with its search and its repeats; 1 once it has a measurement
-    open_ended: bool = False  # `repeats: auto` may add more
+    repeats: int | None = 1  # as the run has it; see `DEFAULT_REPEATS`
+    trials_left: int = 1  # the measurements among its `pasts`
     turns: int | None = None  # its request's runs with this number interleave their trials
     round: int = 0
     replacing: bool = False  # a trial that was disturbed

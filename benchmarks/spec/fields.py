@@ -131,7 +131,12 @@ FIELDS: dict[str, Field] = {
     ),
     "iterations": _count("Timed steps, or auto.", 1, MAX_STEPS),
     "warmup": _count("Untimed steps before them, or auto.", 0, MAX_STEPS),
-    "repeats": _count("Trials of each run, or auto: from 3 to 12, until within ±2%.", 1, 100),
+    "repeats": _count(
+        "Trials of each run, or auto: from 3 to 12, until within ±2%. Left out, it is auto for "
+        "about three minutes; with a number of iterations or in a pool, 1.",
+        1,
+        100,
+    ),
     "soak": Field("How long to heat the card before timing.", values.duration),
     "weight_update": _flag("Add an SGD step to each training step."),
     "profiling": _flag("Time each layer, in a pass of its own."),

@@ -12,7 +12,7 @@ Fields = dict[str, Any]
 _USUAL = {
     **dict.fromkeys(["iterations", "warmup"], "auto"),
     **dict.fromkeys(["weight_update", "profiling", "exclusive", "eco", "private"], False),
-    **{"repeats": 1, "gpu_boost": "on"},
+    "gpu_boost": "on",
 }
 
 

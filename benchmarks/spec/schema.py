@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
+from benchmarks.analysis.intervals import DEFAULT_REPEATS
 from benchmarks.hardware.settings import Setting
 from benchmarks.spec.fields import SETTINGS, WHOLE_RANGE
 from benchmarks.spec.problems import InvalidRequest, Problem, refusal
@@ -37,7 +38,7 @@ class RunSpec:
     stack: str = ""
     iterations: int | None = None
     warmup: int | None = None
-    repeats: int | None = 1
+    repeats: int | None = DEFAULT_REPEATS  # None is "auto"
     soak: timedelta | None = None
     profiling: bool = False
     exclusive: bool = False
@@ -81,7 +82,7 @@ class RunSpec:
             "input_shape": "x".join(map(str, self.input_shape)) or None,
             "iterations": self.iterations or "auto",
             "warmup": "auto" if self.warmup is None else self.warmup,
-            "repeats": self.repeats or "auto",
+            "repeats": None if self.repeats == DEFAULT_REPEATS else self.repeats or "auto",
             "soak": _seconds(self.soak),
             "gpu_boost": "on" if self.gpu_boost else "off",
             **{name: "all" for name in SETTINGS if getattr(self, name) == WHOLE_RANGE},
@@ -119,6 +120,11 @@ class RequestSpec:
 
     def located(self, problem: Problem) -> Problem:
         return replace(problem, place=problem.place or self.places.get(problem.field, ""))
+
+
+def as_answered(run_fields: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's fields as the API and `benchyard check` give them, with the default named."""
+    return {**run_fields, "repeats": run_fields["repeats"] or "auto"}
 
 
 def run_options(

@@ -59,6 +59,8 @@ def _combinations(axes: Mapping[str, list[Any]]) -> Iterator[dict[str, Any]]:
 def _run(subject: Subject, given: dict[str, Any]) -> RunSpec | LeftOut:
     if subject.name != UPLOADED:
         given.pop("input_shape", None)
+    if given.get("iterations"):
+        given.setdefault("repeats", 1)  # the request has sized its own work
     framework, source = given.get("framework", ("", ""))
     run = RunSpec(subject, **{"source": source, **given, "framework": framework})
     if source and run.source != source:

@@ -89,6 +89,11 @@ def money(amount: Decimal | float | None) -> str:
 
 
 @register.filter
+def money_at_least(amount: float) -> str:
+    return wording.money_at_least(amount)
+
+
+@register.filter
 def limit_source(source: str) -> str:
     return _LIMIT_SOURCES[source]
 

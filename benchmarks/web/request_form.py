@@ -59,7 +59,10 @@ class RequestForm(forms.Form):
     precision = sweep_field("Precision")
     iterations = text_field("Iterations", "auto", "Timed steps. “auto” times about 20 seconds.")
     repeats = text_field(
-        "Repeats", "1", "Fresh trials, for an interval. “auto” goes on until it is within ±2%."
+        "Repeats",
+        "auto",
+        "Fresh trials, for an interval. Left blank, they go on until it is within ±2%, for about "
+        "three minutes at most. With a number of iterations, blank is one trial.",
     )
     soak = text_field("Soak", "none", "Heats the card before each trial is timed: 90s or 5m.")
     weight_update = forms.BooleanField(

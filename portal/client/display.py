@@ -177,10 +177,10 @@ def quote(document: Document) -> None:
     for name in ("start", "finish"):
         if document[name]:
             parts.append(f"{name} {'by' if limits[name] else 'about'} {_local(document[name])}")
-    if document["cost"]:
-        parts.append(
-            f"cost {'up to' if limits['cost'] else 'about'} {wording.money(document['cost'])}"
-        )
+    if document["cost"] and limits["cost"]:
+        parts.append(f"cost up to {wording.money_at_least(document['cost'])}")
+    elif document["cost"]:
+        parts.append(f"cost about {wording.money(document['cost'])}")
     if kwh := document["energy_kwh"]:
         some = f" for {document['runs_with_energy']:,} of them" * (
             document["runs_with_energy"] < document["runs"]
@@ -206,7 +206,8 @@ def rate(run: Document, phase: str) -> str:
     if not (found := (run["summary"] or {}).get(phase)):
         return ""
     parts = (wording.figure(found["throughput"]), run["unit"], wording.margin(found["margin"]))
-    return " ".join(parts).strip()
+    text = " ".join(parts).strip()
+    return f"{text} (provisional)" if run.get("provisional") else text
 
 
 def _figure(document: Document | None, name: str) -> str:

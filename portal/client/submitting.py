@@ -141,7 +141,7 @@ def check(file: Annotated[Path, _FILE]) -> None:
     from benchmarks.scheduling.abilities import objection_anywhere
     from benchmarks.spec.files.reading import read_file
     from benchmarks.spec.parsing import parse_request
-    from benchmarks.spec.schema import LeftOut, by_reason, none_left
+    from benchmarks.spec.schema import LeftOut, as_answered, by_reason, none_left
 
     try:
         given = read_file(content_of(file, MAX_FILE_BYTES), file.name)
@@ -164,7 +164,10 @@ def check(file: Annotated[Path, _FILE]) -> None:
         "budget": None if spec.budget is None else float(spec.budget),
     }
     display.as_json(
-        [{**run.as_fields(), "name": run.name or spec.name or None, **terms} for run in runs]
+        [
+            {**as_answered(run.as_fields()), "name": run.name or spec.name or None, **terms}
+            for run in runs
+        ]
     )
 
 

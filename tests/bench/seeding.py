@@ -9,7 +9,7 @@ from django.db.models import F, Max
 
 from accounts.models import User
 from benchmarks.analysis import telemetry
-from benchmarks.models import Chunk, Device, Host, Install, Lease, Request, Run, Trial, clock
+from benchmarks.models import Chunk, Device, Host, Install, Lease, Request, Run, Trial, Usage, clock
 from benchmarks.models import TelemetryBlock as Block
 from benchmarks.workloads.topologies import TOPOLOGIES
 
@@ -20,6 +20,7 @@ _MOMENTS = {
     Run: ("started_at", "finished_at", "judged_at"),
     Trial: ("assigned_at", "started_at", "finished_at"),
     Lease: ("taken_at", "released_at"),
+    Usage: ("started_at", "finished_at"),
     Chunk: (),
     Block: (),
 }
@@ -80,6 +81,11 @@ def _add_runs(requests, each):
         (_like(trial, run=one, device=one.device) for one in runs), 200
     )
     Lease.objects.bulk_create(_like(lease, trial=one, device=one.device) for one in trials)
+    usage = Usage.objects.earliest("pk")
+    Usage.objects.bulk_create(
+        _like(usage, trial_id=one.pk, device=one.device, user=one.run.request.owner)
+        for one in trials
+    )
     Block.write(trial, 0, _readings(0, _SAMPLES_A_RUN))
     for model, rows in ((Chunk, list(trial.chunks.all())), (Block, list(trial.blocks.all()))):
         model.objects.bulk_create((_like(row, trial=one) for one in trials for row in rows), 200)

@@ -31,6 +31,7 @@ def remember(seconds):
 
 def quote(yard, **fields):
     usual = {"stack": "simulated", "topology": "lenet", "batch_size": 8, "gpu_model": "V100"}
+    usual["repeats"] = 1
     return script_of(yard.owner).post("/api/v1/quotes", usual | fields, "application/json").json()
 
 
@@ -306,7 +307,7 @@ def test_what_is_closed_or_disabled_is_not_called_unknown(yard):
 def test_form_shows_the_quote(yard):
     Device.objects.update(price=2)
     fields = {"stack": "simulated", "topology": "lenet", "gpu_model": V100.name, "queue": "fast"}
-    text = browser_of(yard.owner).post("/requests/new/preview/", fields).text
+    text = browser_of(yard.owner).post("/requests/new/preview/", fields | {"repeats": 1}).text
     assert ("within 1 h" in text, "up to 2.00" in text, "no history" in text) == (True,) * 3
 
 

@@ -217,6 +217,18 @@ def test_doubt_says_how_many_trials_have_it_and_a_cancelled_run_has_no_verdict(y
     assert Run.objects.get(pk=unfinished.pk).final_verdict is None
 
 
+def test_default_sweep_of_stacks_takes_turns_and_stops_together_when_one_is_out_of_time(
+    yard, two_stacks
+):
+    for slow in two_stacks:
+        request = yard.submit(stack=two_stacks, repeats=None)
+        while trial := next_trial(yard):
+            seconds = 50 if trial.install.stack.name == slow else 5
+            end_with(trial, 97 + 6 * (trial.number % 2), duration_s=seconds)
+        ended = [(run.state, run.trials_counted, run.verdict) for run in request.runs.all()]
+        assert ended == [("succeeded", 4, "clean")] * 2
+
+
 def test_sweep_of_stacks_without_repeats_uses_every_card(yard, two_stacks):
     yard.submit(stack=two_stacks)
     yard.install()

@@ -91,8 +91,9 @@ class Yard:
         return workload
 
     def submit(self, user=None, **fields):
+        """Of one trial, which is all that most tests need. `repeats=None` gives the default."""
         usual = {"stack": "simulated", "topology": "lenet", "batch_size": 8, "gpu_model": "V100"}
-        return submit(user or self.owner, {**usual, **fields})
+        return submit(user or self.owner, {**usual, "repeats": 1, **fields})
 
     def install(self):
         dispatch()

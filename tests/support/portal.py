@@ -117,9 +117,8 @@ class Portal:
         return self.call("GET", path).raise_for_status()
 
     def submit(self, **fields):
-        answer = self.call(
-            "POST", "requests", json={"topology": "lenet", "batch_size": 8, **fields}
-        )
+        usual = {"topology": "lenet", "batch_size": 8, "repeats": 1}
+        answer = self.call("POST", "requests", json={**usual, **fields})
         assert answer.status_code == 201, answer.text
         return answer.json()
 

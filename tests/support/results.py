@@ -14,14 +14,16 @@ HOT = {
 }
 
 
-def end_with(trial, rate, environment=(), layers=(), **measured):
+def end_with(trial, rate, environment=(), layers=(), duration_s=30, **measured):
     """`rate` is the training throughput, or a reason to fail with."""
     claim(trial)
     facts = {"device_id": trial.device_id, "stack": trial.install.stack.name, "driver": "550"}
     facts |= {"stack_digest": facts["stack"], **dict(environment)}
     if isinstance(rate, str) or trial.purpose == "profile":
         reason = rate if isinstance(rate, str) else ""
-        return end_trial(trial.pk, Outcome(reason, layers=list(layers), environment=facts))
+        return end_trial(
+            trial.pk, Outcome(reason, layers=list(layers), environment=facts, duration_s=duration_s)
+        )
     usual = {
         **{"items_per_step": 8, "method": "told", "steps": {"training": 100}, "timed_s": 20},
         **{"warmup_steps": {}, "energy_j": 4000.0, "mean_power_w": 200.0},
@@ -29,7 +31,7 @@ def end_with(trial, rate, environment=(), layers=(), **measured):
         "conditions": {"clock_mhz": 1380.0, "temperature_c": 60.0},
     }
     made = Measurement(3 * rate, rate, **{**usual, **measured})
-    whole = {"duration_s": 30, "energy_j": 30 * made.mean_power_w}
+    whole = {"duration_s": duration_s, "energy_j": duration_s * made.mean_power_w}
     return end_trial(trial.pk, Outcome(measurement=made, environment=facts, **whole))
 
 

@@ -1,0 +1,31 @@
+"""The lab's accounts."""
+
+from django.db import models
+
+from accounts.models import User
+from benchmarks.models.hosts import Device
+from benchmarks.models.money import DIGITS, PLACES
+
+
+class Usage(models.Model):
+    """One device's part in one ended trial. It outlives the trial, its request and its user."""
+
+    trial_id = models.BigIntegerField(db_index=True)  # no foreign key, for that reason
+    user = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+    device = models.ForeignKey(Device, models.PROTECT, related_name="+")
+    ran_here = models.BooleanField(help_text="If not, the trial only kept this device from others.")
+    state = models.CharField(max_length=16)
+    reason = models.CharField(max_length=32, blank=True)
+    started_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField()
+    used_s = models.FloatField()
+    # These two are only in the row of the device that it ran on.
+    cost = models.DecimalField(max_digits=DIGITS, decimal_places=PLACES, default=0)
+    energy_j = models.FloatField(null=True)
+
+    class Meta:
+        verbose_name_plural = "usage"
+        indexes = [models.Index(fields=["finished_at"], name="usage_by_end")]
+
+    def __str__(self) -> str:
+        return f"Trial {self.trial_id} on {self.device_id}"
