@@ -4,7 +4,7 @@ from django.db import Error, connection
 from django.http import HttpRequest, HttpResponse
 from django.urls import include, path, re_path
 
-from benchmarks.api.errors import no_such_route
+from benchmarks.api.errors import bad_request, no_such_route, server_error
 from benchmarks.api.routes import api
 
 # The admin's own sign-in form has no rate limit.
@@ -21,6 +21,7 @@ def healthz(request: HttpRequest) -> HttpResponse:
     return HttpResponse("ok\n", "text/plain")
 
 
+handler400, handler500 = bad_request, server_error
 urlpatterns = [
     path("healthz", healthz),
     path("admin/", admin.site.urls),

@@ -1,6 +1,6 @@
 """A request in the body of a call: as JSON, as a file, or as a form with a file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import IO, Any, cast
 
@@ -20,7 +20,6 @@ from benchmarks.spec.problems import InvalidRequest, Problem, quoted, refusal
 
 def fields_in(http: HttpRequest) -> Given:
     """A form's other parts override the fields of its `file`."""
-    _refuse_query(http)
     try:
         if http.content_type == "multipart/form-data":
             return _form(http)
@@ -39,20 +38,34 @@ def fields_in(http: HttpRequest) -> Given:
         raise InvalidRequest(renamed) from None
 
 
-def _refuse_query(http: HttpRequest) -> None:
-    message = "This route takes its fields in the body. POST /quotes tries them without submitting."
-    if strange := [name for name in http.GET if name != "runs"]:
-        raise InvalidRequest(Problem(name, message) for name in strange)
-
-
 def has_body(http: HttpRequest) -> bool:
+    """An empty form and empty JSON, which many clients send unasked, count as none."""
     if http.content_type == "multipart/form-data":
         return bool(http.POST or http.FILES)
-    return http.headers.get("Content-Length", "0") not in ("", "0")
+    return http.body.strip() not in (b"", b"{}", b"null")
+
+
+def overrides_in(http: HttpRequest) -> list[Mapping[str, Any]]:
+    """For a route that has its fields already, and lets a body change them."""
+    given = fields_in(http) if has_body(http) else Given()
+    return [given, *given.overrides]
+
+
+def form_in(http: HttpRequest, most_files: int) -> tuple[dict[str, Any], list[Any]]:
+    """A form's fields, and the files of its part `file`."""
+    if strange := [name for name in http.FILES if name != FILE]:
+        raise refusal("body", f'Send a file as the part "{FILE}", not as {quoted(strange[0])}.')
+    if len(files := http.FILES.getlist(FILE)) > most_files:
+        raise refusal(FILE, f"Send {most_files:,} at most, not {len(files):,}.")
+    return _parts(http), files
+
+
+def _parts(http: HttpRequest) -> dict[str, Any]:
+    return {name: values if len(values) > 1 else values[0] for name, values in http.POST.lists()}
 
 
 def _form(http: HttpRequest) -> Given:
-    parts: dict[str, Any] = {n: v if len(v) > 1 else v[0] for n, v in http.POST.lists()}
+    parts = _parts(http)
     found = Given()
     for name, (file, *others) in http.FILES.lists():
         content = file.read(MAX_FILE_BYTES + 1)
@@ -63,7 +76,9 @@ def _form(http: HttpRequest) -> Given:
             found = read_file(content, file.name or "")
         else:
             parts[name] = content
-    if isinstance(text := parts.pop(FILE, None), str):
+    if (text := parts.pop(FILE, None)) is not None:
+        if FILE in http.FILES or not isinstance(text, str):
+            raise refusal("body", f'Send one part "{FILE}" at most.')
         found = read_file(text)
     return with_overrides(found, parts)
 
@@ -80,6 +95,5 @@ def submitted(
     http: HttpRequest, runs: bool, submit: Callable[..., Request], fields: Given | None = None
 ) -> HttpResponse:
     """Calls `submit` with the request's further columns, unless this call has been made before."""
-    _refuse_query(http)
     content: list[object] = [fields, fields.overrides if fields is not None else None]
     return created(http, Request, content, submit, partial(request_answer, runs=runs, status=201))

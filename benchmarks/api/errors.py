@@ -2,8 +2,13 @@
 
 from collections.abc import Iterable
 
+from django.conf import settings
+from django.core import exceptions
 from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
+from django.http.multipartparser import MultiPartParserError
+from django.template.loader import render_to_string
+from django.views import defaults
 from django.views.decorators.csrf import csrf_exempt
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
@@ -21,6 +26,43 @@ def _answer(status: int, problems: Iterable[Problem]) -> HttpResponse:
 def no_such_route(request: HttpRequest) -> HttpResponse:
     message = "There is no such route. Ids are numbers, and no route ends in a slash."
     return _answer(404, [Problem("", message)])
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    """Django's handler for a request that it refuses by itself, in the pages too."""
+    cause = _why_refused(exception)
+    if not request.path.startswith("/api/"):
+        return HttpResponse(render_to_string("400.html", {"cause": cause.message}), status=400)
+    return _answer(422 if cause.field else 400, [cause])
+
+
+def _why_refused(error: Exception) -> Problem:
+    match error:
+        case exceptions.DisallowedHost():
+            return Problem(
+                "",
+                "The portal does not know itself by that name. An administrator must give it in "
+                "BENCHYARD_PUBLIC_URL or BENCHYARD_ALLOWED_HOSTS.",
+            )
+        case exceptions.TooManyFilesSent():
+            most = settings.DATA_UPLOAD_MAX_NUMBER_FILES
+            return Problem("file", f"Send {most:,} files at most. Split it.")
+        case exceptions.TooManyFieldsSent():
+            most = settings.DATA_UPLOAD_MAX_NUMBER_FIELDS
+            return Problem("body", f"A form or an address may have {most:,} fields.")
+        case exceptions.RequestDataTooBig():
+            return Problem("body", "It is too large. Split it.")
+        case MultiPartParserError():
+            return Problem("body", f"The form cannot be read: {error}")
+        case _:
+            return Problem("", "The portal could not use this request.")
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    if not request.path.startswith("/api/"):
+        return defaults.server_error(request)
+    message = "Something went wrong. An administrator can find the error in the portal's output."
+    return _answer(500, [Problem("", message)])
 
 
 def wrong_method(get_response: Handler) -> Handler:
@@ -49,6 +91,8 @@ def add_error_handlers(api: NinjaAPI) -> None:
 
     @api.exception_handler(HttpError)
     def unreadable(request: HttpRequest, error: HttpError) -> HttpResponse:
+        if isinstance(error.__cause__, exceptions.RequestDataTooBig):
+            return bad_request(request, error.__cause__)
         return _answer(422, [Problem("body", "The body is not JSON.")])
 
     @api.exception_handler(AuthenticationError)

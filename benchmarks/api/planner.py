@@ -9,7 +9,7 @@ from accounts.idempotency import digests_of_files
 from accounts.views import signed_in
 from benchmarks.api import result_schemas, schemas
 from benchmarks.api.answers import Paging, answer, described, only_known, page
-from benchmarks.api.bodies import fields_in
+from benchmarks.api.bodies import fields_in, form_in
 from benchmarks.api.idempotency import created
 from benchmarks.api.request_schema import TAKES_A_KEY
 from benchmarks.intake.access import own_simulation
@@ -18,10 +18,17 @@ from benchmarks.reports import downloads
 from benchmarks.reports.documents import simulation_document
 
 router = Router(tags=["Planner"])
+_BODY = {
+    "content": {
+        kind: {"schema": {"type": "object"}} for kind in ("application/json", "multipart/form-data")
+    }
+}
 
 
 @router.post(
-    "/simulations", response=described(result_schemas.Simulation, 201), openapi_extra=TAKES_A_KEY
+    "/simulations",
+    response=described(result_schemas.Simulation, 201),
+    openapi_extra={"requestBody": _BODY} | TAKES_A_KEY,
 )
 def start_simulation(request: HttpRequest) -> HttpResponse:
     """JSON, or a form with a `file` of jobs.
@@ -32,14 +39,12 @@ def start_simulation(request: HttpRequest) -> HttpResponse:
     from benchmarks.intake import simulations
 
     as_form = request.content_type == "multipart/form-data"
-    fields = request.POST.dict() if as_form else fields_in(request)
+    fields, files = form_in(request, most_files=1) if as_form else (fields_in(request), [])
     return created(
         request,
         Simulation,
         [fields, digests_of_files(request)],
-        partial(
-            simulations.start_simulation, signed_in(request), fields, request.FILES.get("file")
-        ),
+        partial(simulations.start_simulation, signed_in(request), fields, next(iter(files), None)),
         lambda made: answer(simulation_document(made), 201),
     )
 

@@ -12,6 +12,7 @@ from accounts.models import ApiToken, User
 from benchmarks.api import account, catalogue, fleet, planner, presets, requests, results, runs
 from benchmarks.api.errors import add_error_handlers
 from benchmarks.api.request_schema import COMPONENTS
+from benchmarks.api.strictness import refuse_undeclared_input
 
 _ABOUT = """
 Create a token on your account page, and send it as `Authorization: Bearer TOKEN`.
@@ -48,4 +49,5 @@ api = _Api(
 )
 add_error_handlers(api)
 for _module in (requests, runs, results, planner, presets, fleet, catalogue, account):
+    refuse_undeclared_input(_module.router)
     api.add_router("", _module.router)

@@ -19,6 +19,7 @@ from portal.config import client_config
 _TIMEOUT = urllib3.Timeout(connect=10, read=300)  # a large workbook takes a while
 _RETRY_PAUSE_S = 1
 _PAGE = 1000
+_TOO_LARGE = (413, 414, 431)  # the body, the address or the headers
 
 
 @dataclass(frozen=True)
@@ -119,9 +120,10 @@ class Portal:
             raise self._stranger(response) from None
 
     def _stranger(self, response: urllib3.BaseHTTPResponse) -> BadInput:
+        if response.status in _TOO_LARGE:
+            limit = f"The web server at {self.url} takes nothing so large (HTTP {response.status})."
+            return BadInput(f"{limit} Split it, or ask its administrator to raise the limit.")
         cause = f"{self.url} answered with HTTP {response.status}, and not as a portal's API does."
         if moved := response.headers.get("Location"):
             cause += f" It points to {moved.partition('/api/v1/')[0]}."
-        if b"BENCHYARD_ALLOWED_HOSTS" in response.data:
-            cause += " The portal does not know itself by that name (BENCHYARD_ALLOWED_HOSTS)."
         return BadInput(f"{cause} Check BENCHYARD_URL.")
