@@ -8,9 +8,11 @@ from typing import Any
 from benchmarks.spec import dates, values
 from benchmarks.spec.fields import PRECISIONS
 from benchmarks.spec.given import read_each
-from benchmarks.spec.problems import quoted
+from benchmarks.spec.problems import quoted, refusal
 from benchmarks.workloads.job import MAX_BATCH
 from benchmarks.workloads.topologies import TOPOLOGIES
+
+AS_LOGGED = "logged"  # as a correction's topology
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,15 @@ class Told:
     precision: str = ""
     date: datetime | None = None
     private: bool = False
+
+
+@dataclass(frozen=True)
+class Correction:
+    """What is blank stays as it is."""
+
+    date: datetime | None = None
+    gpu_model: str = ""
+    topology: str = ""
 
 
 def _date(value: object) -> datetime:
@@ -45,3 +56,11 @@ _READERS: dict[str, Callable[[object], Any]] = {
 
 def read_told(fields: Mapping[str, object]) -> Told:
     return Told(**read_each(fields, _READERS))
+
+
+def read_correction(fields: Mapping[str, object]) -> Correction:
+    readers = {name: _READERS[name] for name in ("date", "gpu_model")}
+    readers["topology"] = lambda value: values.one_of("topology", value, [*TOPOLOGIES, AS_LOGGED])
+    if not (given := read_each(fields, readers)):
+        raise refusal("date", "Give a date, a GPU model or a topology.")
+    return Correction(**given)

@@ -211,7 +211,7 @@ class _Parser:
         except ValueError as error:
             return None, [str(error)]
         self._count.add(len(listed))
-        for entry in listed:
+        for entry in {_identity(entry): entry for entry in listed}.values():
             try:
                 found = self._values(name, entry)
             except ValueError as error:

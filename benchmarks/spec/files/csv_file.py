@@ -68,7 +68,7 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
     count = ValueCount()
     try:
         for number, cells in rows_of(text, delimiter):
-            count.add(len(cells) - cells.count(""))
+            count.add(1 + len(cells) - cells.count(""))
             yield number, cells
     except BadRow as error:
         raise refusal(FILE, error.cause, error.place) from None

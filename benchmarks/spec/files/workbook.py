@@ -9,7 +9,9 @@ from typing import IO, Any, cast
 
 from lxml import etree
 from openpyxl.reader.excel import ExcelReader
+from openpyxl.styles.stylesheet import apply_stylesheet
 from openpyxl.utils import range_boundaries
+from openpyxl.worksheet._read_only import ReadOnlyWorksheet
 
 from benchmarks.spec.files.csv_file import NO_HEADER, best_header
 from benchmarks.spec.files.limits import FILE, MAX_FILE_BYTES
@@ -21,8 +23,9 @@ _TOO_LARGE = (
 )
 _MOST_UNPACKED_BYTES = 64 * 2**20
 _MOST_BYTES_READ = 16 * 2**20
-_MOST_ELEMENTS = 330_000  # of XML; a cell has two, and a style counts as several
-_ELEMENTS_FOR_A_STYLE = 4
+_MOST_ELEMENTS = 400_000  # of XML; a cell has two, and a style counts as several
+_ELEMENTS_FOR_A_STYLE = 8
+_ELEMENTS_FOR_A_MERGE = 12
 _MOST_CELLS = 1_200_000  # with the empty rows and cells before the last
 
 
@@ -53,10 +56,16 @@ class _MeteredArchive(zipfile.ZipFile):
             content: bytes = read(size)
             self._bytes.take(len(content))
             self._elements.take(weight * (content.count(b"<") - content.count(b"</")))
+            self._elements.take(_ELEMENTS_FOR_A_MERGE * content.count(b"mergeCell "))
             return content
 
         part.read = metered
         return cast(IO[bytes], part)
+
+
+class _Sheet(ReadOnlyWorksheet):
+    def _get_size(self) -> None:
+        """Some programs record it wrongly, and where it is missing the search reads every cell."""
 
 
 @dataclass
@@ -72,12 +81,7 @@ def plan_as_csv(content: bytes) -> tuple[str, list[str]]:
     """With notes on what was left aside."""
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions
-            reader: Any = ExcelReader(
-                io.BytesIO(content), read_only=True, data_only=True, keep_links=False
-            )
-            unmetered, reader.archive = reader.archive, _MeteredArchive(content)
-            reader.read()
-            rows, notes = _plan(reader.wb, unmetered)
+            rows, notes = _plan(content)
     except InvalidRequest:
         raise
     except Exception:  # openpyxl lets through whatever a damaged file causes
@@ -90,9 +94,26 @@ def plan_as_csv(content: bytes) -> tuple[str, list[str]]:
     return text.getvalue().rstrip("\n") + "\n", notes
 
 
-def _plan(book: Any, archive: zipfile.ZipFile) -> tuple[list[list[str]], list[str]]:
+def _open(content: bytes) -> tuple[list[Any], int]:
+    """The visible sheets, and the count of all. It reads only the parts that cells need."""
+    reader: Any = ExcelReader(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)
+    reader.archive = _MeteredArchive(content)
+    reader.read_manifest()
+    reader.read_strings()
+    reader.read_workbook()
+    apply_stylesheet(reader.archive, reader.wb)
+    listed = list(reader.parser.find_sheets())
+    visible = [
+        _Sheet(reader.wb, sheet.name, link.target, reader.shared_strings)
+        for sheet, link in listed
+        if sheet.state == "visible" and link.Type.endswith("/worksheet")
+    ]
+    return visible, len(listed)
+
+
+def _plan(content: bytes) -> tuple[list[list[str]], list[str]]:
+    visible, count = _open(content)
     cells, characters = _Allowance(_MOST_CELLS), _Allowance(_MOST_BYTES_READ)
-    visible = (one for one in book.worksheets if one.sheet_state == "visible")
     sheets = {one.title: _cells(one, cells, characters) for one in visible}
     strengths = {title: best_header(filter(any, rows))[0] for title, rows in sheets.items()}
     if not any(strengths.values()):
@@ -101,21 +122,21 @@ def _plan(book: Any, archive: zipfile.ZipFile) -> tuple[list[list[str]], list[st
     if rivals:
         named = ", ".join(map(quoted, (title, *rivals)))
         raise refusal(FILE, f"Several sheets look like a plan: {named}. Hide all but one.")
-    with archive.open(book[title]._worksheet_path) as source:
+    path = next(one._worksheet_path for one in visible if one.title == title)
+    with zipfile.ZipFile(io.BytesIO(content)) as archive, archive.open(path) as source:
         rows, layout = sheets[title], _layout(source)
     if layout.uncalculated:
         message = "A formula has no saved result. Open the workbook in a spreadsheet and save it."
         places = (f"Row {range_boundaries(cell)[1]}" for cell in layout.uncalculated)
         raise InvalidRequest(Problem(FILE, message, place) for place in places)
     _fill_merged(rows, layout.merged, cells)
-    notes = [f"Only the sheet {quoted(title)} is read."] if len(book.sheetnames) > 1 else []
+    notes = [f"Only the sheet {quoted(title)} is read."] if count > 1 else []
     if hidden := sum(any(rows[n - 1]) for n in layout.hidden_rows if n <= len(rows)):
         notes.append(f"Hidden rows count too, and this plan has {hidden:,}.")
     return rows, notes
 
 
 def _cells(sheet: Any, count: _Allowance, characters: _Allowance) -> list[list[str]]:
-    sheet.reset_dimensions()  # some programs record them wrongly
     rows = []
     for row in sheet.iter_rows():
         count.take(len(row) + 1)
