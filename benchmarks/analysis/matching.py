@@ -23,6 +23,7 @@ SETTING = {
     "card": "Card",
 }
 ASPECTS = WORK | SETTING
+ALL = "all"  # across every aspect: each result is held against the first
 _LAYERS_NAMED = 5
 
 
@@ -40,6 +41,8 @@ def varying(entries: Sequence[Entry]) -> list[str]:
 def match(entries: Sequence[Entry], across: str = "") -> list[list[int]]:
     """Groups of indexes, each with its reference first. `across` is never matched on."""
     keys: list[str] = []
+    if across == ALL:
+        return _groups(entries, keys)
     matched = _matched(entries, keys)
     for name in (name for name in varying(entries) if name != across):
         still = _matched(entries, [*keys, name])

@@ -11,11 +11,12 @@ from accounts.idempotency import digests_of_files
 from accounts.views import signed_in
 from benchmarks.api import result_schemas, schemas
 from benchmarks.api.answers import Body, Words, answer, described, named, only_known
-from benchmarks.api.bodies import request_answer
+from benchmarks.api.bodies import form_in, request_answer
 from benchmarks.api.idempotency import created
 from benchmarks.api.request_schema import TAKES_A_KEY
 from benchmarks.intake import curation
 from benchmarks.intake.access import visible_request, visible_run
+from benchmarks.intake.corrections import correct
 from benchmarks.intake.imports import import_logs
 from benchmarks.intake.retries import results_of
 from benchmarks.intake.selections import selection_in
@@ -27,6 +28,7 @@ from benchmarks.reports.leaderboards import leaderboard, ranked_topologies
 from benchmarks.reports.sweet_spots import USUAL_SLOWDOWN_PCT, curves_in, sweet_spot
 from benchmarks.reports.trends import trend
 from benchmarks.spec.import_fields import Told
+from benchmarks.workloads.old_logs import MAX_RUNS
 from benchmarks.workloads.topologies import TOPOLOGIES
 
 router = Router(tags=["Results"])
@@ -38,7 +40,7 @@ _FORM = {"multipart/form-data": {"schema": {"type": "object", "properties": _PAR
 class Compared(Schema):
     requests: str = Field("", description="Numbers, such as 3,4. The first is the reference.")
     runs: str = ""
-    across: str = Field("", description="The field to compare, such as stack or gpu_model.")
+    across: str = Field("", description="The field to compare, such as stack; or all.")
     reference: str = Field("", description="A run: it, or its request, is the reference.")
 
 
@@ -55,6 +57,12 @@ class Tradeoff(Schema):
 
 class Exclusion(Body):
     note: str = Field("", description="Why. It is required.")
+
+
+class Correction(Body):
+    date: str = Field("", description="YYYY-MM-DD.")
+    gpu_model: str = Field("", description="The card's whole name, or cpu.")
+    topology: str = Field("", description='A built-in network, or "logged" for the log\'s own.')
 
 
 @router.get("/comparison", response=described(result_schemas.Comparison))
@@ -130,7 +138,7 @@ def unpin_baseline(request: HttpRequest, run_id: int) -> HttpResponse:
 )
 def import_old_logs(request: HttpRequest) -> HttpResponse:
     """A form with a part `file` for each log. The other parts say what the logs do not."""
-    files, fields = request.FILES.getlist("file"), request.POST.dict()
+    fields, files = form_in(request, MAX_RUNS)
     return created(
         request,
         Request,
@@ -138,3 +146,19 @@ def import_old_logs(request: HttpRequest) -> HttpResponse:
         partial(import_logs, signed_in(request), files, fields),
         partial(request_answer, runs=True, status=201),
     )
+
+
+@router.post("/requests/{int:request_id}/correction", response=described(schemas.Request))
+def correct_import(request: HttpRequest, request_id: int, body: Correction) -> HttpResponse:
+    """Corrects all of its runs, or none. What is left out stays as it is."""
+    found = visible_request(request, request_id)
+    correct(found, found.runs.all(), signed_in(request), body.model_dump())
+    return request_answer(found, runs=True)
+
+
+@router.post("/runs/{int:run_id}/correction", response=described(schemas.Run))
+def correct_imported_run(request: HttpRequest, run_id: int, body: Correction) -> HttpResponse:
+    """What is left out stays as it is."""
+    run = visible_run(request, run_id)
+    correct(run.request, [run], signed_in(request), body.model_dump())
+    return answer(run_document(visible_run(request, run_id)))

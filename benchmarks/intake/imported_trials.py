@@ -1,5 +1,6 @@
 """A run of an old log as a trial, in the shape that the runner gives to its own."""
 
+import hashlib
 import json
 from dataclasses import asdict
 from datetime import timedelta
@@ -19,6 +20,7 @@ def store_trial(run: Run, logged: LoggedRun) -> None:
     environment: dict[str, Any] = {**logged.environment, "device_model": logged.device_model}
     if logged.finite is not None:
         environment["finite"] = logged.finite
+    log = logged.text.encode(errors="replace")
     trial = Trial.objects.create(
         run=run,
         number=1,
@@ -29,12 +31,13 @@ def store_trial(run: Run, logged: LoggedRun) -> None:
         progress={"phases": phases},
         measurement=measured,
         environment=environment,
+        log_digest=hashlib.sha256(log).hexdigest(),
         layers=logged.layers,
         notes=logged.notes,
         doubts=list(map(asdict, verdicts.doubts(measured, environment))) if measured else [],
     )
     lines = "".join(f"{json.dumps(event)}\n" for event in events)
-    for stream, data in ((LOG, logged.text.encode(errors="replace")), (EVENTS, lines.encode())):
+    for stream, data in ((LOG, log), (EVENTS, lines.encode())):
         trial.chunks.create(stream=stream, offset=0, end=len(data), data=data)
     steps = [sample for event in events for sample in step_samples(event)]
     for at in range(0, len(steps), TelemetryBlock.FULL):

@@ -2,27 +2,23 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
 
 from django.core.files.uploadedfile import UploadedFile
-from django.utils.text import slugify
 
 from accounts.models import User
 from benchmarks.fleet.tallies import tally
 from benchmarks.intake.imported_trials import store_trial
+from benchmarks.intake.logged_facts import completed, subject_of
 from benchmarks.models import Device, Queue, Request, Run, clock
 from benchmarks.models.states import scheduling_lock
 from benchmarks.scheduling.demand import Demand
-from benchmarks.scheduling.selection import model_named
 from benchmarks.spec.import_fields import Told, read_told
-from benchmarks.spec.problems import InvalidRequest, Problem, quoted, refusal
+from benchmarks.spec.problems import InvalidRequest, Problem, refusal
 from benchmarks.spec.schema import DEFAULT_QUEUE, RunSpec
-from benchmarks.spec.subjects import Subject
-from benchmarks.spec.values import MAX_TEXT, squeezed
+from benchmarks.spec.values import MAX_TEXT
 from benchmarks.workloads.old_logs import MAX_LOG_BYTES, MAX_RUNS, BadLog, LoggedRun, read_log
-from benchmarks.workloads.topologies import TOPOLOGIES
 
 Found = tuple[str, LoggedRun]  # with the name of its file
 
@@ -35,7 +31,7 @@ def import_logs(
     """Stores all of them, or raises InvalidRequest and stores nothing."""
     told = read_told(fields)
     models = sorted(set(Device.objects.values_list("model", flat=True)))
-    found = [(name, _completed(run, told, models)) for name, run in _read(files, told)]
+    found = [(name, completed(run, told, models)) for name, run in _read(files, told)]
     said = repr([replace(told, name="", private=False, date=None), *(run.text for _, run in found)])
     digest = hashlib.sha256(said.encode()).hexdigest()
     names = ", ".join(dict.fromkeys(name for name, _ in found))
@@ -85,50 +81,16 @@ def _read(files: Sequence["UploadedFile[bytes]"], told: Told) -> list[Found]:
 
 def _without_figures(name: str, runs: list[LoggedRun]) -> Iterator[Problem]:
     for run in runs:
-        if run.state == "succeeded" and not (run.forward_throughput or run.training_throughput):
-            if run.batch_size:
-                yield Problem("file", f"{name}: A run has no figure. {' '.join(run.notes)}")
-            else:
-                yield Problem(
-                    "batch_size", f"{name} does not give its batch size. Say what it was."
-                )
-
-
-def _completed(run: LoggedRun, told: Told, models: list[str]) -> LoggedRun:
-    """What the log itself says wins, except for the topology, which it can only hint at."""
-    notes, on_cpu = list(run.notes), told.gpu_model.lower() == "cpu"
-    other_kind = run.device_kind == ("gpu" if on_cpu else "cpu")
-    model = run.device_model or ("" if on_cpu or other_kind else told.gpu_model)
-    if told.gpu_model and other_kind:
-        logged = "a GPU" if on_cpu else "a CPU"
-        notes.append(f"The log is of {logged}, so {quoted(told.gpu_model)} was not used.")
-    elif not on_cpu and squeezed(told.gpu_model) not in squeezed(model):
-        notes.append(f"The log names its own device, so {quoted(told.gpu_model)} was not used.")
-    if told.precision and run.precision not in (None, told.precision):
-        notes.append(f"The log is of {run.precision}, so {told.precision} was not used.")
-    if not (run.logged_at or told.date):
-        notes.append("The log has no date, so it is dated by its import.")
-    kind = run.device_kind or ("cpu" if on_cpu else "gpu" if model else None)
-    with suppress(InvalidRequest):  # a model that the lab has is spelt as the lab spells it
-        model = model and model_named(model, models, "")
-    model = model or f"Unknown {kind.upper() if kind else 'device'}"
-    return replace(
-        run,
-        topology=told.topology or run.topology,
-        device_kind=kind,
-        device_model=(f"{run.gpus} × {model}" if (run.gpus or 1) > 1 else model)[:MAX_TEXT],
-        precision=run.precision or told.precision,
-        logged_at=run.logged_at or told.date or clock.now(),
-        notes=notes,
-    )
+        if run.state != "succeeded":
+            continue
+        if not run.batch_size:
+            yield Problem("batch_size", f"{name} does not give its batch size. Say what it was.")
+        elif not (run.forward_throughput or run.training_throughput):
+            yield Problem("file", f"{name}: A run has no figure. {' '.join(run.notes)}")
 
 
 def _store_run(request: Request, file_name: str, logged: LoggedRun) -> None:
-    if logged.topology:
-        subject = Subject(logged.topology, TOPOLOGIES[logged.topology].title, ())
-    else:  # a network that may only share its name with a built-in one
-        title = (logged.network or file_name)[:80]
-        subject = Subject(f"imported-{slugify(title, True)}"[:60], f"{title} (as logged)", ())
+    subject = subject_of(logged.topology, logged.network, file_name)
     how = {"framework": logged.framework, "precision": logged.precision or ""}
     spec = RunSpec(subject, logged.batch_size, weight_update=logged.weight_update, **how)  # type: ignore[arg-type]
     run = Run(

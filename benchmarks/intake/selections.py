@@ -3,7 +3,7 @@
 from django.http import Http404, HttpRequest
 
 from accounts.views import signed_in
-from benchmarks.analysis.matching import ASPECTS
+from benchmarks.analysis.matching import ALL, ASPECTS
 from benchmarks.intake.access import visible_request
 from benchmarks.intake.retries import family_of
 from benchmarks.models import Run
@@ -41,7 +41,8 @@ def _led_by(reference: list[int], sources: list[list[Run]]) -> list[list[Run]]:
 
 def _across(http: HttpRequest) -> str:
     try:
-        return (written := http.GET.get("across", "")) and values.one_of("field", written, ASPECTS)
+        written = http.GET.get("across", "")
+        return written and values.one_of("field", written, [*ASPECTS, ALL])
     except ValueError as error:
         raise refusal("across", str(error)) from None
 

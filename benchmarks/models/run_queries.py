@@ -57,6 +57,7 @@ INDEXES = [
             "configuration_key",
             "stack",
             "verdict",
+            "finished_at",
             "id",
             "request",
             "topology_title",

@@ -81,6 +81,7 @@ class Trial(Stateful, Explained):
     doubts = models.JSONField(default=list)
     neighbours = models.JSONField(default=list, help_text="Other trials and installs on its host.")
     set_aside = models.CharField(max_length=200, blank=True, help_text="Why it does not count.")
+    log_digest = models.CharField(max_length=64, blank=True, help_text="Of an imported log.")
     log_thinned = models.BooleanField(null=True)  # empty until retention has looked at it
     telemetry_thinned = models.BooleanField(null=True)
 

@@ -9,6 +9,7 @@ from benchmarks.planner import fitting
 from benchmarks.reports.documents import Document
 
 _CURVE_POINTS = 41
+_SAME_CLOCK_WITHIN = 0.03
 
 
 @dataclass(frozen=True)
@@ -16,18 +17,21 @@ class ClockFit:
     fit: fitting.Fit
     core_mhz: float  # what the ratios are ratios to
     memory_mhz: float
+    top: int  # the run that had those clocks
     left_out: int  # results outside the model's range of clocks
+    suspect: int  # results that were left out for that
 
 
 def fit_of(runs: Sequence[Run], phase: str) -> ClockFit | None:
     """To the clocks that were really reached. A power limit moves them as it likes, and is out."""
-    usable = [
+    of_clocks = [
         run
         for run in runs
         if not run.card_setting.power_limit
         and run.summary["clock_mhz"]
         and run.summary[phase]["per_joule"]
     ]
+    usable = [run for run in of_clocks if run.verdict != "suspect"]
     if not any(run.card_setting for run in usable):
         return None
     top = max(usable, key=lambda run: (not run.card_setting, *_clocks(run)))
@@ -42,31 +46,46 @@ def fit_of(runs: Sequence[Run], phase: str) -> ClockFit | None:
         for run in usable
         for (core, memory), one in [(_clocks(run), run.summary[phase])]
     ]
-    found = fitting.fit(seen)
-    return ClockFit(found, core_mhz, memory_mhz, len(seen) - len(found.seen)) if found else None
+    if not (found := fitting.fit(seen)):
+        return None
+    left_out, suspect = len(seen) - len(found.seen), len(of_clocks) - len(usable)
+    return ClockFit(found, core_mhz, memory_mhz, top.pk, left_out, suspect)
 
 
-def fit_document(found: ClockFit, reference: Operating, slowdown: float) -> Document:
+def fit_document(found: ClockFit, reference: Run, slowdown: float) -> Document:
     """Its curves, and so its estimate, keep between the clocks that were measured."""
     curves = [
         _curve(found, memory) for memory in sorted({round(s.memory, 2) for s in found.fit.seen})
     ]
     every = [point for curve in curves for point in curve]
-    advice = advise(
-        [Operating(p["throughput"], p["joules_per_item"]) for p in every], reference, slowdown
-    )
     return {
         "results": len(found.fit.seen),
         "left_out": found.left_out,
+        "suspect": found.suspect,
         "core_mhz": [pick(point["core_mhz"] for point in every) for pick in (min, max)],
         "time_error": dict(zip(("typical", "worst"), found.fit.time_errors, strict=True)),
         "power_error": dict(zip(("typical", "worst"), found.fit.power_errors, strict=True)),
         "time_weights": found.fit.time,
         "power_weights": found.fit.power,
         "curves": curves,
-        "estimate": advice
-        and {**every[advice.best], "saving": advice.saving, "slowdown": advice.slowdown},
+        "estimate": _estimate(found, every, slowdown) if reference.pk == found.top else None,
     }
+
+
+def _estimate(found: ClockFit, points: list[Document], slowdown: float) -> Document | None:
+    """Against the model's own figure for the reference, or its error would count as a saving."""
+    top = found.fit.at(1, 1)
+    reference = Operating(1 / top.seconds, top.seconds * top.watts)
+    fitted = [Operating(point["throughput"], point["joules_per_item"]) for point in points]
+    if not (advice := advise(fitted, reference, slowdown)):
+        return None
+    best = points[advice.best]
+    core, memory = best["core_mhz"] / found.core_mhz, best["memory_mhz"] / found.memory_mhz
+    measured = any(
+        max(abs(core / seen.core - 1), abs(memory / seen.memory - 1)) <= _SAME_CLOCK_WITHIN
+        for seen in found.fit.seen
+    )
+    return {**best, "saving": advice.saving, "slowdown": advice.slowdown, "measured": measured}
 
 
 def _curve(found: ClockFit, memory: float) -> list[Document]:

@@ -2,9 +2,10 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 
-from django.db.models import Max
+from django.db.models import F, Max, Window
+from django.db.models.functions import RowNumber
 
 from benchmarks.models import Device, Run
 from benchmarks.models.bulk import in_parts
@@ -13,6 +14,7 @@ from benchmarks.reports.documents import Document, brief_document
 from benchmarks.scheduling.needs import HOUR
 from benchmarks.spec.schema import setting_name
 from benchmarks.workloads.caffe_upload import UPLOADED
+from benchmarks.workloads.old_logs import UNKNOWN_MODEL
 
 MEASURES = {
     "throughput": "Throughput",
@@ -45,10 +47,29 @@ def leaderboard(visible: RunQuerySet, topology: str, by: str, phase: str) -> Doc
 def _latest(visible: RunQuerySet, topology: str) -> list[Run]:
     """Of each configuration and stack: the best of many reruns would only be the luckiest."""
     like = visible.comparable().filter(topology=topology).order_by()
-    groups = like.values("configuration_key", "stack", "verdict").annotate(latest=Max("pk"))
-    ids = [group["latest"] for group in groups]
+    place = Window(
+        RowNumber(),
+        partition_by=("configuration_key", "stack", "verdict"),
+        order_by=(F("finished_at").desc(), F("pk").desc()),
+    )
+    measured = like.filter(stack__isnull=False).annotate(place=place).filter(place=1)
+    ids = [*measured.values_list("pk", flat=True), *_latest_imported(like)]
     rows = visible.for_display().select_related("definition")
     return [run for part in in_parts(ids) for run in rows.filter(pk__in=part)]
+
+
+def _latest_imported(like: RunQuerySet) -> Iterator[int]:
+    """A log counts once, however often it was imported: by its latest import that names a card."""
+    rows = like.filter(stack__isnull=True).values_list(
+        *("pk", "device_model", "finished_at", "configuration_key", "verdict"),
+        *("summary__method", "trials__log_digest"),
+        named=True,
+    )
+    preferred = sorted(rows, key=lambda row: (UNKNOWN_MODEL not in row.device_model, row.pk))
+    logs = {row.trials__log_digest or row.pk: row for row in preferred}
+    by_date = sorted(logs.values(), key=lambda row: (row.finished_at, row.pk))
+    latest = {(row.configuration_key, row.verdict, row.summary__method): row for row in by_date}
+    return (row.pk for row in latest.values())
 
 
 def _about(run: Run) -> str:

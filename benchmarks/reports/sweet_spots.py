@@ -31,12 +31,11 @@ def sweet_spot(runs: list[Run], phase: str, slowdown: float) -> Document:
 
     figures = [run.summary[phase] for run in runs]
     points = [Operating(one["throughput"], 1 / one["per_joule"]) for one in figures]
-    first = max(range(len(runs)), key=lambda i: (not runs[i].card_setting, points[i].throughput))
-    best, advice, fitted = (
-        frontier(points),
-        advise(points, points[first], slowdown),
-        fit_of(runs, phase),
-    )
+    first = max(range(len(runs)), key=lambda i: _as_reference(runs[i], points[i]))
+    candidates = _candidates(runs, first)
+    trusted = [points[index] for index in candidates]
+    best = [candidates[index] for index in frontier(trusted)]
+    advice, fitted = advise(trusted, points[first], slowdown), fit_of(runs, phase)
     assert advice is not None  # the reference itself is allowed
     listed = [
         {
@@ -58,6 +57,16 @@ def sweet_spot(runs: list[Run], phase: str, slowdown: float) -> Document:
         "points": listed,
         "reference": listed[first],
         "reference_is_own": not runs[first].card_setting,
-        "advice": {**vars(advice), "best": listed[advice.best]},
-        "fit": fitted and fit_document(fitted, points[first], slowdown),
+        "advice": {**vars(advice), "best": listed[candidates[advice.best]]},
+        "fit": fitted and fit_document(fitted, runs[first], slowdown),
     }
+
+
+def _as_reference(run: Run, point: Operating) -> tuple[bool, bool, float]:
+    return not run.card_setting, run.verdict != "suspect", point.throughput
+
+
+def _candidates(runs: list[Run], reference: int) -> list[int]:
+    """A suspect result is advised only where there is no other beside the reference."""
+    trusted = [i for i, run in enumerate(runs) if i == reference or run.verdict != "suspect"]
+    return trusted if len(trusted) > 1 else list(range(len(runs)))

@@ -22,7 +22,9 @@ def trend(run: Run, visible: RunQuerySet) -> Document:
     by_card: dict[str | None, list[Run]] = {run.device_id: []}
     for one in reversed(newest := list(shown[:MOST_POINTS])):
         by_card.setdefault(one.device_id, []).append(one)
-    ids = baseline_ids(run.configuration_key, (runs[-1] for runs in by_card.values() if runs))
+    # On each card, the baseline that this very request would get: a private one has its owner's.
+    alike = (Run(request=run.request, device_id=card) for card in by_card)
+    ids = baseline_ids(run.configuration_key, alike)
     baselines = {one.device_id: one for one in shown.filter(pk__in=ids)}
     return {
         "title": str(run),

@@ -38,7 +38,9 @@ class ImportForm(forms.Form):
         choices=[*_LOGGED, *((name, one.title) for name, one in TOPOLOGIES.items())],
         help_text="Only if it was the very same network: it is then ranked with the lab’s runs.",
     )
-    gpu_model = text_field("GPU model", "as in the log", "Such as Tesla K40, or cpu.")
+    gpu_model = text_field(
+        "GPU model", "as in the log", "Its whole name, such as Tesla K40m; or cpu."
+    )
     batch_size = text_field("Batch size", "as in the log")
     precision = forms.ChoiceField(
         required=False, choices=[*_LOGGED, *zip(PRECISIONS, PRECISIONS, strict=True)]

@@ -20,7 +20,7 @@ def compare(
         list[int], typer.Argument(metavar="ID...", help="Requests. The first is the reference.")
     ],
     run: OfRun = False,
-    across: Annotated[str, typer.Option(help="The field to compare, such as stack.")] = "",
+    across: Annotated[str, typer.Option(help="The field to compare, such as stack; or all.")] = "",
     output: Annotated[
         str, typer.Option("--output", "-o", help="Save it as an xlsx, csv or json file.")
     ] = "",
@@ -61,7 +61,7 @@ def _show(document: Any) -> None:
             *_why(run["why"]),
         ]
         print("\n  ".join(lines))
-    if (across := document["across"]) and across not in document["varying"]:
+    if (across := document["across"]) and across not in ("all", *document["varying"]):
         display.remark(f"These runs do not differ in {across}.")
     for one in document["unmatched"]:
         display.remark(f"Run {one['id']} has no match: {one['title']}")

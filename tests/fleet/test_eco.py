@@ -149,6 +149,22 @@ def clock_sweep(yard):
     return request
 
 
+def test_estimate_is_against_the_model_and_no_suspect_run_is_fitted_or_advised(yard, api):
+    request = clock_sweep(yard)
+    own, _, hot, *_ = request.runs.all()
+    for run, share in ((own, 0.9), (hot, 2)):  # one drew more than the model says, one far less
+        run.summary["training"]["per_joule"] *= share
+        run.save(update_fields=["summary"])
+    request.runs.filter(pk=hot.pk).update(verdict="suspect")
+    spot = spot_of(api, request, 20)
+    assert (spot.fit["results"], spot.fit["suspect"]) == (4, 1)
+    assert spot.advice["best"]["run"] != hot.pk
+    estimate, fitted_own = spot.fit["estimate"], spot.fit["curves"][0][-1]
+    saving = 1 - estimate["joules_per_item"] / fitted_own["joules_per_item"]
+    assert estimate["saving"] == pytest.approx(saving)
+    assert fitted_own["joules_per_item"] < 0.98 * spot.reference["joules_per_item"]
+
+
 def test_clock_sweep_is_fitted_within_what_was_measured(yard, api):
     fit = spot_of(api, clock_sweep(yard), 500).fit
     assert fit["time_weights"] == pytest.approx([0.0025, 0.0075, 0], abs=1e-9)

@@ -95,8 +95,16 @@ def test_trend_finds_each_cards_baseline_in_as_many_queries_as_one_cards(yard, a
     found, queries = baselines()
     assert found == {V100.uuid: pinned.pk}
     at(yard, 100, gpu_model=A100.uuid, user=colleague, private=True)
-    own, _ = (at(yard, 100, gpu_model=A100.uuid, private=True) for _ in range(2))
-    assert baselines() == ({V100.uuid: pinned.pk, A100.uuid: own.pk}, queries)
+    public, _ = (at(yard, 100, gpu_model=A100.uuid) for _ in range(2))
+    assert baselines() == ({V100.uuid: pinned.pk, A100.uuid: public.pk}, queries)
+
+
+def test_trend_of_a_public_run_names_the_public_baseline_to_a_viewer_with_a_private_one(yard, api):
+    hidden, public = at(yard, 100, private=True), at(yard, 100)
+    latest = at(yard, 100, private=True)
+    for run, baseline in ((public, public), (latest, hidden)):
+        [series] = api.get(f"/api/v1/runs/{run.pk}/trend").json()["series"]
+        assert series["baseline"]["id"] == baseline.pk
 
 
 def test_leaderboard_ranks_by_each_measure_and_keeps_unlike_results_apart(yard, api):

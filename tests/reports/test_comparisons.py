@@ -121,7 +121,12 @@ def imported(client, *texts, route="/api/v1/imports", **told):
 
 
 def test_imported_log_is_marked_and_compares_like_any_other(yard, api):
-    told = {"batch_size": 8, "topology": "LeNet", "gpu_model": "v100", "date": "2016-04-01"}
+    told = {
+        "batch_size": 8,
+        "topology": "LeNet",
+        "gpu_model": "tesla v100 pcie 32gb",
+        "date": "2016-04-01",
+    }
     request = imported(api, CAFFE, **told).json()
     [old] = schemas.Request(**request).runs
     assert (old.imported, old.verdict, old.training_throughput) == (True, "unchecked", 5)

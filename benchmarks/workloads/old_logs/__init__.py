@@ -7,9 +7,10 @@ from benchmarks.workloads.old_logs.logged_run import LoggedRun
 from benchmarks.workloads.old_logs.outcome import concluded, failure
 from benchmarks.workloads.old_logs.splitting import Format, split
 
-__all__ = ["MAX_LOG_BYTES", "MAX_RUNS", "BadLog", "LoggedRun", "read_log"]
+__all__ = ["MAX_LOG_BYTES", "MAX_RUNS", "UNKNOWN_MODEL", "BadLog", "LoggedRun", "read_log"]
 
 MAX_RUNS = 1000
+UNKNOWN_MODEL = "Unknown"  # begins the model of a run whose card nobody has named
 
 _READERS = {Format.CAFFE: caffe_time.read, Format.TF_CNN: tf_cnn.read, Format.CONVNET: convnet.read}
 _FORMATS = "the output of caffe time, tf_cnn_benchmarks or convnet-benchmarks' TensorFlow scripts"

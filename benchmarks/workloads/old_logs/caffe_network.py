@@ -24,6 +24,7 @@ _NAME = re.compile(r'name: "(.{0,200})"')
 # Layers that give a network its data or judge its output, and the second half of a BatchNorm.
 _NOT_COMPARED = re.compile(r".*data|input|softmax.*|accuracy|split|silence|scale")
 _OPS = {"batchnorm": "batch_norm", "eltwise": "add"}
+_SURELY_NOT_CUT = 15_000  # characters
 
 _Step = tuple[str | int, ...]
 
@@ -33,6 +34,7 @@ class Network(NamedTuple):
     batch_size: int | None
     topology: str | None
     precision: str | None
+    could_be: tuple[str, ...] | None
 
 
 def read(lines: Sequence[str], said: Sequence[str]) -> Network:
@@ -42,16 +44,17 @@ def read(lines: Sequence[str], said: Sequence[str]) -> Network:
     built = list(_built_shapes(said))
     if not first(ECHO, said) and len({shape[0] for shape in built}) > 1:
         built = []  # in an excerpt, the first shape need not be the input's
-    shape, topology, precision = built[0] if built else [], None, None
+    shape, topology, precision, could_be = built[0] if built else [], None, None, None
     try:
         model = prototxt.parse(whole_blocks)
         shape = _outer_input(model) or shape or _input_layer(model)
         topology, precision = _topology(model, shape[1:]), _precision(model)
+        could_be = _could_be(model, shape[1:], whole=_is_whole(echo, said))
     except BadModel:
         pass  # other output got into the definition
     named = _NAME.fullmatch(echo[0]) if echo else None
     batch_size = shape[0] if shape and 1 <= shape[0] <= MAX_BATCH else None
-    return Network(named[1] if named else "", batch_size, topology, precision)
+    return Network(named[1] if named else "", batch_size, topology, precision, could_be)
 
 
 def _echo(lines: Sequence[str], said: Sequence[str]) -> Sequence[str]:
@@ -111,9 +114,36 @@ def _precision(model: Message) -> str | None:
 
 def _topology(model: Message, input_shape: list[int]) -> str | None:
     """By its layers, because many different networks are called AlexNet or GoogLeNet."""
-    own = [layer for layer in _layers(model) if not layer.value("name").startswith(SYNTHETIC)]
-    found = (input_shape, Counter(filter(None, map(_logged_step, own))))
+    found = (input_shape, _logged_steps(model))
     return next((name for name in TOPOLOGIES if _outline(name) == found), None)
+
+
+def _could_be(model: Message, input_shape: list[int], *, whole: bool) -> tuple[str, ...] | None:
+    """By the layers with weights: the same network may be written with or without a dropout."""
+    logged = _weighted(_logged_steps(model))
+    if not (logged or input_shape):
+        return None
+
+    def fits(topology: str) -> bool:
+        shape, steps = _outline(topology)
+        same_layers = logged == _weighted(steps) if whole and logged else logged <= steps
+        return same_layers and input_shape in ([], shape)
+
+    return tuple(filter(fits, TOPOLOGIES))
+
+
+def _is_whole(echo: Sequence[str], said: Sequence[str]) -> bool:
+    """The logger cuts a message at 30,000 bytes, of which these lines lack the indentation."""
+    return sum(map(len, echo)) < _SURELY_NOT_CUT and bool(first(_SHAPE, said))
+
+
+def _weighted(steps: Counter[_Step]) -> Counter[_Step]:
+    return Counter({step: count for step, count in steps.items() if step[0] in ("conv", "dense")})
+
+
+def _logged_steps(model: Message) -> Counter[_Step]:
+    own = [layer for layer in _layers(model) if not layer.value("name").startswith(SYNTHETIC)]
+    return Counter(filter(None, map(_logged_step, own)))
 
 
 @cache

@@ -54,6 +54,7 @@ def read(lines: Sequence[str]) -> Reading | None:
         batch_size=network.batch_size,
         network=network.name,
         topology=network.topology,
+        could_be=network.could_be,
         device_kind=facts.get("device"),
         device_model=card[1] if card and on_gpu else "",
         gpus=1 if on_gpu else None,

@@ -19,6 +19,7 @@ class LoggedRun:
     training_throughput: float | None = None
     network: str = ""  # as the log names it
     topology: str | None = None
+    could_be: tuple[str, ...] | None = None  # the topologies that it does not contradict
     device_kind: str | None = None
     device_model: str = ""
     gpus: int | None = None
@@ -33,6 +34,9 @@ class LoggedRun:
     logged_at: datetime | None = None  # taken as UTC where the log names no zone
     notes: list[str] = field(default_factory=list)
     text: str = ""
+
+    def may_be(self, topology: str) -> bool:
+        return self.could_be is None or topology in self.could_be
 
 
 @dataclass(frozen=True)

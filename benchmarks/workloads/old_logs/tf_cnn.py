@@ -36,12 +36,14 @@ def read(lines: Sequence[str]) -> Reading | None:
     phase = "training" if trains else "forward"
     dataset, version = first(_DATASET, lines), first(tf_cnn_log.VERSION, lines)
     on_imagenet = not dataset or dataset[1] == "imagenet"
+    topology = _TOPOLOGIES.get(model[1]) if model and on_imagenet else None
     run = LoggedRun(
         framework="tensorflow",
         method=tf_cnn_log.METHOD,
         batch_size=(int(batch[1]) or None) if batch else None,
         network=model[1] if model else "",
-        topology=_TOPOLOGIES.get(model[1]) if model and on_imagenet else None,
+        topology=topology,
+        could_be=(topology,) if topology else () if model else None,
         weight_update=bool(trains),
         finite=all(map(math.isfinite, losses)) if losses else None,
         steps={phase: max(progress)} if progress and trains is not None else {},
