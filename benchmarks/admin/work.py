@@ -8,6 +8,7 @@ from django.http import HttpRequest
 
 from accounts.admin import RecordAdmin
 from accounts.views import signed_in
+from benchmarks.fleet.deletion import delete_request
 from benchmarks.fleet.endings import cancel_request
 from benchmarks.models import (
     Chunk,
@@ -40,11 +41,21 @@ class RequestAdmin(RecordAdmin):
             self.log_change(request, one, "Cancelled.")
         self.message_user(request, f"Cancelled {len(unfinished)}.")
 
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Request]:
+        return super().get_queryset(request).filter(deleted=False).defer("asked", "left_out")
+
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        """A finished request goes with all its parts. An open one still holds devices."""
-        listed, counts, _, protected = super().get_deleted_objects(objs, request)
-        protected += [f"{one} has not ended; cancel it first" for one in objs if one.is_open]
-        return listed, counts, set(), protected
+        """Django would load every run and trial, each with a copy of its request, to list them."""
+        protected = [f"{one} has not ended; cancel it first" for one in objs if one.is_open]
+        counts = {"requests": len(objs), "runs": Run.objects.filter(request__in=objs).count()}
+        return [str(one) for one in objs], counts, set(), protected
+
+    def delete_model(self, request: HttpRequest, obj: Request) -> None:
+        delete_request(obj, signed_in(request))
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Request]) -> None:
+        for one in queryset:
+            self.delete_model(request, one)
 
 
 @admin.register(Preset)

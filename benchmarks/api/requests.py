@@ -12,6 +12,7 @@ from pydantic import Field
 from accounts.views import signed_in
 from benchmarks.api import schemas
 from benchmarks.api.answers import (
+    Body,
     Id,
     Paging,
     Since,
@@ -26,6 +27,7 @@ from benchmarks.api.bodies import fields_in, request_answer, submitted
 from benchmarks.api.request_schema import TAKES_A_KEY, takes_fields
 from benchmarks.fleet import steering
 from benchmarks.fleet.endings import cancel_request as cancel
+from benchmarks.intake import ownership
 from benchmarks.intake.access import canceller, repeatable, require_administrator, visible_request
 from benchmarks.intake.retries import retry_failed
 from benchmarks.intake.search import in_requests, search
@@ -49,6 +51,11 @@ class Filters(Paging):
     queue: Words = ""
     preset: Id | None = None
     since: Since | None = Field(None, description="A date or time; in UTC unless it has an offset.")
+
+
+class RequestChange(Body):
+    name: str | None = None
+    private: bool | None = Field(None, description="Only its owner can make it public.")
 
 
 def owner_named(request: HttpRequest, owner: str) -> str:
@@ -115,6 +122,21 @@ def _summaries(requests: list[Request]) -> list[Document]:
 def get_request(request: HttpRequest, request_id: int, runs: bool = True) -> HttpResponse:
     """Poll a large sweep with `runs=false`."""
     return request_answer(visible_request(request, request_id), runs)
+
+
+@router.patch("/requests/{int:request_id}", response=described(schemas.RequestSummary))
+def change_request(request: HttpRequest, request_id: int, change: RequestChange) -> HttpResponse:
+    """For its owner or an administrator. What is not named stays as it is."""
+    found = visible_request(request, request_id)
+    ownership.change(found, signed_in(request), change.name, change.private)
+    return request_answer(visible_request(request, request_id), runs=False)
+
+
+@router.delete("/requests/{int:request_id}", response=described(None, 204))
+def delete_request(request: HttpRequest, request_id: int) -> HttpResponse:
+    """With all its results, for good. Runs that have not ended are cancelled."""
+    ownership.delete(visible_request(request, request_id), signed_in(request))
+    return HttpResponse(status=204)
 
 
 @router.post("/requests/{int:request_id}/cancel", response=described(schemas.Request))

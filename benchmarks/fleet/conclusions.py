@@ -57,6 +57,11 @@ def review_peers(run: Run) -> None:
             row.update(**_judgement(other))
 
 
+def judge_again(run: Run) -> None:
+    """Against its present baseline, for a run that may no longer show the one that it had."""
+    Run.objects.filter(pk=run.pk).update(**_judgement(run))
+
+
 def _judgement(run: Run) -> dict[str, Any]:
     baseline = baseline_for(run)
     if baseline == run:

@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 
 from accounts import outbox
 from benchmarks.fleet import simulator
+from benchmarks.fleet.deletion import purge_deleted
 from benchmarks.fleet.dispatch import dispatch
 from benchmarks.fleet.notices import tell_of_cards
 from benchmarks.fleet.periodic import repeating
@@ -24,6 +25,7 @@ def housekeeping() -> Iterator[None]:
         repeating("The watch on the cards", tell_of_cards, 5.0),
         repeating("The sweep for silent hosts", Sweeper().sweep, SWEEP_SECONDS),
         repeating("The pools", Keeper().tick, TICK_SECONDS),
+        repeating("Deletion", purge_deleted, 2.0),
         repeating("Retention", thin_old_trials, 3600.0, first_s=60),
     ):
         yield

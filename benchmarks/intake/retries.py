@@ -44,7 +44,10 @@ def results_of(request: Request) -> list[Run]:
 
 
 def family_of(request: Request) -> list[int]:
-    """It, the request that it retries, and all further retries of either."""
+    """It, the request that it retries, and all further retries of either.
+
+    Those that some of its readers may not see are left out, since it shows their results.
+    """
     found, new = {request.pk}, {request.pk}
     while new:
         links = Run.objects.filter(retried_in__isnull=False).order_by()
@@ -52,4 +55,5 @@ def family_of(request: Request) -> list[int]:
         new = {pk for pair in near.values_list("request", "retried_in").distinct() for pk in pair}
         new -= found
         found |= new
-    return sorted(found)
+    hidden = Request.objects.hidden_from_work_of(request.private_to).filter(pk__in=found)
+    return sorted(found.difference(hidden.values_list("pk", flat=True)))

@@ -123,9 +123,14 @@ class Experience(models.Model):
     def add(
         self, seconds: float, peak_memory_bytes: int | None, energy_j: float | None = None
     ) -> None:
+        self.remember(seconds, peak_memory_bytes, energy_j)
+        self.save()
+
+    def remember(
+        self, seconds: float, peak_memory_bytes: int | None, energy_j: float | None
+    ) -> None:
         latest = [max(round(seconds, 3), 0.001), peak_memory_bytes, energy_j]
         self.trials = [*self.trials, latest][-_TRIALS_REMEMBERED:]
-        self.save()
 
     def view(self) -> Past:
         seconds, peaks, joules = (

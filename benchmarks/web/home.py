@@ -17,7 +17,7 @@ _RUNS_SHOWN = 6
 @login_required
 def home(http: HttpRequest) -> HttpResponse:
     user = signed_in(http)
-    mine = Run.objects.filter(request__owner=user)
+    mine = Run.objects.visible_to(user).filter(request__owner=user)
     active = mine.filter(state__in=Run.OPEN)
     running_first = active.order_by(Case(When(state="running", then=0), default=1), "pk")
     finished = mine.exclude(state__in=Run.OPEN).order_by("-finished_at", "-pk")
