@@ -1,14 +1,20 @@
 """Benchyard's choices within django-allauth."""
 
+from datetime import timedelta
 from typing import Any
 
 from allauth.account.adapter import DefaultAccountAdapter
 from django.conf import settings
+from django.contrib import messages
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest
 
 from accounts import enrolment, outbox
 from accounts.models import User
+
+UNSENT_MAIL = "unsent_mail"  # in the session, for the page that follows
+_CONFIRMATION_SENT = "account/messages/email_confirmation_sent.txt"
+_WAITED_FOR = timedelta(minutes=1)
 
 
 class AccountAdapter(DefaultAccountAdapter):
@@ -31,4 +37,28 @@ class AccountAdapter(DefaultAccountAdapter):
         site = {"name": "Benchyard", "domain": settings.BENCHYARD_URL}
         message = self.render_mail(template_prefix, email, {**context, "current_site": site})
         # Someone is waiting for this one, so the first attempt is made now.
-        outbox.send(outbox.enqueue(email, message.subject, message.body))
+        mail = outbox.enqueue(email, message.subject, message.body)
+        trouble = outbox.send(mail, patience=_WAITED_FOR)
+        # The reset page must not show which addresses have an account.
+        if "password_reset" not in template_prefix:
+            mail.refresh_from_db()
+            unsent = {"to": email, "why": trouble, "will_retry": mail.due_at is not None}
+            self.request.session[UNSENT_MAIL] = unsent if trouble else None
+
+    def add_message(
+        self,
+        request: HttpRequest,
+        level: int,
+        message_template: str | None = None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
+        if message_template == _CONFIRMATION_SENT and (unsent := request.session.get(UNSENT_MAIL)):
+            messages.error(request, f"No mail could be sent to {unsent['to']}: {unsent['why']}")
+        else:
+            super().add_message(request, level, message_template, *args, **kwargs)
+
+    def set_password(self, user: User, password: str) -> None:
+        """Hashing takes long enough for an administrator to change the account meanwhile."""
+        user.set_password(password)
+        user.save(update_fields=["password"])

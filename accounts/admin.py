@@ -2,17 +2,12 @@ from typing import Any
 
 from django.contrib import admin
 from django.contrib.admin.models import LogEntry
-from django.contrib.auth.admin import UserAdmin as DjangoUserAdmin
-from django.contrib.auth.models import Group
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 
-from accounts import enrolment
 from accounts.audit import AuditedAdmin
-from accounts.models import ApiToken, Mail, SetupLink, User
-
-admin.site.unregister(Group)
+from accounts.models import ApiToken, Mail, SetupLink
 
 
 class RecordAdmin(admin.ModelAdmin[Any]):
@@ -61,47 +56,6 @@ class AuditTrailAdmin(RecordAdmin):
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
-
-
-@admin.register(User)
-class UserAdmin(KeepingAdmin, DjangoUserAdmin[User]):
-    removal = (
-        "The address, name, password, tokens and presets are erased. Results stay, under no name."
-    )
-    list_display = ["email", "name", "awaiting_approval", "is_active", "is_superuser", "joined_at"]
-    list_filter = ["awaiting_approval", "is_active", "is_superuser"]
-    search_fields = ["email", "name"]
-    ordering = ["-awaiting_approval", "email"]
-    filter_horizontal = ()
-    readonly_fields = ["joined_at", "last_login"]
-    fieldsets = [
-        (None, {"fields": ["email", "password", "name", "time_zone"]}),
-        ("Access", {"fields": ["is_active", "is_superuser", "joined_at", "last_login"]}),
-        ("Caps", {"fields": ["max_running_runs", "max_waiting_runs"]}),
-    ]
-    add_fieldsets = [(None, {"fields": ["email", "usable_password", "password1", "password2"]})]
-    actions = ["approve"]
-
-    def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
-        return super().get_queryset(request).filter(removed=False)
-
-    def obstacles(self, row: User, by: HttpRequest) -> list[str]:
-        unfinished = row.requests.filter(finished_at=None)
-        own = ["You cannot remove your own account."] * (row == by.user)
-        return own + [
-            f"Request {one.pk} of {row} has not ended; cancel it first." for one in unfinished
-        ]
-
-    def retire(self, row: User, by: HttpRequest) -> None:
-        enrolment.remove(row)
-
-    @admin.action(description="Approve the selected accounts")
-    def approve(self, request: HttpRequest, queryset: QuerySet[User]) -> None:
-        waiting = list(queryset.filter(awaiting_approval=True))
-        for user in waiting:
-            enrolment.approve(user)
-            self.log_change(request, user, "Approved.")
-        self.message_user(request, f"Approved {len(waiting)}.")
 
 
 @admin.register(ApiToken)

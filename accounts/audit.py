@@ -7,7 +7,9 @@ from django.contrib.admin.models import CHANGE, LogEntry
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest
 
+from accounts.editing import changes_only
 from accounts.models import User
+from accounts.vanishing import watch
 
 _LONGEST_VALUE = 60
 
@@ -19,7 +21,22 @@ def record(by: User | None, row: Model, what: str) -> None:
 
 
 class AuditedAdmin(admin.ModelAdmin[Any]):
-    """Django records which fields were changed. This adds from what, and to what."""
+    """Saves only what was changed, and records from what to what."""
+
+    def get_form(
+        self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any
+    ) -> Any:
+        return changes_only(super().get_form(request, obj, change=change, **kwargs))
+
+    def get_changelist_form(self, request: HttpRequest, **kwargs: Any) -> Any:
+        return changes_only(super().get_changelist_form(request, **kwargs))
+
+    def get_object(self, request: HttpRequest, object_id: str, from_field: Any = None) -> Any:
+        row = super().get_object(request, object_id, from_field)
+        return row and watch(request, self.model._base_manager.all(), row)
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+        obj.save(update_fields=form.changed_columns() if change else None)
 
     def construct_change_message(
         self, request: HttpRequest, form: Any, formsets: Any, add: bool = False
@@ -31,8 +48,10 @@ class AuditedAdmin(admin.ModelAdmin[Any]):
 
 
 def _change(form: Any, name: str) -> str:
+    if "password" in name:  # the form that sets one has no field of this name
+        return "Password"
     label = str(form[name].label)
-    if "password" in name or name == "setup":  # a pool's may export a secret
+    if name == "setup":  # a pool's may export a secret
         return label
     old, new = _text(form[name].initial), _text(form.cleaned_data.get(name))
     return f"{label} from {old} to {new}" if max(len(old), len(new)) <= _LONGEST_VALUE else label
@@ -41,4 +60,6 @@ def _change(form: Any, name: str) -> str:
 def _text(value: object) -> str:
     if isinstance(value, list | QuerySet):
         return ", ".join(map(str, value)) or "none"
+    if isinstance(value, User):
+        return value.email  # which, unlike a name, can be found again when the user is removed
     return "blank" if value in (None, "") else str(value)

@@ -1,13 +1,14 @@
 """How accounts come to be, other than by signing up, and how they go."""
 
 import secrets
+from collections.abc import Collection
 
 from allauth.account.models import EmailAddress
 from django.conf import settings
 from django.contrib.admin.models import LogEntry
 from django.contrib.auth.password_validation import validate_password
 from django.db import models, transaction
-from django.db.models import Value
+from django.db.models import Q, Value
 from django.db.models.functions import Replace
 from django.urls import reverse
 
@@ -25,12 +26,30 @@ def create_verified_user(
         validate_password(password, user)
     user.set_password(password)
     user.save()
-    # A stranger may have claimed the address without ever proving it.
-    EmailAddress.objects.filter(email=user.email).delete()
-    EmailAddress.objects.create(user=user, email=user.email, verified=True, primary=True)
+    _keep_one_address(user)
     if administrator:
         SetupLink.objects.all().delete()
     return user
+
+
+def _keep_one_address(user: User) -> None:
+    """allauth signs in and resets passwords by its own table of addresses."""
+    # A stranger may have claimed the address without ever proving it.
+    EmailAddress.objects.filter(Q(email=user.email) | Q(user=user)).delete()
+    EmailAddress.objects.create(user=user, email=user.email, verified=True, primary=True)
+
+
+@transaction.atomic
+def save_changes(user: User, columns: Collection[str]) -> None:
+    """Writes only these columns, and brings what depends on them in step."""
+    old_address = User.objects.values_list("email", flat=True).get(pk=user.pk)
+    user.save(update_fields=columns)
+    if "email" in columns and user.email != old_address:
+        _keep_one_address(user)
+        Mail.objects.filter(to=old_address, sent_at=None).update(to=user.email)
+    if "time_zone" in columns:
+        for preset in user.presets.exclude(due_at=None):
+            preset.reschedule()
 
 
 @transaction.atomic
@@ -65,9 +84,11 @@ def ask_for_approval(user: User) -> None:
         outbox.enqueue(administrator.email, "[Benchyard] An account awaits approval", body)
 
 
+@transaction.atomic
 def approve(user: User) -> None:
-    user.is_active = True
-    user.save()
+    waiting = User.objects.filter(pk=user.pk, awaiting_approval=True)
+    if not waiting.update(is_active=True, awaiting_approval=False):
+        return
     body = f"An administrator has approved your account. Sign in at {settings.BENCHYARD_URL}/\n"
     outbox.enqueue(user.email, "[Benchyard] Your account is ready", body)
 
@@ -86,6 +107,10 @@ def remove(user: User) -> None:
                 rows.update(**{field.name: None})
     name, about = f"Removed user {user.pk}", {"content_type__model": "user", "object_id": user.pk}
     LogEntry.objects.filter(**about).update(object_repr=name)
+    # An edit of the account may have recorded an earlier name or address.
+    LogEntry.objects.filter(**about, change_message__contains=" from ").update(
+        change_message="Changed."
+    )
     LogEntry.objects.filter(change_message__contains=user.email).update(
         change_message=Replace("change_message", Value(user.email), Value(name))
     )

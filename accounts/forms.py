@@ -4,6 +4,8 @@ from django import forms
 from django.contrib.auth.password_validation import validate_password
 from django.http import HttpRequest
 
+from accounts import enrolment
+from accounts.editing import ChangesOnlyForm
 from accounts.models import User, time_zones
 
 
@@ -37,7 +39,7 @@ class SetupForm(forms.Form):
     time_zone = BrowserTimeZone()
 
 
-class ProfileForm(forms.ModelForm[User]):
+class ProfileForm(ChangesOnlyForm):
     time_zone = forms.ChoiceField(
         choices=lambda: [(zone, zone.replace("_", " ")) for zone in time_zones()],
         help_text="Pages and mail give times in this zone.",
@@ -47,6 +49,11 @@ class ProfileForm(forms.ModelForm[User]):
         model = User
         fields = ["name", "time_zone"]
         help_texts = {"name": "Colleagues see it in place of your address."}
+
+    def save(self, commit: bool = True) -> User:
+        enrolment.save_changes(self.instance, self.changed_columns())
+        user: User = self.instance
+        return user
 
 
 class TokenForm(forms.Form):

@@ -84,6 +84,8 @@ class User(AbstractBaseUser, PermissionsMixin):
     def save(self, *args: Any, **kwargs: Any) -> None:
         self.email = self.email.lower()  # allauth looks addresses up in lower case
         self.awaiting_approval = self.awaiting_approval and not self.is_active
+        if "is_active" in (kwargs.get("update_fields") or ()):
+            kwargs["update_fields"] = [*kwargs["update_fields"], "awaiting_approval"]
         super().save(*args, **kwargs)
 
     def recent_device_seconds(self, now: datetime) -> float:

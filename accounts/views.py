@@ -1,3 +1,5 @@
+from functools import partial
+
 from django.contrib import messages
 from django.contrib.auth import login
 from django.contrib.auth.decorators import login_required
@@ -9,6 +11,7 @@ from django.views.decorators.http import require_POST
 
 from accounts import enrolment
 from accounts.forms import ProfileForm, SetupForm, TokenForm
+from accounts.idempotency import create_from_form
 from accounts.models import ApiToken, User
 
 
@@ -55,14 +58,15 @@ def create_token(request: HttpRequest) -> HttpResponse:
     if not form.is_valid():
         return _account_page(request, token_form=form)
     # Rendered, not redirected: a message or the session would store the token.
-    secret = ApiToken.issue(signed_in(request), form.cleaned_data["label"])
-    return _account_page(request, new_token=secret)
+    generate = partial(ApiToken.generate, signed_in(request), form.cleaned_data["label"])
+    return _account_page(request, new_token=create_from_form(request, ApiToken, generate))
 
 
 @require_POST
 @login_required
 def revoke_token(request: HttpRequest, token_id: int) -> HttpResponse:
-    get_object_or_404(signed_in(request).tokens, pk=token_id).delete()
+    if ApiToken.objects.filter(pk=token_id).exists():  # or it has been revoked already
+        get_object_or_404(signed_in(request).tokens, pk=token_id).delete()
     messages.success(request, "The token is revoked.")
     return redirect("account")
 

@@ -7,7 +7,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 from pathlib import Path
 from typing import Any
@@ -24,8 +24,9 @@ from django.utils.duration import duration_string
 
 from benchmarks.fleet.recovery import after_restore
 from benchmarks.models.lab import own_version
-from benchmarks.models.states import scheduling_lock
+from benchmarks.models.states import one_moment, scheduling_lock
 from portal.config import ConfigError
+from portal.ended_access import keep_access_ended, read_access
 from portal.startup import migration_executor
 
 FORMAT = 1
@@ -44,6 +45,12 @@ _DAMAGE = (
 )
 
 
+@dataclass(frozen=True)
+class Restored:
+    rows: int
+    notes: list[str]  # on access that the backup had, and that was not given back
+
+
 def write_backup(file: Path) -> int:
     """Returns the number of rows. The file appears only when it is whole."""
     if file.exists():
@@ -51,7 +58,7 @@ def write_backup(file: Path) -> int:
     draft = file.with_name(f"{file.name}.{os.getpid()}.part")
     try:
         draft.touch(mode=0o600)  # it has password hashes and private results
-        with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive, _one_moment():
+        with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive, one_moment():
             models = [
                 m
                 for m in apps.get_models(include_auto_created=True)
@@ -69,22 +76,6 @@ def write_backup(file: Path) -> int:
     finally:
         draft.unlink(missing_ok=True)
     return sum(table["rows"] for table in tables.values())
-
-
-@contextmanager
-def _one_moment() -> Iterator[None]:
-    """Not Django's own transaction, which on SQLite would keep every writer waiting."""
-    begin = (
-        "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-        if connection.vendor == "postgresql"
-        else "BEGIN DEFERRED"
-    )
-    with connection.cursor() as cursor:
-        cursor.execute(begin)
-        try:
-            yield
-        finally:
-            cursor.execute("ROLLBACK")
 
 
 def _write_table(archive: zipfile.ZipFile, model: type[Model]) -> dict[str, Any]:
@@ -106,16 +97,18 @@ def _as_text(value: object) -> str:
     return value.isoformat() if isinstance(value, datetime | time) else str(value)
 
 
-def restore_backup(file: Path, *, replace: bool) -> int:
-    """Returns the number of rows. All of them take the place of what is there, or none does."""
+def restore_backup(file: Path, *, replace: bool) -> Restored:
+    """All of its rows take the place of what is there, or none does."""
     try:
         with zipfile.ZipFile(file) as archive:
             manifest = json.loads(archive.read(_MANIFEST))
             models = _prepare_tables(manifest, executor := migration_executor())
             is_current = not executor.migration_plan(executor.loader.graph.leaf_nodes())
             with scheduling_lock():
+                access = read_access()
                 _load(archive, manifest["tables"], models, replace)
                 if is_current:  # at once, for a portal that is running
+                    notes = keep_access_ended(access)
                     after_restore()
     except (OSError, db.Error) as error:
         raise ConfigError(f"Nothing was restored from {file}: {error}") from None
@@ -126,8 +119,9 @@ def restore_backup(file: Path, *, replace: bool) -> int:
     if not is_current:
         call_command("migrate", verbosity=0, interactive=False)
         with scheduling_lock():
+            notes = keep_access_ended(access)
             after_restore()
-    return sum(table["rows"] for table in manifest["tables"].values())
+    return Restored(sum(table["rows"] for table in manifest["tables"].values()), notes)
 
 
 def _prepare_tables(manifest: dict[str, Any], executor: MigrationExecutor) -> list[type[Model]]:

@@ -161,7 +161,8 @@ def restore(
     startup.set_up_django()
     from portal.backups import restore_backup
 
-    print(f"Restored {restore_backup(file, replace=replace):,} rows from {file}.")
+    restored = restore_backup(file, replace=replace)
+    print(f"Restored {restored.rows:,} rows from {file}.", *restored.notes, sep="\n")
 
 
 def main() -> None:

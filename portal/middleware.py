@@ -1,12 +1,16 @@
 """What stands around every page and route."""
 
 import logging
+from pathlib import PurePosixPath
 
 from django import db
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import FileResponse, HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import redirect, render
 from django.template.loader import render_to_string
+from django.urls import is_valid_path
 from django.utils.deprecation import MiddlewareMixin
 
+from accounts.vanishing import vanished
 from benchmarks.fleet.periodic import DATABASE_AWAY
 from benchmarks.hardware import disk
 from benchmarks.wording import first_line
@@ -49,3 +53,41 @@ class DatabaseTrouble(MiddlewareMixin):
         if request.path.startswith("/api/"):
             return JsonResponse({"errors": [{"field": "", "message": message}]}, status=503)
         return HttpResponse(render_to_string("503.html", {"message": message}), status=503)
+
+
+class DeletedMeanwhile(MiddlewareMixin):
+    """What was read from a row that has gone since may be incomplete, so it is not sent."""
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        return None if isinstance(error, DATABASE_AWAY) else _not_found(request)
+
+    def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
+        if (
+            request.method == "GET"
+            and response.status_code == 200
+            and (gone := _not_found(request))
+        ):
+            if isinstance(response, FileResponse) and response.file_to_stream:
+                response.file_to_stream.close()
+            return gone
+        return response
+
+
+def _not_found(request: HttpRequest) -> HttpResponse | None:
+    if (name := vanished(request)) is None:
+        return None
+    if request.path.startswith("/api/"):
+        message = f"There is no {name} that you may see."
+        return JsonResponse({"errors": [{"field": "", "message": message}]}, status=404)
+    return render(request, "404.html", status=404)
+
+
+class ActionVisited(MiddlewareMixin):
+    """A browser that opens a form's action, such as /runs/3/again/, gets the page above it."""
+
+    def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
+        is_visit = request.method == "GET" and "text/html" in request.headers.get("Accept", "")
+        if response.status_code != 405 or not is_visit or request.path.startswith("/api/"):
+            return response
+        above = (f"{parent}/" for parent in PurePosixPath(request.path).parents[:-1])
+        return redirect(next(filter(is_valid_path, above), "home"))

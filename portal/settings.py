@@ -88,8 +88,10 @@ MIDDLEWARE = [
     "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "accounts.middleware.user_time_zone",
-    "accounts.middleware.whole_page_sign_in",
+    "accounts.sign_in.ended_sign_in",
     "benchmarks.api.errors.wrong_method",
+    "portal.middleware.ActionVisited",
+    "portal.middleware.DeletedMeanwhile",
 ]
 ROOT_URLCONF = "portal.urls"
 WSGI_APPLICATION = "portal.wsgi.application"
@@ -110,6 +112,7 @@ TEMPLATES = [
 CRISPY_ALLOWED_TEMPLATE_PACKS = ("forms",)
 CRISPY_TEMPLATE_PACK = "forms"
 DATA_UPLOAD_MAX_MEMORY_SIZE = 3 * MAX_FILE_BYTES  # so that the reader words the refusal
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 10_000  # a queue's form has two for each of its devices
 USE_I18N = False
 TIME_ZONE = "UTC"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
@@ -156,6 +159,7 @@ LOGIN_URL = "account_login"
 LOGIN_REDIRECT_URL = "home"
 ACCOUNT_ADAPTER = "accounts.adapter.AccountAdapter"
 ACCOUNT_SIGNUP_FORM_CLASS = "accounts.forms.SignupExtras"
+ACCOUNT_FORMS = {"reset_password_from_key": "accounts.password_reset.RevokingResetForm"}
 ACCOUNT_SIGNUP_REDIRECT_URL = "new-request"
 ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
 ACCOUNT_LOGIN_METHODS = {"email"}
@@ -168,7 +172,7 @@ ACCOUNT_EMAIL_SUBJECT_PREFIX = "[Benchyard] "
 ACCOUNT_SESSION_REMEMBER = True
 
 DEFAULT_FROM_EMAIL = _config.mail_from
-EMAIL_TIMEOUT = 10
+EMAIL_TIMEOUT = 10  # to connect; the outbox waits longer for an acknowledgement
 if _config.smtp:
     vars().update({name: value for name, value in _config.smtp.items() if value is not None})
 else:

@@ -1,5 +1,5 @@
 """The Django admin."""
 
-from benchmarks.admin import fleet, pools, sections, stacks, work, workloads
+from benchmarks.admin import fleet, pools, sections, stacks, users, work, workloads
 
-__all__ = ["fleet", "pools", "sections", "stacks", "work", "workloads"]
+__all__ = ["fleet", "pools", "sections", "stacks", "users", "work", "workloads"]

@@ -6,10 +6,11 @@ from typing import Any
 
 from django import forms
 
+from accounts.editing import ChangesOnlyForm
 from benchmarks.spec import values
 
 
-class RowForm(forms.ModelForm[Any]):
+class RowForm(ChangesOnlyForm):
     """The admin gives a field in a table no label."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -22,8 +23,9 @@ class _Parsed(forms.CharField):
     parse: Callable[[object], Any]
 
     def to_python(self, value: Any) -> Any:
+        text = super().to_python(self.prepare_value(value))  # it may be the stored value
         try:
-            return self.parse(text) if (text := super().to_python(value)) else None
+            return self.parse(text) if text else None
         except ValueError as error:
             raise forms.ValidationError(str(error)) from None
 

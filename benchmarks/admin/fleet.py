@@ -9,6 +9,7 @@ from django.http import HttpRequest
 
 from accounts.admin import KeepingAdmin, RecordAdmin
 from accounts.audit import AuditedAdmin
+from accounts.models import User
 from benchmarks.admin.fields import RowForm, SizeField, TimeField
 from benchmarks.fleet.removal import remove
 from benchmarks.models import Device, Experience, Host, Lab, Queue
@@ -37,11 +38,13 @@ class AgentsRowAdmin(KeepingAdmin):
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
         return [field.name for field in self.model._meta.fields if field.name not in self.edited]
 
+    def formfield_for_foreignkey(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        if db_field.name == "reserved_for":
+            kwargs["queryset"] = User.objects.filter(is_active=True)
+        return super().formfield_for_foreignkey(db_field, request, **kwargs)
+
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
-
-    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
-        obj.save(update_fields=form.changed_data)
 
 
 @admin.register(Host)

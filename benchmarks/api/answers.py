@@ -10,6 +10,7 @@ from ninja import Schema
 from pydantic import AfterValidator, Field, model_validator
 
 from benchmarks.api.schemas import Errors
+from benchmarks.models.states import one_moment
 from benchmarks.spec import values
 from benchmarks.spec.problems import InvalidRequest, Problem, refusal, unknown
 
@@ -54,7 +55,8 @@ def page(
     query = http.GET.copy()
     query["offset"] = str(end)
     following = http.build_absolute_uri(f"?{query.urlencode()}") if end < count else None
-    items = documents(list(rows[paging.offset : end]))
+    with one_moment():
+        items = documents(list(rows[paging.offset : end]))
     return answer({"count": count, "next": following, "items": items})
 
 

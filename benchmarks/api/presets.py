@@ -13,10 +13,11 @@ from accounts.views import signed_in
 from benchmarks.api import schemas
 from benchmarks.api.answers import Body, Id, answer, described
 from benchmarks.api.bodies import fields_in, has_body, submitted
+from benchmarks.api.idempotency import created
 from benchmarks.api.request_schema import TAKES_A_KEY, takes_fields
 from benchmarks.api.requests import quote_answer
+from benchmarks.intake import presets
 from benchmarks.intake.access import own_preset, repeatable, visible_request
-from benchmarks.intake.presets import fields_of, save_preset
 from benchmarks.intake.submission import draft, submit
 from benchmarks.models import Preset
 from benchmarks.reports.documents import preset_document
@@ -42,11 +43,18 @@ def list_presets(request: HttpRequest) -> HttpResponse:
     return answer([preset_document(preset) for preset in signed_in(request).presets.all()])
 
 
-@router.post("/presets", response=described(schemas.Preset, 201))
+@router.post("/presets", response=described(schemas.Preset, 201), openapi_extra=TAKES_A_KEY)
 def create_preset(request: HttpRequest, change: PresetChange) -> HttpResponse:
-    if change.fields is None and change.request is None:
+    if (fields := _fields(request, change)) is None:
         raise refusal("fields", "Give the request's fields, or the id of a request.")
-    return answer(_changed(request, Preset(owner=signed_in(request)), change), 201)
+    terms = {"owner": signed_in(request), **_terms(change)}
+    return created(
+        request,
+        Preset,
+        [change.model_dump()],
+        lambda **marks: presets.save_preset(Preset(**terms, **marks), fields),
+        lambda preset: answer(preset_document(preset), 201),
+    )
 
 
 @router.get("/presets/{int:preset_id}", response=described(schemas.Preset))
@@ -56,7 +64,10 @@ def get_preset(request: HttpRequest, preset_id: int) -> HttpResponse:
 
 @router.patch("/presets/{int:preset_id}", response=described(schemas.Preset))
 def change_preset(request: HttpRequest, preset_id: int, change: PresetChange) -> HttpResponse:
-    return answer(_changed(request, own_preset(request, preset_id), change))
+    preset = own_preset(request, preset_id)
+    return answer(
+        preset_document(presets.change_preset(preset, _terms(change), _fields(request, change)))
+    )
 
 
 @router.delete("/presets/{int:preset_id}", response=described(None, 204))
@@ -90,20 +101,21 @@ def quote_preset(request: HttpRequest, preset_id: int) -> HttpResponse:
 
 def _overridden(request: HttpRequest, preset: Preset) -> Given:
     given = fields_in(request) if has_body(request) else Given()
-    return fields_of(preset, given, *given.overrides)
+    return presets.fields_of(preset, given, *given.overrides)
 
 
-def _changed(request: HttpRequest, preset: Preset, change: PresetChange) -> dict[str, Any]:
-    if change.fields is not None and change.request:
-        raise refusal("request", "Give either fields or a request.")
-    for name in ("name", "repeat", "weekday"):
-        if (value := getattr(change, name)) is not None:
-            setattr(preset, name, value)
+def _terms(change: PresetChange) -> dict[str, Any]:
+    terms = change.model_dump(include={"name", "repeat", "weekday"}, exclude_none=True)
     if change.at is not None:
         if not re.fullmatch(r"([01]?[0-9]|2[0-3]):[0-5][0-9]", change.at):
             raise refusal("at", "Write HH:MM. It is in your account's time zone.")
-        preset.at = time.fromisoformat(change.at.zfill(5))
-    source = visible_request(request, change.request) if change.request else None
-    return preset_document(
-        save_preset(preset, repeatable(source).fields_to_repeat() if source else change.fields)
-    )
+        terms["at"] = time.fromisoformat(change.at.zfill(5))
+    return terms
+
+
+def _fields(request: HttpRequest, change: PresetChange) -> dict[str, Any] | None:
+    if not change.request:
+        return change.fields
+    if change.fields is not None:
+        raise refusal("request", "Give either fields or a request.")
+    return repeatable(visible_request(request, change.request)).fields_to_repeat()

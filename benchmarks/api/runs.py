@@ -30,8 +30,9 @@ from benchmarks.intake.access import canceller, repeatable, visible_run
 from benchmarks.intake.outlook import prospect_of
 from benchmarks.intake.search import in_runs, search
 from benchmarks.intake.submission import submit
-from benchmarks.models import Chunk, Definition, Host, Run, Stack, TelemetryBlock, Trial, Workload
+from benchmarks.models import Chunk, Host, Run, Stack, TelemetryBlock, Trial, Workload
 from benchmarks.models.run_queries import RunQuerySet
+from benchmarks.reasons import Reason
 from benchmarks.reports import downloads
 from benchmarks.reports.documents import Document, digests_of, packages_of, run_document
 from benchmarks.spec.problems import refusal
@@ -46,6 +47,7 @@ router = Router(tags=["Runs"])
 class Choice(Schema):
     q: Words = Field("", description="Words, as in the history page's search.")
     state: list[schemas.RunState] = []
+    reason: Words = Field("", description="Why it failed, such as out_of_memory.")
     request: Id | None = None
     owner: Words = Field("", description='An address, or "me".')
     framework: Words = ""
@@ -78,12 +80,14 @@ def download_runs(request: HttpRequest, extension: str, filters: Query[Choice]) 
 
 def _chosen(request: HttpRequest, filters: Choice) -> RunQuerySet:
     only_known(request, filters)
+    rows = Run.objects.visible_to(signed_in(request))
     wanted = {
         "state__in": filters.state,
         "request": filters.request,
         "request__owner__email": owner_named(request, filters.owner),
         "framework": named("framework", filters.framework, STACK_FRAMEWORKS),
-        "topology": named("topology", filters.topology, _topologies()),
+        "topology": named("topology", filters.topology, _topologies(rows)),
+        "reason": named("reason", filters.reason, (reason.value for reason in Reason)),
         "stack__name": named("stack", filters.stack, Stack.objects.values_list("name", flat=True)),
         "device_model__icontains": filters.device,
         "verdict": filters.verdict,
@@ -93,7 +97,6 @@ def _chosen(request: HttpRequest, filters: Choice) -> RunQuerySet:
         ),
         "request__created_at__gte": filters.since,
     }
-    rows = Run.objects.visible_to(signed_in(request))
     rows = rows.filter(**{name: value for name, value in wanted.items() if value})
     rows = rows.filter(state="succeeded") if filters.verdict else rows
     return search(rows, in_runs, filters.q).order_by("-pk")
@@ -167,13 +170,15 @@ def download_model(request: HttpRequest, run_id: int) -> HttpResponse:
     return downloads.prototxt(visible_run(request, run_id))
 
 
-def _topologies() -> Iterator[str]:
-    yield from (*TOPOLOGIES, UPLOADED, *Workload.objects.values_list("name", flat=True))
-    past = Definition.objects.filter(workload__isnull=False)
-    yield from past.values_list("workload__name", flat=True).distinct()
+def _topologies(visible: RunQuerySet) -> Iterator[str]:
     yield from (
-        Run.objects.filter(imported=True).order_by().values_list("topology", flat=True).distinct()
+        *TOPOLOGIES,
+        UPLOADED,
+        *Workload.objects.filter(enabled=True).values_list("name", flat=True),
     )
+    names = visible.order_by().values_list("topology", flat=True)
+    yield from names.filter(imported=True).distinct()
+    yield from names.filter(definition__workload__isnull=False).distinct()
 
 
 def _trial(run: Run, number: int | None) -> Trial | None:

@@ -74,7 +74,7 @@ def release_devices(trial: Trial) -> None:
     dispatch()
 
 
-def cancel_request(request: Request, by: User) -> None:
+def cancel_request(request: Request, by: User | None) -> None:
     with scheduling_lock():
         Request.objects.filter(pk=request.pk, state__in=Request.OPEN).update(cancel_asked=True)
         _cancel(request, request.runs.all(), by)
@@ -88,7 +88,7 @@ def cancel_run(run: Run, by: User) -> None:
     dispatch()
 
 
-def _cancel(request: Request, runs: QuerySet[Run], by: User) -> None:
+def _cancel(request: Request, runs: QuerySet[Run], by: User | None) -> None:
     """Waiting runs end now. A running one is asked, and ends when its worker has stopped it."""
     runs.filter(state="running", cancelled_by=None).update(cancelled_by=by)
     trials = Trial.objects.filter(run__in=runs, state__in=Trial.OPEN)

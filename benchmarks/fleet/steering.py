@@ -10,6 +10,7 @@ from benchmarks.fleet.dispatch import dispatch
 from benchmarks.fleet.quarantine import RELEASED
 from benchmarks.models import Device, Host, Request, clock
 from benchmarks.models.states import scheduling_lock
+from benchmarks.spec.problems import refusal
 
 PLACE_ACTIONS: dict[str, dict[str, Any]] = {
     "drain": {"draining": True},
@@ -26,7 +27,11 @@ def steer_place(place: Device | Host, action: str, by: User | None = None) -> No
 
 
 def reserve(place: Device | Host, user: User, by: User | None = None) -> None:
-    _change(place, by, f"reserve for {user.email}", reserved_for=user)
+    """Raises InvalidRequest."""
+    with scheduling_lock():
+        if not User.objects.filter(pk=user.pk, is_active=True).exists():
+            raise refusal("user", f"The account of {user} is not active.")
+        _change(place, by, f"reserve for {user.email}", reserved_for=user)
 
 
 def steer_request(request: Request, action: str, by: User | None = None) -> None:

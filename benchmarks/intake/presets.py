@@ -1,12 +1,14 @@
 """Saving presets, and submitting them when asked or when they are due."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from django.conf import settings
 from django.db import IntegrityError, transaction
 
 from accounts import outbox
+from accounts.models import User
 from benchmarks.intake.submission import draft, submit
 from benchmarks.models import Preset, Request, clock
 from benchmarks.models.states import scheduling_lock
@@ -15,16 +17,46 @@ from benchmarks.spec.given import Given, with_overrides
 from benchmarks.spec.problems import InvalidRequest, quoted, refusal
 
 
-def save_preset(preset: Preset, fields: Mapping[str, Any] | None = None) -> Preset:
-    """Raises InvalidRequest. New fields must be ones that could be submitted now."""
+def save_preset(preset: Preset, fields: Mapping[str, Any]) -> Preset:
+    """A new one. Raises InvalidRequest."""
+    preset.fields, name = _admitted(preset.owner, fields)
+    preset.name = preset.name or _unused_name(preset, name)
+    with _checked(preset):
+        preset.save(force_insert=True)
+    return preset
+
+
+def change_preset(
+    preset: Preset, terms: Mapping[str, Any], fields: Mapping[str, Any] | None = None
+) -> Preset:
+    """Writes only the `terms` (name and schedule) and `fields` that are given, over what is stored.
+
+    Raises InvalidRequest, or DoesNotExist if the preset has been deleted meanwhile.
+    """
+    changes = dict(terms)
     if fields is not None:
-        accepted = draft(preset.owner, with_overrides(fields, {"deadline": None}))
-        prototxt = next((one.prototxt for one in accepted.definitions if one.prototxt), None)
-        kept = {**accepted.request.asked, "prototxt": prototxt}
-        preset.fields = {
-            name: value for name, value in kept.items() if value is not None and name != "name"
-        }
-        preset.name = preset.name or _unused_name(preset, accepted.request.name)
+        changes["fields"], _ = _admitted(preset.owner, fields)
+    with scheduling_lock():  # which a turn holds, too
+        stored = Preset.objects.get(pk=preset.pk)
+        for name, value in changes.items():
+            setattr(stored, name, value)
+        with _checked(stored):
+            stored.save(update_fields=[*changes, "due_at", "problem"])
+    return stored
+
+
+def _admitted(owner: User, fields: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
+    """The fields to keep, and the name of their request. It must be possible to submit them now."""
+    accepted = draft(owner, with_overrides(fields, {"deadline": None}))
+    prototxt = next((one.prototxt for one in accepted.definitions if one.prototxt), None)
+    asked = {**accepted.request.asked, "prototxt": prototxt}
+    kept = {name: value for name, value in asked.items() if value is not None and name != "name"}
+    return kept, accepted.request.name
+
+
+@contextmanager
+def _checked(preset: Preset) -> Iterator[None]:
+    """Around saving it: refuses a bad or taken name, and sets its next turn."""
     try:
         preset.name = values.text(preset.name)
     except ValueError as error:
@@ -34,10 +66,9 @@ def save_preset(preset: Preset, fields: Mapping[str, Any] | None = None) -> Pres
     preset.due_at, preset.problem = preset.next_turn(clock.now()), ""
     try:
         with transaction.atomic():
-            preset.save()
+            yield
     except IntegrityError:
         raise refusal("name", f"You already have a preset named {quoted(preset.name)}.") from None
-    return preset
 
 
 def fields_of(preset: Preset, *overrides: Mapping[str, Any]) -> Given:

@@ -9,6 +9,7 @@ from django.urls import reverse
 
 from accounts.idempotency import CreatedOnce, one_row_for_each_key
 from accounts.models import User
+from benchmarks.models import clock
 
 REPEATS = {"never": "Never", "nightly": "Every night", "weekly": "Every week"}
 WEEKDAYS = {day.lower(): day for day in calendar.day_name}
@@ -43,6 +44,11 @@ class Preset(CreatedOnce):
     def schedule(self) -> str:
         day = WEEKDAYS[self.weekday] if self.repeat == "weekly" else "night"
         return "" if self.repeat == "never" else f"Every {day} at {self.at:%H:%M}"
+
+    def reschedule(self) -> None:
+        """For its owner's present time zone. A turn that is already due is still taken."""
+        now = clock.now()
+        Preset.objects.filter(pk=self.pk, due_at__gt=now).update(due_at=self.next_turn(now))
 
     def next_turn(self, after: datetime) -> datetime | None:
         """A time that a clock change skips comes an hour later; one that it repeats comes once."""

@@ -31,6 +31,28 @@ def scheduling_lock() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def one_moment() -> Iterator[None]:
+    """Many reads that all see the same data, whatever is written or deleted meanwhile.
+
+    It is not Django's own transaction, which on SQLite would keep every writer waiting.
+    """
+    if connection.in_atomic_block:
+        yield
+        return
+    begin = (
+        "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+        if connection.vendor == "postgresql"
+        else "BEGIN DEFERRED"
+    )
+    with connection.cursor() as cursor:
+        cursor.execute(begin)
+        try:
+            yield
+        finally:
+            cursor.execute("ROLLBACK")
+
+
 class Stateful(models.Model):
     # For each state, those that it may be reached from.
     MOVES: ClassVar[dict[str, tuple[str, ...]]]

@@ -8,7 +8,7 @@ from typing import Any
 from django.db.models import Count, F, Min, Q, QuerySet, Sum
 
 from accounts.models import Mail, User
-from benchmarks.models import Device, Lease, Queue, Run, Usage, clock
+from benchmarks.models import Device, Lease, Queue, Request, Run, Usage, clock
 from benchmarks.models.overview import DeviceStatus, device_statuses
 from benchmarks.reasons import Reason
 
@@ -117,6 +117,8 @@ def _utilisation(usage: QuerySet[Usage], since: datetime, now: datetime) -> list
 
 def _failures(trials: QuerySet[Usage], since: datetime) -> list[Row]:
     """A trial that failed may have been followed by a good one, and a run can fail without any."""
+    runs = Run.objects.filter(finished_at__gte=since, imported=False)
+    runs = runs.exclude(request__in=Request.objects.filter(deleted=True))
     of_trials, of_runs = (
         Counter(
             dict(
@@ -126,7 +128,7 @@ def _failures(trials: QuerySet[Usage], since: datetime) -> list[Row]:
                 .annotate(Count("pk"))
             )
         )
-        for rows in (trials, Run.objects.filter(finished_at__gte=since, imported=False))
+        for rows in (trials, runs)
     )
     return [
         {

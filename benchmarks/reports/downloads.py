@@ -13,6 +13,7 @@ from django.utils.text import slugify
 
 from benchmarks.models import Chunk, Request, Run, Simulation, Trial
 from benchmarks.models.run_queries import RunQuerySet
+from benchmarks.models.states import one_moment
 from benchmarks.reports.comparisons import Selection, comparison
 from benchmarks.reports.documents import Document, runs_of, write_request, write_runs
 from benchmarks.reports.request_file import request_yaml
@@ -71,7 +72,12 @@ def _download(name: str, extension: str, writers: Mapping[str, _Write]) -> FileR
     if extension not in writers:
         raise Http404(f"The formats are: {', '.join(writers)}.")
     file = tempfile.TemporaryFile()  # noqa: SIM115 - the response closes it
-    writers[extension](file)
+    try:
+        with one_moment():
+            writers[extension](file)
+    except BaseException:
+        file.close()
+        raise
     file.seek(0)
     filename = f"{slugify(f'benchyard {name}')[:80]}.{extension}"
     return FileResponse(

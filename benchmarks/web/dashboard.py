@@ -18,9 +18,9 @@ from benchmarks.intake.access import require_administrator
 from benchmarks.reports import downloads
 from benchmarks.reports.dashboard import dashboard
 from benchmarks.reports.metrics import exposition
+from benchmarks.web.history import PERIODS
 from benchmarks.web.query import number_in
 
-_PERIODS = {1: "24 hours", 7: "7 days", 30: "30 days", 365: "A year"}
 _CHANGES_SHOWN = 12
 
 
@@ -30,8 +30,8 @@ def dashboard_page(http: HttpRequest) -> HttpResponse:
     days = number_in(http, "days")
     changes = LogEntry.objects.select_related("user", "content_type").order_by("-pk")
     context: dict[str, object] = {
-        "lab": dashboard(days if days in _PERIODS else 7),
-        "periods": _PERIODS,
+        "lab": dashboard(days if days in PERIODS else 7),
+        "periods": PERIODS,
     }
     context["broker_problem"] = broker_problem()
     return render(http, "dashboard.html", {**context, "changes": changes[:_CHANGES_SHOWN]})

@@ -17,6 +17,7 @@ from benchmarks.intake.access import require_administrator, visible_request
 from benchmarks.intake.outlook import outlook
 from benchmarks.models import Device, Host, Queue, Request, Run
 from benchmarks.models.overview import device_statuses
+from benchmarks.spec.problems import InvalidRequest
 from benchmarks.web.polling import page_or_part
 from benchmarks.web.timeline import timeline_of
 
@@ -96,7 +97,10 @@ def steer_place(http: HttpRequest) -> HttpResponse:
     if action in steering.PLACE_ACTIONS:
         steering.steer_place(place, action, signed_in(http))
     elif user := User.objects.filter(email=email.lower()).first():
-        steering.reserve(place, user, signed_in(http))
+        try:
+            steering.reserve(place, user, signed_in(http))
+        except InvalidRequest as error:
+            messages.error(http, error.problems[0].message)
     else:
         messages.error(http, "Choose the user to reserve it for.")
     return redirect("fleet")

@@ -1,5 +1,6 @@
 """History: every run that the user may see, with search, filters and paging."""
 
+from datetime import timedelta
 from typing import Any
 
 import django_filters
@@ -11,19 +12,22 @@ from django.shortcuts import render
 
 from accounts.views import signed_in
 from benchmarks.intake.search import in_runs, search
-from benchmarks.models import Device, Run, Workload
+from benchmarks.models import Device, Run, Workload, clock
 from benchmarks.models.requests import FINAL
+from benchmarks.reasons import Reason
 from benchmarks.reports import downloads
 from benchmarks.web.run_table import paged
 from benchmarks.workloads.caffe_upload import UPLOADED
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
 from benchmarks.workloads.topologies import TOPOLOGIES
 
+PERIODS = {1: "24 hours", 7: "7 days", 30: "30 days", 365: "A year"}
 _RESULTS = {
     "clean": Q(state="succeeded", verdict="clean"),
     "suspect": Q(state="succeeded", verdict="suspect"),
     "regression": Q(standing="regression"),
     "imported": Q(imported=True),
+    "not imported": Q(imported=False),
     "excluded": ~Q(excluded=""),
 }
 
@@ -74,6 +78,10 @@ class RunFilter(django_filters.FilterSet):
         choices=[(name, name.capitalize()) for name in _RESULTS],
         empty_label="Any",
     )
+    reason = _choice("Reason", [(reason.value, reason.summary) for reason in Reason], "reason")
+    days = django_filters.ChoiceFilter(
+        label="Ended within", method="ended", choices=list(PERIODS.items()), empty_label="Any time"
+    )
     owner = django_filters.ChoiceFilter(
         label="Owner", method="owned", choices=[("me", "Me")], empty_label="Anyone"
     )
@@ -83,6 +91,9 @@ class RunFilter(django_filters.FilterSet):
 
     def judged(self, runs: QuerySet[Run], name: str, value: str) -> QuerySet[Run]:
         return runs.filter(_RESULTS[value])
+
+    def ended(self, runs: QuerySet[Run], name: str, days: str) -> QuerySet[Run]:
+        return runs.filter(finished_at__gte=clock.now() - timedelta(days=int(days)))
 
     def owned(self, runs: QuerySet[Run], name: str, value: str) -> QuerySet[Run]:
         return runs.filter(request__owner=self.request.user)

@@ -113,5 +113,6 @@ def download(http: HttpRequest, simulation_id: int, name: str) -> FileResponse:
 @require_POST
 @login_required
 def delete(http: HttpRequest, simulation_id: int) -> HttpResponse:
-    own_simulation(http, simulation_id).delete()
+    if Simulation.objects.filter(pk=simulation_id).exists():  # or it has been deleted already
+        own_simulation(http, simulation_id).delete()
     return redirect("planner")

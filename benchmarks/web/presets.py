@@ -8,9 +8,11 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
+from accounts.editing import ChangesOnlyForm
+from accounts.idempotency import digest_of_call
 from accounts.views import signed_in
 from benchmarks.intake.access import own_preset
-from benchmarks.intake.presets import fields_of, save_preset
+from benchmarks.intake.presets import change_preset, fields_of
 from benchmarks.models import Preset, Request
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.web.file_form import FileForm
@@ -19,7 +21,7 @@ from benchmarks.web.new_request import preview_of_file, submit_again
 _REQUESTS_LISTED = 10
 
 
-class PresetForm(forms.ModelForm[Preset]):
+class PresetForm(ChangesOnlyForm):
     class Meta:
         model = Preset
         fields = ["name", "repeat", "weekday", "at"]
@@ -47,27 +49,34 @@ def preset_page(http: HttpRequest, preset_id: int) -> HttpResponse:
     terms = PresetForm(http.POST or None, instance=own_preset(http, preset_id), label_suffix="")
     stored = FileForm.showing(preset.fields)
     form = FileForm(http.POST, http.FILES.get("file")) if posted else stored
+    shown = http.POST.get("shown_text") or _digest(stored)
     if terms.is_valid():
+        changes = {name: terms.cleaned_data[name] for name in terms.changed_data}
         # A preset that the lab cannot take just now can still be renamed or paused.
-        same = form.data["text"].strip().splitlines() == stored.data["text"].strip().splitlines()
+        same = _digest(form) == shown and form.is_valid()
         try:
-            save_preset(terms.instance, None if same and form.is_valid() else form.request_fields())
+            saved = change_preset(preset, changes, None if same else form.request_fields())
         except InvalidRequest as error:
             for problem in (one for one in error.problems if one.field == "name" and not one.place):
                 terms.add_error("name", problem.message)
         else:
             if "and_run" in http.POST:
-                return submit_again(http, fields_of(terms.instance), preset=terms.instance)
+                return submit_again(http, fields_of(saved), preset=saved)
             messages.success(http, "Saved.")
             return redirect(preset)
     context = {
         "preset": preset,
         "terms": terms,
         "form": form,
+        "shown_text": shown,
         "unsaved": posted,
         "requests": preset.requests.order_by("-pk").defer("asked")[:_REQUESTS_LISTED],
     }
     return render(http, "presets/preset.html", context | preview_of_file(http, form))
+
+
+def _digest(form: FileForm) -> str:
+    return digest_of_call(form.data["text"].strip().splitlines())
 
 
 @require_POST
@@ -80,7 +89,7 @@ def submit(http: HttpRequest, preset_id: int) -> HttpResponse:
 @require_POST
 @login_required
 def delete(http: HttpRequest, preset_id: int) -> HttpResponse:
-    preset = own_preset(http, preset_id)
-    preset.delete()
-    messages.success(http, f"Deleted “{preset}”. Its requests are still in the history.")
+    if Preset.objects.filter(pk=preset_id).exists():  # or it has been deleted already
+        own_preset(http, preset_id).delete()
+    messages.success(http, "The preset is deleted. Its requests are still in the history.")
     return redirect("presets")

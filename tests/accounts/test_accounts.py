@@ -131,7 +131,3 @@ def test_deactivated_users_token_stops_working(owner):
     secret = ApiToken.issue(owner, "CI")
     User.objects.update(is_active=False)
     assert ApiToken.user_of(secret) is None
-
-
-def test_poll_after_signing_out_reloads_the_whole_page(client):
-    assert client.get("/", headers={"HX-Request": "true"})["HX-Refresh"] == "true"

@@ -1,9 +1,12 @@
 """The dashboard, metrics, the audit trail, retention, and removing what results refer to."""
 
+import html
+import re
 from datetime import timedelta
 
 import pytest
 from django.contrib.admin.models import LogEntry
+from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -11,17 +14,21 @@ from accounts.enrolment import create_verified_user
 from accounts.models import User
 from benchmarks.analysis.telemetry import FIELDS
 from benchmarks.fleet.retention import thin_old_trials
-from benchmarks.models import Device, Lease, Request, Run, Stack, TelemetryBlock, Trial
+from benchmarks.models import Device, Lease, Request, Run, Stack, TelemetryBlock, Trial, Usage
 from tests.fleet.test_lifecycle import log_of
 from tests.standin.lab import A100, BLIND, V100
 from tests.support.cast import browser_of, script_of
 from tests.support.gpus import REPORT
+from tests.support.results import measured
+from tests.web.test_sent_twice import LOG
 
 
 def backdate(request, *, ended_ago_h, took_h, waited_s=0, **more):
     end = timezone.now() - timedelta(hours=ended_ago_h)
     times = {"started_at": end - timedelta(hours=took_h), "finished_at": end}
     Trial.objects.filter(run__request=request).update(**times, used_s=took_h * 3600, **more)
+    trials = Trial.objects.filter(run__request=request).values("pk")
+    Usage.objects.filter(trial_id__in=trials).update(**times, used_s=took_h * 3600, **more)
     Lease.objects.filter(trial__run__request=request).update(released_at=end)
     request.runs.update(**times)
     Request.objects.filter(pk=request.pk).update(
@@ -174,3 +181,23 @@ def test_removal_fails_the_waiting_runs_that_nothing_else_can_take(yard, adminis
         "failed",
         "queued",
     )
+
+
+def test_each_failure_count_links_to_just_those_runs(yard, administrator):
+    for reason, name, hours_ago in (
+        ("deadline", "Counted", 1),
+        ("deadline", "Too old", 30),
+        ("out_of_memory", "Before the deadline", 1),
+    ):
+        backdate(measured(yard, reason, name=name).request, ended_ago_h=hours_ago, took_h=1)
+    browser = browser_of(administrator)
+    log = SimpleUploadedFile(
+        "old.log", LOG.replace(b"total images/sec: 150.00", b"CUDA out of memory")
+    )
+    browser.post("/import/", {"file": log})
+    assert Run.objects.filter(reason="out_of_memory").count() == 2
+    page = browser.get("/dashboard/?days=1")
+    links = map(html.unescape, re.findall(r'href="(/history/\?[^"]+)"', page.text))
+    listed = [browser.get(link).context["table"].paginator.count for link in links]
+    assert listed == [one["runs"] for one in page.context["lab"]["failures"]] == [1, 1]
+    assert script_of(administrator).get("/api/v1/runs?reason=deadline").json()["count"] == 2

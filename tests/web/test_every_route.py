@@ -37,7 +37,7 @@ GUARDS = {
         requests/new/file/ requests/new/file/upload/ requests/new/file/preview/
         history/export.{extension} leaderboard/ import/ planner/ api/v1/simulations
         api/v1/runs.{extension} api/v1/leaderboard api/v1/imports
-        accounts/ accounts/tokens/ accounts/email/ accounts/reauthenticate/
+        accounts/ accounts/resume/ accounts/tokens/ accounts/email/ accounts/reauthenticate/
         accounts/password/change/ accounts/password/set/
         accounts/reauthenticate/code/ accounts/reauthenticate/code/confirm/
         api/v1/requests api/v1/quotes api/v1/runs api/v1/presets api/v1/devices api/v1/queues
@@ -62,6 +62,7 @@ GUARDS = {
     OWNER_OR_ADMINISTRATOR: """
         requests/{request_id}/cancel/ requests/{request_id}/retry/ runs/{run_id}/cancel/
         api/v1/requests/{request_id}/cancel api/v1/requests/{request_id}/retry
+        requests/{request_id}/settings/ requests/{request_id}/delete/
         api/v1/runs/{run_id}/cancel runs/{run_id}/curate/
         api/v1/runs/{run_id}/exclusion api/v1/runs/{run_id}/baseline
         planner/{simulation_id}/ planner/{simulation_id}/{name}.csv planner/{simulation_id}/delete/

@@ -29,3 +29,22 @@ function number(textarea) {
 const numberAll = () => form.querySelectorAll(":not(.numbered) > [data-numbered]").forEach(number);
 form.addEventListener("htmx:afterSettle", numberAll);
 numberAll();
+
+// A preview that could not be renewed describes other text, so it goes until a later call succeeds.
+const RETRY_MS = 3_000;
+const preview = document.getElementById("preview");
+let retry;
+
+form.addEventListener("htmx:afterRequest", ({ target, detail }) => {
+  if (target !== preview) return;
+  clearTimeout(retry);
+  if (detail.xhr.status === 200) return;
+  const notice = document.createElement("p");
+  notice.className = "notice warning";
+  notice.textContent =
+    detail.xhr.status === 204
+      ? "Sign in again to see what this will run."
+      : "The portal did not say what this will run. Trying again…";
+  preview.replaceChildren(notice);
+  retry = setTimeout(() => preview.dispatchEvent(new Event("retry")), RETRY_MS);
+});

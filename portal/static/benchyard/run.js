@@ -19,7 +19,9 @@ async function ask(fields) {
   query.set("trial", new URLSearchParams(location.search).get("trial") ?? "");
   const signal = AbortSignal.timeout(30_000);
   const response = await fetch(`${byId("run").dataset.live}?${query}`, { signal });
-  if (response.redirected || response.status === 404) location.reload(); // signed out, or deleted
+  if (response.redirected) document.dispatchEvent(new Event("signed-out"));
+  else byId("signed-out").hidden = true;
+  if (response.status === 404) location.reload(); // it was deleted, or made private
   if (!response.ok) throw new Error(response.statusText);
   return response.json();
 }

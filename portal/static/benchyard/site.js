@@ -1,5 +1,7 @@
 // What every page needs: the browser's time zone at sign-up, polite polling, and focus that outlives it.
 
+import { csrfToken } from "./submitting.js";
+
 const HIDDEN_PAUSE_MS = 20_000;
 
 for (const input of document.querySelectorAll("[data-time-zone]")) {
@@ -7,9 +9,26 @@ for (const input of document.querySelectorAll("[data-time-zone]")) {
 }
 document.querySelector("[aria-invalid=true]")?.focus();
 
-for (const button of document.querySelectorAll("[data-confirm]")) {
-  button.addEventListener("click", (event) => confirm(button.dataset.confirm) || event.preventDefault());
-}
+document.addEventListener("click", (event) => {
+  const question = event.target.closest("[data-confirm]")?.dataset.confirm;
+  if (question && !confirm(question)) event.preventDefault();
+});
+
+document.addEventListener("htmx:configRequest", ({ detail }) => {
+  if (detail.verb === "post" && csrfToken()) detail.formData.set("csrfmiddlewaretoken", csrfToken());
+});
+
+// When the sign-in has ended, a reload leads to the sign-in page, but would lose what was typed.
+const signedOut = document.getElementById("signed-out");
+let hasInput = false;
+document.addEventListener("input", () => (hasInput = true), true);
+document.addEventListener("signed-out", () => {
+  if (hasInput) signedOut.hidden = false;
+  else location.reload();
+});
+document.addEventListener("htmx:afterRequest", ({ detail }) => {
+  if (detail.xhr.status === 200) signedOut.hidden = true;
+});
 
 const main = document.querySelector("main");
 const connection = document.getElementById("connection");
@@ -36,7 +55,8 @@ onPoll("beforeSwap", (event) => {
 });
 
 onPoll("afterRequest", (event) => {
-  connection.hidden = Boolean(event.detail.successful);
+  if (event.detail.xhr.status === 404) location.reload(); // it was deleted, or made private
+  else connection.hidden = Boolean(event.detail.successful);
 });
 
 // A live part is replaced whole, which would send the keyboard back to the top of the page.

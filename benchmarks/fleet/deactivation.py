@@ -1,0 +1,47 @@
+"""Ending all that a user has under way or holds, when the account is deactivated."""
+
+from dataclasses import dataclass
+
+from django.db.models import Count, Q
+
+from accounts.models import User
+from benchmarks.fleet.dispatch import dispatch
+from benchmarks.fleet.endings import cancel_request
+from benchmarks.models import Device, Host, Preset, Request, Run
+from benchmarks.models.states import scheduling_lock
+
+
+@dataclass(frozen=True)
+class Commitments:
+    """What deactivating a user would end."""
+
+    requests: list[Request]  # each with its `open_runs`
+    presets: list[Preset]
+    reservations: list[Host | Device]
+
+    def __bool__(self) -> bool:
+        return bool(self.requests or self.presets or self.reservations)
+
+
+def commitments_of(user: User) -> Commitments:
+    requests = user.requests.filter(state__in=Request.OPEN, deleted=False).only("name", "owner")
+    counted = requests.annotate(open_runs=Count("runs", Q(runs__state__in=Run.OPEN)))
+    return Commitments(
+        list(counted.order_by("pk")),
+        list(user.presets.exclude(repeat="never")),
+        [*Host.objects.filter(reserved_for=user), *Device.objects.filter(reserved_for=user)],
+    )
+
+
+def end_commitments(user: User, by: User | None) -> None:
+    """Its presets stay, but no longer repeat."""
+    with scheduling_lock():
+        Host.objects.filter(reserved_for=user).update(reserved_for=None)
+        Device.objects.filter(reserved_for=user).update(reserved_for=None)
+        user.presets.exclude(repeat="never").update(repeat="never", due_at=None)
+        # Each cancellation frees devices, which none of the user's other requests may take.
+        requests = user.requests.filter(state__in=Request.OPEN)
+        requests.update(held=True)
+        for request in list(requests):
+            cancel_request(request, by)
+    dispatch()

@@ -1,0 +1,186 @@
+"""A form or a call that is sent twice creates one thing."""
+
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from threading import Barrier
+
+import pytest
+from django.apps import apps
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.db import connection, transaction
+
+import portal
+from accounts.idempotency import CreatedOnce, create_once
+from accounts.models import ApiToken
+from benchmarks.api.routes import api
+from benchmarks.intake.presets import save_preset
+from benchmarks.models import Preset, Request
+from tests.support.cast import browser_of, script_of
+from tests.support.pages import form_at
+from tests.support.results import measured
+from tests.web.test_every_route import routes
+
+FIELDS = {"stack": "simulated", "topology": "lenet", "gpu_model": "V100", "batch_size": "8"}
+FIELDS["framework"] = "tensorflow"
+LOG = b"""TensorFlow:  1.15
+Model:       alexnet
+Mode:        training
+Batch size:  64 global
+Devices:     ['/gpu:0']
+==========
+Step\tImg/sec\ttotal_loss
+total images/sec: 150.00
+"""
+TEMPLATES = Path(portal.__file__).parent / "templates"
+# What these create has a unique address or name, which refuses a second one.
+WITHOUT_A_KEY = ("account/", "admin/", "accounts/setup.html", "accounts/resume.html", "base.html")
+PAGES_THAT_CREATE = """
+    requests/new/ requests/new/file/ import/ planner/ accounts/tokens/ presets/{preset_id}/
+    presets/{preset_id}/submit/ requests/{request_id}/again/ requests/{request_id}/keep/
+    requests/{request_id}/retry/ runs/{run_id}/again/ runs/{run_id}/half-batch/
+"""
+
+
+def row_counts():
+    ours = (
+        *apps.get_app_config("accounts").get_models(),
+        *apps.get_app_config("benchmarks").get_models(),
+    )
+    return {model.__name__: model.objects.count() for model in ours}
+
+
+def test_every_form_that_posts_carries_a_key():
+    forms = [
+        (str(path.relative_to(TEMPLATES)), form)
+        for path in TEMPLATES.rglob("*.html")
+        for form in re.findall(r'<form[^>]*method="post".*?</form>', path.read_text(), re.DOTALL)
+    ]
+    keyless = [name for name, form in forms if "forms/tokens.html" not in form]
+    assert len(forms) > 20
+    assert [name for name in keyless if not name.startswith(WITHOUT_A_KEY)] == []
+
+
+def test_no_page_or_route_creates_anything_at_its_second_post(yard, administrator):
+    """The routes come from Django's own table, so a new one is tried as well."""
+    run = measured(yard, "out_of_memory", user=administrator)
+    preset = save_preset(Preset(owner=administrator), FIELDS)
+    ids = {"request_id": run.request_id, "run_id": run.pk, "preset_id": preset.pk}
+    browser, script = browser_of(administrator), script_of(administrator)
+    as_json = {
+        "api/v1/requests": FIELDS,
+        "api/v1/presets": {"fields": FIELDS},
+        "api/v1/tokens": {"name": "CI"},
+        "api/v1/simulations": {"gpus": 4},
+    }
+    typed = {
+        "requests/new/": FIELDS,
+        "requests/new/file/": {"text": json.dumps(FIELDS)},
+        "planner/": {"source": "offline", "gpus": 4},
+        "accounts/tokens/": {"label": "CI"},
+        "presets/{preset_id}/": {
+            **{"name": "Own", "repeat": "never", "weekday": "monday", "at": "02:00"},
+            **{"text": json.dumps(FIELDS), "and_run": ""},
+        },
+    }
+
+    def post(route):
+        url = "/" + re.sub(r"{(\w+)}", lambda found: str(ids.get(found[1], 1)), route)
+        files = {"file": SimpleUploadedFile("old.log", LOG)} if "import" in route else {}
+        if not route.startswith("api/"):
+            return browser.post(url, {"idempotency_key": "once", **typed.get(route, files)})
+        body = (
+            {"data": files}
+            if files
+            else {"data": as_json.get(route, ""), "content_type": "application/json"}
+        )
+        return script.post(url, **body, headers={"Idempotency-Key": "once"})
+
+    creating = set()
+    for route in set(routes()) - {"/", "accounts/logout/"}:
+        if not route.startswith("admin/"):
+            with transaction.atomic():
+                before, first, between = row_counts(), post(route), row_counts()
+                second = post(route)
+                assert row_counts() == between, route
+                if any(
+                    between[one.__name__] > before[one.__name__]
+                    for one in CreatedOnce.__subclasses__()
+                ):
+                    creating.add(route)
+                    assert (second.status_code, second.get("Location")) == (
+                        first.status_code,
+                        first.get("Location"),
+                    ), route
+                transaction.set_rollback(True)
+    paths = api.get_openapi_schema(path_prefix="/")["paths"]
+    with_201 = {
+        f"api/v1{path}": ways["post"]
+        for path, ways in paths.items()
+        if 201 in ways.get("post", {}).get("responses", ())
+    }
+    assert creating >= {*PAGES_THAT_CREATE.split(), *with_201}
+    assert all("Idempotency-Key" in str(one["parameters"]) for one in with_201.values())
+
+
+def test_page_served_again_or_filled_in_otherwise_submits_again(yard):
+    browser = browser_of(yard.owner)
+    form = form_at(browser, "/requests/new/")
+    for batch_size in (8, 8, 16):
+        form.send(**{**FIELDS, "batch_size": batch_size})
+    form_at(browser, "/requests/new/").send(**FIELDS)
+    assert [one.runs.get().batch_size for one in Request.objects.order_by("pk")] == [8, 16, 8]
+
+
+def test_calls_that_overlap_get_the_same_row(transactional_db, owner):
+    both_have_looked = Barrier(2)
+
+    def generate(**marks):
+        both_have_looked.wait()
+        return ApiToken.generate(owner, "CI", **marks)
+
+    def call(_):
+        try:
+            return create_once(ApiToken, "key", "digest", generate)
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor(2) as threads:
+        rows, are_new = zip(*threads.map(call, range(2)), strict=True)
+    assert (set(rows), sorted(are_new)) == ({ApiToken.objects.get()}, [False, True])
+
+
+def test_key_of_an_import_is_refused_for_another_log(owner):
+    script = script_of(owner)
+    first, again, other = (
+        script.post(
+            "/api/v1/imports",
+            {"file": SimpleUploadedFile("old.log", log)},
+            headers={"Idempotency-Key": "k"},
+        )
+        for log in (LOG, LOG, LOG.replace(b"150", b"151"))
+    )
+    assert (again.json()["id"], again["Idempotent-Replayed"]) == (first.json()["id"], "true")
+    assert (other.status_code, other.json()["errors"][0]["field"]) == (422, "Idempotency-Key")
+
+
+def test_reload_shows_no_token_and_a_second_revoke_is_no_error(owner):
+    browser = browser_of(owner)
+    form = form_at(browser, "/accounts/", "label")
+    assert ['id="new-token"' in form.send(label="CI").text for _ in range(2)] == [True, False]
+    revoke = f"/accounts/tokens/{owner.tokens.get().pk}/revoke/"
+    assert [browser.post(revoke).status_code for _ in range(2)] == [302, 302]
+    assert not owner.tokens.exists()
+
+
+@pytest.mark.parametrize("name", ["Q3 purchase", None])
+def test_request_keeps_its_own_name_wherever_a_run_is_repeated(yard, name):
+    run = measured(yard, "out_of_memory", name=name)
+    browser, script = browser_of(yard.owner), script_of(yard.owner)
+    for action in ("again", "half-batch"):
+        browser.post(f"/runs/{run.pk}/{action}/")
+        script.post(f"/api/v1/runs/{run.pk}/{action}")
+    assert [one.name for one in Request.objects.all()] == [run.request.name] * 5
+    # A generated name would be wrong once the copy is edited.
+    assert form_at(browser, f"/requests/new/?copy={run.pk}").fields["name"] == [name or ""]
