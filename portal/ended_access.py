@@ -1,5 +1,6 @@
 """A restore gives back no access that was ended after the backup was made."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,15 +20,27 @@ class Access:
     is_active: bool
     is_superuser: bool
     removed: bool
-    token_digests: frozenset[str]
+    token_digests: set[str]
 
 
 def read_access() -> dict[Identity, Access]:
-    tokens = list(ApiToken.objects.values_list("user", "digest"))
-    columns = ("email", "password", "is_active", "is_superuser", "removed")
+    """By named columns, since the database may be of an earlier version."""
+    digests: dict[int, set[str]] = defaultdict(set)
+    for user_id, digest in ApiToken.objects.values_list("user", "digest"):
+        digests[user_id].add(digest)
+    users = User.objects.only(
+        "joined_at", "email", "password", "is_active", "is_superuser", "removed"
+    )
     return {
-        (pk, joined_at): Access(*values, frozenset(digest for user, digest in tokens if user == pk))
-        for pk, joined_at, *values in User.objects.values_list("pk", "joined_at", *columns)
+        (user.pk, user.joined_at): Access(
+            user.email,
+            user.password,
+            user.is_active,
+            user.is_superuser,
+            user.removed,
+            digests[user.pk],
+        )
+        for user in users
     }
 
 

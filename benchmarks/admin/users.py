@@ -37,7 +37,7 @@ class UserForm(UserChangeForm[User]):
                 raise ValidationError({name: _LAST})
 
 
-class PasswordForm(AdminPasswordChangeForm):
+class PasswordForm(AdminPasswordChangeForm):  # type: ignore[type-arg]  # generic only in its stubs
     def save(self, commit: bool = True) -> Any:
         user: Any = super().save(commit=False)
         user.save(update_fields=["password"])

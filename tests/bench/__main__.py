@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from benchmarks.hardware.host import cpu_model
-from tests.bench import dispatching, overhead, scale, watching
+from tests.bench import deleting, dispatching, overhead, scale, watching
 from tests.bench.rig import SETUPS, open_rig
 
 PARTS = {
@@ -19,6 +19,7 @@ PARTS = {
     "start": overhead.second_start,
     "watchers": watching.watchers,
     "stored": scale.stored,
+    "deletion": deleting.deletion,
     "fleet": scale.fleet,
 }
 

@@ -15,7 +15,7 @@ from benchmarks.fleet.execution import claim
 from benchmarks.fleet.snapshots import take_snapshot
 from benchmarks.intake.outlook import outlook
 from benchmarks.intake.submission import submit
-from benchmarks.models import Run, Stack, TelemetryBlock, Trial
+from benchmarks.models import Request, Run, Stack, TelemetryBlock, Trial
 from benchmarks.runner.plan import Outcome
 from benchmarks.scheduling.assignment import assign
 from tests.bench import seeding
@@ -86,3 +86,8 @@ def _timed(function, *arguments):
     began = time.perf_counter()
     function(*arguments)
     return time.perf_counter() - began
+
+
+def until_purged(request_id):
+    while Request.objects.filter(pk=request_id).exists():
+        time.sleep(0.2)

@@ -1,0 +1,52 @@
+"""An upgrade from the first release keeps who did what, and ends the leaks that it had stored."""
+
+import pytest
+from allauth.account.models import EmailAddress
+from django.core.management import call_command
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
+
+from accounts.models import User
+from benchmarks.intake import curation
+from benchmarks.models import Experience, Request, Run
+from tests.support.cast import browser_of
+from tests.support.results import measured
+
+pytestmark = pytest.mark.slow
+
+RELEASED = [("benchmarks", "0001_initial"), ("accounts", "0001_initial")]
+
+
+def test_names_become_references_and_private_history_is_set_apart(yard, colleague, administrator):
+    pinned, private = measured(yard, 100), measured(yard, 100, user=colleague, private=True)
+    curation.pin(pinned, administrator)
+    own, others = yard.submit(), yard.submit()
+    for user, request in ((yard.owner, own), (administrator, others)):
+        browser_of(user).post(f"/requests/{request.pk}/cancel/")
+    Experience.objects.exclude(private_to=None).delete()
+    Experience.objects.update(trials=[[30, None, 6000]] * 2)
+
+    executor = MigrationExecutor(connection)
+    try:
+        executor.migrate(RELEASED)
+        old = executor.loader.project_state(RELEASED).apps
+        runs = old.get_model("benchmarks", "Run").objects
+        runs.filter(pk=pinned.pk).update(pinned_by="replaced@example.com")
+        runs.filter(request=own.pk).update(detail=f"Cancelled by {yard.owner.email}.")
+        runs.filter(request=others.pk).update(detail="Cancelled by An Earlier Name.")
+        requests = old.get_model("benchmarks", "Request").objects
+        requests.filter(pk=own.pk).update(imported=True, idempotency_key="1 import\nabc")
+        User.objects.filter(pk=colleague.pk).update(email="moved@example.com")
+    finally:
+        call_command("migrate", verbosity=0)
+
+    assert Run.objects.get(pk=pinned.pk).pinned_by == administrator
+    cancelled = Run.objects.filter(state="cancelled").values_list("cancelled_by", "detail")
+    assert list(cancelled) == [(yard.owner.pk, ""), (administrator.pk, "")]
+    assert Request.objects.get(import_digest="abc").idempotency_key == ""
+    history = Experience.objects.filter(work_key=private.work_key)
+    assert {one.private_to: one.trials for one in history} == {
+        None: [[30, None, 6000]],
+        colleague: [[30, None, 6000]],
+    }
+    assert EmailAddress.objects.get(user=colleague).email == "moved@example.com"
