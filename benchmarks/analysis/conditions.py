@@ -9,7 +9,12 @@ from benchmarks.analysis.telemetry import Sample
 Window = tuple[float, float]  # seconds from the trial's start
 
 _POWER_CAP = 0x4
-_SLOWDOWNS = {"thermal": 0x20 | 0x40, "hardware": 0x8 | 0x80}  # 0x80 is the power brake
+_SLOWDOWNS = {"thermal": 0x20 | 0x40, "hardware": 0x8 | 0x80}
+_POWER_BRAKE = 0x80
+# Bit 0x8 also marks a change of power state, so without the brake it must last, or keep returning.
+_LASTING_SAMPLES = 3
+_RECURRING_SHARE = 0.1
+_UTILIZATION_LAG_SECONDS = 1.0  # a card averages it over up to this long
 _AVERAGED = ("clock_mhz", "memory_clock_mhz", "temperature_c")
 _MOST_SPANS = 50
 
@@ -20,15 +25,17 @@ class Spans:
 
     windows: list[list[float]] = field(default_factory=list)
     count: int = 0
-    _open: bool = False
+    longest: int = 0  # sightings in a row
+    _in_a_row: int = 0
 
     def add(self, time: float, seen: bool) -> None:
-        if seen and (self._open or len(self.windows) == _MOST_SPANS):
+        if seen and (self._in_a_row or len(self.windows) == _MOST_SPANS):
             self.windows[-1][1] = time
         elif seen:
             self.windows.append([time, time])
         self.count += seen
-        self._open = seen
+        self._in_a_row = self._in_a_row + 1 if seen else 0
+        self.longest = max(self.longest, self._in_a_row)
 
 
 def conditions(samples: Iterable[Sample], windows: Sequence[Window]) -> dict[str, object]:
@@ -47,11 +54,14 @@ def conditions(samples: Iterable[Sample], windows: Sequence[Window]) -> dict[str
             continue
         counts.update(name for name, value in sample.items() if value is not None)
         counts["capped"] += bool(mask & _POWER_CAP)
+        counts["braked"] += bool(mask & _POWER_BRAKE)
         for name in _AVERAGED:
             totals[name] += sample[name] or 0
         lowest_mhz = min(filter(None, (lowest_mhz, sample["clock_mhz"])), default=None)
         hottest_c = max(filter(None, (hottest_c, sample["temperature_c"])), default=None)
     known = counts["throttle_reasons"]
+    if not (counts["braked"] or _lasts(slowed["hardware"], known)):
+        del slowed["hardware"]
     return {
         **{name: totals[name] / counts[name] if counts[name] else None for name in _AVERAGED},
         "lowest_clock_mhz": lowest_mhz,
@@ -63,3 +73,23 @@ def conditions(samples: Iterable[Sample], windows: Sequence[Window]) -> dict[str
             if spans.count
         },
     }
+
+
+def utilization_over(samples: Iterable[Sample], windows: Sequence[Window]) -> float | None:
+    """The mean, in percent. None for windows too short to tell from what came before them."""
+    settled = [
+        (start + _UTILIZATION_LAG_SECONDS, end)
+        for start, end in windows
+        if end - start >= 2 * _UTILIZATION_LAG_SECONDS
+    ]
+    total, count = 0.0, 0
+    for sample in samples if settled else ():
+        time, busy_pct = sample["time"] or 0.0, sample["utilization_pct"]
+        if busy_pct is not None and any(start <= time <= end for start, end in settled):
+            total, count = total + busy_pct, count + 1
+    return total / count if count else None
+
+
+def _lasts(spans: Spans, samples: int) -> bool:
+    recurs = spans.count >= max(_LASTING_SAMPLES, _RECURRING_SHARE * samples)
+    return spans.longest >= _LASTING_SAMPLES or recurs

@@ -45,7 +45,7 @@ _DECISIVE = (*_OF_THE_MACHINE, "power_limit_w", "stack_digest")
 _UNSET = {"setting": "nothing", "held_clock_mhz": "not held"}
 _SHOWN_ELSEWHERE = (
     *("device", "parameters", "forward_flops", "training_flops"),
-    *("batch_size", "precision", "finite"),
+    *("batch_size", "precision", "finite", "held_memory_clock_mhz", "held_power_limit_w"),
 )
 
 

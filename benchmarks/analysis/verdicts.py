@@ -1,10 +1,12 @@
 """Why a trial's figures may not be trusted, and what a reader should know even if they can."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from benchmarks.analysis.conditions import Window
+from benchmarks.analysis.held_settings import departures
 from benchmarks.wording import first_few
 
 Measured = Mapping[str, Any]  # a trial's measurement
@@ -18,16 +20,19 @@ TITLES = {
     "short_window": "Too short a window",
     "variation": "Too much variation",
     "not_finite": "Loss not finite",
-    "clock_not_held": "Clock not held",
+    "clock_not_held": "Setting not held",
+    "host_bound": "Limited by the host",
     "cut_short": "Fewer trials than asked",
     "unlike_its_peers": "Unlike its peers",
 }
 FROM_OUTSIDE = ("foreign_process", "busy_host")  # such a trial is replaced
 OF_STEPS = ("drift", "variation")  # chance gives these to one trial of many
 MOST_VARIATION = 0.05
-_MOST_DRIFT = _CLOCK_HELD_WITHIN = 0.03
+_MOST_DRIFT = 0.03
+_LEAST_BUSY_PCT = 50
+_MOST_BATCH_FACTOR = 16
 _SHORTEST_SECONDS = 2.0
-_ENERGY_AGREES_WITHIN = 0.1
+ENERGY_AGREES_WITHIN = 0.1
 _NEIGHBOURS_NAMED = 8
 
 
@@ -58,9 +63,9 @@ def doubts(
         *_foreign(measured),
         *_busy(measured, neighbours, busy_above),
         *_of_steps(measured),
+        *_not_held(measured, environment),
+        *_host_bound(measured, environment),
     ]
-    if (reached := _off_its_clock(measured, environment)) and reached[0] > 0:
-        found.append(Doubt("clock_not_held", reached[1], timed_windows(measured)))
     if environment.get("finite") is False:
         text = "The loss was not finite. A device computes faster on NaNs than on real data."
         found.append(Doubt("not_finite", text))
@@ -68,8 +73,13 @@ def doubts(
 
 
 def remarks(measured: Measured, environment: Mapping[str, Any]) -> Iterator[str]:
-    if (reached := _off_its_clock(measured, environment)) and reached[0] < 0:
-        yield reached[1]
+    yield from (one.text for one in departures(measured, environment) if one.explained)
+    if residents := measured.get("residents"):
+        yield f"A desktop's processes were on the card ({_processes(residents)}). " + (
+            "They were idle while it was timed."
+            if all(one["watched"] for one in residents)
+            else "This driver does not tell whether they worked while it was timed."
+        )
     if measured["conditions"].get("capped_share"):
         yield "The card ran at its power limit, which is normal under load."
     if measured["unsettled"]:
@@ -77,10 +87,10 @@ def remarks(measured: Measured, environment: Mapping[str, Any]) -> Iterator[str]
     if 0 in measured["warmup_steps"].values():
         yield "There was no warm-up, so the first timed step includes one-off set-up work."
     joules, integrated_j = measured["energy_j"], measured["integrated_energy_j"]
-    if integrated_j and abs(integrated_j / joules - 1) > _ENERGY_AGREES_WITHIN:
+    if integrated_j and abs(integrated_j / joules - 1) > ENERGY_AGREES_WITHIN:
         yield (
             f"The energy counter and the integrated power differ by over "
-            f"{_ENERGY_AGREES_WITHIN:.0%}. The counter's figure is given."
+            f"{ENERGY_AGREES_WITHIN:.0%}. The counter's figure is given."
         )
 
 
@@ -88,15 +98,26 @@ def timed_windows(measured: Measured) -> list[Window]:
     return [window for phase in measured["phases"].values() for window in phase["windows"]]
 
 
-def _off_its_clock(measured: Measured, environment: Mapping[str, Any]) -> tuple[float, str] | None:
-    """A power limit or heat may pull a card below its clock. Nothing should take it above."""
-    held, mean = environment.get("held_clock_mhz"), measured["conditions"].get("clock_mhz")
-    if not (held and mean) or abs(mean / held - 1) <= _CLOCK_HELD_WITHIN:
-        return None
-    return (
-        mean - held,
-        f"Its clock was set to {held:,} MHz, and it ran at {mean:,.0f} MHz on average.",
+def _not_held(measured: Measured, environment: Mapping[str, Any]) -> Iterator[Doubt]:
+    """A window that is too short has its own doubt, and too few samples for this one."""
+    texts = [one.text for one in departures(measured, environment) if not one.explained]
+    if texts and (measured["timed_s"] or 0) >= _SHORTEST_SECONDS:
+        yield Doubt("clock_not_held", " ".join(texts), timed_windows(measured))
+
+
+def _host_bound(measured: Measured, environment: Mapping[str, Any]) -> Iterator[Doubt]:
+    """A card that mostly waits for its next kernel gives the speed of the host's CPU."""
+    busy = {name: phase.get("utilization_pct", 100) for name, phase in measured["phases"].items()}
+    if environment.get("device") != "gpu" or min(busy.values(), default=100) >= _LEAST_BUSY_PCT:
+        return
+    name = min(busy, key=busy.__getitem__)
+    factor = min(2 ** math.ceil(math.log2(100 / max(busy[name], 1))), _MOST_BATCH_FACTOR)
+    text = (
+        f"The card was only {busy[name]:.0f}% busy in the {name} steps, so the host limited them "
+        f"and the figure says little about the card. Try a batch of "
+        f"{factor * measured['batch_size']:,}."
     )
+    yield Doubt("host_bound", text, measured["phases"][name]["windows"])
 
 
 def _slowdowns(measured: Measured) -> Iterator[Doubt]:
@@ -113,10 +134,13 @@ def _slowdowns(measured: Measured) -> Iterator[Doubt]:
 
 def _foreign(measured: Measured) -> Iterator[Doubt]:
     if strangers := measured["foreign"]:
-        pids = ", ".join(str(one["pid"]) for one in strangers)
         spans = [span for one in strangers for span in one["spans"]]
-        text = f"Another process (PID {pids}) was on the card while it was timed."
+        text = f"Another process ({_processes(strangers)}) was on the card while it was timed."
         yield Doubt("foreign_process", text, spans)
+
+
+def _processes(found: Iterable[Mapping[str, Any]]) -> str:
+    return named(f"PID {one['pid']} {one.get('name', '')}".strip() for one in found)
 
 
 def _busy(measured: Measured, neighbours: Sequence[Neighbour], above: float) -> Iterator[Doubt]:

@@ -5,34 +5,27 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from benchmarks.hardware import nvml
-from benchmarks.hardware.readings import DeviceLost, Reading
+from benchmarks.hardware.occupancy import other_use
+from benchmarks.hardware.readings import CardProcess, DeviceLost, Reading
 from benchmarks.models import Device, clock
-from benchmarks.wording import size
 
 UNBLOCKED = {"blocked": "", "blocked_at": None, "administrators_told": False}
 # Utilisation is an average over up to a second, and a driver takes a moment to free memory.
 SETTLES_IN = timedelta(seconds=2)
 _COOL_AFTER = timedelta(minutes=10)
 _RECHECK_SECONDS = 0.05
-_PROCESSES_NAMED = 3
 
 
-def blocker(device: Device, reading: Reading, processes: list[int], *, settled: bool) -> str:
-    """Why a card that no trial holds is not idle. A reading that it lacks never counts."""
-    if processes:
-        return (
-            f"another process is using it (PID {', '.join(map(str, processes[:_PROCESSES_NAMED]))})"
-        )
-    # The limits and not the readings are named, so that the sentence stays the same.
-    if (reading.memory_bytes or 0) > (most := device.idle_memory_mib * 2**20):
-        return f"over {size(most)} of its memory is in use"
-    if settled and (reading.utilization_pct or 0) > device.idle_utilization_pct:
-        return f"it is over {device.idle_utilization_pct}% busy"
-    return ""
+def blocker(
+    device: Device, reading: Reading, processes: list[CardProcess], *, settled: bool
+) -> str:
+    """Why a card that no trial holds is not idle."""
+    most_busy_pct = device.idle_utilization_pct if settled else 100
+    return other_use(reading, processes, device.idle_memory_mib, most_busy_pct)
 
 
 def observed(
-    device: Device, reading: Reading, processes: list[int], at: datetime
+    device: Device, reading: Reading, processes: list[CardProcess], at: datetime
 ) -> dict[str, Any]:
     """Changes to the row of a card that no trial holds, from a reading that was begun `at`."""
     rested = at - device.released_at if device.released_at else timedelta.max
@@ -63,7 +56,7 @@ def check_before_start(device: Device) -> str:
             sensor = nvml.GpuSensor(device.pk)
             while True:
                 settled = clock.now() >= settled_at
-                why = blocker(device, sensor.read(), sensor.compute_processes(), settled=settled)
+                why = blocker(device, sensor.read(), sensor.processes(), settled=settled)
                 if settled or not why:
                     return why
                 time.sleep(_RECHECK_SECONDS)

@@ -14,11 +14,11 @@ from django.db.models import QuerySet
 from benchmarks.engines.registry import available_engines
 from benchmarks.fleet.idleness import UNBLOCKED, observed
 from benchmarks.hardware import cpu, disk, nvml
-from benchmarks.hardware.readings import DeviceFacts, DeviceLost, Reading
+from benchmarks.hardware.readings import CardProcess, DeviceFacts, DeviceLost, Reading
 from benchmarks.models import Device, Host, Lease, clock
 from benchmarks.models.states import scheduling_lock
 
-Seen = tuple[Reading, list[int]]  # and the card's compute processes
+Seen = tuple[Reading, list[CardProcess]]
 
 
 class Impostor(Exception):
@@ -131,7 +131,7 @@ class Inventory:
         try:
             if facts.id not in self._gpus:
                 self._gpus[facts.id] = nvml.GpuSensor(facts.id)
-            return self._gpus[facts.id].read(), self._gpus[facts.id].compute_processes()
+            return self._gpus[facts.id].read(), self._gpus[facts.id].processes()
         except DeviceLost as error:
             return error
 

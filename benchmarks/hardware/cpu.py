@@ -8,7 +8,7 @@ import psutil
 
 from benchmarks.hardware.host import busy_and_total_s, cpu_model
 from benchmarks.hardware.rapl import Rapl
-from benchmarks.hardware.readings import DeviceFacts, Reading
+from benchmarks.hardware.readings import CardProcess, DeviceFacts, Reading
 
 _CPU_CHIPS = ("coretemp", "k10temp", "zenpower", "cpu_thermal")
 # psutil opens a file for each core to read these, on the very CPU that is being measured.
@@ -53,8 +53,11 @@ class CpuSensor:
             energy_j=energy_j,
         )
 
-    def compute_processes(self) -> list[int]:
+    def processes(self) -> list[CardProcess]:
         return []
+
+    def use_by_process(self) -> None:
+        return None
 
     def describe(self) -> dict[str, str | float | None]:
         return {

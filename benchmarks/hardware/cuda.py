@@ -1,32 +1,27 @@
 """Whether CUDA starts. NVML can answer on a host where it does not."""
 
+import json
 import os
 import subprocess
 import sys
+from pathlib import Path
+from typing import Any
 
-# Without its Fabric Manager a board can keep cuInit waiting for half a minute.
+_PROBE = Path(__file__).with_name("cuda_probe.py")
+# Without its Fabric Manager a board can keep cuInit waiting for a long time.
 _ANSWER_SECONDS = 90
-_NO_LIBRARY = "no library"
-# A process of its own, because CUDA cannot be shut down, does not survive a fork, and may hang.
-# It makes no context, so it takes nothing from a card that is at work.
-_PROGRAM = f"""
-import ctypes
-try:
-    cuda = ctypes.CDLL("libcuda.so.1")
-except OSError:
-    print({_NO_LIBRARY!r})
-else:
-    version = ctypes.c_int()
-    cuda.cuDriverGetVersion(ctypes.byref(version))
-    print(cuda.cuInit(0), version.value)
-"""
+_REBOOT = "Read `dmesg` for the driver's own words, then reset the card or reboot."
 # By CUDA's error code: its name, and what to do.
 _ERRORS = {
+    2: ("CUDA_ERROR_OUT_OF_MEMORY", "End whatever fills the card's memory."),
     34: ("CUDA_ERROR_STUB_LIBRARY", "Take the CUDA toolkit's stubs off the library path."),
+    46: ("CUDA_ERROR_DEVICE_UNAVAILABLE", f"Check its compute mode in nvidia-smi. {_REBOOT}"),
     100: (
         "CUDA_ERROR_NO_DEVICE",
         "Let this user open /dev/nvidia*, and restart a container that has lost its cards.",
     ),
+    214: ("CUDA_ERROR_ECC_UNCORRECTABLE", _REBOOT),
+    220: ("CUDA_ERROR_NVLINK_UNCORRECTABLE", _REBOOT),
     802: (
         "CUDA_ERROR_SYSTEM_NOT_READY",
         "An NVSwitch board needs Fabric Manager, in the driver's own version: "
@@ -43,7 +38,6 @@ _ERRORS = {
     ),
     999: ("CUDA_ERROR_UNKNOWN", "Reload the nvidia_uvm module, as after a suspend, or reboot."),
 }
-_ANY_ERROR = ("see CUDA's list of errors", "Read `dmesg` for the driver's own words, and reboot.")
 
 
 class CudaUnavailable(Exception):
@@ -54,11 +48,29 @@ class NoCudaLibrary(CudaUnavailable):
     pass
 
 
-def start(uuid: str) -> str:
-    """Initialises CUDA for that card. Returns the newest CUDA version that the driver runs."""
+def start(uuid: str, *, with_context: bool = False) -> str:
+    """Initialises CUDA for that card. Returns the newest CUDA version that the driver runs.
+
+    With a context it also sends memory there and back, which would disturb a card that is at work.
+    """
+    answer = _probe(uuid, ["--context"] if with_context else [])
+    if answer.get("no_library"):
+        raise NoCudaLibrary(
+            "libcuda.so.1 is missing. Install the driver's compute libraries; a container needs "
+            'the driver capability "compute".'
+        )
+    if code := answer.get("code"):
+        name, remedy = _ERRORS.get(code, ("see CUresult in cuda.h", _REBOOT))
+        raise CudaUnavailable(f"{answer['call']} fails with error {code} ({name}). {remedy}")
+    if answer["corrupt"]:
+        raise CudaUnavailable(f"Memory that was sent to the card came back changed. {_REBOOT}")
+    return f"{answer['version'] // 1000}.{answer['version'] % 1000 // 10}"
+
+
+def _probe(uuid: str, options: list[str]) -> dict[str, Any]:
     try:
         done = subprocess.run(
-            [sys.executable, "-I", "-S", "-c", _PROGRAM],
+            [sys.executable, "-I", "-S", _PROBE, *options],
             env={**os.environ, "CUDA_VISIBLE_DEVICES": uuid},
             capture_output=True,
             text=True,
@@ -66,17 +78,8 @@ def start(uuid: str) -> str:
             check=False,
         )
     except subprocess.TimeoutExpired:
-        cause = f"cuInit did not answer in {_ANSWER_SECONDS} s."
-        raise CudaUnavailable(f"{cause} {_ANY_ERROR[1]}") from None
+        raise CudaUnavailable(f"CUDA did not answer in {_ANSWER_SECONDS} s. {_REBOOT}") from None
     if done.returncode:
-        raise CudaUnavailable(f"cuInit crashed with status {done.returncode}. {_ANY_ERROR[1]}")
-    if (answer := done.stdout.strip().rpartition("\n")[2]) == _NO_LIBRARY:
-        raise NoCudaLibrary(
-            "libcuda.so.1 is missing. Install the driver's compute libraries; a container needs "
-            'the driver capability "compute".'
-        )
-    code, version = map(int, answer.split())
-    if code:
-        name, remedy = _ERRORS.get(code, _ANY_ERROR)
-        raise CudaUnavailable(f"cuInit fails with error {code} ({name}). {remedy}")
-    return f"{version // 1000}.{version % 1000 // 10}"
+        raise CudaUnavailable(f"Starting CUDA crashed with status {done.returncode}. {_REBOOT}")
+    # A library that shares a card between containers may print lines of its own.
+    return dict(json.loads(next(one for one in done.stdout.splitlines() if one.startswith("{"))))

@@ -23,4 +23,16 @@ def busy_and_total_s() -> tuple[float, float]:
 
 def sees_host_pids() -> bool:
     """Not in a container that numbers its own processes."""
-    return Path("/proc/self/ns/pid").stat().st_ino == _FIRST_PID_NAMESPACE
+    namespace = Path("/proc/self/ns/pid")  # a sandbox may lack it
+    return namespace.exists() and namespace.stat().st_ino == _FIRST_PID_NAMESPACE
+
+
+def process_name(pid: int) -> str:
+    """Blank for one that has ended, or whose number means another process here."""
+    try:
+        command = Path(f"/proc/{pid}/cmdline").read_text(errors="replace")
+    except OSError:
+        return ""
+    # Only the program: its arguments may hold a secret, and some write them into the first.
+    program = re.split(r"[\0\s]", command, maxsplit=1)[0]
+    return program.rpartition("/")[2][:40] if sees_host_pids() else ""

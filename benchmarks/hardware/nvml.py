@@ -1,16 +1,29 @@
-"""NVIDIA GPUs through NVML. Only this and `nvml_control` see pynvml and its errors."""
+"""NVIDIA GPUs through NVML. pynvml and its errors stay inside this package."""
 
 import _ctypes
-import math
 import threading
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import pynvml
 
-from benchmarks.hardware.readings import DeviceFacts, DeviceLost, Reading
-from benchmarks.hardware.settings import Ranges
+from benchmarks.hardware.nvml_queries import (
+    attempt,
+    capability_of,
+    field_value,
+    handle_of,
+    optional,
+)
+from benchmarks.hardware.nvml_ranges import ranges_of
+from benchmarks.hardware.readings import CardProcess, DeviceFacts, DeviceLost, Reading
+
+# Fields by number, because an older pynvml lacks their names.
+_INSTANT_POWER, _RECOVERY_ACTION = 186, 230
+_RECOVERIES = {1: "a reset", 2: "a reboot of its host", 4: "a reset"}
+# Some sound set-ups answer "unknown error" to one query. A broken card answers it to several.
+_MOST_UNKNOWN = 1
 
 
 class NvmlUnavailable(Exception):
@@ -79,44 +92,25 @@ def discover() -> tuple[list[DeviceFacts], list[str]]:
 
 def _facts(index: int) -> DeviceFacts:
     handle = pynvml.nvmlDeviceGetHandleByIndex(index)
-    memory = _memory(handle)
-    capability = optional(pynvml.nvmlDeviceGetCudaComputeCapability, handle)
-    mig = optional(pynvml.nvmlDeviceGetMigMode, handle)
+    memory, _ = _memory(handle)
     return DeviceFacts(
         id=pynvml.nvmlDeviceGetUUID(handle),
         kind="gpu",
         index=index,
         model=pynvml.nvmlDeviceGetName(handle),
         memory_bytes=memory.total if memory else None,
-        capability=".".join(map(str, capability or ())),
+        capability=".".join(map(str, capability_of(handle))),
         driver=pynvml.nvmlSystemGetDriverVersion(),
-        problem="MIG is on, and slices cannot be measured." if mig and mig[0] else "",
+        problem=_problem(handle),
         ranges=ranges_of(handle),
     )
 
 
-def ranges_of(handle: Any) -> Ranges:
-    limits = optional(pynvml.nvmlDeviceGetPowerManagementLimitConstraints, handle)
-    usual = optional(pynvml.nvmlDeviceGetPowerManagementDefaultLimit, handle)
-    power_w = (
-        (math.ceil(limits[0] / 1000), usual // 1000, limits[1] // 1000) if limits and usual else ()
-    )
-    clocks = (
-        (memory, optional(pynvml.nvmlDeviceGetSupportedGraphicsClocks, handle, memory))
-        for memory in sorted(optional(pynvml.nvmlDeviceGetSupportedMemoryClocks, handle) or ())
-    )
-    return Ranges(
-        power_w,
-        optional(pynvml.nvmlDeviceGetDefaultApplicationsClock, handle, pynvml.NVML_CLOCK_GRAPHICS),
-        tuple((memory, tuple(sorted(cores))) for memory, cores in clocks if cores),
-    )
-
-
-def handle_of(uuid: str) -> Any:
-    try:
-        return pynvml.nvmlDeviceGetHandleByUUID(uuid)
-    except pynvml.NVMLError as error:
-        raise DeviceLost(f"NVML cannot reach {uuid}: {error}") from error
+def _problem(handle: Any) -> str:
+    if recovery := _RECOVERIES.get(field_value(handle, _RECOVERY_ACTION) or 0):
+        return f"The driver asks for {recovery}."
+    mig = optional("nvmlDeviceGetMigMode", handle)
+    return "MIG is on, and slices cannot be measured." if mig and mig[0] else ""
 
 
 class GpuSensor:
@@ -125,77 +119,89 @@ class GpuSensor:
     def __init__(self, uuid: str) -> None:
         self._handle = handle_of(uuid)
         # Chosen once, so that one trial never mixes instant and averaged power.
-        self._instant = self._instant_power_mw() is not None
+        self._instant = field_value(self._handle, _INSTANT_POWER) is not None
+        self._use_since_us: int | None = None
 
     def read(self) -> Reading:
-        ask = self._ask
-        temperature = ask(pynvml.nvmlDeviceGetTemperatureV, pynvml.NVML_TEMPERATURE_GPU)
-        if temperature is None:
-            temperature = ask(pynvml.nvmlDeviceGetTemperature, pynvml.NVML_TEMPERATURE_GPU)
-        reasons = ask(pynvml.nvmlDeviceGetCurrentClocksEventReasons)
-        if reasons is None:
-            reasons = ask(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons)
-        power = self._instant_power_mw() if self._instant else ask(pynvml.nvmlDeviceGetPowerUsage)
-        utilization = ask(pynvml.nvmlDeviceGetUtilizationRates)
-        memory = _memory(self._handle)
+        handle = self._handle
+        temperature = self._newest(
+            ("nvmlDeviceGetTemperatureV", "nvmlDeviceGetTemperature"), pynvml.NVML_TEMPERATURE_GPU
+        )
+        clock = attempt("nvmlDeviceGetClockInfo", handle, pynvml.NVML_CLOCK_SM)
+        utilization, memory = attempt("nvmlDeviceGetUtilizationRates", handle), _memory(handle)
+        codes = [code for _, code in (temperature, clock, utilization, memory)]
+        if codes.count(pynvml.NVML_ERROR_UNKNOWN) > _MOST_UNKNOWN:
+            raise DeviceLost('NVML answers "unknown error" to its readings')
+        reasons, _ = self._newest(
+            ("nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetCurrentClocksThrottleReasons")
+        )
         return Reading(
-            temperature_c=temperature,
-            clock_mhz=ask(pynvml.nvmlDeviceGetClockInfo, pynvml.NVML_CLOCK_SM),
-            memory_clock_mhz=ask(pynvml.nvmlDeviceGetClockInfo, pynvml.NVML_CLOCK_MEM),
-            power_w=_from_milli(power),
-            utilization_pct=utilization.gpu if utilization else None,
-            memory_bytes=memory.used if memory else None,
+            temperature_c=temperature[0],
+            clock_mhz=clock[0],
+            memory_clock_mhz=self._ask("nvmlDeviceGetClockInfo", pynvml.NVML_CLOCK_MEM),
+            power_w=_from_milli(self._power_mw()),
+            utilization_pct=utilization[0].gpu if utilization[0] else None,
+            memory_bytes=memory[0].used if memory[0] else None,
             throttle_reasons=reasons,
-            energy_j=_from_milli(ask(pynvml.nvmlDeviceGetTotalEnergyConsumption)),
+            energy_j=_from_milli(self._ask("nvmlDeviceGetTotalEnergyConsumption")),
         )
 
-    def compute_processes(self) -> list[int]:
+    def processes(self) -> list[CardProcess]:
         """In a container it may see none, or other numbers than the host's."""
-        found = self._ask(pynvml.nvmlDeviceGetComputeRunningProcesses)
-        if found is None:  # drivers before 510
-            found = self._ask(pynvml.nvmlDeviceGetComputeRunningProcesses_v2)
-        return sorted(process.pid for process in found or ())
+        computing, drawing = (
+            self._newest((f"{query}_v3", f"{query}_v2"))[0] or []  # drivers before 510 lack v3
+            for query in (
+                "nvmlDeviceGetComputeRunningProcesses",
+                "nvmlDeviceGetGraphicsRunningProcesses",
+            )
+        )
+        found = {one.pid: CardProcess(one.pid, False, one.usedGpuMemory) for one in computing}
+        found |= {one.pid: CardProcess(one.pid, True, one.usedGpuMemory) for one in drawing}
+        return [found[pid] for pid in sorted(found)]
+
+    def use_by_process(self) -> dict[int, int] | None:
+        now_us = int(time.time() * 1e6)
+        since_us = self._use_since_us or now_us
+        samples, code = attempt("nvmlDeviceGetProcessUtilization", self._handle, since_us)
+        # NVML keeps its samples for a while, and each is to be counted once.
+        self._use_since_us = max([since_us, *(one.timeStamp for one in samples or ())])
+        if code not in (pynvml.NVML_SUCCESS, pynvml.NVML_ERROR_NOT_FOUND):  # or nobody worked
+            return None
+        return {one.pid: one.smUtil for one in samples or () if one.smUtil <= 100}
 
     def describe(self) -> dict[str, str | float | None]:
         source = "NVML instant power" if self._instant else "NVML power usage"
         return {
-            "driver": optional(pynvml.nvmlSystemGetDriverVersion),
-            "vbios": self._ask(pynvml.nvmlDeviceGetVbiosVersion),
-            "power_limit_w": _from_milli(self._ask(pynvml.nvmlDeviceGetEnforcedPowerLimit)),
-            "max_clock_mhz": self._ask(pynvml.nvmlDeviceGetMaxClockInfo, pynvml.NVML_CLOCK_SM),
-            "max_memory_clock_mhz": self._ask(
-                pynvml.nvmlDeviceGetMaxClockInfo, pynvml.NVML_CLOCK_MEM
-            ),
+            "driver": optional("nvmlSystemGetDriverVersion"),
+            "vbios": self._ask("nvmlDeviceGetVbiosVersion"),
+            "power_limit_w": _from_milli(self._ask("nvmlDeviceGetEnforcedPowerLimit")),
+            "max_clock_mhz": self._ask("nvmlDeviceGetMaxClockInfo", pynvml.NVML_CLOCK_SM),
+            "max_memory_clock_mhz": self._ask("nvmlDeviceGetMaxClockInfo", pynvml.NVML_CLOCK_MEM),
             "application_clock_mhz": self._ask(
-                pynvml.nvmlDeviceGetApplicationsClock, pynvml.NVML_CLOCK_SM
+                "nvmlDeviceGetApplicationsClock", pynvml.NVML_CLOCK_GRAPHICS
             ),
             "power_source": None if self.read().power_w is None else source,
         }
 
-    def _instant_power_mw(self) -> int | None:
-        values = self._ask(pynvml.nvmlDeviceGetFieldValues, [pynvml.NVML_FI_DEV_POWER_INSTANT])
-        if values is None or values[0].nvmlReturn != pynvml.NVML_SUCCESS:
-            return None
-        return int(values[0].value.uiVal)
+    def _power_mw(self) -> int | None:
+        if self._instant:
+            return field_value(self._handle, _INSTANT_POWER)
+        averaged: int | None = self._ask("nvmlDeviceGetPowerUsage")
+        return averaged
 
-    def _ask(self, query: Callable[..., Any], *arguments: Any) -> Any:
+    def _newest(self, queries: tuple[str, str], *arguments: Any) -> tuple[Any, int]:
+        """The second query is the first one's older form."""
+        value, code = attempt(queries[0], self._handle, *arguments)
+        return attempt(queries[1], self._handle, *arguments) if value is None else (value, code)
+
+    def _ask(self, query: str, *arguments: Any) -> Any:
         return optional(query, self._handle, *arguments)
 
 
-def _memory(handle: Any) -> Any:
+def _memory(handle: Any) -> tuple[Any, int]:
     """The second version leaves the driver's reserved memory out of `used`."""
-    query = pynvml.nvmlDeviceGetMemoryInfo
-    return optional(query, handle, pynvml.nvmlMemory_v2) or optional(query, handle)
-
-
-def optional(query: Callable[..., Any], *arguments: Any) -> Any:
-    """Support varies by field, card and driver, so every query may come back empty."""
-    try:
-        return query(*arguments)
-    except pynvml.NVMLError as error:
-        if error.value == pynvml.NVML_ERROR_GPU_IS_LOST:
-            raise DeviceLost("NVML reports that the GPU is lost") from error
-        return None
+    memory, code = attempt("nvmlDeviceGetMemoryInfo", handle, pynvml.nvmlMemory_v2)
+    return (memory, code) if memory else attempt("nvmlDeviceGetMemoryInfo", handle)
 
 
 def _from_milli(value: int | None) -> float | None:

@@ -7,7 +7,7 @@ from benchmarks.hardware.settings import Ranges
 
 
 class DeviceLost(Exception):
-    """The device no longer answers."""
+    """The device no longer answers, or answers that it is broken."""
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,21 @@ class Reading:
 READING_FIELDS = tuple(one.name for one in fields(Reading))
 
 
+@dataclass(frozen=True)
+class CardProcess:
+    pid: int
+    graphics: bool  # as a desktop's are, whether or not it also has a compute context
+    memory_bytes: int | None
+
+
 class Sensor(Protocol):
     def read(self) -> Reading: ...
 
-    def compute_processes(self) -> list[int]:
+    def processes(self) -> list[CardProcess]:
         """Those on a card. A CPU has none of its own."""
+
+    def use_by_process(self) -> dict[int, int] | None:
+        """Each one's share of the card in percent, since the last call. None if it is not told."""
 
     def describe(self) -> dict[str, str | float | None]:
         """Settings that bear on a measurement, and how the readings are taken."""

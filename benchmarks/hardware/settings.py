@@ -70,14 +70,15 @@ class Ranges:
         return None
 
     def sweep(self, field: str, memory_mhz: int | None = None) -> list[int]:
-        """Values that span a field's range, the highest first. The default limit is not one."""
+        """Values that span a field's range, the highest first. Limits keep below the factory's."""
         if field == "memory_clock":
-            return [memory for memory, _ in reversed(self.clocks_mhz)]
+            memories = [memory for memory, _ in reversed(self.clocks_mhz)]
+            return memories if len(memories) > 1 else []
         if field == "gpu_clock":
             steps = self.cores_at(memory_mhz)
         elif self.power_w:
-            lowest, usual, highest = self.power_w
-            steps = tuple(sorted({lowest, highest, *range(-(-lowest // 5) * 5, highest, 5)}))
+            lowest, usual, _ = self.power_w
+            steps = tuple(sorted({lowest, usual, *range(-(-lowest // 5) * 5, usual, 5)}))
         else:
             return []
         at = (round(n * (len(steps) - 1) / (_SWEEP_STEPS - 1)) for n in range(_SWEEP_STEPS))

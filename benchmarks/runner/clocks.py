@@ -20,7 +20,12 @@ def held_at(setting: Setting, uuid: str, spool: Spool) -> Iterator[dict[str, Any
     try:
         with nvml.session():
             core = nvml_control.Controls(uuid, partial(spool.write_undos, uuid)).apply(setting)
-        yield {"setting": str(setting), "held_clock_mhz": core}
+        yield {
+            "setting": str(setting),
+            "held_clock_mhz": core,
+            "held_memory_clock_mhz": setting.memory_clock,
+            "held_power_limit_w": setting.power_limit,
+        }
     finally:
         restore(spool)  # if it fails, the undos stay for the agent
 

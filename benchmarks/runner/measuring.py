@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from benchmarks.analysis.conditions import Window, conditions
+from benchmarks.analysis.conditions import Window, conditions, utilization_over
 from benchmarks.analysis.energy import energy_over
 from benchmarks.analysis.steps import step_figures, times_in
 from benchmarks.runner.company import Company
@@ -42,6 +42,9 @@ def measurement(recorder: Recorder, spool: Spool, company: Company, batch_size: 
         phases={name: _phase(spool, name, windows[name], steps[name], items) for name in steps},
         conditions=conditions(_read(spool, SAMPLES), timed),
         foreign=company.foreign(),
+        residents=company.residents(),
+        recognition=company.recognition(),
+        batch_size=batch_size,
         others_cpu_share=company.others_cpu_share(),
     )
 
@@ -64,6 +67,8 @@ def _phase(
         "windows": list(map(list, windows)),
         **(asdict(figures) if figures else {}),
     }
+    if (busy_pct := utilization_over(_read(spool, SAMPLES), windows)) is not None:
+        found["utilization_pct"] = busy_pct
     if energy := energy_over(_read(spool, SAMPLES), windows):
         found |= {"energy_j": energy.joules, "mean_power_w": energy.mean_power_w}
         found["per_joule"] = steps * items / energy.joules

@@ -1,6 +1,7 @@
 """What goes into the runner, and what comes out."""
 
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Any
 
 from benchmarks.hardware.settings import Setting
@@ -21,6 +22,14 @@ class Plan:
     setting: Setting = field(default_factory=Setting)
 
 
+class Recognition(StrEnum):
+    """How the workload was told from the other processes on its card."""
+
+    BY_PID = "by_pid"
+    PRESUMED = "presumed"
+    UNSEEN = "unseen"
+
+
 @dataclass(frozen=True)
 class Measurement:
     forward_throughput: float | None  # a registered workload may time only one of the two
@@ -39,6 +48,9 @@ class Measurement:
     phases: dict[str, dict[str, Any]] = field(default_factory=dict)
     conditions: dict[str, Any] = field(default_factory=dict)  # see `analysis.conditions`
     foreign: list[dict[str, Any]] = field(default_factory=list)  # each with its pid and spans
+    residents: list[dict[str, Any]] = field(default_factory=list)  # a desktop's idle processes
+    recognition: str = Recognition.UNSEEN
+    batch_size: int | None = None
     others_cpu_share: float | None = None  # of the host's CPU time, what other work took
 
 

@@ -11,6 +11,7 @@ from benchmarks.fleet.notices import BLOCKED_FOR, tell_of_cards
 from benchmarks.models import Device, Lease, Run, Trial
 from benchmarks.spec.problems import InvalidRequest
 from tests.standin.lab import A100, V100
+from tests.standin.profiles import GEFORCE
 from tests.support.cast import browser_of, script_of
 
 
@@ -173,3 +174,19 @@ def test_pages_show_places_reasons_and_expected_work_but_nothing_private(yard, c
     )
     assert all(words in queue for words in ("2 in default", "GPU to come free", "within 1 min"))
     assert "Place 2 in the default queue" in browser.get(run.get_absolute_url()).text
+
+
+def test_card_with_an_idle_desktop_on_it_takes_work(yard):
+    yard.lab.host(V100, *GEFORCE.desktop)
+    assert yard.finished().state == "succeeded"
+
+
+@pytest.mark.parametrize("flag", ["needs-reset", "all-unknown"])
+def test_card_that_answers_only_with_errors_takes_no_work(yard, flag):
+    request = yard.submit(gpu_model="any")
+    yard.work()
+    yard.lab.change(V100, flags=flag)
+    yard.inventory.report()
+    assert "NVML" in Device.objects.get(pk=V100.uuid).quarantine
+    again = yard.finished(gpu_model="any")
+    assert [one.runs.get().device_id for one in (request, again)] == [V100.uuid, A100.uuid]

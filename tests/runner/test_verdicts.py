@@ -24,7 +24,7 @@ def load(since_s):
 def throttle(on):
     load(100 if on else 0)
 def intrude(on):
-    card.with_suffix(".other").write_text("4194000 900 50" if on else "0 0 0")
+    card.with_suffix(".other").write_text("4194000 900 50 C" if on else "")
 def nothing(on):
     pass
 timing.emit("environment", device="gpu")

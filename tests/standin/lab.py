@@ -1,6 +1,8 @@
 """Builds the stand-in library, and steers it."""
 
 import json
+import math
+import os
 import subprocess
 import sys
 import time
@@ -8,6 +10,35 @@ from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 HERE = Path(__file__).parent
+
+
+@dataclass(frozen=True)
+class Model:
+    """What a model of card reports of itself. A clock of 0 is one that it lacks."""
+
+    mib: int
+    reserved_mib: int
+    least_w: int
+    default_w: int
+    most_w: int
+    lowest_mhz: int
+    idle_mhz: int
+    memory_mhz: int
+    application_mhz: int = 0
+    slow_memory_mhz: int = 0
+    slow_top_mhz: int = 0  # the highest core clock beside the slow memory
+    step_mhz: float = 15
+    driver: str = ""  # of the host that it was seen in
+
+
+@dataclass(frozen=True)
+class Other:
+    """Somebody else's process on a card."""
+
+    pid: int
+    mib: int = 0
+    busy_pct: int = 0
+    kind: str = "C"
 
 
 @dataclass(frozen=True)
@@ -23,6 +54,26 @@ class Card:
     load_c: float
     clock_mhz: int
     flags: str = ""
+    model: Model | None = None
+    desktop: tuple[Other, ...] = ()
+
+    def line(self):
+        heat = (self.idle_w, self.load_w, self.idle_c, self.load_c)
+        model = astuple(self.model or self._invented_model())[:-1]
+        fields = (self.uuid, self.name, self.major, self.minor, *heat, self.clock_mhz, *model)
+        return "|".join(map(str, (*fields, self.flags))) + "\n"
+
+    def _invented_model(self):
+        limit_w = 50 * math.ceil(self.load_w / 50)
+        return Model(
+            *(1024 * self.gib, 300, limit_w * 2 // 5, limit_w, limit_w),
+            lowest_mhz=400,
+            idle_mhz=210,
+            memory_mhz=877,
+            application_mhz=self.clock_mhz - 150,
+            slow_memory_mhz=0 if self.major == 7 else 405,
+            slow_top_mhz=self.clock_mhz,
+        )
 
 
 V100 = Card(
@@ -66,10 +117,14 @@ M40 = Card("GPU-44444444-dddd-4ddd-8ddd-000000000004", "Tesla M40", 5, 2, 12, 17
 
 
 def build_library(folder):
-    library = Path(folder, "libnvidia-ml.so.1")
-    flags = ["-shared", "-fPIC", "-O1", "-Wall", f"-Wl,-soname,{library.name}"]
-    subprocess.run(["cc", *flags, "-o", library, HERE / "nvml.c", "-lm"], check=True)
-    return library
+    return _compile("nvml.c", Path(folder, "libnvidia-ml.so.1"))
+
+
+def _compile(source, target):
+    shared = ["-shared", "-fPIC", f"-Wl,-soname,{target.name}"] if ".so" in target.name else []
+    target.parent.mkdir(exist_ok=True)
+    subprocess.run(["cc", *shared, "-O1", "-Wall", "-o", target, HERE / source, "-lm"], check=True)
+    return target
 
 
 class Lab:
@@ -77,10 +132,28 @@ class Lab:
         self.folder, self.library, self.cards = Path(folder), library, list(cards)
         self.folder.mkdir(parents=True, exist_ok=True)
         self._write()
+        for card in self.cards:
+            if card.desktop:
+                self.host(card, *card.desktop)
+            if card.model and card.model.driver:
+                (self.folder / "driver").write_text(card.model.driver)
 
     @property
     def environment(self):
-        return {"STANDIN_NVML": str(self.folder), "LD_LIBRARY_PATH": str(self.library.parent)}
+        libraries = f"{self.library.parent}:{self.folder}"
+        return {"STANDIN_NVML": str(self.folder), "LD_LIBRARY_PATH": libraries}
+
+    def add_cuda(self):
+        """Puts libcuda and nvidia-smi in its folder. Returns an environment that finds them."""
+        for source, name in (("cuda.c", "libcuda.so.1"), ("smi.c", "nvidia-smi")):
+            if not (built := self.library.parent / "more" / name).exists():
+                _compile(source, built)
+            (self.folder / name).symlink_to(built)
+        return {**self.environment, "PATH": f"{self.folder}:{os.environ['PATH']}"}
+
+    def break_cuda(self, card, code, call="cuInit"):
+        """After `add_cuda`, that call fails on that card. A code of 0 mends it."""
+        (self.folder / f"{card.uuid}.cuda").write_text(f"{call} {code}")
 
     def change(self, card, **changes):
         self.cards = [replace(c, **changes) if c.uuid == card.uuid else c for c in self.cards]
@@ -93,8 +166,11 @@ class Lab:
 
     def intrude(self, card, pid=0, mib=0, busy_pct=0):
         """Somebody else's use of the card. With no arguments, that ends."""
+        self.host(card, Other(pid, mib, busy_pct))
+
+    def host(self, card, *others):
         draft = self.folder / "other.draft"
-        draft.write_text(f"{pid} {mib} {busy_pct}")
+        draft.write_text("".join(" ".join(map(str, astuple(one))) + "\n" for one in others))
         draft.replace(self.folder / f"{card.uuid}.other")
 
     def settings(self, card):
@@ -131,5 +207,5 @@ class Lab:
 
     def _write(self):
         draft = self.folder / "cards.draft"
-        draft.write_text("".join("|".join(map(str, astuple(c))) + "\n" for c in self.cards))
+        draft.write_text("".join(card.line() for card in self.cards))
         draft.replace(self.folder / "cards")

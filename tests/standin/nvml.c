@@ -1,21 +1,24 @@
 /* A stand-in libnvidia-ml.so.1, so that the real pynvml can be run without a GPU.
  *
  * It keeps no state in memory. Each call reads the folder named by STANDIN_NVML:
- *   cards       a line for each card:
- *               uuid|name|major|minor|GiB|idle W|load W|idle C|load C|MHz|flags
+ *   cards       a line for each card, with the fields of `Card.line` in lab.py
  *   UUID.load   "SECONDS_BUSY_BEFORE START END [PID]": its latest spell of work, in Unix time
  *   UUID.wave   "WATTS SECONDS": the height and period of a sine wave on top of its power
- *   UUID.other  "PID MIB UTILISATION": somebody else's use of the card; PID 0 is no process
+ *   UUID.other  lines of "PID MIB UTILISATION KIND": others' use of the card. PID 0 is no process, and
+ *               KIND is C, G or C+G, as nvidia-smi prints it
  *   UUID.set    what has been set: "MILLIWATTS LOCKED_MHZ LOCKED_MEMORY APP_MHZ APP_MEMORY"; 0 is
  *               the default. The library writes it, and it outlives a process as a driver's does
  *   driver      the driver's version, if it is not the usual one
  *   mismatch    if it exists, the library refuses to start
  *
- * Flags: no-power, no-energy, old-driver (only the deprecated calls), mig, lost, capped (at its
- * power limit under load), no-root (refuses every change), host-pids
- * (numbers processes as a container would not).
+ * Flags: no-power, no-energy, bad-counter (counts half the energy), old-driver (only the deprecated
+ * calls), mig, lost, needs-reset, wants-recovery, all-unknown and heat-unknown (answer "unknown error"),
+ * capped (at its power limit under load), starved (a fifth busy under load), no-root (refuses every
+ * change), deaf (accepts every change, and runs as before), host-pids (numbers processes as a
+ * container would not), no-process-use (does not tell each process's share).
  * A card that reaches 83 C throttles. Its power follows the cube of its clock, and a power limit
- * lowers the clock. Cores lock from compute capability 7 on, and memory from 8.
+ * lowers the clock. Cores lock from compute capability 7 on, and memory on 8 and 12. A locked clock
+ * holds at rest too. From driver 595 on, application clocks are deprecated.
  */
 #include <math.h>
 #include <signal.h>
@@ -26,31 +29,33 @@
 #include <time.h>
 
 enum { OK = 0, UNINITIALIZED = 1, INVALID = 2, NOT_SUPPORTED = 3, NO_PERMISSION = 4, NOT_FOUND = 6, TOO_SMALL = 7,
-       NO_DRIVER = 9, NO_FUNCTION = 13, LOST = 15, MISMATCH = 18 };
+       NO_DRIVER = 9, NO_FUNCTION = 13, LOST = 15, RESET_REQUIRED = 16, MISMATCH = 18, DEPRECATED = 26,
+       UNKNOWN = 999 };
 
-#define GIB (1ULL << 30)
-#define RESERVED (300ULL << 20)
-#define STEP_MHZ 15
-#define LOWEST_MHZ 400
-#define MEMORY_MHZ 877
-#define SLOW_MEMORY_MHZ 405
+#define MIB (1ULL << 20)
+#define MOST_OTHERS 8
 #define THROTTLE_C 83
 #define HEAT_SECONDS 7.0
 #define DRIVER_LOADED 1700000000.0
 
+typedef struct { int pid, mib, pct; char kind[4]; } Other;
 typedef struct {
     char uuid[96], name[96], flags[96];
-    int major, minor, gib, clock;
+    int major, minor, clock, mib, reserved_mib, least_w, default_w, most_w;
+    int lowest, idle_clock, default_app, memory, slow_memory, slow_top;
+    double step;
     double idle_w, load_w, idle_c, load_c;
     double now, busy_s, temperature, watts;
     double wave_j;
-    unsigned default_mw, limit_mw, locked, locked_memory, app, app_memory, running, capped;
-    int loaded, pid, other_pid, other_mib, other_pct;
+    unsigned limit_mw, locked, locked_memory, app, app_memory, running, capped;
+    int loaded, pid, others, other_mib, other_pct;
+    Other other[MOST_OTHERS];
 } Card;
 
 typedef struct { unsigned version; unsigned long long total, reserved, free, used; } Memory2;
 typedef struct { unsigned long long total, free, used; } Memory1;
 typedef struct { unsigned pid; unsigned long long memory; unsigned gpu, compute; } Process;
+typedef struct { unsigned pid; unsigned long long time; unsigned sm, memory, encoder, decoder; } Use;
 typedef struct { unsigned gpu, memory; } Utilization;
 typedef struct { unsigned version, sensor; int value; } Temperature;
 typedef struct { uint32_t id, scope; int64_t time, latency; unsigned type, status;
@@ -67,7 +72,6 @@ static FILE *open_as(const char *name, const char *suffix, const char *mode) {
 }
 #define open_file(name, suffix) open_as(name, suffix, "r")
 
-#define BASE_MHZ(c) ((c).clock - 10 * STEP_MHZ)
 #define FIRST(a, b) ((a) ? (a) : (b))
 
 static double watts_at(double top_w, double share) { return top_w * (0.35 + 0.65 * pow(share, 3)); }
@@ -80,11 +84,12 @@ static void apply_settings(Card *c) {
                    &c->app_memory) != 5) c->limit_mw = 0;
         fclose(file);
     }
-    c->default_mw = ceil(c->load_w / 50) * 50000;
+    c->running = c->clock;
+    if (strstr(c->flags, "deaf")) return;
     c->running = FIRST(c->locked, FIRST(c->app, c->clock));
-    while (c->limit_mw && c->running > LOWEST_MHZ &&
+    while (c->limit_mw && c->running - c->step >= c->lowest &&
            watts_at(c->load_w, 1.0 * c->running / c->clock) > c->limit_mw / 1000.0)
-        c->running -= STEP_MHZ, c->capped = 1;
+        c->running -= c->step, c->capped = 1;
     double share = watts_at(1, 1.0 * c->running / c->clock);
     c->load_w *= share;
     c->load_c = c->idle_c + (c->load_c - c->idle_c) * share;
@@ -125,9 +130,12 @@ static int read_card(uintptr_t index, Card *c) {
     if (!file) return NO_DRIVER;
     memset(c, 0, sizeof *c);
     for (uintptr_t at = 0; status && fgets(line, sizeof line, file); at++) {
-        if (at == index && sscanf(line, "%95[^|]|%95[^|]|%d|%d|%d|%lf|%lf|%lf|%lf|%d|%95[^\n]",
-                                  c->uuid, c->name, &c->major, &c->minor, &c->gib, &c->idle_w,
-                                  &c->load_w, &c->idle_c, &c->load_c, &c->clock, c->flags) >= 10)
+        if (at == index &&
+            sscanf(line, "%95[^|]|%95[^|]|%d|%d|%lf|%lf|%lf|%lf|%d|%d|%d|%d|%d|%d|%d|%d|%d|%d|%d|%d|%lf|%95[^\n]",
+                   c->uuid, c->name, &c->major, &c->minor, &c->idle_w, &c->load_w, &c->idle_c, &c->load_c,
+                   &c->clock, &c->mib, &c->reserved_mib, &c->least_w, &c->default_w, &c->most_w, &c->lowest,
+                   &c->idle_clock, &c->memory, &c->default_app, &c->slow_memory, &c->slow_top, &c->step,
+                   c->flags) >= 21)
             status = OK;
     }
     fclose(file);
@@ -135,7 +143,9 @@ static int read_card(uintptr_t index, Card *c) {
     apply_settings(c);
     apply_load(c);
     if ((file = open_file(c->uuid, ".other"))) {
-        if (fscanf(file, "%d %d %d", &c->other_pid, &c->other_mib, &c->other_pct) != 3) c->other_pid = 0;
+        for (Other *o = c->other; c->others < MOST_OTHERS &&
+                                  fscanf(file, "%d %d %d %3s", &o->pid, &o->mib, &o->pct, o->kind) == 4; o++)
+            c->others++, c->other_mib += o->mib, c->other_pct += o->pct;
         fclose(file);
     }
     return strstr(c->flags, "lost") ? LOST : OK;
@@ -143,8 +153,12 @@ static int read_card(uintptr_t index, Card *c) {
 
 #define CARD Card c; int status = read_card((uintptr_t)handle - 1, &c); if (status) return status
 #define REFUSE_IF(flag, code) if (strstr(c.flags, flag)) return code
+#define READING CARD; REFUSE_IF("needs-reset", RESET_REQUIRED); REFUSE_IF("all-unknown", UNKNOWN)
+#define HEEDED(setting) (strstr(c.flags, "deaf") ? 0 : (setting))
+#define TOTAL (c.mib * MIB)
+#define RESERVED (c.reserved_mib * MIB)
 #define THROTTLED (c.loaded && c.temperature >= THROTTLE_C)
-#define USED ((c.loaded ? c.gib * GIB / 4 : 0) + c.other_mib * (1ULL << 20))
+#define USED ((c.loaded ? TOTAL / 4 : 0) + c.other_mib * MIB)
 
 static int copy(char *out, unsigned size, const char *text) {
     snprintf(out, size, "%s", text);
@@ -206,58 +220,85 @@ int nvmlDeviceGetMigMode(void *handle, unsigned *current, unsigned *pending) {
 
 int nvmlDeviceGetMemoryInfo(void *handle, Memory1 *out) {
     CARD;
-    *out = (Memory1){c.gib * GIB, c.gib * GIB - USED - RESERVED, USED + RESERVED};
+    *out = (Memory1){TOTAL, TOTAL - USED - RESERVED, USED + RESERVED};
     return OK;
 }
 int nvmlDeviceGetMemoryInfo_v2(void *handle, Memory2 *out) {
     CARD;
     REFUSE_IF("old-driver", NO_FUNCTION);
-    *out = (Memory2){out->version, c.gib * GIB, RESERVED, c.gib * GIB - USED - RESERVED, USED};
+    *out = (Memory2){out->version, TOTAL, RESERVED, TOTAL - USED - RESERVED, USED};
     return OK;
 }
 int nvmlDeviceGetUtilizationRates(void *handle, Utilization *out) {
-    CARD;
-    *out = (Utilization){c.loaded ? 98 + (int)(2 * sin(c.now * 3)) : c.other_pct, c.loaded ? 60 : 0};
+    READING;
+    int busy = strstr(c.flags, "starved") ? 20 : 98 + (int)(2 * sin(c.now * 3));
+    *out = (Utilization){c.loaded ? busy : c.other_pct, c.loaded ? 60 : 0};
     return OK;
 }
 
+static int list_processes(void *handle, char kind, unsigned *count, Process *out) {
+    READING;
+    Process found[MOST_OTHERS + 1];
+    unsigned room = *count;
+    *count = 0;
+    if (kind == 'C' && c.loaded && c.pid && !kill(c.pid, 0))
+        found[(*count)++] = (Process){c.pid + (strstr(c.flags, "host-pids") ? 5000000 : 0), TOTAL / 4, -1, -1};
+    for (Other *o = c.other; o < c.other + c.others; o++)
+        if (o->pid && strchr(o->kind, kind)) found[(*count)++] = (Process){o->pid, o->mib * MIB, -1, -1};
+    if (*count > room) return TOO_SMALL;
+    for (unsigned at = 0; at < *count; at++) out[at] = found[at];
+    return OK;
+}
+int nvmlDeviceGetComputeRunningProcesses_v2(void *handle, unsigned *count, Process *out) {
+    return list_processes(handle, 'C', count, out);
+}
 int nvmlDeviceGetComputeRunningProcesses_v3(void *handle, unsigned *count, Process *out) {
     CARD;
-    unsigned room = *count;
-    int own = c.loaded && c.pid && !kill(c.pid, 0);
-    *count = own + (c.other_pid != 0);
-    if (*count > room) return TOO_SMALL;
-    if (own) *out++ = (Process){c.pid + (strstr(c.flags, "host-pids") ? 5000000 : 0), 0, -1, -1};
-    if (c.other_pid) *out = (Process){c.other_pid, c.other_mib * (1ULL << 20), -1, -1};
-    return OK;
+    REFUSE_IF("old-driver", NO_FUNCTION);
+    return list_processes(handle, 'C', count, out);
+}
+int nvmlDeviceGetGraphicsRunningProcesses_v3(void *handle, unsigned *count, Process *out) {
+    return list_processes(handle, 'G', count, out);
+}
+/* As a driver does, it first asks for room, and only then says that nobody has worked. */
+int nvmlDeviceGetProcessUtilization(void *handle, Use *out, unsigned *count, unsigned long long since) {
+    READING;
+    REFUSE_IF("no-process-use", NOT_SUPPORTED);
+    if (!out) return *count = 100, TOO_SMALL;
+    *count = 0;
+    for (Other *o = c.other; o < c.other + c.others; o++)
+        if (o->pid && o->pct && c.now * 1e6 > since) out[(*count)++] = (Use){o->pid, c.now * 1e6, o->pct};
+    return *count ? OK : NOT_FOUND;
 }
 
 int nvmlDeviceGetTemperature(void *handle, unsigned sensor, unsigned *out) {
-    CARD;
+    READING;
+    REFUSE_IF("heat-unknown", UNKNOWN);
     *out = lround(c.temperature);
     return OK;
 }
 int nvmlDeviceGetTemperatureV(void *handle, Temperature *out) {
     CARD;
     REFUSE_IF("old-driver", NO_FUNCTION);
-    out->value = lround(c.temperature);
-    return OK;
+    return nvmlDeviceGetTemperature(handle, out->sensor, (unsigned *)&out->value);
 }
 
 int nvmlDeviceGetClockInfo(void *handle, unsigned type, unsigned *out) {
-    CARD;
-    unsigned memory = FIRST(c.locked_memory, FIRST(c.app_memory, MEMORY_MHZ));
-    *out = type == 2 ? memory : !c.loaded ? 210 : THROTTLED ? c.running * 0.85 : c.running;
+    READING;
+    if (type == 2) *out = FIRST(HEEDED(FIRST(c.locked_memory, c.app_memory)), c.memory);
+    else if (c.loaded) *out = THROTTLED ? c.running * 0.85 : c.running;
+    else *out = FIRST(HEEDED(c.locked), c.idle_clock);
     return OK;
 }
 int nvmlDeviceGetMaxClockInfo(void *handle, unsigned type, unsigned *out) {
     CARD;
-    *out = type == 2 ? MEMORY_MHZ : c.clock;
+    *out = type == 2 ? c.memory : c.clock;
     return OK;
 }
 int nvmlDeviceGetCurrentClocksThrottleReasons(void *handle, unsigned long long *out) {
-    CARD;
-    *out = !c.loaded ? 0x1 : THROTTLED ? 0x20 : c.capped || strstr(c.flags, "capped") ? 0x4 : 0;
+    READING;
+    if (c.loaded) *out = THROTTLED ? 0x20 : c.capped || strstr(c.flags, "capped") ? 0x4 : 0;
+    else *out = HEEDED(c.locked) ? 0 : 0x1;
     return OK;
 }
 int nvmlDeviceGetCurrentClocksEventReasons(void *handle, unsigned long long *out) {
@@ -267,7 +308,7 @@ int nvmlDeviceGetCurrentClocksEventReasons(void *handle, unsigned long long *out
 }
 
 int nvmlDeviceGetPowerUsage(void *handle, unsigned *out) {
-    CARD;
+    READING;
     REFUSE_IF("no-power", NOT_SUPPORTED);
     *out = c.watts * 1000;
     return OK;
@@ -279,19 +320,22 @@ int nvmlDeviceGetFieldValues(void *handle, int count, Field *fields) {
         fields[at].type = 1;
         fields[at].status =
             instant_power ? nvmlDeviceGetPowerUsage(handle, &fields[at].value.u) : NOT_SUPPORTED;
+        if (fields[at].id == 230) /* the recovery action */
+            fields[at].status = OK, fields[at].value.u = strstr(c.flags, "wants-recovery") != NULL;
     }
     return OK;
 }
 int nvmlDeviceGetEnforcedPowerLimit(void *handle, unsigned *out) {
     CARD;
     REFUSE_IF("no-power", NOT_SUPPORTED);
-    *out = FIRST(c.limit_mw, c.default_mw);
+    *out = FIRST(c.limit_mw, 1000 * c.default_w);
     return OK;
 }
 int nvmlDeviceGetTotalEnergyConsumption(void *handle, unsigned long long *out) {
     CARD;
     REFUSE_IF("no-energy", NOT_SUPPORTED);
     *out = 1000 * (c.idle_w * (c.now - DRIVER_LOADED) + (c.load_w - c.idle_w) * c.busy_s + c.wave_j);
+    if (strstr(c.flags, "bad-counter")) *out /= 2;
     return OK;
 }
 
@@ -301,33 +345,42 @@ int nvmlDeviceGetPowerManagementLimit(void *handle, unsigned *out) {
 int nvmlDeviceGetPowerManagementLimitConstraints(void *handle, unsigned *least, unsigned *most) {
     CARD;
     REFUSE_IF("no-power", NOT_SUPPORTED);
-    *least = c.default_mw * 2 / 5, *most = c.default_mw;
+    *least = 1000 * c.least_w, *most = 1000 * c.most_w;
     return OK;
 }
 int nvmlDeviceGetPowerManagementDefaultLimit(void *handle, unsigned *out) {
-    unsigned least;
-    return nvmlDeviceGetPowerManagementLimitConstraints(handle, &least, out);
+    CARD;
+    REFUSE_IF("no-power", NOT_SUPPORTED);
+    *out = 1000 * c.default_w;
+    return OK;
 }
 int nvmlDeviceGetSupportedMemoryClocks(void *handle, unsigned *count, unsigned *out) {
     CARD;
     REFUSE_IF("no-power", NOT_SUPPORTED);
     unsigned room = *count;
-    if ((*count = c.major == 7 ? 1 : 2) > room) return TOO_SMALL;
-    for (unsigned at = 0; at < *count; at++) out[at] = at ? SLOW_MEMORY_MHZ : MEMORY_MHZ;
+    if ((*count = c.slow_memory ? 2 : 1) > room) return TOO_SMALL;
+    for (unsigned at = 0; at < *count; at++) out[at] = at ? c.slow_memory : c.memory;
     return OK;
 }
 int nvmlDeviceGetSupportedGraphicsClocks(void *handle, unsigned memory, unsigned *count, unsigned *out) {
     CARD;
     unsigned room = *count;
-    if ((*count = (c.clock - LOWEST_MHZ) / STEP_MHZ + 1) > room) return TOO_SMALL;
-    for (unsigned at = 0; at < *count; at++) out[at] = c.clock - at * STEP_MHZ;
+    int top = memory == c.memory ? c.clock : c.slow_top;
+    if ((*count = (top - c.lowest) / c.step + 1) > room) return TOO_SMALL;
+    for (unsigned at = 0; at < *count; at++) out[at] = top - at * c.step;
     return OK;
+}
+
+static int application_clocks(Card *c) {
+    char driver[64];
+    nvmlSystemGetDriverVersion(driver, sizeof driver);
+    return atoi(driver) >= 595 ? DEPRECATED : c->default_app ? OK : NOT_SUPPORTED;
 }
 int nvmlDeviceGetDefaultApplicationsClock(void *handle, unsigned type, unsigned *out) {
     CARD;
     REFUSE_IF("no-power", NOT_SUPPORTED);
-    *out = type == 2 ? MEMORY_MHZ : BASE_MHZ(c);
-    return OK;
+    *out = type == 2 ? c.memory : c.default_app;
+    return application_clocks(&c);
 }
 int nvmlDeviceGetApplicationsClock(void *handle, unsigned type, unsigned *out) {
     CARD;
@@ -345,8 +398,8 @@ static int save(Card *c) {
 }
 int nvmlDeviceSetPowerManagementLimit(void *handle, unsigned limit) {
     CARD;
-    if (limit < c.default_mw * 2 / 5 || limit > c.default_mw) return INVALID;
-    c.limit_mw = limit == c.default_mw ? 0 : limit;
+    if (limit < 1000 * c.least_w || limit > 1000 * c.most_w) return INVALID;
+    c.limit_mw = limit == 1000 * c.default_w ? 0 : limit;
     return save(&c);
 }
 int nvmlDeviceSetGpuLockedClocks(void *handle, unsigned least, unsigned most) {
@@ -358,12 +411,13 @@ int nvmlDeviceResetGpuLockedClocks(void *handle) { return nvmlDeviceSetGpuLocked
 int nvmlDeviceSetMemoryLockedClocks(void *handle, unsigned least, unsigned most) {
     CARD;
     c.locked_memory = most;
-    return c.major < 8 ? NOT_SUPPORTED : save(&c);
+    return c.major == 8 || c.major == 12 ? save(&c) : NOT_SUPPORTED;
 }
 int nvmlDeviceResetMemoryLockedClocks(void *handle) { return nvmlDeviceSetMemoryLockedClocks(handle, 0, 0); }
 int nvmlDeviceSetApplicationsClocks(void *handle, unsigned memory, unsigned core) {
     CARD;
-    if ((c.clock - core) % STEP_MHZ) return INVALID;
+    if ((status = application_clocks(&c))) return status;
+    if (fmod(c.clock - core, c.step) >= 1) return INVALID;
     c.app = core, c.app_memory = memory;
     return save(&c);
 }

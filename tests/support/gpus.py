@@ -3,7 +3,7 @@
 import ctypes
 import secrets
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 
@@ -11,6 +11,7 @@ from benchmarks.engines.base import Engine, EngineSettings
 from benchmarks.engines.installer import install
 from benchmarks.engines.recipe import Recipe
 from benchmarks.engines.registry import engine_named
+from benchmarks.hardware.settings import Setting
 from benchmarks.models.catalogue import shipped_stacks
 from benchmarks.runner.plan import Plan
 from benchmarks.runner.spool import LOG, Spool
@@ -50,6 +51,19 @@ def lab(nvml_library, tmp_path, monkeypatch):
     return made
 
 
+@pytest.fixture
+def lab_of(nvml_library, tmp_path, monkeypatch):
+    """Call it with cards for a lab of those, with the stand-in libcuda and nvidia-smi."""
+
+    def make(*cards):
+        made = Lab(tmp_path / "own-cards", nvml_library, cards)
+        for name, value in made.add_cuda().items():
+            monkeypatch.setenv(name, value)
+        return made
+
+    return make
+
+
 @dataclass
 class Bench:
     """Runs trials on one engine."""
@@ -59,11 +73,12 @@ class Bench:
     location: str
     spool: Spool
 
-    def run(self, script="", card=None, wall_time_s=600, memory_bytes=2**33, **job):
+    def run(self, script="", card=None, wall_time_s=600, memory_bytes=2**33, setting=None, **job):
         fields = {"framework": "tensorflow", "topology": "lenet", "batch_size": 8, **job}
         job = Job(device_kind="gpu" if card else "cpu", script=script, **fields)
         device = card.uuid if card else "cpu"
         plan = Plan(job, "trial-1", device, self.location, wall_time_s, memory_bytes)
+        plan = replace(plan, setting=setting or Setting())
         self.spool.remove()
         with self.spool.held():
             return run_trial(plan, self.engine, self.spool)

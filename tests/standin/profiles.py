@@ -1,0 +1,77 @@
+"""Stand-in cards with the figures and the refusals of real ones.
+
+The first five are from `nvidia-smi -q -x` captures of idle cards in NVIDIA/k8s-test-infra.
+The GeForce's limits, top clocks and idle readings are from a public `nvidia-smi -q`. Invented are
+each card's power and heat under load, and the GeForce's memory sizes and its tables of clocks.
+"""
+
+from tests.standin.lab import Card, Model, Other
+
+
+def _card(number, name, capability, idle, loaded, top_mhz, model, desktop=()):
+    """`idle` and `loaded` are watts and degrees."""
+    uuid = f"GPU-5555555{number}-eeee-4eee-8eee-00000000000{number}"
+    heat = (idle[0], loaded[0], idle[1], loaded[1])
+    return Card(uuid, name, *capability, model.mib // 1024, *heat, top_mhz, "", model, desktop)
+
+
+# fmt: off
+H100 = _card(
+    1, "NVIDIA H100 80GB HBM3", (9, 0), (69, 29), (620, 62), 1980,
+    Model(
+        driver="580.105.08", mib=81559, reserved_mib=480, least_w=200, default_w=700, most_w=700,
+        lowest_mhz=345, idle_mhz=345, application_mhz=1980,
+        memory_mhz=2619, slow_memory_mhz=1593, slow_top_mhz=1980,
+    ),
+)
+B200 = _card(
+    2, "NVIDIA B200", (10, 0), (196, 39), (900, 66), 1965,
+    Model(
+        driver="580.105.08", mib=183359, reserved_mib=728, least_w=200, default_w=1000, most_w=1000,
+        lowest_mhz=120, step_mhz=7.5, idle_mhz=120, application_mhz=1965,
+        memory_mhz=3996, slow_memory_mhz=3402, slow_top_mhz=1965,
+    ),
+)
+A100_40GB = _card(
+    3, "NVIDIA A100-SXM4-40GB", (8, 0), (50, 33), (370, 64), 1410,
+    Model(
+        driver="570.148.08", mib=40960, reserved_mib=518, least_w=100, default_w=400, most_w=400,
+        lowest_mhz=210, idle_mhz=210, application_mhz=1095, memory_mhz=1215,
+    ),
+)
+# This and the T4 were captured at high clocks, although they were idle and not locked.
+L40S = _card(
+    4, "NVIDIA L40S", (8, 9), (66, 29), (330, 68), 2520,
+    Model(
+        driver="595.91.07", mib=46068, reserved_mib=609, least_w=100, default_w=350, most_w=350,
+        lowest_mhz=210, idle_mhz=2040, memory_mhz=9001, slow_memory_mhz=405, slow_top_mhz=405,
+    ),
+)
+T4 = _card(
+    5, "Tesla T4", (7, 5), (34, 33), (68, 72), 1590,
+    Model(
+        driver="595.91.07", mib=15360, reserved_mib=448, least_w=60, default_w=70, most_w=70,
+        lowest_mhz=300, idle_mhz=1590, memory_mhz=5001, slow_memory_mhz=405, slow_top_mhz=645,
+    ),
+)
+XORG, SHELL, REMOTE_DESKTOP = (
+    Other(4190001, 597, kind="G"), Other(4190002, 98, kind="G"), Other(4190003, 258, kind="C+G"),
+)
+GEFORCE = _card(
+    6, "NVIDIA GeForce RTX 4090", (8, 9), (28, 40), (420, 70), 3105,
+    Model(
+        mib=24564, reserved_mib=350, least_w=150, default_w=450, most_w=600,
+        lowest_mhz=210, idle_mhz=210, memory_mhz=10501, slow_memory_mhz=405, slow_top_mhz=405,
+    ),
+    desktop=(XORG, SHELL, REMOTE_DESKTOP),
+)
+# fmt: on
+
+PROFILES = {
+    "H100": H100,
+    "B200": B200,
+    "A100": A100_40GB,
+    "L40S": L40S,
+    "T4": T4,
+    "GeForce": GEFORCE,
+}
