@@ -1,5 +1,6 @@
 """Text on its way in from a user's file, and on its way out to a spreadsheet."""
 
+import math
 import re
 from dataclasses import dataclass
 
@@ -11,7 +12,6 @@ _CODE_PAGES = {
     "gbk": "GBK",
     "cp932": "Shift-JIS",
 }
-_MOST_MESS = 0.1
 # A plain negative number is no formula.
 _FORMULA = re.compile(r"[\t\r]|\s*+(?!-\d+(\.\d+)?\Z)[=+@-]")
 
@@ -30,7 +30,13 @@ def decoded(content: bytes) -> Decoded:
     """Raises NotText."""
     from charset_normalizer import from_bytes  # most commands read no file
 
-    found = from_bytes(content, threshold=_MOST_MESS, cp_isolation=[*_UNICODE, *_CODE_PAGES]).best()
+    fitting = from_bytes(content, threshold=math.inf, cp_isolation=[*_UNICODE, *_CODE_PAGES])
+    # The best comes first, but it would rank Cyrillic nonsense above an emoji in UTF-8.
+    found = min(
+        fitting,
+        key=lambda one: not (one.encoding == "utf_8" and one.multi_byte_usage),
+        default=None,
+    )
     if found is None:
         raise NotText("This is not text, or its encoding is unknown: UTF-8 is always read.")
     return Decoded(str(found), _CODE_PAGES.get(found.encoding, ""))

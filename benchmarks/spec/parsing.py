@@ -34,7 +34,7 @@ _T = TypeVar("_T")
 _TERMS = [name for name, field in FIELDS.items() if field.of_request]
 _COUNTED_UP_TO = 10  # times the limit; counting further variants would only take time
 _MESSAGES_FOR_A_LIST = 20
-_CHARACTERS_FOR_A_VALUE = 10  # of a prototxt, which is read anew for each input shape
+_CHARACTERS_FOR_A_VALUE = 7  # of a prototxt, which is read anew for each input shape
 
 
 def parse_request(

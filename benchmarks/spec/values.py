@@ -23,6 +23,7 @@ _TRUTH |= {"false": False, "no": False, "n": False, "off": False, "0": False}
 _LONGEST_TIDIED = 100 * MAX_TEXT
 _UNIT_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _NUMBER = r"(\d{1,15}(?:[.,]\d+)?)"
+_FENCED = re.compile(r"(?s)(\s*+)```\w*+ *+(\n.*)```")  # as copied from Markdown
 _INVISIBLE = dict.fromkeys([0xAD, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF])  # from copy and paste
 
 
@@ -205,6 +206,8 @@ def file_text(content: str | bytes, remedy: str) -> Decoded:
         line = written.count("\n", 0, odd.start()) + 1
         cause = f"Line {line} has the control character {odd[0]!a}, so this is not text"
         raise ValueError(f"{cause}. {remedy}")
+    if fenced := _FENCED.fullmatch(written.rstrip()):
+        written = fenced[1] + fenced[2]  # the lines keep their numbers
     if not written.strip():
         raise ValueError("The file is empty.")
     return Decoded(written, found.code_page)

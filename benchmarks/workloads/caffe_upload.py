@@ -19,6 +19,7 @@ from benchmarks.workloads.prototxt import BadModel, Field, Message, Text, parse
 UPLOADED = "uploaded"  # its name as a topology
 
 _PROBLEMS_SHOWN = 10
+_MOST_PROBLEMS = 1000
 _SUM_OF_SQUARES = "reduction_param { operation: SUMSQ }"
 _ARITHMETIC = ("forward_type", "backward_type", "forward_math", "backward_math")
 _NETWORK_FIELDS = ("name", "layer", "layers", "input", "input_dim", "input_shape", "force_backward")
@@ -156,6 +157,8 @@ def _problems(check: Callable[[Message], None], layers: list[Message]) -> list[B
             check(one)
         except BadModel as error:
             found.append(error)
+        if len(found) == _MOST_PROBLEMS:
+            break
     return found
 
 

@@ -166,6 +166,18 @@ def test_name_survives_its_code_page_and_the_guess_is_shown(name, encoding, said
     assert outcome(read_file(text.encode())).notes == ()
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le"])
+def test_unicode_is_never_taken_for_a_code_page(encoding):
+    text = "name: Night 👩\u200d🔬 ✅\nframework: caffe\ntopology: lenet\n"
+    assert len(outcome(read_file((PLAN + "caffe,lenet,8\n" * 200).encode(encoding))).runs) == 201
+    assert outcome(read_file(text.encode(encoding))).name == "Night 👩\u200d🔬 ✅"
+
+
+def test_file_that_was_copied_from_markdown_keeps_its_line_numbers():
+    text = "```yaml\nframework: caffe\ntopology: lenet\n```\n"
+    assert read_file(text).places == {"framework": "Line 2", "topology": "Line 3"}
+
+
 @pytest.mark.parametrize("upload", ["{framework: caffe, topology: vgg19}", "just words"])
 def test_text_that_is_pasted_over_an_upload_is_read_as_what_it_is(upload):
     shown = FileForm({}, SimpleUploadedFile("request.yaml", upload.encode())).data

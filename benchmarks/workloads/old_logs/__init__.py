@@ -2,14 +2,21 @@
 
 from benchmarks.workloads.job import MAX_BATCH
 from benchmarks.workloads.old_logs import caffe_time, convnet, tf_cnn
-from benchmarks.workloads.old_logs.lines import MAX_LOG_BYTES, NOT_TEXT, BadLog, lines_of, unpacked
+from benchmarks.workloads.old_logs.lines import (
+    MAX_LOG_BYTES,
+    MAX_RUNS,
+    NOT_TEXT,
+    BadLog,
+    lines_of,
+    too_many_runs,
+    unpacked,
+)
 from benchmarks.workloads.old_logs.logged_run import LoggedRun
 from benchmarks.workloads.old_logs.outcome import concluded, failure
 from benchmarks.workloads.old_logs.splitting import Format, split
 
 __all__ = ["MAX_LOG_BYTES", "MAX_RUNS", "UNKNOWN_MODEL", "BadLog", "LoggedRun", "read_log"]
 
-MAX_RUNS = 1000
 UNKNOWN_MODEL = "Unknown"  # begins the model of a run whose card nobody has named
 
 _READERS = {Format.CAFFE: caffe_time.read, Format.TF_CNN: tf_cnn.read, Format.CONVNET: convnet.read}
@@ -27,7 +34,7 @@ def read_log(content: bytes, batch_size: int | None = None) -> list[LoggedRun]:
         if reading := _READERS[part.format]([line.said for line in part.lines if line.said]):
             runs.append(concluded(reading, part.lines, batch_size))
         if len(runs) > MAX_RUNS:
-            raise BadLog(f"A log may have {MAX_RUNS:,} runs. Split it.")
+            raise too_many_runs()
     if runs:
         return runs
     if any(byte in content for byte in range(1, 7)):

@@ -12,6 +12,7 @@ from benchmarks.workloads.caffe_log import GLOG
 
 MAX_LOG_BYTES = 16 * 2**20
 MAX_LINES = 300_000
+MAX_RUNS = 1000
 NOT_TEXT = "This is a binary file or an archive. Send a log as UTF-8 text, or its gzip."
 
 _READ_LENGTH = 1000  # of a line, which bounds what any pattern can cost
@@ -46,6 +47,10 @@ _BEHIND_A_PREFIX = re.compile(
 
 class BadLog(ValueError):
     """Its text is for the user."""
+
+
+def too_many_runs() -> BadLog:
+    return BadLog(f"A log may have {MAX_RUNS:,} runs. Split it.")
 
 
 class Line(NamedTuple):

@@ -20,7 +20,7 @@ _ENDED_FROM_OUTSIDE = {
 _CRASH = re.compile(r"Segmentation fault|\(core dumped\)|\*\*\* SIG(SEGV|ABRT|BUS|FPE|ILL)")
 _DATE = re.compile(
     r"(?:^\W{0,2}|\| ?|\d: |\t|Log file created at: |\b[IWEF](?=\d{8} ))"
-    r"(20\d\d)[-/]?(\d\d)[-/]?(\d\d)[T ](\d\d:\d\d:\d\d)(?:[.,]\d+)?(Z|[-+]\d\d:?\d\d)?"
+    r"(20\d\d)[-/]?(\d\d)[-/]?(\d\d)[T\s](\d\d:\d\d:\d\d)(?:[.,]\d+)?(Z|[-+]\d\d:?\d\d)?"
 )
 _NVIDIA_DATE = re.compile(r"This is NVCaffe \S+ started at \w+ (\w+ \d+ [\d:]{8} 20\d\d)")
 
@@ -62,7 +62,7 @@ def failure(lines: Sequence[str], device_kind: str | None) -> tuple[Reason, str]
 
 
 def _date(lines: Sequence[Line]) -> datetime | None:
-    for line in lines:
+    for line in (line for line in lines if "20" in line.text):
         with contextlib.suppress(ValueError):
             if found := _DATE.search(line.text, 0, 200):
                 moment = "{}-{}-{}T{}".format(*found.groups()) + (found[5] or "Z")

@@ -8,13 +8,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from itertools import groupby
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from benchmarks.workloads import tf_cnn_log
 from benchmarks.workloads.caffe_log import GLOG
 from benchmarks.workloads.old_logs import caffe_network, caffe_time, convnet, tf_cnn
-from benchmarks.workloads.old_logs.lines import Line, first
+from benchmarks.workloads.old_logs.lines import MAX_RUNS, Line, first, too_many_runs
 from benchmarks.workloads.old_logs.tf_start_up import NEW_SESSION, START_UP
 
 
@@ -67,6 +67,7 @@ _LANDMARKS = (
 _ANY_LANDMARK = re.compile(
     "|".join(f"(?P<at{place}>{one.pattern.pattern})" for place, one in enumerate(_LANDMARKS))
 )
+_MOST_PARTS = 10 * MAX_RUNS  # not each is a run
 _LAST_WORDS = re.compile(r"[\w.]*(Error|Exception)\b|slurmstepd|\S+ \S+ F tensorflow/")
 
 
@@ -138,7 +139,9 @@ def split(lines: Sequence[Line]) -> list[Part]:
     horovod = bool(first(tf_cnn.HOROVOD, said))
     ranks_without_header = not first(tf_cnn_log.BATCH, said) and tf_cnn.summed_workers(said) > 1
     streams = [lines] if horovod or ranks_without_header else _streams(lines)
-    parts = [part for stream in streams for part in _parts(stream, horovod)]
+    found = (part for stream in streams for part in _parts(stream, horovod))
+    if len(parts := list(islice(found, _MOST_PARTS + 1))) > _MOST_PARTS:
+        raise too_many_runs()
     return sorted(parts, key=lambda part: part.lines[0].number)
 
 
