@@ -111,6 +111,7 @@ TEMPLATES = [
 ]
 CRISPY_ALLOWED_TEMPLATE_PACKS = ("forms",)
 CRISPY_TEMPLATE_PACK = "forms"
+DATA_UPLOAD_MAX_NUMBER_FILES = 1000  # as many as an import may have runs
 DATA_UPLOAD_MAX_MEMORY_SIZE = 3 * MAX_FILE_BYTES  # so that the reader words the refusal
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 10_000  # a queue's form has two for each of its devices
 USE_I18N = False

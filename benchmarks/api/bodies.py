@@ -7,8 +7,10 @@ from typing import IO, Any, cast
 from django.core.exceptions import RequestDataTooBig
 from django.http import HttpRequest, HttpResponse
 
+from accounts.views import signed_in
 from benchmarks.api.answers import answer
 from benchmarks.api.idempotency import created
+from benchmarks.intake import submission
 from benchmarks.models import Request
 from benchmarks.reports.documents import request_summary, write_request
 from benchmarks.spec.files import json_file
@@ -97,3 +99,11 @@ def submitted(
     """Calls `submit` with the request's further columns, unless this call has been made before."""
     content: list[object] = [fields, fields.overrides if fields is not None else None]
     return created(http, Request, content, submit, partial(request_answer, runs=runs, status=201))
+
+
+def submitted_again(http: HttpRequest, runs: bool, earlier: Mapping[str, Any]) -> HttpResponse:
+    """With the body's fields over the earlier ones. Only the body tells two calls apart."""
+    overrides = overrides_in(http)
+    fields = with_overrides(earlier, *overrides)
+    submit = partial(submission.submit, signed_in(http), fields)
+    return submitted(http, runs, submit, with_overrides({}, *overrides) if any(overrides) else None)

@@ -12,7 +12,7 @@ from pydantic import Field
 from accounts.views import signed_in
 from benchmarks.api import schemas
 from benchmarks.api.answers import Body, Id, answer, described
-from benchmarks.api.bodies import fields_in, has_body, submitted
+from benchmarks.api.bodies import overrides_in, submitted
 from benchmarks.api.idempotency import created
 from benchmarks.api.request_schema import TAKES_A_KEY, takes_fields
 from benchmarks.api.requests import quote_answer
@@ -100,8 +100,7 @@ def quote_preset(request: HttpRequest, preset_id: int) -> HttpResponse:
 
 
 def _overridden(request: HttpRequest, preset: Preset) -> Given:
-    given = fields_in(request) if has_body(request) else Given()
-    return presets.fields_of(preset, given, *given.overrides)
+    return presets.fields_of(preset, *overrides_in(request))
 
 
 def _terms(change: PresetChange) -> dict[str, Any]:
@@ -118,4 +117,6 @@ def _fields(request: HttpRequest, change: PresetChange) -> dict[str, Any] | None
         return change.fields
     if change.fields is not None:
         raise refusal("request", "Give either fields or a request.")
-    return repeatable(visible_request(request, change.request)).fields_to_repeat()
+    fields = repeatable(visible_request(request, change.request)).fields_to_repeat()
+    has_a_name = change.name or request.method == "PATCH"  # which its requests then take
+    return {**fields, "name": None} if has_a_name else fields

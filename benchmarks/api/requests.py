@@ -23,7 +23,7 @@ from benchmarks.api.answers import (
     only_known,
     page,
 )
-from benchmarks.api.bodies import fields_in, request_answer, submitted
+from benchmarks.api.bodies import fields_in, request_answer, submitted, submitted_again
 from benchmarks.api.request_schema import TAKES_A_KEY, takes_fields
 from benchmarks.fleet import steering
 from benchmarks.fleet.endings import cancel_request as cancel
@@ -42,6 +42,7 @@ CREATES: dict[str, Any] = {
     "response": described(schemas.Request, 201),
     "openapi_extra": TAKES_A_KEY,
 }
+REPEATS = CREATES | {"openapi_extra": takes_fields(required=False) | TAKES_A_KEY}
 
 
 class Filters(Paging):
@@ -147,11 +148,11 @@ def cancel_request(request: HttpRequest, request_id: int, runs: bool = True) -> 
     return request_answer(found, runs)
 
 
-@router.post("/requests/{int:request_id}/again", **CREATES)
+@router.post("/requests/{int:request_id}/again", **REPEATS)
 def submit_request_again(request: HttpRequest, request_id: int, runs: bool = True) -> HttpResponse:
-    """The same fields, less a deadline that has passed."""
+    """The same fields, less a deadline that has passed. Fields in the body override them."""
     fields = repeatable(visible_request(request, request_id)).fields_to_repeat()
-    return submitted(request, runs, partial(submit, signed_in(request), fields))
+    return submitted_again(request, runs, fields)
 
 
 @router.post("/requests/{int:request_id}/retry", **CREATES)

@@ -1,7 +1,6 @@
 """Finding runs, and what each has produced."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Literal
 
 from django.http import FileResponse, Http404, HttpRequest, HttpResponse
@@ -23,13 +22,12 @@ from benchmarks.api.answers import (
     only_known,
     page,
 )
-from benchmarks.api.bodies import submitted
-from benchmarks.api.requests import CREATES, owner_named
+from benchmarks.api.bodies import submitted_again
+from benchmarks.api.requests import REPEATS, owner_named
 from benchmarks.fleet.endings import cancel_run as cancel
 from benchmarks.intake.access import canceller, repeatable, visible_run
 from benchmarks.intake.outlook import prospect_of
 from benchmarks.intake.search import in_runs, search
-from benchmarks.intake.submission import submit
 from benchmarks.models import Chunk, Host, Run, Stack, TelemetryBlock, Trial, Workload
 from benchmarks.models.run_queries import RunQuerySet
 from benchmarks.reasons import Reason
@@ -116,18 +114,20 @@ def cancel_run(request: HttpRequest, run_id: int) -> HttpResponse:
     return answer(run_document(visible_run(request, run_id)))
 
 
-@router.post("/runs/{int:run_id}/again", **CREATES)
-def submit_run_again(request: HttpRequest, run_id: int) -> HttpResponse:
+@router.post("/runs/{int:run_id}/again", **REPEATS)
+def submit_run_again(request: HttpRequest, run_id: int, runs: bool = True) -> HttpResponse:
     """A run that was measured keeps its GPU model, stack and engine."""
     fields = repeatable(visible_run(request, run_id)).fields_to_repeat()
-    return submitted(request, True, partial(submit, signed_in(request), fields))
+    return submitted_again(request, runs, fields)
 
 
-@router.post("/runs/{int:run_id}/half-batch", **CREATES)
-def submit_run_at_half_the_batch(request: HttpRequest, run_id: int) -> HttpResponse:
+@router.post("/runs/{int:run_id}/half-batch", **REPEATS)
+def submit_run_at_half_the_batch(
+    request: HttpRequest, run_id: int, runs: bool = True
+) -> HttpResponse:
     if not (fields := repeatable(visible_run(request, run_id)).fields_at_half_batch()):
         raise refusal("batch_size", f"A smaller batch would not help run {run_id}.")
-    return submitted(request, True, partial(submit, signed_in(request), fields))
+    return submitted_again(request, runs, fields)
 
 
 @router.get("/runs/{int:run_id}/log", response=described(None))

@@ -19,10 +19,12 @@ from benchmarks.spec.problems import InvalidRequest, Problem, refusal
 from benchmarks.spec.schema import DEFAULT_QUEUE, RunSpec
 from benchmarks.spec.values import MAX_TEXT
 from benchmarks.workloads.old_logs import MAX_LOG_BYTES, MAX_RUNS, BadLog, LoggedRun, read_log
+from benchmarks.workloads.old_logs.lines import unpacked
 
 Found = tuple[str, LoggedRun]  # with the name of its file
 
 _MOST_BYTES = 4 * MAX_LOG_BYTES
+_MOST_LINES = 1_000_000
 
 
 def import_logs(
@@ -39,7 +41,9 @@ def import_logs(
         names = f"{len(files):,} file{'s' * (len(files) > 1)}"
     with scheduling_lock():
         if twin := owner.requests.filter(import_digest=digest).first():
-            raise refusal("file", f"You have imported this already, as request {twin.pk}.")
+            raise refusal(
+                "file", f"You have imported this already, as request {twin.pk}. Correct it there."
+            )
         request = Request.objects.create(
             owner=owner,
             name=told.name or f"Imported from {names}",
@@ -60,10 +64,11 @@ def import_logs(
 def _read(files: Sequence["UploadedFile[bytes]"], told: Told) -> list[Found]:
     if not files:
         raise refusal("file", "Choose one or more log files.")
+    _check_size(files)
     found: list[Found] = []
     problems: list[Problem] = []
     for file in files:
-        name = "".join(filter(str.isprintable, file.name or "log"))[:100]
+        name = _name_of(file)
         try:
             runs = read_log(file.read(MAX_LOG_BYTES + 1), told.batch_size)
         except BadLog as error:
@@ -71,12 +76,30 @@ def _read(files: Sequence["UploadedFile[bytes]"], told: Told) -> list[Found]:
             continue
         problems += _without_figures(name, runs)
         found += ((name, run) for run in runs)
-        if len(found) > MAX_RUNS or sum(len(run.text) for _, run in found) > _MOST_BYTES:
-            most = f"{MAX_RUNS:,} runs and {_MOST_BYTES // 2**20} MiB"
-            raise refusal("file", f"One import may have {most}. Split it.")
+        if len(found) > MAX_RUNS:
+            raise refusal("file", f"One import may have {MAX_RUNS:,} runs. Split it.")
     if problems:
         raise InvalidRequest(problems)
     return found
+
+
+def _name_of(file: "UploadedFile[bytes]") -> str:
+    return "".join(filter(str.isprintable, file.name or "log"))[:100]
+
+
+def _check_size(files: Sequence["UploadedFile[bytes]"]) -> None:
+    """Before any is read, because small gzip files can unpack to minutes of work."""
+    size = lines = 0
+    for file in files:
+        try:
+            content = unpacked(file.read(MAX_LOG_BYTES + 1))
+        except BadLog as error:
+            raise refusal("file", f"{_name_of(file)}: {error}") from None
+        file.seek(0)
+        size, lines = size + len(content), lines + max(map(content.count, (b"\n", b"\r")))
+        if size > _MOST_BYTES or lines > _MOST_LINES:
+            most = f"{_MOST_BYTES // 2**20} MiB and {_MOST_LINES:,} lines, unpacked"
+            raise refusal("file", f"One import may have {most}. Split it.")
 
 
 def _without_figures(name: str, runs: list[LoggedRun]) -> Iterator[Problem]:

@@ -20,7 +20,9 @@ from benchmarks.spec.problems import InvalidRequest, quoted, refusal
 def save_preset(preset: Preset, fields: Mapping[str, Any]) -> Preset:
     """A new one. Raises InvalidRequest."""
     preset.fields, name = _admitted(preset.owner, fields)
-    preset.name = preset.name or _unused_name(preset, name)
+    if not preset.name:  # the request's name becomes the preset's own
+        preset.name = _unused_name(preset, name)
+        preset.fields.pop("name", None)
     with _checked(preset):
         preset.save(force_insert=True)
     return preset
@@ -50,7 +52,7 @@ def _admitted(owner: User, fields: Mapping[str, Any]) -> tuple[dict[str, Any], s
     accepted = draft(owner, with_overrides(fields, {"deadline": None}))
     prototxt = next((one.prototxt for one in accepted.definitions if one.prototxt), None)
     asked = {**accepted.request.asked, "prototxt": prototxt}
-    kept = {name: value for name, value in asked.items() if value is not None and name != "name"}
+    kept = {name: value for name, value in asked.items() if value is not None}
     return kept, accepted.request.name
 
 
@@ -72,7 +74,7 @@ def _checked(preset: Preset) -> Iterator[None]:
 
 
 def fields_of(preset: Preset, *overrides: Mapping[str, Any]) -> Given:
-    return with_overrides({**preset.fields, "name": preset.name}, *overrides)
+    return with_overrides({"name": preset.name, **preset.fields}, *overrides)
 
 
 def submit_due_presets() -> None:

@@ -3,7 +3,7 @@
 from django import forms
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from accounts.views import signed_in
@@ -49,7 +49,8 @@ def correct_run(http: HttpRequest, run_id: int) -> HttpResponse:
 def _page(http: HttpRequest, request: Request, subject: Request | Run) -> HttpResponse:
     require_correctable(request, signed_in(http))
     if not request.imported:
-        raise Http404("Only an import can be corrected.")
+        messages.error(http, "Only an import can be corrected.")
+        return redirect(subject)
     runs = [subject] if isinstance(subject, Run) else list(request.runs.all())
     form = CorrectionForm(http.POST if http.method == "POST" else None, label_suffix="")
     if form.is_valid():

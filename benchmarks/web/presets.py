@@ -14,6 +14,7 @@ from accounts.views import signed_in
 from benchmarks.intake.access import own_preset
 from benchmarks.intake.presets import change_preset, fields_of
 from benchmarks.models import Preset, Request
+from benchmarks.spec.given import Written
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.web.file_form import FileForm
 from benchmarks.web.new_request import preview_of_file, submit_again
@@ -60,6 +61,8 @@ def preset_page(http: HttpRequest, preset_id: int) -> HttpResponse:
             for problem in (one for one in error.problems if one.field == "name" and not one.place):
                 terms.add_error("name", problem.message)
         else:
+            if not same and Written(form.request_fields()).as_fields().get("deadline"):
+                messages.warning(http, "A preset keeps no deadline, so that line was left out.")
             if "and_run" in http.POST:
                 return submit_again(http, fields_of(saved), preset=saved)
             messages.success(http, "Saved.")

@@ -2,6 +2,7 @@ from django.urls import path
 
 from benchmarks.web import (
     comparing,
+    corrections,
     dashboard,
     fleet,
     history,
@@ -21,6 +22,8 @@ urlpatterns = [
     path("", home.home, name="home"),
     path("history/", history.history, name="history"),
     path("history/export.<slug:extension>", history.export, name="export-history"),
+    path("requests/<int:request_id>/correct/", corrections.correct_request, name="correct-request"),
+    path("runs/<int:run_id>/correct/", corrections.correct_run, name="correct-run"),
     path("compare/", comparing.compare, name="compare"),
     path("compare/export.<slug:extension>", comparing.export, name="export-comparison"),
     path("leaderboard/", comparing.leaderboard_page, name="leaderboard"),

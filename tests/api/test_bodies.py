@@ -7,7 +7,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from benchmarks.api import account
-from benchmarks.models import Simulation
+from benchmarks.models import Request, Simulation
 from portal import chunked
 from tests.support.cast import browser_of, script_of
 
@@ -86,3 +86,10 @@ def test_what_django_refuses_by_itself_is_json_too(owner, monkeypatch):
     monkeypatch.delattr(account, "signed_in")
     api.raise_request_exception = False
     assert fields_of(api.get("/api/v1/account"), 500) == [""]
+
+
+@pytest.mark.parametrize("route", ["requests/{0.request_id}", "runs/{0.pk}"])
+def test_body_overrides_the_fields_of_a_request_that_runs_again(yard, route):
+    url = f"/api/v1/{route.format(yard.submit().runs.get())}/again"
+    answer = script_of(yard.owner).post(url, {"private": True}, "application/json")
+    assert Request.objects.get(pk=answer.json()["id"]).private

@@ -7,7 +7,7 @@ from accounts.models import Mail, User
 from benchmarks.intake.presets import save_preset, submit_due_presets
 from benchmarks.models import Preset, Request, Stack
 from benchmarks.spec.problems import InvalidRequest
-from tests.support.cast import script_of
+from tests.support.cast import browser_of, script_of
 
 FIELDS = {"stack": "simulated", "topology": "lenet", "batch_size": 8, "gpu_model": "V100"}
 
@@ -84,3 +84,14 @@ def test_script_reschedules_overrides_and_deletes_it(nightly):
     assert api.get(url).json()["fields"] == FIELDS
     api.delete(url)
     assert (Preset.objects.count(), Request.objects.count()) == (0, 1)
+
+
+def test_name_in_a_presets_text_is_kept_and_names_its_requests(yard):
+    preset = save_preset(Preset(owner=yard.owner), {"stack": "simulated", "topology": "lenet"})
+    text = "name: Before sunrise\nstack: simulated\ntopology: lenet\ndeadline: 2999-01-01 10:00"
+    form = {"name": "Mine", "repeat": "never", "weekday": preset.weekday, "at": "02:00"}
+    browser = browser_of(yard.owner)
+    page = browser.post(preset.get_absolute_url(), {**form, "text": text}, follow=True).text
+    assert ("name: Before sunrise" in page, "keeps no deadline" in page) == (True, True)
+    browser.post(f"{preset.get_absolute_url()}submit/")
+    assert (Preset.objects.get().name, Request.objects.get().name) == ("Mine", "Before sunrise")

@@ -1,5 +1,6 @@
 """What an import is filed under, how it ranks, and how its owner corrects it."""
 
+import gzip
 import html
 import re
 from importlib import import_module
@@ -142,3 +143,22 @@ def test_upgrade_gives_stored_imports_their_digest_and_their_doubt(api):
     Trial.objects.filter(pk=first).update(notes=["The loss is not a number. The throughput is…"])
     import_module("benchmarks.migrations.0008_fill_imported_logs").fill(apps, None)
     assert list(stored.all()) == expected
+
+
+def test_page_corrects_a_whole_import_for_its_owner_only(api, owner, colleague):
+    imported(api, UNNAMED, tf_cnn())
+    page = f"/requests/{Run.objects.first().request_id}/correct/"
+    assert browser_of(colleague).post(page, {"date": "2016-01-01"}).status_code == 403
+    assert browser_of(owner).post(page, {"date": "7 Feb 2017"}).status_code == 302
+    assert {f"{run.finished_at:%F}" for run in Run.objects.all()} == {"2017-02-07"}
+
+
+def test_import_may_have_a_file_for_each_of_its_runs(api):
+    assert len(imported(api, *(tf_cnn(total=f"{n}.00") for n in range(200, 301)))) == 101
+
+
+def test_small_files_that_unpack_to_too_much_are_refused_before_any_is_read(api):
+    packed = gzip.compress(b"x\n" * 290_000)
+    files = [SimpleUploadedFile("old.log.gz", packed) for _ in range(4)]
+    [error] = api.post("/api/v1/imports", {"file": files}).json()["errors"]
+    assert "1,000,000 lines" in error["message"]

@@ -64,6 +64,8 @@ GUARDS = {
         api/v1/requests/{request_id}/cancel api/v1/requests/{request_id}/retry
         requests/{request_id}/settings/ requests/{request_id}/delete/
         api/v1/runs/{run_id}/cancel runs/{run_id}/curate/
+        requests/{request_id}/correct/ api/v1/requests/{request_id}/correction
+        runs/{run_id}/correct/ api/v1/runs/{run_id}/correction
         api/v1/runs/{run_id}/exclusion api/v1/runs/{run_id}/baseline
         planner/{simulation_id}/ planner/{simulation_id}/{name}.csv planner/{simulation_id}/delete/
         api/v1/simulations/{simulation_id} api/v1/simulations/{simulation_id}/{name}.csv
@@ -147,10 +149,10 @@ class Visits:
         action = "hold" if "request" in route else "drain"
         url = f"/{path}" + f"?action={action}" * ("steer" in route)
         url += f"?runs={run.pk}" * ("compar" in route)
-        if method == "post" and "steer" in route:
+        if method == "post" and "steer" in route and not route.startswith("api/"):
             answer = client.post(url, {"action": action, "place": f"device:{run.device_id}"})
         else:
-            answer = client.generic(method, url, "{}" * (method == "patch" or "exclusion" in route))
+            answer = client.generic(method, url, "" if method == "get" else "{}")
         if answer.streaming:
             answer.getvalue()
         return answer
