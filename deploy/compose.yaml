@@ -35,6 +35,7 @@ services:
     <<: *benchyard
     command: [worker]
     user: root # to use Docker's socket, which is as good as root on the host anyway
+    cap_add: [SYS_ADMIN] # NVML asks for it before it sets a power limit or a clock
     pid: host # or NVML cannot tell whose processes are on a card
     environment:
       <<: *services
@@ -46,7 +47,8 @@ services:
     deploy:
       resources:
         reservations:
-          devices: [{driver: nvidia, count: all, capabilities: [gpu]}]
+          # Through CDI: cards from the runtime's hook are lost at `systemctl daemon-reload`.
+          devices: [{driver: cdi, device_ids: [nvidia.com/gpu=all], capabilities: [gpu]}]
 
   postgres:
     image: postgres:16

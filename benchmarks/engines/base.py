@@ -17,6 +17,7 @@ OnOutput = Callable[[str, bytes], None]
 
 # Older OpenBLAS builds crash on some processors unless the host names the kernel to use.
 _HOST_TUNING = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+_MOST_KERNEL_BYTES = 2**32 - 1  # the driver takes no more than 4 GiB
 
 
 class EngineError(Exception):
@@ -122,6 +123,14 @@ class Engine(Protocol):
         """The jobs of this installation that have something left on the host."""
 
     def remove(self, job: str) -> None: ...
+
+
+def kept_kernels(folder: str) -> dict[str, str]:
+    """For a card newer than a stack, the driver compiles its kernels, which can take half an hour.
+
+    It would keep them in the home folder, and that goes with the trial.
+    """
+    return {"CUDA_CACHE_PATH": folder, "CUDA_CACHE_MAXSIZE": str(_MOST_KERNEL_BYTES)}
 
 
 def host_tuning() -> Mapping[str, str]:

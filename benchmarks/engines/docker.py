@@ -8,21 +8,31 @@ from typing import Any
 
 from docker import APIClient
 from docker.errors import APIError, NotFound
-from docker.types import DeviceRequest, LogConfig
+from docker.types import DeviceRequest, LogConfig, Mount
 from docker.utils.socket import STDOUT, SocketError, frames_iter
 
 from benchmarks.engines import docker_images, processes
-from benchmarks.engines.base import EngineSettings, Exit, Installed, Launch, OnOutput, Usage
-from benchmarks.engines.docker_client import archive, connect
+from benchmarks.engines.base import (
+    EngineSettings,
+    Exit,
+    Installed,
+    Launch,
+    OnOutput,
+    Usage,
+    kept_kernels,
+)
+from benchmarks.engines.docker_client import archive, connect, open_folder
 from benchmarks.engines.docker_usage import UsageWatcher
 from benchmarks.engines.recipe import Recipe
 
 INSTALLATION_LABEL = "benchyard.installation"
 JOB_LABEL = "benchyard.job"
+KERNELS_VOLUME = "benchyard-kernels"
 MAX_PROCESSES = 4096  # threads count, and frameworks start several for each core
 
 _NOBODY = "65534:65534"
 _WORKDIR = "/workload"
+_KERNELS = "/kernels"
 _CONFLICT = 409
 
 
@@ -59,6 +69,8 @@ class DockerEngine:
             try:
                 # A bind mount would be looked up on the engine's host, which may not be this one.
                 api.put_archive(container_id, _WORKDIR, archive(launch.stage.files).getvalue())
+                if launch.gpu_uuid:  # a new volume is root's
+                    api.put_archive(container_id, _KERNELS, open_folder("cuda").getvalue())
                 with _attached(api, container_id, on_output) as reader:
                     api.start(container_id)
                     watcher.start()
@@ -82,7 +94,9 @@ class DockerEngine:
 
     def _create(self, api: APIClient, launch: Launch) -> str:
         environment = {**launch.environment, "HOME": "/tmp"}
-        if not launch.gpu_uuid:  # CUDA images ask for every card by default
+        if launch.gpu_uuid:
+            environment |= kept_kernels(f"{_KERNELS}/cuda")
+        else:  # CUDA images ask for every card by default
             environment["NVIDIA_VISIBLE_DEVICES"] = "void"
         created = api.create_container(
             launch.location,
@@ -141,6 +155,7 @@ def _confinement(launch: Launch) -> dict[str, Any]:
     gpu = launch.gpu_uuid
     return {
         "device_requests": [DeviceRequest(device_ids=[gpu], capabilities=[["gpu"]])] if gpu else [],
+        "mounts": [Mount(_KERNELS, KERNELS_VOLUME)] if gpu else [],
         "network_mode": "none",
         "cap_drop": ["ALL"],
         "security_opt": ["no-new-privileges"],

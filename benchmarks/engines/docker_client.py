@@ -62,3 +62,13 @@ def archive(files: Mapping[str, str]) -> io.BytesIO:
             tar.addfile(entry, io.BytesIO(content))
     buffer.seek(0)
     return buffer
+
+
+def open_folder(name: str) -> io.BytesIO:
+    """An archive of one empty folder, in which anybody may write."""
+    entry = tarfile.TarInfo(name)
+    entry.type, entry.mode = tarfile.DIRTYPE, 0o777
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as tar:
+        tar.addfile(entry)
+    return buffer

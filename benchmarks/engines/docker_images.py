@@ -90,8 +90,12 @@ def _context(recipe: Recipe) -> dict[str, str]:
         return {"Dockerfile": recipe.items[0]}
     files = {
         "Dockerfile": (FOLDER / f"{recipe.kind}.Dockerfile").read_text(),
-        "packages.txt": "".join(f"{item}\n" for item in recipe.items),
+        "packages.txt": "".join(f"{item}\n" for item in recipe.packages),
     }
+    if recipe.python_requirement:
+        files["Dockerfile"] = (FOLDER / "pip-python.Dockerfile").read_text()
+        files["python.txt"] = recipe.python_requirement
+        files["install_python.py"] = (FOLDER / "install_python.py").read_text()
     if recipe.kind == "conda":
         files["install_conda.py"] = (FOLDER / "install_conda.py").read_text()
     return files

@@ -19,10 +19,22 @@ def packages(recipe: Recipe) -> list[str] | None:
         return None
     conda = [record.stem.rsplit("-", 2) for record in path.glob("conda-meta/*-*-*.json")]
     builds = [f"{name} =={version} {build}" for name, version, build in conda]
-    return sorted(builds) + _wheels(list(path.glob("lib/python*/*-packages")))
+    return sorted(builds) + _wheels(package_folders(path))
+
+
+def package_folders(location: Path) -> list[Path]:
+    """Where an interpreter, or an environment, has its wheels."""
+    if location.is_file():
+        return _version_and_path(location)[1]
+    return sorted({folder.resolve() for folder in location.glob("lib/python*/*-packages")})
 
 
 def _seen_by(interpreter: Path) -> list[str]:
+    version, folders = _version_and_path(interpreter)
+    return [version, *_wheels(folders)]
+
+
+def _version_and_path(interpreter: Path) -> tuple[str, list[Path]]:
     command = [str(interpreter), "-I", "-c", _PRINT_PATH]
     try:
         said = subprocess.run(
@@ -34,7 +46,7 @@ def _seen_by(interpreter: Path) -> list[str]:
     if not said.startswith("Python "):
         raise EngineError(f"{interpreter} does not run as Python.")
     version, *folders = said.splitlines()
-    return [version, *_wheels([Path(folder) for folder in folders if folder])]
+    return version, [Path(folder) for folder in folders if folder]
 
 
 def _wheels(folders: list[Path]) -> list[str]:

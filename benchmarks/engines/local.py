@@ -19,7 +19,9 @@ from benchmarks.engines.base import (
     Launch,
     OnOutput,
     Usage,
+    kept_kernels,
 )
+from benchmarks.engines.library_path import library_path
 from benchmarks.engines.recipe import Recipe
 
 _READ_BYTES = 65536
@@ -103,7 +105,10 @@ class LocalEngine:
             "HOME": str(folder),
             "TMPDIR": str(folder),
         }
-        if libraries := os.environ.get("LD_LIBRARY_PATH"):  # where some hosts keep the driver
+        if launch.gpu_uuid:
+            environment |= kept_kernels(str(self._cache / "kernels"))
+        more_packages = filter(None, environment.get("PYTHONPATH", "").split(":"))
+        if libraries := library_path(launch.location, map(Path, more_packages)):
             environment["LD_LIBRARY_PATH"] = libraries
         return environment
 

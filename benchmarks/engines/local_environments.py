@@ -86,7 +86,7 @@ def build(cache: Path, recipe: Recipe) -> None:
         shutil.rmtree(prefix)
     prefix.mkdir(parents=True)
     try:
-        packages = _pip(prefix, recipe) if recipe.kind == "pip" else _conda(prefix, cache, recipe)
+        packages = (_pip if recipe.kind == "pip" else _conda)(prefix, cache, recipe)
     except EngineError:
         shutil.rmtree(prefix, ignore_errors=True)
         raise
@@ -95,11 +95,15 @@ def build(cache: Path, recipe: Recipe) -> None:
     draft.rename(prefix / _FINISHED)
 
 
-def _pip(prefix: Path, recipe: Recipe) -> str:
-    print("Creating a virtual environment")
-    _run("venv", sys.executable, "-m", "venv", str(prefix))
+def _pip(prefix: Path, cache: Path, recipe: Recipe) -> str:
+    if python := recipe.python_requirement:
+        paths = (FOLDER / "install_python.py", prefix, cache / "conda")
+        _run(f"The install of {python}", sys.executable, *map(str, paths), python)
+    else:
+        print("Creating a virtual environment")
+        _run("venv", sys.executable, "-m", "venv", str(prefix))
     pip = (str(prefix / "bin/python3"), "-m", "pip", "--disable-pip-version-check")
-    _run("pip", *pip, "install", "--no-input", "--progress-bar", "off", *recipe.items)
+    _run("pip", *pip, "install", "--no-input", "--progress-bar", "off", *recipe.packages)
     return subprocess.run([*pip, "freeze"], check=True, capture_output=True, text=True).stdout
 
 

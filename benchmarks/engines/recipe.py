@@ -13,6 +13,8 @@ KINDS_BY_ENGINE = {
 ON_THE_HOST = ("python", "prefix")
 
 _BUILD = re.compile(r"[\w.-]+ ==\S+ \S+")
+_FOR_PYTHON = re.compile(r"python\s*[<>=!~]")
+_PYTHON_BOUNDS = re.compile(r"python ?(<|>=)3\.\d+(,(<|>=)3\.\d+)?")
 _IMAGE = re.compile(r"[a-z0-9][\w.:/@-]*")
 
 
@@ -23,7 +25,7 @@ class Recipe:
     - `image`: an image to pull
     - `dockerfile`: its text, then each build argument as NAME=VALUE
     - `python`, `prefix`: an interpreter or an environment that is already on the host
-    - `pip`: requirements, installed into a new virtual environment
+    - `pip`: requirements, installed into a new environment. One may be for Python: `python<3.12`
     - `conda`: exact conda-forge builds, installed without solving
     """
 
@@ -49,6 +51,15 @@ class Recipe:
     def build_arguments(self) -> dict[str, str]:
         return dict(item.split("=", 1) for item in self.items[1:])
 
+    @property
+    def python_requirement(self) -> str:
+        """Of a pip recipe. Blank if any Python will do."""
+        return next(filter(_FOR_PYTHON.match, self.items), "") if self.kind == "pip" else ""
+
+    @property
+    def packages(self) -> tuple[str, ...]:
+        return tuple(item for item in self.items if item != self.python_requirement)
+
     def key(self, *context: str) -> str:
         text = json.dumps([self.kind, self.items, context])
         return f"{self.kind}-{hashlib.sha256(text.encode()).hexdigest()[:16]}"
@@ -61,6 +72,9 @@ def _check(kind: str, items: list[str]) -> None:
         raise ValueError(f"{items[0]!r} is not an image's name, such as bvlc/caffe:gpu.")
     if kind == "conda" and (loose := [item for item in items if not _BUILD.fullmatch(item)]):
         raise ValueError(f"Nothing is solved, so write {loose[0]!r} as NAME ==VERSION BUILD.")
+    pythons = list(filter(_FOR_PYTHON.match, items)) if kind == "pip" else []
+    if pythons and (pythons[1:] or not items[1:] or not _PYTHON_BOUNDS.fullmatch(pythons[0])):
+        raise ValueError("Name Python once, beside a package: python<3.13 or python>=3.12,<3.13.")
     if kind == "dockerfile" and not re.search(r"(?im)^\s*FROM\s", items[0]):
         raise ValueError("The Dockerfile has no FROM line.")
 

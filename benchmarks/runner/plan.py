@@ -1,5 +1,6 @@
 """What goes into the runner, and what comes out."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -20,6 +21,7 @@ class Plan:
     deadline_s: float | None = None  # from its start
     paid_s: float | None = None  # what its budget covers, unless the spool says more
     setting: Setting = field(default_factory=Setting)
+    environment: Mapping[str, str] = field(default_factory=dict)  # beside the workload's own
 
 
 class Recognition(StrEnum):

@@ -135,6 +135,7 @@ class _Trial:
     def _run_stage(self, stage: Stage, sampler: Sampler) -> None:
         plan = self._plan
         gpu_uuid = plan.device_id if plan.job.device_kind == "gpu" else None
+        stage = replace(stage, environment={**plan.environment, **stage.environment})
         launch = Launch(
             stage, plan.location, plan.label, plan.memory_bytes, gpu_uuid, plan.job.search
         )

@@ -67,6 +67,18 @@ def device_objection(device: DeviceView, precision: str) -> str | None:
     return None
 
 
+def compilation_note(stack: StackView, device: DeviceView) -> str:
+    """For a card that is newer than any for which the stack's wheels hold machine code."""
+    is_wheel = stack.framework == "tensorflow" and stack.source == "google"
+    if not (is_wheel and version(stack.version) < (2, 23) and version(device.capability) > (9, 0)):
+        return ""
+    return (
+        f"{stack.label} has no machine code for the {device.model}, so the driver compiles it. "
+        "That can take half an hour, once on each host, and fails on some cards as "
+        "unsupported_gpu. Its kernels are not tuned for this card."
+    )
+
+
 def has_tensor_cores(device: DeviceView) -> bool:
     return version(device.capability) >= (7, 0) and not _WITHOUT_TENSOR_CORES.search(device.model)
 

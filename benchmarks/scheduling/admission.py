@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, TypeVar
 
-from benchmarks.scheduling.abilities import stack_objection
+from benchmarks.scheduling.abilities import compilation_note, stack_objection
 from benchmarks.scheduling.clocks import over_the_range, whole_ranges
 from benchmarks.scheduling.demand import Demand, options
 from benchmarks.scheduling.fleet import Fleet, misfit
@@ -257,9 +257,11 @@ def _fix_engines(runs: list[AdmittedRun], fleet: Fleet) -> list[AdmittedRun]:
 
 def _notes(runs: list[AdmittedRun], fleet: Fleet) -> Iterator[str]:
     for demand in _unique(run.demand for run in runs):
-        for stack in (fleet.stacks[option.stack_id] for option in options(demand, fleet)):
-            if stack.caution:
+        for option in options(demand, fleet):
+            if (stack := fleet.stacks[option.stack_id]).caution:
                 yield f"{stack.label}: {stack.caution}"
+            if note := compilation_note(stack, option.device):
+                yield note
     for spec in (run.spec for run in runs):
         yield from spec.subject.notes
         if spec.framework == "caffe" and not spec.subject.workload:

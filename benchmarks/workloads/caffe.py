@@ -13,7 +13,6 @@ from benchmarks.workloads.events import Event, file_event
 from benchmarks.workloads.job import (
     AUTO_MAX_STEPS,
     AUTO_MIN_STEPS,
-    AUTO_SECONDS,
     PROFILE_STEPS,
     WITHOUT_TF32,
     Job,
@@ -42,7 +41,7 @@ def stages(job: Job) -> Iterator[Stage]:
         yield calls.stage(job.iterations, calls.log())
     elif step_s := (yield from _calibrate(calls)):
         yield from _soak(calls, job.soak_s, step_s)
-        steps = min(max(round(AUTO_SECONDS / step_s), AUTO_MIN_STEPS), AUTO_MAX_STEPS)
+        steps = min(max(round(job.auto_s / step_s), AUTO_MIN_STEPS), AUTO_MAX_STEPS)
         yield calls.stage(job.iterations or steps, calls.log(step_s))
 
 

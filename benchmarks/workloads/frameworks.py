@@ -10,7 +10,6 @@ from benchmarks.workloads import caffe
 from benchmarks.workloads.job import (
     AUTO_MAX_STEPS,
     AUTO_MIN_STEPS,
-    AUTO_SECONDS,
     IMAGES,
     PROFILE_STEPS,
     WITHOUT_TF32,
@@ -54,7 +53,10 @@ def _built_in_stage(job: Job) -> Stage:
         contents["workload.py"] = job.script
     else:
         model = f"{job.framework}_model.py"
-        contents |= {"workload.py": _script(f"{job.framework}_workload.py"), model: _script(model)}
+        contents |= {
+            "workload.py": script_text(f"{job.framework}_workload.py"),
+            model: script_text(model),
+        }
     command = ("python3", "-u", "workload.py", JOB_FILE)
     return Stage(command, contents, _tf32_switch(job) | _ENVIRONMENTS.get(job.framework, {}))
 
@@ -82,12 +84,12 @@ def _tf32_switch(job: Job) -> dict[str, str]:
 def _common_files(job: Job, **more: Any) -> dict[str, str]:
     description = {
         **{name: getattr(job, name) for name in ("framework", "topology", *JOB_FIELDS)},
-        "auto": {"seconds": AUTO_SECONDS, "min_steps": AUTO_MIN_STEPS, "max_steps": AUTO_MAX_STEPS},
+        "auto": {"seconds": job.auto_s, "min_steps": AUTO_MIN_STEPS, "max_steps": AUTO_MAX_STEPS},
         "profile_steps": PROFILE_STEPS,
         **more,
     }
-    return {"timing.py": _script("timing.py"), JOB_FILE: json.dumps(description)}
+    return {"timing.py": script_text("timing.py"), JOB_FILE: json.dumps(description)}
 
 
-def _script(name: str) -> str:
+def script_text(name: str) -> str:
     return files("benchmarks.workloads.scripts").joinpath(name).read_text()

@@ -25,6 +25,7 @@ class Job:
     device_kind: str
     iterations: int | None = None  # None is "auto", here and below
     warmup: int | None = None
+    auto_s: float = AUTO_SECONDS  # what "auto" iterations take
     soak_s: float = 0  # under load before anything is timed
     precision: str = "fp32"
     weight_update: bool = False

@@ -125,3 +125,9 @@ def test_engine_knows_the_workloads_processes_from_others(any_bench):
     with any_bench.engine.start(launch, lambda *_: None) as process:
         eventually(lambda: any(map(process.owns, sleepers())))
         assert not process.owns(os.getpid())
+
+
+def test_kernels_that_the_driver_compiled_are_there_for_the_next_trial(any_bench, lab):
+    kernel = f"os.environ['CUDA_CACHE_PATH'] + '/{any_bench.settings.installation}'"
+    assert any_bench.run(f"import os; os.makedirs({kernel})" + REPORT, A100).reason == ""
+    assert any_bench.run(f"import os; os.rmdir({kernel})" + REPORT, A100).reason == ""

@@ -127,3 +127,11 @@ def test_missing_image_is_pulled_with_progress(docker_bench, docker_engine, regi
     assert installed.digest.startswith(f"{name}@sha256:")
     with pytest.raises(EngineError, match="manifest unknown"):
         build(docker_bench, Recipe("image", (f"{name}:2",)))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("python", "minor"), [("python<3.12", 11), ("python>=3.12,<3.13", 12)])
+def test_image_gets_the_python_that_its_wheels_need(docker_bench, python, minor):
+    installed, _ = build(docker_bench, Recipe("pip", (python, "six==1.17.0")))
+    script = f"import six, sys; assert sys.version_info.minor == {minor}"
+    assert replace(docker_bench, location=installed.location).run(script + REPORT).reason == ""

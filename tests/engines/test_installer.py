@@ -1,3 +1,6 @@
+import os
+import re
+import subprocess
 import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +14,7 @@ from benchmarks.engines.installer import install, uninstall
 from benchmarks.engines.recipe import Recipe
 from benchmarks.workloads.job import Stage
 from tests.support.gpus import REPORT
+from tests.support.needs import program
 
 
 @pytest.fixture
@@ -65,6 +69,33 @@ def test_failed_build_has_pips_words_in_its_log(bench):
     assert list(bench.settings.cache.glob("environments/*")) == []
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("fits", [pytest.param(True, marks=pytest.mark.full), False])
+def test_stack_gets_the_python_that_its_wheels_need(bench, recipe, fits):
+    minor = sys.version_info.minor - (0 if fits else 1)
+    installed, progress = build(bench, Recipe("pip", (f"python<3.{minor + 1}", *recipe.items)))
+    script = f"import sys, tiny; assert sys.version_info.minor == {minor}"
+    assert replace(bench, location=installed.location).run(script + REPORT).reason == ""
+    assert ("from conda-forge" in progress) != fits
+
+
+def test_stacks_own_cudnn_is_loaded_before_the_hosts_and_the_driver_is_still_found(
+    bench, tmp_path, monkeypatch
+):
+    stack, hosts = tmp_path / "stack", tmp_path / "host"
+    own = stack / "lib/python3.11/site-packages/nvidia/cudnn/lib"
+    for folder in (own, hosts, stack / "bin"):
+        folder.mkdir(parents=True)
+    (stack / "bin/python3").symlink_to(sys.executable)
+    for library in (own / "libcudnn.so.9", hosts / "libcudnn.so.9", hosts / "libcuda.so.1"):
+        subprocess.run([program("cc"), "-shared", "-xc", os.devnull, "-o", library], check=True)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(hosts))
+    script = "import ctypes; [ctypes.CDLL(name) for name in ('libcudnn.so.9', 'libcuda.so.1')]\n"
+    replace(bench, location=str(stack)).run(script + "print(open('/proc/self/maps').read())")
+    loaded = set(re.findall(r"\S+/libcu\S+", bench.log))
+    assert loaded == {str(own / "libcudnn.so.9"), str(hosts / "libcuda.so.1")}
+
+
 def test_build_is_stopped_at_its_time_limit(bench, recipe):
     with pytest.raises(EngineError, match="time limit"):
         build(bench, recipe, limit_s=0.3)
@@ -115,6 +146,7 @@ def test_environment_is_removed_only_from_the_cache_and_only_when_idle(bench, re
         ({"pip": ["a"], "conda": ["b"]}, "docker", "one of: image, dockerfile, pip, conda"),
         ({"pip": "tensorflow"}, "local", "a list of packages"),
         ({"pip": []}, "local", "a list of packages"),
+        ({"pip": ["python==3", "a"]}, "local", "Name Python once"),
         ({"image": ["a"]}, "docker", "a name"),
         ({"prefix": "env"}, "local", "absolute path"),
         ({"image": "two words"}, "docker", "not an image's name"),

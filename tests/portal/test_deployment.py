@@ -55,6 +55,8 @@ def test_compose_file_is_valid_and_needs_a_password():
     services = yaml.safe_load(output_of(*command, env={"POSTGRES_PASSWORD": "x1"}))["services"]
     assert services.keys() == {"portal", "worker", "postgres", "redis"}
     assert ":x1@postgres/" in services["worker"]["environment"]["DATABASE_URL"]
+    [cards] = services["worker"]["deploy"]["resources"]["reservations"]["devices"]
+    assert (cards["driver"], services["worker"]["cap_add"]) == ("cdi", ["SYS_ADMIN"])
     assert subprocess.run(command, env={}, check=False, capture_output=True).returncode
 
 

@@ -73,6 +73,25 @@ def test_sweep_of_precisions_stays_on_one_stack():
     assert found == [("P100", "nvcaffe-20.03")] * 2
 
 
+@pytest.mark.parametrize(
+    ("model", "capability", "driver", "cuda"),
+    [
+        ("H100", "9.0", "570.148.08", "12.8"),
+        ("B200", "10.0", "570.124.06", "12.8"),
+        ("H100", "9.0", "535.183.01", "12.2"),
+    ],
+)
+def test_caffe_has_a_stack_for_each_long_lived_driver(model, capability, driver, cuda):
+    lab = replace(LAB, devices=(device(model, model, capability, driver=driver),))
+    assert chosen(lab, framework="caffe") == [(model, f"caffe-source-cuda{cuda}")]
+
+
+def test_tensorflow_on_a_card_newer_than_its_wheels_is_offered_with_a_note():
+    [note] = admitted(framework="tensorflow", gpu_model="B200").notes
+    assert "no machine code for the B200" in note
+    assert not admitted(framework="tensorflow", gpu_model="A100").notes
+
+
 def test_older_driver_gets_an_older_cuda():
     lab = replace(LAB, devices=(device("A100", "A100", "8.0", driver="470.82"),))
     assert chosen(lab, framework="pytorch") == [("A100", "pytorch-2.3-cuda11.8")]
@@ -88,7 +107,8 @@ def test_older_driver_gets_an_older_cuda():
         (
             {"stack": "nvcaffe-20.03", "gpu_model": "A100"},
             "stack: NVIDIA Caffe 20.03 does not support the A100 (compute capability 8.0); "
-            "use caffe-source-cuda12, or choose the P100 or the V100.",
+            "use caffe-source-cuda12, caffe-source-cuda12.8 or caffe-source-cuda12.2, "
+            "or choose the P100 or the V100.",
         ),
         (
             {"framework": "caffe", "topology": "vit_b_16", "gpu_model": "cpu"},

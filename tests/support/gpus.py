@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import pytest
 
 from benchmarks.engines.base import Engine, EngineSettings
+from benchmarks.engines.docker import KERNELS_VOLUME
 from benchmarks.engines.installer import install
 from benchmarks.engines.recipe import Recipe
 from benchmarks.engines.registry import engine_named
@@ -108,7 +109,7 @@ def docker_bench(tmp_path, docker_engine, monkeypatch):
     monkeypatch.setenv("DOCKER_HOST", docker_engine.url)
     yield make_bench(tmp_path, docker_engine)
     assert docker_engine.containers() == []
-    assert docker_engine.client.volumes.list() == []
+    assert {volume.name for volume in docker_engine.client.volumes.list()} <= {KERNELS_VOLUME}
 
 
 @pytest.fixture(params=["bench", pytest.param("docker_bench", marks=pytest.mark.slow)])
