@@ -42,7 +42,7 @@ CREATES: dict[str, Any] = {
     "response": described(schemas.Request, 201),
     "openapi_extra": TAKES_A_KEY,
 }
-REPEATS = CREATES | {"openapi_extra": takes_fields(required=False) | TAKES_A_KEY}
+REPEATS: dict[str, Any] = {**CREATES, "openapi_extra": takes_fields(required=False) | TAKES_A_KEY}
 
 
 class Filters(Paging):

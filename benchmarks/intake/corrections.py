@@ -91,15 +91,17 @@ def _set_card(run: Run, logged: LoggedRun, wanted: str, lab_models: list[str]) -
     if logged.device_kind not in (None, kind):
         cause = f"The log is of a {str(logged.device_kind).upper()}"
         raise refusal("gpu_model", f"Run {run.pk}: {cause}, not of {quoted(wanted)}.")
-    count, _ = _count_and_model(run.device_model)
-    model = "" if kind == "cpu" else _count_and_model(wanted)[1]
+    count, model = _count_and_model("" if kind == "cpu" else wanted)
+    if count and logged.gpus not in (None, count):
+        raise refusal("gpu_model", f"Run {run.pk}: The log is of {logged.gpus} GPUs, not {count}.")
+    count = count or logged.gpus or _count_and_model(run.device_model)[0]
     run.device_kind = kind
-    run.device_model = logged_facts.model_title(model, kind, logged.gpus or count, lab_models)
+    run.device_model = logged_facts.model_title(model, kind, count, lab_models)
 
 
-def _count_and_model(title: str) -> tuple[int, str]:
-    several = re.fullmatch(r"(\d{1,6}) × (.+)", title)
-    return (int(several[1]), several[2]) if several else (1, title)
+def _count_and_model(title: str) -> tuple[int | None, str]:
+    several = re.fullmatch(r"([1-9]\d{0,5}) ?[×x] (.+)", title)
+    return (int(several[1]), several[2]) if several else (None, title)
 
 
 def _against_the_log(run: Run, logged: LoggedRun) -> list[str]:

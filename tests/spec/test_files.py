@@ -191,6 +191,15 @@ def test_cells_are_read_as_the_spreadsheet_shows_them():
     assert spec.notes == ('Only the sheet "Sheet" is read.', 'The column "# why" is ignored.')[::-1]
 
 
+def test_what_a_sheet_hides_counts_and_is_named():
+    def hide(sheet):
+        sheet.row_dimensions[3].hidden = sheet.column_dimensions["C"].hidden = True
+
+    spec = read(workbook([HEADER, ["caffe", "lenet", 8], ["caffe", "lenet", 16]], change=hide))
+    assert [run.batch_size for run in spec.runs] == [8, 16]
+    assert ["rows" in spec.notes[0], '"batch_size"' in spec.notes[1]] == [True, True]
+
+
 def test_variant_overrides_the_base_and_a_blank_takes_it_back():
     text = """
         framework: caffe

@@ -239,3 +239,11 @@ def test_layer_in_place_on_the_input_and_a_wish_for_cudnn_do_no_harm(framework_b
         "h <- data/as_drawn" in bench.log,
         "(in-place)" in bench.log.partition("conv1 <-")[0],
     ) == (True, False)
+
+
+@pytest.mark.slow
+def test_namesakes_and_a_forks_option_run_in_real_caffe(framework_bench):
+    bench = framework_bench("caffe-cpu")
+    model = "reduce_buckets: 6\n" + with_layer('name: "fc" type: "TanH"')
+    assert bench.run(framework="caffe", prototxt=model, iterations=1).reason == ""
+    assert "fc#2\tbackward:" in bench.log

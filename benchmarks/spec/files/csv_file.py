@@ -17,7 +17,7 @@ NO_HEADER = (
 )
 _HEADER_WITHIN_ROWS = 50
 _NO_VALUE = ("-", "–", "—", "n/a", "na", "none", "null", "nan")
-_MOST_COLUMNS = 256
+MOST_COLUMNS = 256
 
 
 def read(text: str) -> Given:
@@ -26,7 +26,7 @@ def read(text: str) -> Given:
     strength, at = best_header(cells for _, cells in rows)
     if not strength:
         number, cells = rows[0] if len(rows) > 1 else (0, [])
-        near = (one for one in cells[:_MOST_COLUMNS] if nearest(one, FIELDS))
+        near = (one for one in cells[:MOST_COLUMNS] if nearest(one, FIELDS))
         misspelt = (unknown_field(one, f"Row {number}") for one in near)
         raise InvalidRequest([Problem(FILE, NO_HEADER), *misspelt])
     plan, (number, header) = Given(), rows[at]
@@ -48,7 +48,7 @@ def best_header(rows: Iterable[Sequence[str]]) -> tuple[int, int]:
     """How many fields it names, and its index."""
     early = itertools.islice(rows, _HEADER_WITHIN_ROWS)
     counts = [
-        len(set(filter(None, map(field_named, cells[:_MOST_COLUMNS])))) for cells in early
+        len(set(filter(None, map(field_named, cells[:MOST_COLUMNS])))) for cells in early
     ] or [0]
     return max(counts), counts.index(max(counts))
 
@@ -90,8 +90,8 @@ def _is_comment(cells: list[str]) -> bool:
 def _columns(header_row: Row, body: list[Row], plan: Given) -> list[str | None]:
     """The field of each column: blank where it has no heading, and None where it is not read."""
     place, header = f"Row {header_row[0]}", header_row[1]
-    if any(header[_MOST_COLUMNS:]):
-        raise refusal(FILE, f"A plan may have {_MOST_COLUMNS} columns.", place)
+    if any(header[MOST_COLUMNS:]):
+        raise refusal(FILE, f"A plan may have {MOST_COLUMNS} columns.", place)
     names: list[str | None] = []
     for index, heading in enumerate(header):
         name = field_named(heading)

@@ -4,6 +4,7 @@ import csv
 import io
 import warnings
 import zipfile
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import IO, Any, cast
 
@@ -13,10 +14,11 @@ from openpyxl.styles.stylesheet import apply_stylesheet
 from openpyxl.utils import range_boundaries
 from openpyxl.worksheet._read_only import ReadOnlyWorksheet
 
-from benchmarks.spec.files.csv_file import NO_HEADER, best_header
+from benchmarks.spec.files.csv_file import MOST_COLUMNS, NO_HEADER, best_header
 from benchmarks.spec.files.limits import FILE, MAX_FILE_BYTES
 from benchmarks.spec.files.shown_cells import shown
 from benchmarks.spec.problems import InvalidRequest, Problem, quoted, refusal
+from benchmarks.wording import first_few
 
 _TOO_LARGE = (
     "The workbook is far larger than any plan. Copy the plan into a new one, or save it as CSV."
@@ -26,6 +28,7 @@ _MOST_BYTES_READ = 16 * 2**20
 _MOST_ELEMENTS = 400_000  # of XML; a cell has two, and a style counts as several
 _ELEMENTS_FOR_A_STYLE = 8
 _ELEMENTS_FOR_A_MERGE = 12
+_HEADINGS_NAMED = 10
 _MOST_CELLS = 1_200_000  # with the empty rows and cells before the last
 
 
@@ -74,6 +77,7 @@ class _Layout:
 
     merged: list[str] = field(default_factory=list)
     hidden_rows: set[int] = field(default_factory=set)
+    hidden_columns: list[slice] = field(default_factory=list)
     uncalculated: list[str] = field(default_factory=list)
 
 
@@ -131,9 +135,17 @@ def _plan(content: bytes) -> tuple[list[list[str]], list[str]]:
         raise InvalidRequest(Problem(FILE, message, place) for place in places)
     _fill_merged(rows, layout.merged, cells)
     notes = [f"Only the sheet {quoted(title)} is read."] if count > 1 else []
-    if hidden := sum(any(rows[n - 1]) for n in layout.hidden_rows if n <= len(rows)):
-        notes.append(f"Hidden rows count too, and this plan has {hidden:,}.")
-    return rows, notes
+    return rows, [*notes, *_hidden(rows, layout)]
+
+
+def _hidden(rows: list[list[str]], layout: _Layout) -> Iterator[str]:
+    if count := sum(any(rows[n - 1]) for n in layout.hidden_rows if n <= len(rows)):
+        yield f"Hidden rows count too, and this plan has {count:,}."
+    filled = list(filter(any, rows))
+    header = filled[best_header(filled)[1]]
+    spans = layout.hidden_columns[:MOST_COLUMNS]
+    if headings := [quoted(one) for span in spans for one in header[span] if one]:
+        yield f"Hidden columns count too: {first_few(headings, _HEADINGS_NAMED)}."
 
 
 def _cells(sheet: Any, count: _Allowance, characters: _Allowance) -> list[list[str]]:
@@ -152,12 +164,16 @@ def _cells(sheet: Any, count: _Allowance, characters: _Allowance) -> list[list[s
 
 def _layout(source: IO[bytes]) -> _Layout:
     """openpyxl reports these only in the mode that builds every cell of a merged range."""
-    layout, tags = _Layout(), ("{*}row", "{*}mergeCell")
+    layout, tags = _Layout(), ("{*}col", "{*}row", "{*}mergeCell")
     for _, element in etree.iterparse(source, tag=tags, resolve_entities=False):
+        hidden = element.get("hidden") in ("1", "true")
         if element.tag.endswith("mergeCell"):
             layout.merged.append(element.attrib["ref"])
-        elif element.get("hidden") in ("1", "true"):
+        elif hidden and element.tag.endswith("row"):
             layout.hidden_rows.add(int(element.get("r", "1")))
+        elif hidden:
+            first, last = int(element.attrib["min"]), int(element.attrib["max"])
+            layout.hidden_columns.append(slice(first - 1, min(last, MOST_COLUMNS)))
         for cell in (formula.getparent() for formula in element.iter("{*}f")):
             if cell.get("t") != "str" and not cell.findtext("{*}v"):
                 layout.uncalculated.append(cell.get("r", "A1"))
