@@ -4,6 +4,7 @@ import logging
 from pathlib import PurePosixPath
 
 from django import db
+from django.core.exceptions import ObjectDoesNotExist
 from django.http import FileResponse, HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect, render
 from django.template.loader import render_to_string
@@ -59,7 +60,16 @@ class DeletedMeanwhile(MiddlewareMixin):
     """What was read from a row that has gone since may be incomplete, so it is not sent."""
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
-        return None if isinstance(error, DATABASE_AWAY) else _not_found(request)
+        if isinstance(error, DATABASE_AWAY):
+            return None
+        if gone := _not_found(request):
+            return gone
+        # A report chooses its rows and then reads them. If none has gone, it raises this again.
+        view = request.resolver_match
+        if view and request.method == "GET" and isinstance(error, KeyError | ObjectDoesNotExist):
+            response: HttpResponse = view.func(request, *view.args, **view.kwargs)
+            return response
+        return None
 
     def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
         if (

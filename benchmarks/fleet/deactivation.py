@@ -44,4 +44,5 @@ def end_commitments(user: User, by: User | None) -> None:
         requests.update(held=True)
         for request in list(requests):
             cancel_request(request, by)
+            Request.objects.filter(pk=request.pk).update(held=False)
     dispatch()

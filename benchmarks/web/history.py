@@ -78,7 +78,7 @@ class RunFilter(django_filters.FilterSet):
         choices=[(name, name.capitalize()) for name in _RESULTS],
         empty_label="Any",
     )
-    reason = _choice("Reason", [(reason.value, reason.summary) for reason in Reason], "reason")
+    reason = _choice("Reason", [(reason.value, reason.value) for reason in Reason], "reason")
     days = django_filters.ChoiceFilter(
         label="Ended within", method="ended", choices=list(PERIODS.items()), empty_label="Any time"
     )

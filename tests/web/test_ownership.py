@@ -1,12 +1,13 @@
 """Owners rename, hide and delete their requests and imports."""
 
+import itertools
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from django.contrib.admin.models import LogEntry
 from django.core.files.uploadedfile import SimpleUploadedFile
-from django.db import connection
+from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from accounts.models import Mail
@@ -134,6 +135,37 @@ def test_history_export_beside_a_deletion_is_whole(yard, monkeypatch):
     monkeypatch.setattr(downloads, "_units", overtaken)
     lines = script_of(yard.owner).get("/api/v1/runs.csv").getvalue().splitlines()
     assert (len(lines), Run.objects.count()) == (2, 0)
+
+
+def test_deletion_before_any_query_of_a_page_gives_no_server_error(yard):
+    kept, doomed = (measured(yard, 100, 101, 100) for _ in range(2))
+    browser = browser_of(yard.owner)
+
+    def status_if_deleted_at(url, turn):
+        """None if the page makes fewer queries."""
+        turns = itertools.count()
+
+        def overtake(execute, *arguments):
+            if next(turns) == turn:
+                Request.objects.filter(pk=doomed.request_id).delete()
+            return execute(*arguments)
+
+        with transaction.atomic():
+            with connection.execute_wrapper(overtake):
+                status = browser.get(url).status_code
+            transaction.set_rollback(True)
+        return status if next(turns) > turn else None
+
+    for url, allowed in {
+        "/history/": {200},
+        "/leaderboard/?topology=lenet": {200},
+        f"/runs/{kept.pk}/trend/": {200},
+        f"/compare/?runs={kept.pk},{doomed.pk}": {200, 404},
+        f"/runs/{doomed.pk}/": {404},
+        f"/requests/{doomed.request_id}/": {404},
+    }.items():
+        statuses = (status_if_deleted_at(url, turn) for turn in itertools.count())
+        assert set(itertools.takewhile(bool, statuses)) <= allowed, url
 
 
 def peak_bytes(action):

@@ -44,11 +44,14 @@ PAGES_THAT_CREATE = """
 
 
 def row_counts():
-    ours = (
-        *apps.get_app_config("accounts").get_models(),
-        *apps.get_app_config("benchmarks").get_models(),
-    )
-    return {model.__name__: model.objects.count() for model in ours}
+    """In one query, since it is asked hundreds of times."""
+    ours = [
+        model for model in apps.get_models() if model._meta.app_label in ("accounts", "benchmarks")
+    ]
+    counts = ", ".join(f"(SELECT COUNT(*) FROM {model._meta.db_table})" for model in ours)
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT {counts}")
+        return dict(zip(ours, cursor.fetchone(), strict=True))
 
 
 def test_every_form_that_posts_carries_a_key():
@@ -104,10 +107,7 @@ def test_no_page_or_route_creates_anything_at_its_second_post(yard, administrato
                 before, first, between = row_counts(), post(route), row_counts()
                 second = post(route)
                 assert row_counts() == between, route
-                if any(
-                    between[one.__name__] > before[one.__name__]
-                    for one in CreatedOnce.__subclasses__()
-                ):
+                if any(between[one] > before[one] for one in CreatedOnce.__subclasses__()):
                     creating.add(route)
                     assert (second.status_code, second.get("Location")) == (
                         first.status_code,
