@@ -31,12 +31,9 @@ def decoded(content: bytes) -> Decoded:
     from charset_normalizer import from_bytes  # most commands read no file
 
     fitting = from_bytes(content, threshold=math.inf, cp_isolation=[*_UNICODE, *_CODE_PAGES])
-    # The best comes first, but it would rank Cyrillic nonsense above an emoji in UTF-8.
-    found = min(
-        fitting,
-        key=lambda one: not (one.encoding == "utf_8" and one.multi_byte_usage),
-        default=None,
-    )
+    # The best comes first, but it would rank nonsense above an emoji or a progress bar in UTF-8.
+    plain = () if b"\0" in content[:2] else ("ascii", "utf_8")  # UTF-16 may pass for these
+    found = min(fitting, key=lambda match: match.encoding not in plain, default=None)
     if found is None:
         raise NotText("This is not text, or its encoding is unknown: UTF-8 is always read.")
     return Decoded(str(found), _CODE_PAGES.get(found.encoding, ""))

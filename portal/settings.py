@@ -218,8 +218,8 @@ def _name_the_setting(record: LogRecord) -> bool:
 
 
 def _spare_the_traceback(record: LogRecord) -> bool:
-    """Celery logs one for a lost broker or child. The tasks log their own errors."""
-    if record.name.startswith("celery."):
+    """Celery logs one for a lost broker or child, and Django for a request that it refuses."""
+    if record.name.startswith(("celery.", "django.security.")):
         record.exc_info = None
     return True
 

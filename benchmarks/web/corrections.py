@@ -20,9 +20,7 @@ _RUNS_LISTED = 20
 
 class CorrectionForm(forms.Form):
     date = text_field("Date", "unchanged", "YYYY-MM-DD.")
-    gpu_model = text_field(
-        "GPU model", "unchanged", "Its whole name, such as Tesla K40m, to rank it with its like."
-    )
+    gpu_model = text_field("GPU model", "unchanged", "Its whole name, such as Tesla K40m; or cpu.")
     topology = forms.ChoiceField(
         required=False,
         choices=[

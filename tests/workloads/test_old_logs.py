@@ -308,6 +308,7 @@ def test_forward_passes_with_nothing_between_them_are_two_runs():
         lambda log: log.replace("\n", "\r\n").encode("utf-16"),
         lambda log: log.replace("\t", "    ").replace("  ", " \xa0").encode(),
         lambda log: b"caf\xe9 \xff\n" + log.encode(),
+        lambda log: ("\b" * 50_000 + "\n" + log + "\n" * (1 - len(log) % 2)).encode(),
         lambda log: bytes(100) + log.encode() + bytes(100),
         lambda log: prefixed("\x1b[0;32m", log.replace("\n", "\x1b[0m\n")).encode(),
         lambda log: gzip.compress(log[:500].encode()) + gzip.compress(log[500:].encode()),

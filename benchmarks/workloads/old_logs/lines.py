@@ -74,6 +74,7 @@ def unpacked(content: bytes) -> bytes:
 
 
 def lines_of(content: bytes) -> list[Line]:
+    content = content.lstrip(b"\0")  # left by a rotation under a writer
     try:
         text = _UNSEEN.sub("", decoded(content).text)
     except NotText:
