@@ -47,7 +47,7 @@ class Slurm:
     def time_limit_s(self, partition: str) -> int | None:
         """Raises SlurmError unless the partition takes jobs."""
         lines = self._run(
-            "sinfo", "--all", "--noheader", f"--partition={partition}", "--format=%a|%l"
+            "sinfo", "--noheader", f"--partition={partition}", "--format=%a|%l"
         ).split()
         if not lines:
             raise PartitionClosed(f"Slurm has no partition {partition}.")
