@@ -36,6 +36,7 @@ def test_no_page_makes_more_queries_for_more_runs(yard, administrator):
         return found
 
     measured(yard, 100)
+    script.post(f"/api/v1/requests/{yard.submit().pk}/cancel")  # one query reads who cancelled
     assert counts(3) == counts(12)
 
 
