@@ -127,14 +127,19 @@ def slurm_job(trial: int) -> None:
 
 
 @app.command(rich_help_panel=_SERVER)
-def doctor() -> None:
+def doctor(
+    full: Annotated[
+        bool, typer.Option("--full", help="Also run and check short trials on each idle device.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
     """Say what works on this host, and how to mend what does not. Exits 1 on a fault."""
     from portal import startup
 
     startup.set_up_django()
     from portal.doctor import examine
 
-    raise typer.Exit(0 if examine() else FAILED)
+    raise typer.Exit(0 if examine(full=full, as_json=as_json) else FAILED)
 
 
 @app.command(rich_help_panel=_SERVER)

@@ -1,26 +1,36 @@
 """`benchyard doctor`: what works on this host, and how to mend what does not."""
 
+import platform
 import shutil
 from collections.abc import Iterator
-from typing import NamedTuple
+from functools import partial
+from itertools import chain
 
 from django import db
 from django.conf import settings
 from django.core import mail
 
+from benchmarks.checkup import trials
+from benchmarks.checkup.cards import Survey
+from benchmarks.checkup.devices import Checkup
+from benchmarks.checkup.findings import FAULT, NOTE, OK, Finding
+from benchmarks.checkup.report import Report
 from benchmarks.engines import docker_probe
 from benchmarks.engines.base import EngineError
+from benchmarks.engines.registry import available_engines, engine_named
 from benchmarks.fleet.messages import broker_problem
 from benchmarks.fleet.slurm.commands import PartitionClosed, Slurm, SlurmError
-from benchmarks.hardware import disk, nvml
-from benchmarks.hardware.readings import READING_FIELDS, DeviceFacts, DeviceLost
-from benchmarks.models import Pool, clock
+from benchmarks.hardware import disk
+from benchmarks.hardware.readings import DeviceFacts
+from benchmarks.models import Pool, Stack, clock
+from benchmarks.models.catalogue import shipped_stacks
 from benchmarks.reports.dashboard import unsent_mail
+from benchmarks.scheduling.abilities import compilation_note, only_for_workloads
+from benchmarks.scheduling.fleet import DeviceView, misfit
 from benchmarks.wording import duration, size
 from portal import startup
 from portal.config import ConfigError
 
-OK, NOTE, FAULT = "ok", "note", "FAULT"
 _CLOCK_SECONDS = 5
 _CONNECTIONS_A_HOST = 15  # of eight cards
 _CONNECTIONS = """
@@ -30,56 +40,54 @@ FROM pg_stat_database
 """
 
 
-class Finding(NamedTuple):
-    level: str
-    subject: str
-    text: str
-
-
-def examine() -> bool:
+def examine(*, full: bool, as_json: bool) -> bool:
     """Prints each finding as it comes. Returns whether none is a fault."""
-    well = True
-    cards: list[DeviceFacts] = []
-    for check in (_gpus(cards), _docker(cards), _database(), _broker(), _mail(), _disks()):
-        for level, subject, text in check:
-            print(f"{level:6}{subject:13}{text}", flush=True)
-            well = well and level != FAULT
-    return well
+    report, survey = Report(as_json=as_json), Survey()
+    report.add(survey.examine())
+    report.add(_docker(survey.cards))
+    report.add(chain(_database(), _broker(), _mail(), _disks()), private=True)
+    if full:
+        report.add(_checkup(survey).examine())
+    return report.finish(survey, full=full)
 
 
-def _gpus(cards: list[DeviceFacts]) -> Iterator[Finding]:
+def _checkup(survey: Survey) -> Checkup:
+    engines = settings.BENCHYARD_ENGINES
+    stack_for = partial(_installed_stack, _catalogue())
+    return Checkup(
+        survey, available_engines(), stack_for, settings.BENCHYARD_HOME, engines.base_image
+    )
+
+
+def _catalogue() -> list[Stack]:
+    """PyTorch's first, because they start soonest, and of one framework the newest."""
     try:
-        with nvml.session():
-            found, problems = nvml.discover()
-            cards += found
-            yield (
-                Finding(OK, "Driver", found[0].driver)
-                if found
-                else Finding(NOTE, "Driver", "It finds no GPU that answers.")
-            )
-            yield from map(_card, found)
-            yield from (
-                Finding(FAULT, "NVML", f"{one} Reset the card, or reboot.") for one in problems
-            )
-    except nvml.NoDriver as error:
-        yield Finding(NOTE, "Driver", f"{error} This host can run benchmarks only on its CPU.")
-    except nvml.NvmlUnavailable as error:
-        yield Finding(
-            FAULT, "Driver", f"{error} After a driver upgrade, reboot; nvidia-smi must work."
-        )
+        stacks = list(Stack.objects.filter(enabled=True))
+    except db.Error:  # there need be no portal yet
+        stacks = [Stack(name=name, **fields) for name, fields in shipped_stacks().items()]
+    usable = [stack for stack in stacks if not only_for_workloads(stack.view())]
+    usable.sort(key=lambda stack: stack.view().age_order, reverse=True)
+    return sorted(usable, key=lambda stack: stack.framework != "pytorch")
 
 
-def _card(card: DeviceFacts) -> Finding:
-    named = f"GPU {card.index}, {card.model}"
-    try:
-        reading = nvml.GpuSensor(card.id).read()
-    except DeviceLost as error:
-        return Finding(FAULT, "NVML", f"{named}: {error}. Reset the card, or reboot.")
-    if card.problem:
-        return Finding(FAULT, "NVML", f"{named}: {card.problem}")
-    if lacking := [name for name in READING_FIELDS if getattr(reading, name) is None]:
-        return Finding(NOTE, "NVML", f"{named}, does not report: {', '.join(lacking)}.")
-    return Finding(OK, "NVML", f"{named}, gives every reading.")
+def _installed_stack(
+    catalogue: list[Stack], device: DeviceFacts, engine: str
+) -> trials.Stack | None:
+    view = DeviceView(
+        *(device.id, device.kind, device.model, 0, settings.BENCHYARD_HOST_NAME, 0),
+        machine=platform.machine(),
+        engines=(engine,),
+        capability=device.capability,
+        driver=device.driver,
+    )
+    for stack in catalogue:
+        if misfit(stack.view(), view, engine) or compilation_note(stack.view(), view):
+            continue
+        if found := engine_named(engine, settings.BENCHYARD_ENGINES).find(stack.recipe(engine)):
+            return trials.Stack(
+                stack.name, stack.framework, found.location, stack.source, stack.script
+            )
+    return None
 
 
 def _docker(cards: list[DeviceFacts]) -> Iterator[Finding]:

@@ -3,10 +3,9 @@
 import math
 import os
 import time
+from importlib.util import find_spec
 
-import psutil
-
-from benchmarks.hardware.host import busy_and_total_s, cpu_model
+from benchmarks.hardware.host import busy_and_total_s, cpu_model, total_and_used_bytes
 from benchmarks.hardware.rapl import Rapl
 from benchmarks.hardware.readings import CardProcess, DeviceFacts, Reading
 
@@ -18,7 +17,7 @@ _SHORTEST_INTERVAL_SECONDS = 0.1
 
 
 def facts(device_id: str) -> DeviceFacts:
-    return DeviceFacts(device_id, "cpu", 0, cpu_model(), psutil.virtual_memory().total)
+    return DeviceFacts(device_id, "cpu", 0, cpu_model(), total_and_used_bytes()[0])
 
 
 class CpuSensor:
@@ -35,7 +34,7 @@ class CpuSensor:
     def read(self) -> Reading:
         now, energy_j, times = time.monotonic(), self._rapl.energy_j(), busy_and_total_s()
         if now - self._slow_at >= _SLOW_READING_SECONDS:
-            self._slow_at, self._slow = now, (_temperature_c(), _clock_mhz())
+            self._slow_at, self._slow = now, _temperature_and_clock()
         power_w = utilization = None
         if (interval_s := now - self._read_at) >= _SHORTEST_INTERVAL_SECONDS:
             if energy_j is not None and self._energy_j is not None:
@@ -43,13 +42,12 @@ class CpuSensor:
             if total := times[1] - self._times[1]:
                 utilization = min(max(100 * (times[0] - self._times[0]) / total, 0), 100)
             self._read_at, self._energy_j, self._times = now, energy_j, times
-        memory = psutil.virtual_memory()
         return Reading(
             temperature_c=self._slow[0],
             clock_mhz=self._slow[1],
             power_w=power_w,
             utilization_pct=utilization,
-            memory_bytes=memory.total - memory.available,
+            memory_bytes=total_and_used_bytes()[1],
             energy_j=energy_j,
         )
 
@@ -66,14 +64,15 @@ class CpuSensor:
         }
 
 
-def _temperature_c() -> float | None:
+def _temperature_and_clock() -> tuple[float | None, float | None]:
+    if not find_spec("psutil"):  # as on a bare machine that only runs the checkup
+        return None, None
+    import psutil
+
     chips = psutil.sensors_temperatures()
-    return max((s.current for name in _CPU_CHIPS for s in chips.get(name, ())), default=None)
-
-
-def _clock_mhz() -> float | None:
+    hottest_c = max((s.current for name in _CPU_CHIPS for s in chips.get(name, ())), default=None)
     try:
         frequency = psutil.cpu_freq()
     except (OSError, NotImplementedError):
-        return None
-    return (frequency.current or None) if frequency else None
+        frequency = None
+    return hottest_c, (frequency.current or None) if frequency else None

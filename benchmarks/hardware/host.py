@@ -13,6 +13,13 @@ def cpu_model() -> str:
     return " ".join(name[1].split()) if name else f"{platform.machine()} CPU"
 
 
+def total_and_used_bytes() -> tuple[int, int]:
+    """Of the host's memory. What the kernel could free at once does not count as used."""
+    kib = dict(re.findall(r"^(Mem\w+):\s+(\d+)", Path("/proc/meminfo").read_text(), re.MULTILINE))
+    total = 1024 * int(kib["MemTotal"])
+    return total, total - 1024 * int(kib["MemAvailable"])
+
+
 def busy_and_total_s() -> tuple[float, float]:
     """CPU time of all cores since the boot. What a hypervisor gave to others counts as busy."""
     with Path("/proc/stat").open() as file:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from benchmarks.hardware import nvml
+from benchmarks.hardware.cpu import CpuSensor
 from benchmarks.hardware.readings import Sensor
 from benchmarks.runner.plan import Plan
 from benchmarks.runner.spool import SAMPLES, Spool
@@ -13,8 +14,6 @@ from benchmarks.runner.spool import SAMPLES, Spool
 @contextmanager
 def open_sensor(plan: Plan) -> Iterator[Sensor]:
     if plan.job.device_kind == "cpu":
-        from benchmarks.hardware.cpu import CpuSensor  # a bare GPU machine may lack psutil
-
         yield CpuSensor()
     else:
         with nvml.session():

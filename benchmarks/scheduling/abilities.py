@@ -34,7 +34,7 @@ def stack_objection(stack: StackView, spec: RunSpec) -> Problem | None:
             return None
         field = "stack" if spec.stack else "framework"
         return Problem(field, f"{workload.title} is not registered for {stack.label}")
-    if _only_for_workloads(stack) and spec.topology != UPLOADED:
+    if only_for_workloads(stack) and spec.topology != UPLOADED:
         return Problem("topology", f"{stack.label} runs only registered workloads")
     if problem := _framework_objection(stack.framework, spec):
         return problem
@@ -92,7 +92,7 @@ def frameworks_of(topology: str) -> tuple[str, ...]:
     return tuple(name for name in FRAMEWORKS if in_caffe or name != "caffe")
 
 
-def _only_for_workloads(stack: StackView) -> bool:
+def only_for_workloads(stack: StackView) -> bool:
     too_old = stack.framework == "tensorflow" and version(stack.version)[:1] == (1,)
     return (too_old and not stack.scripted) or stack.framework not in FRAMEWORKS
 

@@ -1,10 +1,11 @@
+import json
 import re
 from contextlib import ExitStack
 
 import psycopg
 import pytest
 
-from tests.standin.lab import A100
+from tests.standin.lab import A100, V100
 from tests.support.needs import free_port
 from tests.support.services import redis_on
 
@@ -33,13 +34,14 @@ def test_everything_works(portal, lab, docker_engine, postgres, smtp, tmp_path):
             "REDIS_URL": redis,
             "EMAIL_URL": f"smtp://127.0.0.1:{smtp.port}",
         }
-        portal.environment.update(lab.environment | docker_engine.environment | services)
+        portal.environment.update(lab.add_cuda() | docker_engine.environment | services)
         status, found, text = findings(portal.add_user())
     assert (status, found.pop("NVML"), found.pop("Disk")) == (
         0,
         ["ok", "ok", "note"],
         ["ok", "ok"],
     ), text
+    assert found.pop("CUDA") == ["ok"] * 3
     well = ("Driver", "Docker", "GPU runtime", "Database", "Connections", "Broker", "Mail")
     assert found == {name: ["ok"] for name in well}
     assert docker_engine.containers() == []
@@ -63,14 +65,32 @@ def test_each_fault_comes_with_its_remedy(portal, lab, docker_without_gpus):
         "REDIS_URL": f"redis://{nobody}",
         "EMAIL_URL": f"smtp://{nobody}",
     }
-    portal.environment.update(lab.environment | docker_without_gpus.environment | services)
+    portal.environment.update(lab.add_cuda() | docker_without_gpus.environment | services)
     lab.change(A100, flags="lost")
+    lab.break_cuda(V100, 802)
     status, found, text = findings(portal)
     assert (status, {name for name in found if "FAULT" in found[name]}) == (
         1,
-        {"NVML", "GPU runtime", "Database", "Broker", "Mail"},
+        {"NVML", "CUDA", "GPU runtime", "Database", "Broker", "Mail"},
     )
-    for words in ("Container Toolkit", "DATABASE_URL", "REDIS_URL", "EMAIL_URL"):
+    for words in ("Fabric Manager", "Container Toolkit", "DATABASE_URL", "REDIS_URL", "EMAIL_URL"):
         assert words in text
     (lab.folder / "mismatch").touch()
     assert "version mismatch. After a driver upgrade" in findings(portal)[2]
+
+
+def test_full_check_needs_no_portal_and_tries_the_cpu_through_each_engine(
+    portal, docker_engine, framework_bench
+):
+    framework_bench("caffe-cpu")  # in the cache that the portal has too
+    portal.environment.update(docker_engine.environment)
+    done = portal.command("doctor", "--full", "--json")
+    report = json.loads(done.stdout)
+    trials = [
+        one for one in report["findings"] if (one["subject"], one["level"]) == ("Trial", "ok")
+    ]
+    assert (done.returncode, report["ok"]) == (0, True), report["bug_report"]
+    assert {one["engine"] for one in trials if "built-in" in one["text"]} == {"docker", "local"}
+    assert [one for one in trials if one["engine"] == "local" and "images/s" in one["text"]]
+    assert str(portal.home) not in report["bug_report"]
+    assert docker_engine.containers() == []

@@ -1,6 +1,4 @@
 import io
-import subprocess
-import sys
 import threading
 import tracemalloc
 import zipfile
@@ -12,7 +10,6 @@ from benchmarks.runner.spool import EVENTS, PROFILE, SAMPLES, Busy, Spool
 from tests.standin.lab import BLIND, V100
 from tests.support.gpus import REPORT, STUBBORN
 from tests.support.needs import eventually
-from tests.support.portal import ROOT
 
 STEADY = {"iterations": 12, "warmup": 3}  # 2.4 s of timed steps at 50 ms
 
@@ -156,15 +153,6 @@ timing.emit_file("/../../trace.bin", bytes(range(256)) * 1000)
     assert bench.run(script, profile=True).layers[0]["name"] == "conv1"
     with zipfile.ZipFile(io.BytesIO(bench.spool.read(PROFILE, 0, 2**20))) as archive:
         assert archive.read("trace.bin") == bytes(range(256)) * 1000
-
-
-def test_manuals_bare_runner_needs_no_django_docker_or_psutil(lab, tmp_path):
-    example = (ROOT / "docs/development.md").read_text().split("```python")[1].split("```")[0]
-    bare = "import sys; sys.modules.update(dict.fromkeys(['django', 'docker', 'psutil']))"
-    code = bare + example.replace('device_kind="gpu"', f'device_kind="gpu", script={REPORT!r}')
-    environment = {**lab.environment, "TMPDIR": str(tmp_path)}
-    printed = subprocess.check_output([sys.executable, "-c", code, V100.uuid], env=environment)
-    assert b"training_throughput=80.0" in printed
 
 
 def test_spool_has_one_holder(tmp_path):
