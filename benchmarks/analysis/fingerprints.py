@@ -44,7 +44,7 @@ _OF_THE_MACHINE = ("device_id", "driver", "vbios", "kernel")
 _DECISIVE = (*_OF_THE_MACHINE, "power_limit_w", "stack_digest")
 _UNSET = {"setting": "nothing", "held_clock_mhz": "not held"}
 _SHOWN_ELSEWHERE = (
-    *("device", "parameters", "forward_flops", "training_flops"),
+    *("device", "parameters", "forward_flops", "training_flops", "script_digest"),
     *("batch_size", "precision", "finite", "held_memory_clock_mhz", "held_power_limit_w"),
 )
 

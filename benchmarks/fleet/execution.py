@@ -2,6 +2,10 @@
 
 import logging
 from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from django import db
 from django.conf import settings
@@ -13,6 +17,7 @@ from benchmarks.engines.registry import engine_named
 from benchmarks.fleet.endings import end_trial, withdraw_trial
 from benchmarks.fleet.idleness import check_before_start
 from benchmarks.fleet.inventory import report_engines
+from benchmarks.fleet.quarantine import examine_card, script_facts
 from benchmarks.fleet.spools import spool_of, spooled_jobs
 from benchmarks.fleet.uploader import Uploader
 from benchmarks.models import Device, PackageList, Run, Trial, clock
@@ -25,6 +30,8 @@ from benchmarks.spec.values import shape
 from benchmarks.workloads.job import Job
 
 logger = logging.getLogger(__name__)
+
+_CONTROL_SECONDS = 300.0
 
 
 def execute_trial(trial_id: int) -> None:
@@ -49,6 +56,7 @@ def execute_trial(trial_id: int) -> None:
             if outcome.reason in (Reason.PLATFORM_ERROR, Reason.DEVICE_LOST):
                 logger.warning("%s: %s", trial, outcome.detail)
                 report_engines(trial.device.host)  # before the next run is sent to a dead one
+            examine_card(trial, outcome, partial(_run_control, trial))
             end_trial(trial.pk, outcome)
             spool.remove()
 
@@ -97,6 +105,27 @@ def run_claimed(
         db.close_old_connections()  # the next use makes sure that the connection has survived
 
 
+def _run_control(failed: Trial, control: Trial) -> Outcome | None:
+    """The control's work, on the failed trial's card as it is. Nothing is kept."""
+    install = control.install if control.device_id == failed.device_id else failed.install
+    engine = engine_named(install.engine, settings.BENCHYARD_ENGINES)
+    with suppress(EngineError, OSError), TemporaryDirectory() as folder:
+        engine_named(failed.install.engine, settings.BENCHYARD_ENGINES).remove(failed.job)
+        if installed := engine.find(install.parsed_recipe):
+            whole = _plan(control, failed.device, installed.location)
+            plan = Plan(
+                replace(whole.job, soak_s=0),
+                failed.job,  # so that it is cleared away with that trial if this worker dies
+                failed.device_id,
+                installed.location,
+                min(whole.wall_time_s, _CONTROL_SECONDS),
+                failed.memory_bytes,
+            )
+            logger.info("%s: trying the work of run %s on its card", failed, control.run_id)
+            return run_trial(plan, engine, Spool(Path(folder)))
+    return None
+
+
 def _setting(trial: Trial, device: Device, digest: str) -> dict[str, str]:
     """Copied, because a host can be renamed and a stack edited after the result is in."""
     stack = trial.install.stack
@@ -110,6 +139,7 @@ def _setting(trial: Trial, device: Device, digest: str) -> dict[str, str]:
         "stack_version": stack.version,
         "stack_cuda": stack.cuda,
         "stack_cudnn": stack.cudnn,
+        **script_facts(stack),
         **(
             {"pool": trial.device.host.name, "slurm_job": trial.slurm_job}
             if trial.slurm_job

@@ -1,62 +1,154 @@
-"""Taking a card out of use when it is at fault, and not when the work is."""
+"""Taking a card out of use when it is at fault, and not when the work is.
+
+Failures alone cannot tell the two apart. So the card's worker asks CUDA itself, and after a few
+failures in a row it runs a control: work that is known to have succeeded.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable
 
 from django.db.models import F, Q, QuerySet
 
-from benchmarks.models import Device, Trial
+from benchmarks.hardware import cuda
+from benchmarks.models import Device, Stack, Trial
 from benchmarks.reasons import Fault, Reason
+from benchmarks.runner.plan import Outcome
 
 FAILURES_IN_A_ROW = 3
 RELEASED = {"quarantine": "", "quarantine_told": False, "failures": 0, "suspect": False}
 
+_CUDA_DID_NOT_START = (
+    Reason.CPU_FALLBACK,
+    Reason.CUDA_INIT,
+    Reason.DRIVER_MISMATCH,
+    Reason.NO_FABRIC_MANAGER,
+    Reason.NO_GPU_RUNTIME,
+)
+_PERHAPS_THE_CARD = (
+    *_CUDA_DID_NOT_START,
+    Reason.CUDNN_INIT,
+    Reason.INCOMPLETE,
+    Reason.PLATFORM_ERROR,
+    Reason.WORKLOAD_ERROR,
+)
+_CUDA_ERROR = re.compile(r"CUDA[ _]?error|cudaSuccess|CU(BLAS|DNN)_STATUS", re.IGNORECASE)
+_CANDIDATES = 50
+
+
+def examine_card(
+    trial: Trial, outcome: Outcome, run_again: Callable[[Trial], Outcome | None]
+) -> None:
+    """For the worker, while the trial that has just failed still holds the card.
+
+    `run_again` does an earlier trial's work on this card, or gives None if it cannot.
+    """
+    card = _in_service().filter(pk=trial.device_id)
+    failures = card.values_list("failures", flat=True).first()
+    if failures is None or outcome.reason not in _PERHAPS_THE_CARD:
+        return
+    cuda_starts = None  # not known
+    if outcome.reason in _CUDA_DID_NOT_START:
+        try:
+            cuda_starts = bool(cuda.start(trial.device_id))
+        except cuda.NoCudaLibrary:
+            pass
+        except cuda.CudaUnavailable as error:
+            card.update(quarantine=f"CUDA does not start on it: {error}")
+            return
+    if failures + 1 < FAILURES_IN_A_ROW:
+        return
+    in_a_row = f"{failures + 1} trials failed on it in a row, the last in run {trial.run_id}"
+    if (control := _control_for(trial)) and (again := run_again(control)):
+        if _points_to_the_card(control, again):
+            proven = f"So does the work that succeeded in run {control.run_id}"
+            card.update(quarantine=f"{in_a_row}. {proven} ({_why(control, again)}).")
+        elif not again.reason:
+            card.update(failures=0, suspect=False)
+    elif not cuda_starts and _is_all_there_is_to_go_by(trial, outcome):
+        card.update(quarantine=f"{in_a_row} ({_why(trial, outcome)}), and none has ever succeeded.")
+
 
 def judge_cards(ended: Trial) -> None:
     """Call it under the scheduling lock, before the next run can follow this one."""
-    card = Device.objects.filter(pk=ended.device_id, kind="gpu", host__pool=None, quarantine="")
+    card = _in_service().filter(pk=ended.device_id)
     if ended.reason == Reason.DEVICE_LOST:
-        card.update(quarantine=f"It stopped answering in run {ended.run_id}: {ended.detail}")
+        why = _why(ended, Outcome(ended.reason, ended.detail))
+        card.update(quarantine=f"It stopped answering in run {ended.run_id} ({why}).")
     elif ended.state == "succeeded":
         card.update(failures=0, suspect=False)
-    elif _counts(ended):
+    elif ended.reason in _PERHAPS_THE_CARD:
         card.update(failures=F("failures") + 1)
-    for device in Device.objects.filter(failures__gte=FAILURES_IN_A_ROW, quarantine="").order_by():
-        Device.objects.filter(pk=device.pk).update(**_verdict(device))
+    for device in _in_service().filter(failures__gte=FAILURES_IN_A_ROW).order_by():
+        Device.objects.filter(pk=device.pk).update(suspect=_awaits_a_control(device))
 
 
-def _counts(trial: Trial) -> bool:
-    ours = trial.cause is not None and trial.cause.fault(trial.run.author) == Fault.PLATFORM
-    of_its_kind = trial.reason in (Reason.UNSUPPORTED_GPU, Reason.SETTING_REFUSED)
-    return trial.state == "failed" and ours and not of_its_kind
+def script_facts(stack: Stack) -> dict[str, str]:
+    """For a trial's environment. Work whose script has been edited since proves nothing."""
+    digest = hashlib.sha256(stack.script.encode()).hexdigest()[:16]
+    return {"script_digest": digest} if stack.script else {}
 
 
-def _verdict(device: Device) -> dict[str, object]:
-    """A broken stack fails on every card, and must not close the whole lab."""
-    recent = device.trials.filter(state="failed").select_related("run", "install").order_by("-pk")
-    streak = list(filter(_counts, recent[:50]))[:FAILURES_IN_A_ROW]
-    # Work that began later may have had a stack or a host that was mended meanwhile.
-    by_then = Q(assigned_at__lte=streak[0].finished_at) if streak else Q()
-    for trial in streak:
-        as_large = Q(batch_size__gte=trial.batch_size) if trial.batch_size else Q(purpose="search")
-        proofs = _same_work(trial).filter(as_large, by_then, state="succeeded")
-        if proof := proofs.first():
-            runs = ", ".join(str(one.run_id) for one in reversed(streak))
-            cause = f"Runs {runs} failed on it in a row ({streak[0].reason}: {streak[0].detail})"
-            return {
-                "quarantine": f"{cause}, and like work succeeded in run {proof.run_id}.",
-                "suspect": False,
-            }
-    elsewhere = {"state__in": Trial.OPEN, "device__failures__lt": FAILURES_IN_A_ROW}
-    return {
-        "suspect": any(_same_work(trial).filter(by_then, **elsewhere).exists() for trial in streak)
-    }
+def _in_service() -> QuerySet[Device]:
+    return Device.objects.filter(kind="gpu", host__pool=None, quarantine="")
 
 
-def _same_work(trial: Trial) -> QuerySet[Trial]:
-    run, install = trial.run, trial.install
-    return Trial.objects.filter(
-        purpose=trial.purpose,
-        install__stack=install.stack_id,
-        install__recipe_key=install.recipe_key,
-        run__topology=run.topology,
-        run__precision=run.precision,
-        run__weight_update=run.weight_update,
+def _control_for(failed: Trial) -> Trial | None:
+    """A recent success on this card, or with its stack on another: a built-in network if there is
+    one, and the shortest."""
+    known_here = Q(device=failed.device_id, install__state="ready")
+    successes = Trial.objects.filter(
+        known_here | _same_stack(failed), state="succeeded", purpose="measure", device__kind="gpu"
     )
+    latest = successes.select_related("run__definition", "run__request", "install__stack")
+    unchanged = [
+        one
+        for one in latest.order_by("-pk")[:_CANDIDATES]
+        if script_facts(one.install.stack).items() <= one.environment.items()
+    ]
+    return min(
+        unchanged, key=lambda one: (one.run.author != Fault.PLATFORM, one.used_s or 0), default=None
+    )
+
+
+def _same_stack(trial: Trial) -> Q:
+    return Q(install__stack=trial.install.stack_id, install__recipe_key=trial.install.recipe_key)
+
+
+def _points_to_the_card(control: Trial, again: Outcome) -> bool:
+    """A lab's own script may have lost a file that it reads, so its error must be CUDA's."""
+    if control.run.author == Fault.PLATFORM and again.reason in _PERHAPS_THE_CARD:
+        return True
+    return again.reason == Reason.DEVICE_LOST or _is_cudas(again)
+
+
+def _is_cudas(outcome: Outcome) -> bool:
+    words = "\n".join([outcome.detail, *outcome.excerpt])
+    in_any_words = outcome.reason == Reason.WORKLOAD_ERROR and _CUDA_ERROR.search(words)
+    return outcome.reason in _CUDA_DID_NOT_START or bool(in_any_words)
+
+
+def _is_all_there_is_to_go_by(trial: Trial, outcome: Outcome) -> bool:
+    """A lab's only card, bad from the start, has nothing to be held against."""
+    others = Device.objects.filter(kind="gpu", host__pool=None, enabled=True)
+    is_alone = not others.exclude(pk=trial.device_id).exists()
+    never_worked = not trial.device.trials.filter(state="succeeded").exists()
+    return is_alone and never_worked and trial.run.author == Fault.PLATFORM and _is_cudas(outcome)
+
+
+def _awaits_a_control(device: Device) -> bool:
+    """It rests while another card is finding out whether the stack works at all. A bad card fails
+    so quickly that it would otherwise take the whole queue meanwhile."""
+    last = device.trials.filter(state="failed").select_related("install").order_by("pk").last()
+    if last is None:
+        return False
+    elsewhere = Trial.objects.filter(
+        _same_stack(last), state__in=Trial.OPEN, device__failures__lt=FAILURES_IN_A_ROW
+    )
+    return elsewhere.exists() and _control_for(last) is None
+
+
+def _why(trial: Trial, outcome: Outcome) -> str:
+    """Everyone reads it, so it quotes no private run's log."""
+    quoted = outcome.detail and not trial.run.request.private
+    return f"{outcome.reason}: {outcome.detail}" if quoted else outcome.reason

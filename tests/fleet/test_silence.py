@@ -1,4 +1,4 @@
-"""The rules behind `tests/faults`, where a test can set the clock and the order of events."""
+"""Silent hosts, where a test can set the clock and the order of events."""
 
 import time
 from datetime import timedelta
@@ -8,13 +8,11 @@ from django import db
 from django.utils import timezone
 
 from benchmarks.fleet import silence
-from benchmarks.fleet.dispatch import dispatch
 from benchmarks.fleet.endings import MAX_LOST_TRIALS, end_trial, release_devices
 from benchmarks.fleet.execution import claim, execute_trial
-from benchmarks.models import Device, Host, Lease, Run, Trial
+from benchmarks.models import Host, Lease, Run, Trial
 from benchmarks.runner.plan import Outcome
-from tests.standin.lab import A100, V100
-from tests.support.gpus import REPORT
+from tests.standin.lab import V100
 
 
 class Watch:
@@ -100,42 +98,3 @@ def test_search_is_made_again_where_its_host_has_died(yard, monkeypatch):
     falls_silent()
     Watch(monkeypatch).sweep(32)
     assert (Run.objects.get().batch_size, Run.objects.get().demand["device"]) == (None, "")
-
-
-@pytest.mark.parametrize(
-    "script",
-    [
-        "raise SystemExit(1)",
-        "import timing; assert timing.read_job()['batch_size'] < 2" + REPORT,
-        "import timing; assert timing.read_job()['topology'] == 'vgg_16'" + REPORT,
-    ],
-    ids=["every run", "large batches", "one network"],
-)
-def test_work_that_fails_on_every_card_quarantines_none(yard, script):
-    yard.use(script=script)
-    yard.finished(topology="vgg_16", batch_size=1)
-    request = yard.finished(gpu_model=["V100", "A100"], batch_size=[2, 3, 4, 5, 6])
-    assert request.counts() == {"failed": 10}
-    assert not Device.objects.exclude(quarantine="", suspect=False).exists()
-
-
-def test_card_on_which_proven_work_fails_three_times_running_is_quarantined(yard):
-    yard.finished(gpu_model="A100", batch_size=64)
-    for script, sizes in (
-        ("raise SystemExit(1)", [1, 2]),
-        (REPORT, 3),
-        ("raise SystemExit(1)", [4, 5, 6, 7]),
-    ):
-        yard.use(script=script)
-        request = yard.finished(batch_size=sizes)
-    dispatch()
-    assert request.counts() == {"failed": 3, "queued": 1}
-    assert "from quarantine" in request.runs.last().waiting_for
-    assert not Device.objects.get(pk=A100.uuid).quarantine
-
-
-def test_card_is_not_blamed_for_work_that_was_mended_afterwards(yard):
-    yard.use(script="raise SystemExit(1)")
-    yard.finished(batch_size=[1, 2, 3])
-    yard.use(script=REPORT)
-    assert yard.finished(gpu_model="A100").state == yard.finished().state == "succeeded"

@@ -1,0 +1,142 @@
+"""A broken card stops taking work, and a broken workload never takes a card out of service."""
+
+import pytest
+
+from benchmarks.fleet import quarantine
+from benchmarks.fleet.execution import execute_trial
+from benchmarks.fleet.recovery import recover
+from benchmarks.fleet.steering import steer_place
+from benchmarks.hardware import cuda
+from benchmarks.models import Device, Trial, Workload
+from tests.standin.lab import A100, V100
+from tests.support.gpus import REPORT
+
+LAUNCH_FAILURE = "RuntimeError: CUDA error: unspecified launch failure"
+# It fails, in the words of a card's file, on each card that has one.
+FRAGILE = """
+import os
+if os.path.exists(fault := {folder!r} + "/" + os.environ["CUDA_VISIBLE_DEVICES"]):
+    raise SystemExit(open(fault).read())
+"""
+
+
+@pytest.fixture
+def yard(yard, tmp_path):
+    yard.fragile = FRAGILE.format(folder=str(tmp_path)) + REPORT
+    yard.breaks = lambda card, words=LAUNCH_FAILURE: (tmp_path / card.uuid).write_text(words)
+    yard.use(script=yard.fragile)
+    return yard
+
+
+def only_the_v100():
+    Device.objects.filter(kind="gpu").exclude(pk=V100.uuid).update(enabled=False)
+
+
+def out_of_service():
+    return list(Device.objects.exclude(quarantine="", suspect=False).values_list("pk", flat=True))
+
+
+def assert_stopped_after(request, failures):
+    assert request.counts() == {"failed": failures, "queued": 5 - failures}
+    assert ("from quarantine" in request.runs.last().waiting_for, out_of_service()) == (
+        True,
+        [V100.uuid],
+    )
+
+
+@pytest.mark.parametrize("words", [LAUNCH_FAILURE, "Segmentation fault"])
+def test_only_card_that_breaks_stops_taking_work_until_it_is_released(yard, words, tmp_path):
+    only_the_v100()
+    yard.finished(batch_size=1)
+    yard.breaks(V100, words)
+    assert_stopped_after(request := yard.finished(topology="vgg_16", batch_size="2,3,4,5,6"), 3)
+    assert "succeeded in run 1" in Device.objects.get(pk=V100.uuid).quarantine
+    (tmp_path / V100.uuid).unlink()
+    steer_place(Device.objects.get(pk=V100.uuid), "enable")
+    yard.work()
+    assert request.counts() == {"failed": 3, "succeeded": 2}
+
+
+def test_only_card_that_was_bad_from_the_start_stops_too(yard):
+    only_the_v100()
+    yard.breaks(V100)
+    assert_stopped_after(yard.finished(batch_size="2,3,4,5,6"), 3)
+
+
+def test_card_that_breaks_under_a_registered_workload_stops_too(yard):
+    yard.register(script=yard.fragile)
+    yard.finished(topology="own", batch_size=None)
+    yard.breaks(V100)
+    assert_stopped_after(yard.finished(topology="own", batch_size=None, variants=[{}] * 5), 3)
+
+
+def test_card_on_which_cuda_does_not_start_stops_at_its_first_failure(yard, monkeypatch):
+    def refuse(uuid):
+        raise cuda.CudaUnavailable("cuInit fails with error 999 (CUDA_ERROR_UNKNOWN).")
+
+    monkeypatch.setattr(quarantine.cuda, "start", refuse)
+    yard.breaks(V100, "no words of any use")
+    assert_stopped_after(yard.finished(batch_size="2,3,4,5,6"), 1)
+
+
+def test_card_that_never_worked_rests_while_another_tries_the_stack_and_is_then_judged(yard):
+    yard.breaks(V100)
+    elsewhere = yard.assigned(gpu_model="A100")
+    request = yard.submit(batch_size="2,3,4,5,6")
+    while trial := Trial.objects.filter(state="assigned", device=V100.uuid).first():
+        execute_trial(trial.pk)
+    assert request.counts() == {"failed": 3, "queued": 2}
+    execute_trial(elsewhere.pk)
+    yard.work()
+    assert_stopped_after(request, 4)
+
+
+@pytest.mark.parametrize(
+    "condition",
+    ["job['batch_size'] > 1", "job['topology'] != 'vgg_16'"],
+    ids=["large batches", "one network"],
+)
+def test_work_that_fails_on_a_healthy_card_in_cudas_words_quarantines_none(yard, condition):
+    fails = f"job = timing.read_job()\nif {condition}: raise SystemExit({LAUNCH_FAILURE!r})"
+    yard.use(script=f"import timing\n{fails}{REPORT}")
+    only_the_v100()
+    yard.finished(topology="vgg_16", batch_size=1)
+    assert (yard.finished(batch_size="2,3,4,5").counts(), out_of_service()) == ({"failed": 4}, [])
+
+
+@pytest.mark.parametrize(
+    "edit", [{"command": "pyhton3 workload.py"}, {"script": f"exit({LAUNCH_FAILURE!r})"}], ids=str
+)
+def test_edit_that_breaks_a_workload_quarantines_no_card(yard, edit):
+    yard.register()
+    only_the_v100()
+    own = {"topology": "own", "batch_size": None}
+    assert yard.finished(**own).state == "succeeded"
+    Workload.objects.update(**edit)
+    request = yard.submit(**own, variants=[{}] * 4)
+    for _ in range(4):
+        yard.work()
+        recover(yard.host)  # the agent frees the card of a command that could not be started
+    assert (request.counts(), out_of_service()) == ({"failed": 4}, [])
+
+
+def test_workload_that_loses_a_file_of_its_own_quarantines_no_card(yard):
+    yard.register(script=yard.fragile)
+    yard.finished(topology="own", batch_size=None)
+    yard.breaks(V100, "FileNotFoundError: weights.bin")
+    request = yard.finished(topology="own", batch_size=None, variants=[{}] * 4)
+    assert (request.counts(), out_of_service()) == ({"failed": 4}, [])
+
+
+def test_stack_that_an_edit_breaks_on_every_card_quarantines_none(yard):
+    yard.finished()
+    yard.use(script=f"raise SystemExit({LAUNCH_FAILURE!r})")
+    request = yard.finished(gpu_model=["V100", "A100"], batch_size="2,3,4,5")
+    assert (request.counts(), out_of_service()) == ({"failed": 8}, [])
+
+
+def test_reason_quotes_no_private_runs_log(yard):
+    yard.finished(gpu_model=A100.uuid, private=True)
+    yard.breaks(V100, f"{LAUNCH_FAILURE} in secret_model")
+    assert_stopped_after(yard.finished(batch_size="2,3,4,5,6", private=True), 3)
+    assert "secret" not in Device.objects.get(pk=V100.uuid).quarantine
