@@ -7,12 +7,14 @@ pytest_plugins = [
     "tests.support.needs",
     "tests.support.gpus",
     "tests.support.portal",
+    "tests.support.database",
     "tests.support.cast",
     "tests.support.services",
     "tests.support.docker",
     "tests.support.fleet",
     "tests.support.slurm",
     "tests.support.browser",
+    "tests.support.live",
 ]
 
 
@@ -26,9 +28,12 @@ def pytest_configure():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Only one Docker engine can use the cached data folder, so its tests stay in one process."""
+    """Only one Docker engine can use the cached data folder, so its tests stay in one process.
+    So do those that share a portal."""
     for item in items:
         if "docker" in f"{item.name} {item.fixturenames}":
             item.add_marker(pytest.mark.xdist_group("docker"))
+        elif "live" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("live"))
     # The slow ones first, so that no process is left alone with one at the end.
     items.sort(key=lambda item: ("postgresql_too" not in item.name, "slow" not in item.keywords))

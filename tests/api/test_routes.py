@@ -35,7 +35,9 @@ def test_request_is_accepted_and_reports_its_runs(api, yard):
         **{"energy_j": None, "parameters": None},
     }
     assert {name: run[name] for name in expected} == expected
-    assert [(trial["state"], trial["reason"]) for trial in run["trials"]] == [("succeeded", None)]
+    assert [(trial["state"], trial["reason"]) for trial in run["trials"]] == [
+        ("succeeded", None)
+    ] * 3
     assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z", run["started_at"])
     assert run["started_at"] < run["finished_at"]
 

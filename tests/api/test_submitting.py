@@ -84,7 +84,7 @@ def test_download_submits_it_again_on_the_model_stack_and_engine_that_it_got(api
     assert yaml.safe_load(text) == {
         **{"name": request.name, "framework": "tensorflow", "topology": "lenet"},
         **{"batch_size": [8, 16], "precision": "fp32", "queue": "default", "budget": "2.5"},
-        **{"gpu_model": model, "stack": "simulated", "engine": "local"},
+        **{"gpu_model": model, "stack": "simulated", "engine": "local", "repeats": 1},
     }
     again = api.post("/api/v1/requests", text, "application/yaml").json()
     yard.work()

@@ -19,16 +19,25 @@ from tests.support.portal import BENCHYARD, ROOT
 
 pytestmark = pytest.mark.slow
 
-ON_V100 = ("--stack", "simulated", "--topology", "LeNet", "--gpu-model", "V100")
+ON_V100 = ("--stack", "simulated", "--topology", "LeNet", "--gpu-model", "V100", "--repeats", "1")
+
+
+def gated_stack(lab, tmp_path):
+    script = "print('before the gate', flush=True)" + GATED.format(gate=str(tmp_path / "gate"))
+    return lab.stack(script=f"{script}print('after the gate'){REPORT}")
+
+
+@pytest.fixture
+def live(live, tmp_path):
+    return live.add_stacks(gated_stack(live.lab, tmp_path))
 
 
 @pytest.fixture
 def up(portal, lab, tmp_path):
-    """Starts the portal, always on one port."""
-    script = "print('before the gate', flush=True)" + GATED.format(gate=str(tmp_path / "gate"))
+    """Starts a portal of the test's own, always on one port."""
     port = str(free_port())
     portal.environment.update(lab.environment)
-    portal.add_user().add_stacks(lab.stack(script=f"{script}print('after the gate'){REPORT}"))
+    portal.add_user().add_stacks(gated_stack(lab, tmp_path))
     portal.environment.update(
         BENCHYARD_URL=f"http://127.0.0.1:{port}", BENCHYARD_TOKEN=portal.token
     )
@@ -62,47 +71,46 @@ def read_until(stream, words):
     assert any(words in line for line in stream), f"it ended without saying: {words}"
 
 
-def test_from_a_file_to_its_results(portal, up, tmp_path):
-    assert_refused(portal.command("list"), "does not answer (Connection refused)")
-    up()
-    assert V100.uuid in portal.command("devices").stdout
+def test_from_a_file_to_its_results(live, tmp_path):
+    assert V100.uuid in live.command("devices").stdout
     (file := tmp_path / "sweep.yaml").write_text(
         "name: Sizes\nbatch_size: [8, 16]\nprecision: int8"
     )
-    assert_refused(portal.command("submit", file, *ON_V100), 'Line 3: Unknown precision "int8"')
+    assert_refused(live.command("submit", file, *ON_V100), 'Line 3: Unknown precision "int8"')
     sweep = ("submit", file, *ON_V100, "--precision", "fp32,bf16", "--private")
-    rehearsal = portal.command(*sweep, "--dry-run")
+    rehearsal = live.command(*sweep, "--dry-run")
     assert ("2 runs" in rehearsal.stdout, "Left out (2)" in rehearsal.stderr) == (True, True)
-    assert answer(portal, "list") == []
+    assert answer(live, "list") == []
 
-    request = answer(portal, *sweep, "--wait", "--key", "build 1")
+    request = answer(live, *sweep, "--wait", "--key", "build 1")
     assert ([run["training_throughput"] for run in request["runs"]], request["private"]) == (
         [20, 40],
         True,
     )
-    assert answer(portal, *sweep, "--key", "build 1")["id"] == request["id"] == 1
-    assert "40.00 images/s" in portal.command("show", "1").stdout
-    assert "measure" in portal.command("show", "2", "--run").stdout
-    assert portal.command("logs", "1").stdout.count("after the gate\n") == 2
-    saved = portal.command("download", "1", "-o", tmp_path).stdout.strip()
+    assert answer(live, *sweep, "--key", "build 1")["id"] == request["id"] == 1
+    assert "40.00 images/s" in live.command("show", "1").stdout
+    assert "measure" in live.command("show", "2", "--run").stdout
+    assert live.command("logs", "1").stdout.count("after the gate\n") == 2
+    saved = live.command("download", "1", "-o", tmp_path).stdout.strip()
     assert openpyxl.load_workbook(saved)["Results"].max_row == 3
 
-    again = portal.command("download", "1", "--format", "yaml", "-o", "-").stdout
-    failed = portal.command("submit", "-", "--batch_size=8,64", "--wait", stdin=again)
+    again = live.command("download", "1", "--format", "yaml", "-o", "-").stdout
+    failed = live.command("submit", "-", "--batch_size=8,64", "--wait", stdin=again)
     assert (failed.returncode, "workload_error" in failed.stdout) == (1, True)
-    assert [one["id"] for one in answer(portal, "list", "--state", "failed")] == [2]
-    assert portal.command("list", "sizes").stdout.count("Sizes") == 2
+    assert [one["id"] for one in answer(live, "list", "--state", "failed")] == [2]
+    assert live.command("list", "sizes").stdout.count("Sizes") == 2
 
-    late = portal.command("submit", *ON_V100, "--batch-size", "32", "--timeout", "1s")
+    late = live.command("submit", *ON_V100, "--batch-size", "32", "--timeout", "1s")
     assert (late.returncode, "benchyard cancel 3" in late.stderr) == (4, True)
-    assert portal.command("cancel", "3").returncode == 0
-    portal.wait(lambda: answer(portal, "show", "3")["state"] == "cancelled")
-    assert_refused(portal.command("show", "99"), "There is no request 99")
-    portal.environment["BENCHYARD_TOKEN"] = "wrong"
-    assert_refused(portal.command("list"), "does not accept BENCHYARD_TOKEN")
+    assert live.command("cancel", "3").returncode == 0
+    live.wait(lambda: answer(live, "show", "3")["state"] == "cancelled")
+    assert_refused(live.command("show", "99"), "There is no request 99")
+    live.environment["BENCHYARD_TOKEN"] = "wrong"
+    assert_refused(live.command("list"), "does not accept BENCHYARD_TOKEN")
 
 
 def test_waiting_and_following_ride_out_a_restart(portal, up, tmp_path):
+    assert_refused(portal.command("list"), "does not answer (Connection refused)")
     up()
     with started(portal, "submit", *ON_V100, "--batch-size", "32", "--wait", "--json") as waiter:
         read_until(waiter.stderr, "Submitted request 1")
@@ -119,12 +127,11 @@ def test_waiting_and_following_ride_out_a_restart(portal, up, tmp_path):
             assert (waiter.wait(), follower.wait()) == (0, 0)
 
 
-def test_terminal_gets_bars_and_ctrl_c_leaves_the_request_alone(portal, up):
-    up()
+def test_terminal_gets_bars_and_ctrl_c_leaves_the_request_alone(live):
     ours, theirs = pty.openpty()
-    portal.environment.update(TERM="xterm", COLUMNS="120", LANG="C.UTF-8")
+    live.environment.update(TERM="xterm", COLUMNS="120", LANG="C.UTF-8")
     arguments = ("submit", *ON_V100, "--batch-size", "32", "--wait")
-    with started(portal, *arguments, stderr=theirs) as waiter, os.fdopen(ours, "rb", 0) as terminal:
+    with started(live, *arguments, stderr=theirs) as waiter, os.fdopen(ours, "rb", 0) as terminal:
         os.close(theirs)
         shown = b""
         while b"LeNet on TensorFlow, batch 32" not in shown:
@@ -134,20 +141,19 @@ def test_terminal_gets_bars_and_ctrl_c_leaves_the_request_alone(portal, up):
             while more := terminal.read(4096):
                 shown += more
         assert (waiter.wait(), "━" in shown.decode(), b"goes on" in shown) == (130, True, True)
-    assert answer(portal, "show", "1")["state"] in ("queued", "running")
+    assert answer(live, "show", "1")["state"] in ("queued", "running")
 
 
 @pytest.mark.parametrize(
     ("sizes", "state"), [("8, 16", "succeeded"), ("8, 64", "failed"), ("8, 32", "cancelled")]
 )
-def test_manuals_ci_job_keeps_the_workbook_however_it_ends(portal, up, tmp_path, sizes, state):
-    up()
+def test_manuals_ci_job_keeps_the_workbook_however_it_ends(live, tmp_path, sizes, state):
     manual = (ROOT / "docs/command-line.md").read_text()
     recipe = manual[manual.index("#!/bin/sh") :].partition("```")[0]
-    fields = f"stack: simulated\ntopology: lenet\nbatch_size: [{sizes}]"
+    fields = f"stack: simulated\ntopology: lenet\nrepeats: 1\nbatch_size: [{sizes}]"
     (tmp_path / "nightly.yaml").write_text(fields)
     path = f"{BENCHYARD.parent}:{os.environ['PATH']}"
-    options = {"cwd": tmp_path, "env": {**portal.environment, "PATH": path, "BUILD_ID": "812"}}
+    options = {"cwd": tmp_path, "env": {**live.environment, "PATH": path, "BUILD_ID": "812"}}
     with subprocess.Popen(
         ["sh", "-c", recipe], stderr=subprocess.PIPE, text=True, **options
     ) as job:
@@ -157,4 +163,4 @@ def test_manuals_ci_job_keeps_the_workbook_however_it_ends(portal, up, tmp_path,
         job.stderr.read()
     assert job.returncode == (state != "succeeded")
     assert openpyxl.load_workbook(tmp_path / "results.xlsx")["Results"].max_row == 3
-    assert [(one["name"], one["state"]) for one in answer(portal, "list")] == [("Build 812", state)]
+    assert [(one["name"], one["state"]) for one in answer(live, "list")] == [("Build 812", state)]

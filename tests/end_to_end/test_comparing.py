@@ -6,8 +6,8 @@ import openpyxl
 import pytest
 from playwright.sync_api import expect
 
-from tests.end_to_end.test_own_models import sign_in
 from tests.reports.test_comparisons import CAFFE
+from tests.support.browser import sign_in
 
 pytestmark = pytest.mark.slow
 
@@ -23,15 +23,12 @@ timing.emit("result", method="told", training_step_s=step_s)
 """
 
 
-def test_two_caffe_runs_are_compared_and_a_regression_fails_a_ci_job(portal, page, lab, tmp_path):
-    portal.environment.update(lab.environment)
+def test_two_caffe_runs_are_compared_and_a_regression_fails_a_ci_job(live, page, tmp_path):
     speed = tmp_path / "speed"
-    portal.add_user("second@example.com").add_stacks(lab.stack(script=TOLD.format(path=str(speed))))
-    sign_in(portal, page)
+    live.add_stacks(live.lab.stack(script=TOLD.format(path=str(speed))))
+    sign_in(live, page)
     caffe = {"framework": "caffe", "gpu_model": "cpu", "engine": "local", "iterations": 12}
-    request = portal.ended(
-        portal.submit(**caffe, batch_size=[1, 32], repeats=2, profiling=True), 600
-    )
+    request = live.ended(live.submit(**caffe, batch_size=[1, 32], repeats=2, profiling=True), 600)
     first, second = request["runs"]
 
     page.get_by_role("link", name="History").click()
@@ -49,30 +46,30 @@ def test_two_caffe_runs_are_compared_and_a_regression_fails_a_ci_job(portal, pag
     assert openpyxl.load_workbook(tmp_path / "compared.xlsx")["Comparison"][
         "D2"
     ].value == pytest.approx(100 * change)
-    page.goto(f"{portal.url}/runs/{first['id']}/")
+    page.goto(f"{live.url}/runs/{first['id']}/")
     expect(page.locator("#charts")).to_contain_text("Step time")
     expect(page.locator("#charts")).to_contain_text("Too short a window")
 
-    client = {"BENCHYARD_URL": portal.url, "BENCHYARD_TOKEN": portal.token}
+    client = {"BENCHYARD_URL": live.url, "BENCHYARD_TOKEN": live.token}
     job = "submit --stack simulated --topology lenet --batch-size 8 --gpu-model A100 --json"
     ended = []
-    for step_s, repeats in ((0.1, ["--repeats", "1"]), (0.12, []), (0.12, ["--repeats", "1"])):
+    for step_s, repeats in ((0.1, ["--repeats", "2"]), (0.12, []), (0.12, ["--repeats", "1"])):
         speed.write_text(str(step_s))
-        done = portal.command(*job.split(), "--fail-on-regression", *repeats, environment=client)
+        done = live.command(*job.split(), "--fail-on-regression", *repeats, environment=client)
         [run] = json.loads(done.stdout)["runs"]
         ended.append((done.returncode, len(run["trials"])))
         if done.returncode == 3:
-            page.goto(f"{portal.url}/runs/{run['id']}/")
+            page.goto(f"{live.url}/runs/{run['id']}/")
             page.get_by_role("button", name="Accept as the new baseline").click()
             expect(page.locator("#standing")).to_contain_text("It is the baseline now")
-    assert ended == [(4, 1), (3, 3), (0, 1)]
+    assert ended == [(4, 2), (3, 3), (0, 1)]
     page.get_by_role("link", name="Trend").click()
     expect(page.locator("[data-phase=training] .point")).to_have_count(3)
 
     (tmp_path / "old.log").write_text(CAFFE)
-    done = portal.command("import", tmp_path / "old.log", "--batch-size", "8", environment=client)
+    done = live.command("import", tmp_path / "old.log", "--batch-size", "8", environment=client)
     assert ("5.000 images/s" in done.stdout, "unchecked" in done.stdout) == (True, True), done
-    shown = portal.command(
+    shown = live.command(
         "compare", "--run", str(run["id"] + 1), str(run["id"] - 1), environment=client
     )
     assert "faster" in shown.stdout, shown

@@ -5,8 +5,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.end_to_end.test_own_models import sign_in
 from tests.standin.lab import V100
+from tests.support.browser import sign_in
 from tests.support.fleet import kill_all
 
 pytestmark = pytest.mark.slow
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 
 def test_sweep_survives_a_kill_names_its_sweet_spot_and_feeds_the_planner(portal, page, lab):
     portal.environment.update(lab.environment)
-    portal.add_user("second@example.com").add_stacks(lab.stack(0.02))
+    portal.add_user().add_stacks(lab.stack(0.02)).start()
     sign_in(portal, page)
     page.goto("about:blank")  # or it would complain of the portal's absence
     portal.wait(lambda: portal.get("devices").json())

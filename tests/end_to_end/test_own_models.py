@@ -6,24 +6,16 @@ import secrets
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.cast import PASSWORD
+from tests.support.browser import sign_in
 from tests.support.gpus import REPORT
 from tests.support.own_models import DEPLOY, DEPLOY_PARAMETERS, manuals_workload
 
 pytestmark = pytest.mark.slow
 
 
-def sign_in(portal, page):
-    portal.add_user().start()
-    page.goto(portal.url)
-    page.get_by_label("Email").fill("owner@example.com")
-    page.get_by_label("Password").fill(PASSWORD)
-    page.get_by_role("button", name="Sign in").click()
-
-
-def test_uploaded_model_and_the_manuals_workload_run(portal, page, tmp_path):
-    sign_in(portal, page)
-    page.goto(f"{portal.url}/requests/new/?gpu_model=cpu&framework=pytorch&iterations=3")
+def test_uploaded_model_and_the_manuals_workload_run(live, page, tmp_path):
+    sign_in(live, page)
+    page.goto(f"{live.url}/requests/new/?gpu_model=cpu&framework=pytorch&iterations=3")
     page.get_by_label("Topology").select_option("uploaded")
     (tmp_path / "net.prototxt").write_text(DEPLOY.replace("Softmax", "Python"))
     page.get_by_label("Prototxt file").set_input_files(tmp_path / "net.prototxt")
@@ -36,7 +28,7 @@ def test_uploaded_model_and_the_manuals_workload_run(portal, page, tmp_path):
     expect(page.get_by_role("region", name="Results")).to_contain_text("TFLOP/s")
 
     fields, parameters = manuals_workload()
-    page.goto(f"{portal.url}/admin/benchmarks/workload/add/")
+    page.goto(f"{live.url}/admin/benchmarks/workload/add/")
     page.locator("#id_stacks_from option", has_text=fields.pop("Stacks")).dblclick()
     for label, value in fields.items():
         page.get_by_label(f"{label}:", exact=True).fill(value)
@@ -48,14 +40,14 @@ def test_uploaded_model_and_the_manuals_workload_run(portal, page, tmp_path):
             page.locator(f"#id_parameters-{number}-{field}").fill(value)
     page.get_by_role("button", name="Save", exact=True).click()
 
-    page.goto(f"{portal.url}/requests/new/?gpu_model=cpu&framework=caffe&iterations=3")
+    page.goto(f"{live.url}/requests/new/?gpu_model=cpu&framework=caffe&iterations=3")
     page.get_by_label("Topology").select_option(label="Tiny GPT")
     page.get_by_label("Length").fill("16")
     expect(page.locator("#preview")).to_contain_text("length 16")
     expect(page.locator("#preview")).to_contain_text("pytorch-cpu")
     page.get_by_role("button", name="Submit").click()
     expect(page.get_by_role("region", name="Results")).to_contain_text("tokens/s", timeout=600_000)
-    run = portal.get("runs/2").json()
+    run = live.get("runs/2").json()
     assert run["trials"][0]["measurement"]["items_per_step"] == run["batch_size"] * 16
     assert (run["args"], run["parameters"] > 10**6) == ({"length": 16, "layers": 2}, True)
 
@@ -67,7 +59,7 @@ def test_missing_image_is_built_used_and_removed_on_a_real_engine(portal, page, 
     common = {"framework": "pytorch", "source": "lab", "version": "1", "device_kind": "cpu"}
     common["script"] = "print(open('/word').read())" + REPORT
     broken = {"dockerfile": "ARG BASE_IMAGE\nFROM ${BASE_IMAGE}\nRUN ls /no-such-file"}
-    portal.add_user("second@example.com").add_stacks(
+    portal.add_user().add_stacks(
         {
             **common,
             "name": "own",
@@ -75,7 +67,7 @@ def test_missing_image_is_built_used_and_removed_on_a_real_engine(portal, page, 
         },
         {**common, "name": "broken", "docker_recipe": broken},
     )
-    sign_in(portal, page)
+    sign_in(portal.start(), page)
     request = portal.submit(stack=["own", "broken"], gpu_model="cpu")
     good, bad = portal.ended(request)["runs"]
     assert (good["state"], word in portal.log(request)) == ("succeeded", True)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.portal import PASSWORD
+from tests.support.browser import sign_in
 
 pytestmark = pytest.mark.slow
 
@@ -21,18 +21,13 @@ def before_its_scripts(page, url):
     page.unroute("**/*.js")  # which lets them through
 
 
-def test_forms_follow_what_was_entered_early(portal, page, lab):
-    portal.environment.update(lab.environment)
-    on_the_cpu = lab.stack(name="on-the-cpu", device_kind="cpu", cuda="", cudnn="")
-    portal.add_user().add_stacks(lab.stack(), on_the_cpu).start()
-    portal.wait(lambda: portal.get("devices").json())
-    page.goto(portal.url)
-    page.get_by_label("Email").fill("owner@example.com")
-    page.get_by_label("Password").fill(PASSWORD)
-    page.get_by_role("button", name="Sign in").click()
+def test_forms_follow_what_was_entered_early(live, page):
+    on_the_cpu = live.lab.stack(name="on-the-cpu", device_kind="cpu", cuda="", cudnn="")
+    live.add_stacks(live.lab.stack(), on_the_cpu)
+    sign_in(live, page)
     expect(page.get_by_role("navigation").get_by_role("link", name="New request")).to_be_visible()
 
-    form = f"{portal.url}/requests/new/?framework=tensorflow&topology=lenet&batch_size=64"
+    form = f"{live.url}/requests/new/?framework=tensorflow&topology=lenet&batch_size=64"
     with before_its_scripts(page, form):
         expect(page.get_by_label("CUDA")).to_contain_text("12")
         page.get_by_label("GPU model").select_option("cpu")
@@ -40,6 +35,6 @@ def test_forms_follow_what_was_entered_early(portal, page, lab):
     expect(page.get_by_label("CUDA")).to_have_text("Not used")
     expect(page.locator("#preview")).to_contain_text("batch 256")
 
-    with before_its_scripts(page, f"{portal.url}/requests/new/file/"):
+    with before_its_scripts(page, f"{live.url}/requests/new/file/"):
         page.locator("textarea").fill("topology: lenet\nbatch_size: lots")
     expect(page.locator("#preview")).to_contain_text("Expected a whole number")

@@ -11,10 +11,16 @@ from tests.support.portal import ROOT
 
 pytestmark = pytest.mark.slow
 
+ON_THE_CPU = "gpu_model=cpu&framework=caffe&topology=lenet&batch_size=64"
 POINTS = "document.getElementById('charts').data?.[0].x.length"
 
 
-def test_from_scripts_start_to_a_workbook(portal, page, tmp_path):
+@pytest.mark.parametrize(
+    "sized",
+    [True, pytest.param(False, marks=pytest.mark.full)],
+    ids=["two short trials", "defaults"],
+)
+def test_from_scripts_start_to_a_workbook(portal, page, tmp_path, sized):
     portal.environment["BENCHYARD_CACHE"] = str(tmp_path / "empty-cache")
     # A package of the user's own, in the folder that they happen to be in.
     (portal.folder / "benchmarks").mkdir()
@@ -27,7 +33,9 @@ def test_from_scripts_start_to_a_workbook(portal, page, tmp_path):
     page.get_by_role("button", name="Create my account").click()
 
     if page.get_by_label("GPU model").input_value() != "cpu":  # this machine has a real GPU
-        page.goto(f"{page.url}?gpu_model=cpu&framework=caffe&topology=lenet&batch_size=64")
+        page.goto(f"{page.url}?{ON_THE_CPU}")
+    if sized:  # left to itself, a run on a machine as busy as this takes its whole three minutes
+        page.goto(f"{portal.url}/requests/new/?{ON_THE_CPU}&iterations=150&repeats=2")
     expect(page.locator("#preview")).to_contain_text("LeNet, batch 64")
     page.get_by_role("button", name="Submit").click()
 
@@ -40,8 +48,11 @@ def test_from_scripts_start_to_a_workbook(portal, page, tmp_path):
     portal.wait(lambda: page.evaluate(POINTS) > points)
     portal.wait(lambda: page.evaluate(f"document.querySelector('progress')?.value > {percent}"))
 
-    shown = page.locator("#training-throughput").inner_text(timeout=180_000)
-    expect(page).to_have_title(re.compile("^Succeeded"))
+    results = page.get_by_role("region", name="Results")
+    expect(results).to_contain_text("Provisional", timeout=180_000)
+    expect(page).to_have_title(re.compile("^Succeeded"), timeout=600_000)
+    expect(results).to_contain_text("95% interval")
+    shown = page.locator("#training-throughput").inner_text()
     with page.expect_download() as download:
         page.get_by_role("link", name="Download xlsx").click()
     download.value.save_as(tmp_path / "results.xlsx")

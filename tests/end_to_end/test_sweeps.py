@@ -4,9 +4,9 @@ import openpyxl
 import pytest
 from playwright.sync_api import expect
 
-from tests.end_to_end.test_own_models import sign_in
 from tests.spec.formats import workbook
 from tests.standin.lab import A100, M40, V100, Lab
+from tests.support.browser import sign_in
 from tests.support.gpus import REPORT
 from tests.support.needs import shared
 
@@ -22,15 +22,17 @@ assert batch != 64 or os.path.exists({gate!r})
 """
 
 
-def test_uploaded_sweep_fills_its_chart_is_retried_and_gives_a_workbook(
-    portal, page, lab, tmp_path
-):
-    portal.environment.update(lab.environment)
+def test_uploaded_sweep_fills_its_chart_is_retried_and_gives_a_workbook(live, page, tmp_path):
     script = GATED.format(gate=str(gate := tmp_path / "gate")) + REPORT
-    portal.add_user("second@example.com").add_stacks(lab.stack(script=script))
-    sign_in(portal, page)
-    header = ["Name", "Stack", "Topology", "GPU model", "Batch Size"]
-    rows = [["Spring plan"], [], header, ["Sizes", "simulated", "LeNett", "V100", "8, 16, 64, 32"]]
+    live.add_stacks(live.lab.stack(script=script))
+    sign_in(live, page)
+    header = ["Name", "Stack", "Topology", "GPU model", "Batch Size", "Repeats"]
+    rows = [
+        ["Spring plan"],
+        [],
+        header,
+        ["Sizes", "simulated", "LeNett", "V100", "8, 16, 64, 32", 1],
+    ]
     (tmp_path / "plan.xlsx").write_bytes(workbook(rows))
     page.get_by_role("navigation").get_by_role("link", name="New request").click()
     page.get_by_role("link", name="From a file").click()
@@ -59,7 +61,7 @@ def test_uploaded_sweep_fills_its_chart_is_retried_and_gives_a_workbook(
         [64, None],
         [32, 80],
     ]
-    [mail] = portal.wait(portal.mail)
+    [mail] = live.wait(live.mail)
     assert mail["Subject"] == "[Benchyard] Failed, 3 suspect: Sizes"
 
     page.get_by_role("button", name="Retry the failed").click()
@@ -67,11 +69,12 @@ def test_uploaded_sweep_fills_its_chart_is_retried_and_gives_a_workbook(
     expect(points).to_have_count(4)
 
 
-def test_form_takes_several_values_and_its_preset_repeats(portal, page, lab):
-    portal.environment.update(lab.environment)
-    portal.add_user("second@example.com").add_stacks(lab.stack(script=REPORT))
-    sign_in(portal, page)
-    page.goto(f"{portal.url}/requests/new/?framework=tensorflow&stack=simulated&topology=lenet")
+def test_form_takes_several_values_and_its_preset_repeats(live, page):
+    live.add_stacks(live.lab.stack(script=REPORT))
+    sign_in(live, page)
+    page.goto(
+        f"{live.url}/requests/new/?framework=tensorflow&stack=simulated&topology=lenet&repeats=1"
+    )
     page.get_by_title("Choose several for GPU model").click()
     for card in (V100, A100):
         page.get_by_role("checkbox", name=card.name).check()
@@ -84,9 +87,9 @@ def test_form_takes_several_values_and_its_preset_repeats(portal, page, lab):
     page.get_by_role("button", name="Save", exact=True).click()
     expect(page.get_by_text("Every night at 02:00")).to_be_visible()
 
-    portal.run_code("Preset.objects.update(due_at='2020-01-01T00:00Z')")
-    [request] = portal.wait(lambda: portal.get("requests").json()["items"])
-    assert portal.ended(request)["counts"] == {"succeeded": 3}
+    live.run_code("Preset.objects.update(due_at='2020-01-01T00:00Z')")
+    [request] = live.wait(lambda: live.get("requests").json()["items"])
+    assert live.ended(request)["counts"] == {"succeeded": 3}
 
     page.get_by_role("link", name="owner@example.com").click()
     page.get_by_role("link", name="the API").click()

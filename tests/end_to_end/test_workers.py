@@ -54,7 +54,7 @@ def trials(request):
     return [(trial["state"], trial["reason"]) for trial in request["runs"][0]["trials"]]
 
 
-@pytest.mark.parametrize("engine", ["local", "docker"])
+@pytest.mark.parametrize("engine", [pytest.param("local", marks=pytest.mark.full), "docker"])
 def test_real_frameworks_run_through_a_worker(portal, engine, request):
     if engine == "docker":
         docker = request.getfixturevalue("docker_engine")

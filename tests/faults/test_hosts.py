@@ -40,7 +40,10 @@ def test_two_hosts_share_the_work_whatever_their_clocks_say(fleet):
     fleet.assert_settled()
 
 
-@pytest.mark.parametrize("victim", ["worker", "agent", "everything"])
+@pytest.mark.parametrize(
+    "victim",
+    [pytest.param(one, marks=pytest.mark.full) for one in ("worker", "agent")] + ["everything"],
+)
 def test_sigkill_in_mid_run_leaves_no_orphan_and_the_run_is_tried_again(fleet, victim):
     host = fleet.start().add_host()
     request = fleet.at_the_gate()
@@ -103,7 +106,7 @@ def test_sigterm_to_the_process_that_runs_a_trial_is_no_success(fleet):
     assert trials_of(fleet.run_of(request)) == TRIED_AGAIN
 
 
-@pytest.mark.parametrize("finishes_meanwhile", [True, False])
+@pytest.mark.parametrize("finishes_meanwhile", [True, pytest.param(False, marks=pytest.mark.full)])
 def test_run_of_a_host_that_is_cut_off_finishes_elsewhere_once(fleet, finishes_meanwhile):
     first = fleet.start().add_host()
     request = fleet.at_the_gate()

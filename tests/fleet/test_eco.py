@@ -52,7 +52,7 @@ def test_eco_takes_the_least_energy_that_meets_the_deadline_and_says_so(yard, ap
     run = measured(yard, 85, eco=True, iterations=100_000, deadline=in_seconds(seconds))
     assert (run.card_setting.power_limit, run.notes[0][:9]) == (limit, "Eco chose")
     assert ("-26% energy and +18% time" in run.notes[0]) == (limit == 150)
-    assert run.standing == "baseline"  # its own: it is held against no other run
+    assert "baseline" not in run.against  # it is held against no run of the sweep
 
 
 def test_eco_never_slows_a_run_that_no_measured_setting_would_finish(yard, api):

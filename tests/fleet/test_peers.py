@@ -22,7 +22,7 @@ def yard(yard):
 
 
 def on(yard, card, rate, **fields):
-    return measured(yard, rate, rate * 1.002, rate * 0.998, gpu_model=card, **fields)
+    return measured(yard, rate * 1.0005, rate * 0.9995, gpu_model=card, **fields)
 
 
 def judged(run):

@@ -103,6 +103,7 @@ def test_ample_budget_outlasts_the_wall_time_at_any_price(yard):
     assert yard.assigned(wall_time="2s", budget=1000).paid_s > 2
 
 
+@pytest.mark.slow
 def test_heartbeats_and_passes_do_not_deadlock(yard):
     yard.finished()
 
@@ -147,6 +148,7 @@ def test_waiting_run_fails_at_its_deadline_without_a_trial(yard):
     assert (run.reason, run.trials.count(), run.request.state) == ("deadline", 0, "failed")
 
 
+@pytest.mark.slow
 def test_running_trial_is_stopped_at_its_deadline(yard):
     yard.finished()
     yard.use(script=SLEEP)
@@ -168,6 +170,7 @@ def test_parallel_runs_share_a_budget_and_are_stopped_at_its_end(yard):
     assert all(trial.used_s >= 1.5 for trial in Trial.objects.all())
 
 
+@pytest.mark.slow
 def test_money_that_one_run_leaves_lets_another_go_on(yard):
     Device.objects.update(price=A_SECOND)
     yard.use(
@@ -257,6 +260,7 @@ def test_memory_is_doubled_no_further_than_the_host_has(yard):
     assert shares == [0.3, 0.6, 0.9]
 
 
+@pytest.mark.slow
 def test_memory_that_really_ran_out_is_doubled_and_then_learnt(yard):
     Queue.objects.update(default_memory_bytes=100 * 2**20)
     yard.use(script="import time; kept = b'x' * (150 * 2**20); time.sleep(1.5)" + REPORT)

@@ -30,6 +30,7 @@ def begun_before(moment, some, cluster):
         (awkward(3), Cluster(64, 2, sleep_after=None), (300.5,)),
     ],
 )
+@pytest.mark.slow
 def test_nothing_that_begins_before_a_job_arrives_depends_on_that_job(some, cluster, moments):
     for moment in moments:
         later = some.arrival >= moment
@@ -52,6 +53,7 @@ def test_nothing_that_begins_before_a_job_arrives_depends_on_that_job(some, clus
         *(("online", 1, 0.006), ("online", 4, 0.01), ("online", 16, 0.02)),
     ],
 )
+@pytest.mark.slow
 def test_total_is_close_to_the_bound(kind, size, most):
     plan = simulate(generate(kind, 1), Cluster(gpus_per_node=size), "best")
     assert not audit(plan)

@@ -28,6 +28,7 @@ def test_bounds_are_the_known_ones(sets):
 
 
 @pytest.mark.parametrize("policy", POLICIES)
+@pytest.mark.slow
 def test_checker_accepts_the_schedule_and_agrees_with_the_totals(policy, sets, tmp_path):
     turn = POLICIES.index(policy)
     for number, (name, some) in enumerate(sets.items(), turn):

@@ -66,10 +66,12 @@ def test_manage_py_works_as_django_users_expect(portal):
 
 
 @pytest.mark.slow
+@pytest.mark.full
 @pytest.mark.timeout(0)  # each of its tests has the limit
 def test_tests_with_a_database_pass_on_postgresql_too(postgres):
     folders = [f"tests/{name}" for name in ("accounts", "api", "fleet", "reports", "web")]
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *folders]
+    command += ["-m", "not slow"]
     command.append("--ignore=tests/web/test_every_route.py")  # its guards are the same on both
     environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
     environment["TEST_DATABASE_URL"] = postgres()

@@ -165,6 +165,7 @@ def test_bad_import_names_the_cause_and_stores_nothing(owner, texts, told, words
     assert not Request.objects.exists()
 
 
+@pytest.mark.slow
 def test_every_public_log_imports_and_has_its_pages(administrator):
     browser = browser_of(administrator)
     texts = [path.read_text() for path in sorted(shared("logs").glob("*/*.log"))]

@@ -93,6 +93,7 @@ def test_flood_of_output_keeps_its_head_and_its_tail(bench):
     ["b'x' * 2**20", "os.urandom(2**20)", "b'y\\n' * 2**19"],
     ids=["one", "binary", "short"],
 )
+@pytest.mark.slow
 def test_gigabyte_of_output_exhausts_nothing(bench, piece):
     script = f"import os\npiece = {piece}\nfor _ in range(1024): os.write(1, piece)\nprint()"
     tracemalloc.start()
@@ -116,6 +117,7 @@ def test_gigabyte_of_output_exhausts_nothing(bench, piece):
         ("'file', name='one', base64='A' * 60_000", "128 MiB of events"),
     ],
 )
+@pytest.mark.slow
 def test_endless_events_end_the_trial(bench, event, words):
     outcome = bench.run(
         f"import itertools, timing\nfor n in itertools.count(): timing.emit({event})"

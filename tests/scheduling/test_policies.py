@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from benchmarks.scheduling.forecast import Moment, forecast
+from benchmarks.scheduling.promises import quote
 from benchmarks.scheduling.snapshot import QueueView, Start
 from tests.scheduling.cast import (
     CPU,
@@ -114,7 +115,7 @@ def test_forecast_chooses_as_the_pass_does_and_its_upper_limit_holds_on_any_card
     cards = [replace(V100, price=36), replace(H100, price=72)]
     known, unknown = sweep(1, {V100: 100, H100: 10}), sweep(1, None)
     assert forecast(snapshot(cards, known, "cost_aware")).slots[known[0].id].lease == ("GPU-h",)
-    assert forecast(snapshot(cards, unknown)).slots[unknown[0].id].cost == 72
+    assert quote(unknown, snapshot(cards, [])).cost == 72
 
 
 def test_queues_take_turns_on_each_device():

@@ -146,6 +146,7 @@ class Play:
 
 
 @pytest.mark.parametrize("policy", POLICIES)
+@pytest.mark.slow
 def test_no_device_is_doubled_no_wish_ignored_no_budget_overspent_and_every_run_ends(policy):
     endings = Counter()
     for seed in range(LABS):

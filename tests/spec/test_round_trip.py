@@ -99,7 +99,9 @@ def files(request, rng):
         yield formats.workbook([*above, *[[]] * len(above), *formats.rows_of(written)]), ""
 
 
-@pytest.mark.parametrize("seed", range(0, 200, 50))
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(seed, marks=pytest.mark.full) for seed in (50, 100, 150))]
+)
 def test_request_reads_back_the_same_from_every_format(seed):
     for rng in map(random.Random, range(seed, seed + 50)):
         request = some_request(rng)

@@ -107,7 +107,8 @@ def test_all_problems_come_at_once():
 
 
 def test_saying_what_is_done_anyway_is_accepted():
-    assert runs(precision="FP32", repeats=1, gpu_boost="On", weight_update=False) == runs()
+    assert runs(precision="FP32", gpu_boost="On", weight_update=False) == runs()
+    assert runs(iterations=5, repeats=1) == runs(iterations=5)
 
 
 def test_huge_sweep_is_counted_and_not_expanded():

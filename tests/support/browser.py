@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.needs import missing
+from tests.support.portal import PASSWORD
 
 expect.set_options(timeout=60_000)
 
@@ -26,3 +27,10 @@ def page():
         yield tab
         browser.close()
     assert complaints == []
+
+
+def sign_in(portal, page):
+    page.goto(portal.url)
+    page.get_by_label("Email").fill("owner@example.com")
+    page.get_by_label("Password").fill(PASSWORD)
+    page.get_by_role("button", name="Sign in").click()

@@ -5,7 +5,6 @@ from datetime import timedelta
 
 import pytest
 from django.core.cache import cache
-from django.db import connection
 from django.test import Client
 
 from accounts.enrolment import create_verified_user
@@ -31,19 +30,6 @@ def _clean_home(settings):
 def _clock_asks_afresh(monkeypatch):
     """Else a test that reads it without `db` would fail on PostgreSQL only now and then."""
     monkeypatch.setattr(clock, "_asked", None)
-
-
-@pytest.fixture(autouse=True, scope="session")
-def _empty_tables_by_deleting():
-    """PostgreSQL's TRUNCATE, after each test, would take longer than the test."""
-
-    def statements(style, tables, **options):
-        return [f'DELETE FROM "{table}"' for table in tables]
-
-    with pytest.MonkeyPatch.context() as patch:
-        if connection.vendor == "postgresql":
-            patch.setattr(type(connection.ops), "sql_flush", staticmethod(statements))
-        yield
 
 
 @pytest.fixture

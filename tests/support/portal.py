@@ -4,10 +4,9 @@ import email.policy
 import os
 import re
 import signal
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -15,13 +14,13 @@ import psutil
 import pytest
 
 from benchmarks.engines import processes
+from tests.support.copies import PostgresCopies, SqliteCopies
 from tests.support.needs import CACHE, eventually
 
 PASSWORD = "correct horse battery"
 ROOT = Path(__file__).parents[2]
 BENCHYARD = Path(sys.executable).with_name("benchyard")
 FINAL = ("succeeded", "failed", "cancelled")
-_FIRST_DATABASES = {}
 
 
 class Portal:
@@ -70,21 +69,18 @@ class Portal:
         return subprocess.run([BENCHYARD, *arguments], input=stdin, check=False, **options)
 
     def add_user(self, address="owner@example.com"):
-        """A new embedded database is migrated once for each address, and copied after that."""
-        database = self.home / "benchyard.sqlite3"
-        new = "DATABASE_URL" not in self.environment and not self.home.exists()
-        if new and address in _FIRST_DATABASES:
-            content, self.token = _FIRST_DATABASES[address]
-            self.home.mkdir(0o700)
-            database.write_bytes(content)
+        """A new database is migrated once for each address, and copied after that."""
+        url = self.environment.get("DATABASE_URL")
+        database = PostgresCopies(url) if url else SqliteCopies(self.home)
+        is_new = database.is_empty()
+        if is_new and (token := database.copy_from(address)):
+            self.token = token
             return self
         done = self.command("adduser", address, "--admin", "--password-stdin", stdin=PASSWORD)
         assert done.returncode == 0, done.stderr
         self.token = done.stdout.splitlines()[-1]
-        if new:
-            with closing(sqlite3.connect(database)) as connection:
-                connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-            _FIRST_DATABASES[address] = database.read_bytes(), self.token
+        if is_new:
+            database.keep_as(address, self.token)
         return self
 
     def add_stacks(self, *stacks):

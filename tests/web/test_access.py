@@ -41,6 +41,7 @@ def test_unknown_name_is_refused_with_the_setting_that_allows_it(db, client, cap
     assert ("BENCHYARD_ALLOWED_HOSTS" in caplog.text, "Traceback" in caplog.text) == (True, False)
 
 
+@pytest.mark.slow
 def test_admin_shows_every_model_to_administrators_only(yard, administrator):
     yard.finished(topology=yard.register().name)
     script_of(yard.owner)

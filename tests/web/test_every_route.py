@@ -169,6 +169,7 @@ def test_every_route_has_a_guard_listed_here():
 
 
 @pytest.mark.parametrize("private", [False, True])
+@pytest.mark.slow
 def test_every_route_lets_in_only_those_whom_it_should(visits, private):
     Request.objects.update(private=private)
     wrong = []
@@ -181,6 +182,7 @@ def test_every_route_lets_in_only_those_whom_it_should(visits, private):
     assert wrong == []
 
 
+@pytest.mark.slow
 def test_admin_lets_in_nobody_else(visits):
     pages = [route for route in routes() if route.startswith("admin/") and "log" not in route[6:9]]
     assert len(pages) > 100

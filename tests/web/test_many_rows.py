@@ -16,6 +16,7 @@ PAGES = (
 )
 
 
+@pytest.mark.slow
 def test_no_page_makes_more_queries_for_more_runs(yard, administrator):
     browser, script = browser_of(administrator), script_of(administrator)
 

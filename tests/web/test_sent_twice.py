@@ -65,6 +65,7 @@ def test_every_form_that_posts_carries_a_key():
     assert [name for name in keyless if not name.startswith(WITHOUT_A_KEY)] == []
 
 
+@pytest.mark.slow
 def test_no_page_or_route_creates_anything_at_its_second_post(yard, administrator):
     """The routes come from Django's own table, so a new one is tried as well."""
     run = measured(yard, "out_of_memory", user=administrator)

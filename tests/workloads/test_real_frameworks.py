@@ -33,13 +33,23 @@ PUBLISHED = {
     "mobilenet_v2": (3_504_872, 0.30),
     "vit_b_16": (86_567_656, 17.56),
 }
-EACH = pytest.mark.parametrize("framework", FRAMEWORKS)
-SCRIPTED = pytest.mark.parametrize("framework", ["tensorflow", "pytorch"])
+# TensorFlow takes longest to start, so its cases of a shared rule are in the full suite.
+TENSORFLOW = pytest.param("tensorflow", marks=pytest.mark.full)
+EACH = pytest.mark.parametrize("framework", ["caffe", TENSORFLOW, "pytorch"])
+SCRIPTED = pytest.mark.parametrize("framework", [TENSORFLOW, "pytorch"])
 ONE_STEP = {"batch_size": 1, "iterations": 1, "warmup": 0}
 
 
+USUAL_NETWORKS = [("caffe", "googlenet"), ("pytorch", "mobilenet_v2")]
+
+
 @pytest.mark.parametrize(
-    ("framework", "topology"), [(one, name) for name in TOPOLOGIES for one in frameworks_of(name)]
+    ("framework", "topology"),
+    [
+        pytest.param(one, name, marks=() if (one, name) in USUAL_NETWORKS else pytest.mark.full)
+        for name in TOPOLOGIES
+        for one in frameworks_of(name)
+    ],
 )
 def test_network_has_its_published_parameters(framework_bench, framework, topology):
     bench = framework_bench(f"{framework}-cpu")
