@@ -60,7 +60,8 @@ def _latest(visible: RunQuerySet, topology: str) -> list[Run]:
 
 def _latest_imported(like: RunQuerySet) -> Iterator[int]:
     """A log counts once, however often it was imported: by its latest import that names a card."""
-    rows = like.filter(stack__isnull=True).values_list(
+    ids = like.filter(stack__isnull=True).values("pk")  # from the index alone
+    rows = Run.objects.filter(pk__in=ids).values_list(
         *("pk", "device_model", "finished_at", "configuration_key", "verdict"),
         *("summary__method", "trials__log_digest"),
         named=True,

@@ -3,6 +3,7 @@
 The routes come from Django's own table. One that is neither visited nor listed here fails the test.
 """
 
+import json
 import re
 from urllib.parse import urlsplit
 
@@ -188,12 +189,12 @@ def fill(portal):
     fields |= {"gpu_model": "A100", "iterations": 3}
     profiled = portal.submit(**fields, profiling=True)
     failed = portal.submit(**fields, topology="vgg_19", batch_size=512)
-    for path, body in (
-        ("simulations", {"json": {"gpus": 4}}),
-        ("presets", {"json": {"name": "Nightly", "request": sweep["id"]}}),
-        ("imports", {"files": {"file": CAFFE.encode()}, "data": {"batch_size": 8}}),
-    ):
-        portal.call("POST", path, **body).raise_for_status()
+    portal.call("POST", "simulations", json={"gpus": 4}).raise_for_status()
+    preset = json.dumps({"name": "Nightly", "request": sweep["id"]}).encode()
+    # In chunks, which only the real web server can join.
+    portal.call("POST", "presets", content=iter([preset[:9], preset[9:]])).raise_for_status()
+    log = {"files": {"file": CAFFE.encode()}, "data": {"batch_size": 8}}
+    imported = portal.call("POST", "imports", **log).raise_for_status().json()
     portal.call("POST", f"devices/{BLIND.uuid}/steer?action=drain").raise_for_status()
     waiting = portal.submit(**fields | {"gpu_model": "P1000"}, name="long_" * 15)
     chart = ".js-plotly-plot"
@@ -204,6 +205,8 @@ def fill(portal):
         f"/runs/{profiled['runs'][0]['id']}/trend/": chart,
         f"/runs/{failed['runs'][0]['id']}/": ".notice.error",
         f"/runs/{waiting['runs'][0]['id']}/": ".status",
+        f"/requests/{imported['id']}/correct/": "table",
+        f"/runs/{imported['runs'][0]['id']}/correct/": "table",
         "/planner/1/": chart,
         **dict.fromkeys([*LISTS.split(), "/presets/1/", "/fleet/", "/stacks/"], "h1"),
         "/stacks/simulated/": ".state-ready",
