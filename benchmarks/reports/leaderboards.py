@@ -60,12 +60,14 @@ def _latest(visible: RunQuerySet, topology: str) -> list[Run]:
 
 def _latest_imported(like: RunQuerySet) -> Iterator[int]:
     """A log counts once, however often it was imported: by its latest import that names a card."""
-    ids = like.filter(stack__isnull=True).values("pk")  # from the index alone
-    rows = Run.objects.filter(pk__in=ids).values_list(
+    # In this order SQLite takes the ids from the topology's index, and reads no other run's row.
+    ids = like.filter(stack__isnull=True).order_by("configuration_key").values_list("pk", flat=True)
+    columns = Run.objects.values_list(
         *("pk", "device_model", "finished_at", "configuration_key", "verdict"),
         *("summary__method", "trials__log_digest"),
         named=True,
     )
+    rows = [row for part in in_parts(ids) for row in columns.filter(pk__in=part)]
     preferred = sorted(rows, key=lambda row: (UNKNOWN_MODEL not in row.device_model, row.pk))
     logs = {row.trials__log_digest or row.pk: row for row in preferred}
     by_date = sorted(logs.values(), key=lambda row: (row.finished_at, row.pk))
