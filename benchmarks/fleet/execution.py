@@ -24,6 +24,7 @@ from benchmarks.models import Device, PackageList, Run, Trial, clock
 from benchmarks.models.states import scheduling_lock
 from benchmarks.reasons import Reason
 from benchmarks.runner.plan import Outcome, Plan
+from benchmarks.runner.reservation import reserved
 from benchmarks.runner.spool import Busy, Spool
 from benchmarks.runner.trial import run_trial
 from benchmarks.spec.values import shape
@@ -44,7 +45,7 @@ def execute_trial(trial_id: int) -> None:
         return
     spool = spool_of(trial.job)
     # Held before the claim, so that a running trial is never seen without its holder.
-    with suppress(Busy), spool.held():
+    with suppress(Busy), spool.held(), _reservation(trial):
         if why := _unrestored(trial.device) or check_before_start(trial.device):
             withdraw_trial(trial, why)
             spool.remove()
@@ -59,6 +60,12 @@ def execute_trial(trial_id: int) -> None:
             examine_card(trial, outcome, partial(_run_control, trial))
             end_trial(trial.pk, outcome)
             spool.remove()
+
+
+def _reservation(trial: Trial) -> AbstractContextManager[None]:
+    """Waits while `doctor --full` has the device."""
+    whole_host = trial.exclusive or trial.device.kind == "cpu"
+    return reserved(settings.BENCHYARD_HOME, trial.device_id, whole_host=whole_host, wait=True)
 
 
 def _unrestored(device: Device) -> str:

@@ -24,6 +24,8 @@ _INSTANT_POWER, _RECOVERY_ACTION = 186, 230
 _RECOVERIES = {1: "a reset", 2: "a reboot of its host", 4: "a reset"}
 # Some sound set-ups answer "unknown error" to one query. A broken card answers it to several.
 _MOST_UNKNOWN = 1
+# Listing graphics processes can hold the driver's lock for milliseconds, so it is done seldom.
+_GRAPHICS_SECONDS = 2.0
 
 
 class NvmlUnavailable(Exception):
@@ -121,6 +123,9 @@ class GpuSensor:
         # Chosen once, so that one trial never mixes instant and averaged power.
         self._instant = field_value(self._handle, _INSTANT_POWER) is not None
         self._use_since_us: int | None = None
+        self._computing: set[int] = set()
+        self._drawing: dict[int, int | None] = {}
+        self._drawing_due = 0.0
 
     def read(self) -> Reading:
         handle = self._handle
@@ -148,16 +153,14 @@ class GpuSensor:
 
     def processes(self) -> list[CardProcess]:
         """In a container it may see none, or other numbers than the host's."""
-        computing, drawing = (
-            self._newest((f"{query}_v3", f"{query}_v2"))[0] or []  # drivers before 510 lack v3
-            for query in (
-                "nvmlDeviceGetComputeRunningProcesses",
-                "nvmlDeviceGetGraphicsRunningProcesses",
-            )
-        )
-        found = {one.pid: CardProcess(one.pid, False, one.usedGpuMemory) for one in computing}
-        found |= {one.pid: CardProcess(one.pid, True, one.usedGpuMemory) for one in drawing}
-        return [found[pid] for pid in sorted(found)]
+        computing, now = self._listed("nvmlDeviceGetComputeRunningProcesses"), time.monotonic()
+        if computing.keys() != self._computing or now >= self._drawing_due:
+            self._drawing = self._listed("nvmlDeviceGetGraphicsRunningProcesses")
+            self._computing, self._drawing_due = set(computing), now + _GRAPHICS_SECONDS
+        return [
+            CardProcess(pid, pid in self._drawing, memory_bytes)
+            for pid, memory_bytes in sorted((computing | self._drawing).items())
+        ]
 
     def use_by_process(self) -> dict[int, int] | None:
         now_us = int(time.time() * 1e6)
@@ -182,6 +185,11 @@ class GpuSensor:
             ),
             "power_source": None if self.read().power_w is None else source,
         }
+
+    def _listed(self, query: str) -> dict[int, int | None]:
+        """Each process's memory, by its number."""
+        found, _ = self._newest((f"{query}_v3", f"{query}_v2"))  # drivers before 510 lack v3
+        return {one.pid: one.usedGpuMemory for one in found or ()}
 
     def _power_mw(self) -> int | None:
         if self._instant:

@@ -115,6 +115,8 @@ SIGNATURES: list[tuple[Reason, list[str]]] = [
             "Unable to find a valid cuDNN algorithm",
             "FIND was unable to find an engine",
             "Dst tensor is not initialized",
+            # PyTorch fails to write its report of a full card where NVML lists no processes.
+            "NVML_SUCCESS == r INTERNAL ASSERT FAILED .*CUDACachingAllocator",
             "Error: .*CUDA_ERROR_OUT_OF_MEMORY",
         ],
     ),

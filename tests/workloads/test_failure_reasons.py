@@ -55,6 +55,7 @@ WORDINGS = {
     "out_of_memory": [
         "Check failed: error == cudaSuccess (2 vs. 0)  out of memory",
         "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate",
+        'RuntimeError: NVML_SUCCESS == r INTERNAL ASSERT FAILED at "CUDACachingAllocator.cpp":9',
         "cupy.cuda.memory.OutOfMemoryError: Out of memory allocating 8,000 bytes",
         "RuntimeError: cuda runtime error (2) : out of memory at THCStorage.cu:58",
         "ResourceExhaustedError: OOM when allocating tensor by allocator GPU_0_bfc",
