@@ -65,7 +65,7 @@ def execute_trial(trial_id: int) -> None:
 def _reservation(trial: Trial) -> AbstractContextManager[None]:
     """Waits while `doctor --full` has the device."""
     whole_host = trial.exclusive or trial.device.kind == "cpu"
-    return reserved(settings.BENCHYARD_HOME, trial.device_id, whole_host=whole_host, wait=True)
+    return reserved(settings.BENCHYARD_HOME, trial.device.pk, whole_host=whole_host, wait=True)
 
 
 def _unrestored(device: Device) -> str:
