@@ -34,7 +34,7 @@ NOT_PAGES = """
 
     cancel-request request-again retry-request keep-request steer-request delete-simulation
     submit-preset delete-preset cancel-run run-again run-at-half sweep-run curate-run approve
-    steer-place install-stack prune-stacks remove-install revoke-token
+    steer-place install-stack prune-stacks remove-install revoke-token delete-request
 
     account_set_password account_confirm_login_code
 """
@@ -182,6 +182,16 @@ def submit_by_keyboard(tour):
     expect(tab.locator(".heading p a")).to_be_focused()
 
 
+def sign_in_again(tour):
+    tour.tab.goto(f"{tour.portal.url}/accounts/")
+    tour.tab.context.clear_cookies(name=re.compile("session"))
+    tour.tab.get_by_role("button", name="Save").click()
+    tour.tab.get_by_label("Email").fill("owner@example.com")
+    tour.tab.get_by_label("Password").fill(PASSWORD)
+    tour.tab.keyboard.press("Enter")
+    tour.inspect("text=Send it now")
+
+
 def fill(portal):
     """Returns the requests that will end, and the pages, each with a sign that it is drawn."""
     fields = {"stack": "simulated", "gpu_model": "V100", "iterations": 36, "warmup": 1}
@@ -207,6 +217,7 @@ def fill(portal):
         f"/runs/{waiting['runs'][0]['id']}/": ".status",
         f"/requests/{imported['id']}/correct/": "table",
         f"/runs/{imported['runs'][0]['id']}/correct/": "table",
+        f"/requests/{waiting['id']}/settings/": "[name=private]",
         "/planner/1/": chart,
         **dict.fromkeys([*LISTS.split(), "/presets/1/", "/fleet/", "/stacks/"], "h1"),
         "/stacks/simulated/": ".state-ready",
@@ -221,6 +232,7 @@ def test_every_page_is_accessible_fits_a_phone_and_logs_no_error(portal, page, l
         assert stocking.wait(60) == 0
     submit_by_keyboard(tour)
     requests, pages = fill(portal)
+    sign_in_again(tour)
     for path in FORMS.split():
         tour.visit(path)
     tour.tab.get_by_role("button", name="Request Code").click()

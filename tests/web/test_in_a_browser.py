@@ -59,21 +59,21 @@ def test_two_clicks_do_one_thing(site, page, yard):
     click_twice(page, "Submit")
     assert states() == ["queued"]
     for of_a_run, width in product((False, True), (1280, 390)):
-        Request.objects.all().delete()
-        request = yard.submit()
+        before, request = states(), yard.submit()
         page.set_viewport_size({"width": width, "height": 800})
         page.goto(site + (request.runs.get() if of_a_run else request).get_absolute_url())
         point = click_twice(page, "Cancel")
         middle_of(page, "Run again")
         under = page.evaluate("([x, y]) => document.elementFromPoint(x, y).textContent", point)
-        assert (states(), under) == (["cancelled"], "Download xlsx")
+        assert (states(), under) == ([*before, "cancelled"], "Download xlsx")
+    before = states()
     click_twice(page, "Run again")
-    assert states() == ["cancelled", "queued"]
+    assert states() == [*before, "queued"]
 
     page.go_back()  # and now it is meant
     with page.expect_navigation():
         page.get_by_role("button", name="Run again").click()
-    assert states() == ["cancelled", "queued", "queued"]
+    assert states() == [*before, "queued", "queued"]
 
     page.goto(f"{site}/accounts/")
     page.fill("[name=label]", "CI")
