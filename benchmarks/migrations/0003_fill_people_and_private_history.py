@@ -27,6 +27,7 @@ def refer_to_people(apps: Any, schema_editor: Any) -> None:
         apps.get_model("accounts", "User").objects,
     )
     by_address = dict(users.values_list("email", "pk"))
+    by_name = dict(users.filter(is_superuser=True).values_list("name", "pk"))
     for pk, address in list(
         runs.exclude(pinned_by_address="").values_list("pk", "pinned_by_address")
     ):
@@ -44,9 +45,10 @@ def refer_to_people(apps: Any, schema_editor: Any) -> None:
     for request_id, detail, owner_id, *names in list(cancelled.values_list(*columns).distinct()):
         # The trail has every cancellation but an owner's own.
         by_owner = detail in (f"Cancelled by {name}." for name in names)
-        user_id = None if by_owner else _audited(apps, "request", request_id, "Cancel")
+        user_id = owner_id if by_owner else _audited(apps, "request", request_id, "Cancel")
+        written = detail.removeprefix("Cancelled by ").removesuffix(".")
         cancelled.filter(request=request_id, detail=detail).update(
-            detail="", cancelled_by=user_id or owner_id
+            detail="", cancelled_by=user_id or by_address.get(written) or by_name.get(written)
         )
     apps.get_model("benchmarks", "Trial").objects.filter(**named).update(detail="")
 
