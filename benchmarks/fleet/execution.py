@@ -123,7 +123,7 @@ def _run_control(failed: Trial, control: Trial) -> Outcome | None:
             plan = Plan(
                 replace(whole.job, soak_s=0),
                 failed.job,  # so that it is cleared away with that trial if this worker dies
-                failed.device_id,
+                failed.device.pk,
                 installed.location,
                 min(whole.wall_time_s, _CONTROL_SECONDS),
                 failed.memory_bytes,

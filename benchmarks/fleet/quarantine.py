@@ -47,17 +47,19 @@ def examine_card(
     failures = card.values_list("failures", flat=True).first()
     if failures is None or outcome.reason not in _PERHAPS_THE_CARD:
         return
-    cuda_starts = None  # not known
-    if outcome.reason in _CUDA_DID_NOT_START:
+    is_streak, cuda_starts = failures + 1 >= FAILURES_IN_A_ROW, False
+    if is_streak or outcome.reason in _CUDA_DID_NOT_START:
         try:
-            cuda_starts = bool(cuda.start(trial.device_id))
+            cuda.start(trial.device.pk, with_context=is_streak)
+            cuda_starts = True
         except cuda.NoCudaLibrary:
-            pass
+            pass  # a worker in a container may lack the library that its workloads have
         except cuda.CudaUnavailable as error:
-            card.update(quarantine=f"CUDA does not start on it: {error}")
+            card.update(quarantine=f"CUDA does not work on it: {error}")
             return
-    if failures + 1 < FAILURES_IN_A_ROW:
+    if not is_streak:
         return
+    stack_at_fault = cuda_starts and outcome.reason in _CUDA_DID_NOT_START
     in_a_row = f"{failures + 1} trials failed on it in a row, the last in run {trial.run_id}"
     if (control := _control_for(trial)) and (again := run_again(control)):
         if _points_to_the_card(control, again):
@@ -65,7 +67,7 @@ def examine_card(
             card.update(quarantine=f"{in_a_row}. {proven} ({_why(control, again)}).")
         elif not again.reason:
             card.update(failures=0, suspect=False)
-    elif not cuda_starts and _is_all_there_is_to_go_by(trial, outcome):
+    elif not stack_at_fault and _is_all_there_is_to_go_by(trial, outcome):
         card.update(quarantine=f"{in_a_row} ({_why(trial, outcome)}), and none has ever succeeded.")
 
 

@@ -2,11 +2,9 @@
 
 import pytest
 
-from benchmarks.fleet import quarantine
 from benchmarks.fleet.execution import execute_trial
 from benchmarks.fleet.recovery import recover
 from benchmarks.fleet.steering import steer_place
-from benchmarks.hardware import cuda
 from benchmarks.models import Device, Trial, Workload
 from tests.standin.lab import A100, V100
 from tests.support.gpus import REPORT
@@ -70,13 +68,23 @@ def test_card_that_breaks_under_a_registered_workload_stops_too(yard):
     assert_stopped_after(yard.finished(topology="own", batch_size=None, variants=[{}] * 5), 3)
 
 
-def test_card_on_which_cuda_does_not_start_stops_at_its_first_failure(yard, monkeypatch):
-    def refuse(uuid):
-        raise cuda.CudaUnavailable("cuInit fails with error 999 (CUDA_ERROR_UNKNOWN).")
-
-    monkeypatch.setattr(quarantine.cuda, "start", refuse)
+@pytest.mark.parametrize(("call", "failures"), [("cuInit", 1), ("cuDevicePrimaryCtxRetain", 3)])
+def test_card_on_which_cuda_itself_fails_needs_no_control(yard, monkeypatch, call, failures):
+    for name, value in yard.lab.add_cuda().items():
+        monkeypatch.setenv(name, value)
+    yard.lab.break_cuda(V100, 999, call)
     yard.breaks(V100, "no words of any use")
-    assert_stopped_after(yard.finished(batch_size="2,3,4,5,6"), 1)
+    assert_stopped_after(yard.finished(batch_size="2,3,4,5,6"), failures)
+
+
+def test_stack_that_cannot_find_the_only_card_does_not_quarantine_it(yard, monkeypatch):
+    for name, value in yard.lab.add_cuda().items():
+        monkeypatch.setenv(name, value)
+    only_the_v100()
+    yard.use(script=REPORT.replace('"gpu"', '"cpu"'))
+    request = yard.finished(batch_size="2,3,4,5")
+    assert {run.reason for run in request.runs.all()} == {"cpu_fallback"}
+    assert out_of_service() == []
 
 
 def test_card_that_never_worked_rests_while_another_tries_the_stack_and_is_then_judged(yard):
