@@ -10,6 +10,8 @@ from benchmarks.models import Request, Run, clock
 from benchmarks.models.baselines import baseline_for
 
 _SUSPECT = "The result is suspect."
+# It is so every time, as it is for most networks at a batch of 1, so such results still compare.
+_USUAL_FOR_THE_WORK = {"host_bound"}
 
 
 def succeed(run: Run, why: str = "", **changes: Any) -> None:
@@ -64,13 +66,14 @@ def judge_again(run: Run) -> None:
 
 def _judgement(run: Run) -> dict[str, Any]:
     baseline = baseline_for(run)
+    doubts = {doubt["reason"] for doubt in run.doubts} - _USUAL_FOR_THE_WORK
     if baseline == run:
         return {"standing": "baseline", "against": {}}
     if baseline is None:
         why = "There is no baseline yet."
         if run.trials_counted < FEWEST_FOR_AN_INTERVAL:
             why += " One trial has no interval, so this becomes it only if it is pinned."
-        elif run.verdict == "clean" and not run.excluded:
+        elif not doubts and not run.excluded:
             return {"standing": "baseline", "against": {}}
         return {"standing": "unclear", "against": {"why": why}}
     interleaved = run.interleaved_with(baseline)
@@ -79,8 +82,7 @@ def _judgement(run: Run) -> dict[str, Any]:
         why = "The baseline was timed in another way."
         return {"standing": "unclear", "against": {"baseline": baseline.pk, "why": why}}
     # A card that has fallen behind its peers has really become slower, so that hides no regression.
-    harmless = {peers.DOUBT} if found.name == "regression" else set()
-    suspect = any(doubt["reason"] not in harmless for doubt in run.doubts)
+    suspect = doubts - {peers.DOUBT} if found.name == "regression" else doubts
     return {
         "standing": "unclear" if suspect else found.name,
         "against": {

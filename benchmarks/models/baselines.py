@@ -11,9 +11,9 @@ from django.db.models.functions import RowNumber
 from benchmarks.analysis.intervals import FEWEST_FOR_AN_INTERVAL
 from benchmarks.models.runs import Run
 
-# A stored result that has become a baseline stays one, even if it is a single trial.
-_SURE_ENOUGH = Q(trials_counted__gte=FEWEST_FOR_AN_INTERVAL) | Q(standing="baseline")
-_FIT = Q(pinned_at__isnull=False) | Q(_SURE_ENOUGH, verdict="clean", judged_at__isnull=False)
+_SOUND = Q(verdict="clean", trials_counted__gte=FEWEST_FOR_AN_INTERVAL, judged_at__isnull=False)
+# A result that was judged to be the baseline stays fit to be it.
+_FIT = Q(pinned_at__isnull=False) | Q(standing="baseline") | _SOUND
 _PREFERRED = (F("pinned_at").desc(nulls_last=True), F("judged_at"), F("pk"))
 
 

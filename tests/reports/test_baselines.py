@@ -41,6 +41,14 @@ def test_first_clean_result_stays_the_baseline_through_a_new_driver_and_stack(ya
     assert "-10.0% (" in mail.body
 
 
+def test_work_that_its_host_limits_is_suspect_and_can_still_be_gated(yard):
+    phase = {"windows": [[0, 20]], "per_joule": 1, "utilization_pct": 20}
+    how = {"phases": {"training": phase}, "batch_size": 8, "environment": {"device": "gpu"}}
+    runs = [at(yard, rate, how=how) for rate in (100, 100, 80)]
+    assert {doubt["reason"] for run in runs for doubt in run.doubts} == {"host_bound"}
+    assert [run.standing for run in runs] == ["baseline", "steady", "regression"]
+
+
 def test_baseline_belongs_to_one_configuration_and_one_card(yard):
     Device.objects.filter(pk=A100.uuid).update(model=V100.name)
     at(yard, 100, gpu_model=V100.uuid)
