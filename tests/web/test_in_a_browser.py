@@ -41,7 +41,8 @@ def middle_of(page, name):
 
 def click_twice(page, name):
     point = middle_of(page, name)
-    with page.expect_navigation():
+    # On a slow machine the second click may start a download, and then the page never has "load".
+    with page.expect_navigation(wait_until="commit"):
         page.mouse.click(*point)
         page.wait_for_timeout(150)
         page.mouse.click(*point)
