@@ -34,7 +34,8 @@ def sign_in(page):
 
 def middle_of(page, name):
     button = page.get_by_role("button", name=name, exact=True)
-    button.hover()
+    button.hover()  # waits until it takes clicks, and may scroll meanwhile
+    page.evaluate("scrollTo(0, 0)")
     box = button.bounding_box()
     return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
@@ -76,6 +77,7 @@ def test_two_clicks_do_one_thing(site, page, yard):
         page.get_by_role("button", name="Run again").click()
     assert states() == [*before, "queued", "queued"]
 
+    page.set_viewport_size({"width": 1280, "height": 800})
     page.goto(f"{site}/accounts/")
     page.fill("[name=label]", "CI")
     click_twice(page, "Create a token")
