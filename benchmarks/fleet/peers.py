@@ -71,6 +71,7 @@ def _same_work(run: Run) -> Iterator[_Result]:
         stack=run.stack_id,
         summary__method=run.summary["method"],
         device__isnull=False,
+        request__deleted=False,
         **software,
     )
     columns = ("pk", "device", "finished_at", "request__private", "request__owner", "doubts")

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from django.db.models import Q
@@ -36,6 +36,12 @@ def reconsider(run_ids: Sequence[int]) -> None:
         with short_turn():
             _learn_afresh(work, networks)
         _judge_afresh(configurations)
+
+
+def publish(run_ids: Sequence[int]) -> None:
+    """For runs that have become public, and so are peers of everyone's."""
+    results = Run.objects.comparable().filter(pk__in=run_ids, imported=False)
+    _in_short_turns(review_peers, list(results.values_list("pk", flat=True)))
 
 
 def _learn_afresh(work_keys: set[str], network_keys: set[str]) -> None:
@@ -79,13 +85,17 @@ def _judge_afresh(configuration_keys: set[str]) -> None:
             stale.append(pk)
         if any(doubt["reason"] == peers.DOUBT for doubt in doubts):
             doubted.append(pk)
-    for judge, ids in ((review_peers, doubted), (judge_again, stale)):
-        for start in range(0, len(ids), _JUDGED_AT_ONCE):
-            with short_turn():
-                for run in Run.objects.filter(
-                    pk__in=ids[start : start + _JUDGED_AT_ONCE]
-                ).for_display():
-                    judge(run)
+    _in_short_turns(review_peers, doubted)
+    _in_short_turns(judge_again, stale)
+
+
+def _in_short_turns(judge: Callable[[Run], None], ids: Sequence[int]) -> None:
+    for start in range(0, len(ids), _JUDGED_AT_ONCE):
+        with short_turn():
+            for run in Run.objects.filter(
+                pk__in=ids[start : start + _JUDGED_AT_ONCE]
+            ).for_display():
+                judge(run)
 
 
 def _readers_of(run_ids: set[int]) -> dict[int, int | None]:

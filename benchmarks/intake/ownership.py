@@ -5,7 +5,7 @@ from django.core.exceptions import PermissionDenied
 from accounts import audit
 from accounts.models import User
 from benchmarks.fleet.deletion import delete_request
-from benchmarks.fleet.withdrawal import reconsider
+from benchmarks.fleet.withdrawal import publish, reconsider
 from benchmarks.models import Request, Run
 from benchmarks.models.bulk import in_parts
 from benchmarks.models.states import scheduling_lock
@@ -62,6 +62,8 @@ def _set_privacy(request: Request, by: User, private: bool) -> None:
         _record(request, by, "Make private." if private else "Make public.")
     for part in in_parts(Run.objects.filter(request__in=ids).values_list("pk", flat=True)):
         reconsider(part)
+        if not private:
+            publish(part)
 
 
 def _retries_of(request: Request) -> set[int]:

@@ -12,19 +12,6 @@ from benchmarks.models.money import DIGITS, PLACES
 from benchmarks.models.runs import Run
 from benchmarks.models.states import Explained, Stateful
 
-# In an index, so that the dashboard reads no row.
-_ACCOUNTED = (
-    "purpose",
-    "state",
-    "reason",
-    "id",
-    "run",
-    "device",
-    "started_at",
-    "used_s",
-    "cost",
-    "energy_j",
-)
 _Row = TypeVar("_Row", bound=models.Model)
 
 
@@ -88,7 +75,7 @@ class Trial(Stateful, Explained):
     class Meta:
         ordering = ["run_id", "number"]
         indexes = [
-            models.Index(fields=["finished_at", *_ACCOUNTED], name="trials_by_end"),
+            models.Index(fields=["finished_at"], name="trials_by_end"),
             models.Index(fields=["id"], condition=models.Q(in_slurm=True), name="trials_in_slurm"),
         ]
         constraints = [

@@ -5,6 +5,7 @@ import pytest
 from accounts import outbox
 from benchmarks.analysis.intervals import Estimate
 from benchmarks.analysis.peers import shortfall
+from benchmarks.intake import ownership
 from benchmarks.intake.curation import exclude, include
 from benchmarks.models import Device, Stack, Trial
 from benchmarks.models.baselines import baseline_for
@@ -80,6 +81,17 @@ def test_excluding_a_peer_takes_the_doubt_away_and_including_it_brings_it_back(y
     assert judged(slow) == FINE
     include(third, yard.owner)
     assert judged(slow) == DOUBTED
+
+
+def test_peer_counts_only_while_its_request_is_public_and_is_there(yard, colleague):
+    slow, _ = on(yard, SLOW, 88), on(yard, SECOND, 100)
+    theirs = on(yard, THIRD, 100, user=colleague)
+    for private, expected in ((True, FINE), (False, DOUBTED)):
+        theirs.request.refresh_from_db()
+        ownership.change(theirs.request, colleague, private=private)
+        assert judged(slow) == expected
+    ownership.delete(theirs.request, colleague)
+    assert judged(slow) == FINE
 
 
 def test_slowdown_of_the_whole_lab_is_a_regression_and_no_cards_fault(yard):
