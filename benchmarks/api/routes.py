@@ -30,13 +30,18 @@ class TokenAuth(HttpBearer):
 
 
 class _Api(NinjaAPI):
+    _schema: OpenAPISchema | None = None
+
     def get_openapi_operation_id(self, operation: Operation) -> str:
         return operation.view_func.__name__
 
     def get_openapi_schema(self, **options: Any) -> OpenAPISchema:
-        schema = super().get_openapi_schema(**options)
-        schema["components"]["schemas"].update(COMPONENTS)
-        return schema
+        """Made once, because it takes about a second and anyone may ask for it."""
+        if self._schema is None:
+            schema = super().get_openapi_schema(**options)
+            schema["components"]["schemas"].update(COMPONENTS)
+            self._schema = schema
+        return self._schema
 
 
 api = _Api(

@@ -36,7 +36,7 @@ def live(live, tmp_path):
 def up(portal, lab, tmp_path):
     """Starts a portal of the test's own, always on one port."""
     port = str(free_port())
-    portal.environment.update(lab.environment)
+    portal.environment.update(lab.with_only(V100).environment)
     portal.add_user().add_stacks(gated_stack(lab, tmp_path))
     portal.environment.update(
         BENCHYARD_URL=f"http://127.0.0.1:{port}", BENCHYARD_TOKEN=portal.token

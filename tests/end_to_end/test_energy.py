@@ -12,8 +12,9 @@ from tests.support.fleet import kill_all
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.full
 def test_sweep_survives_a_kill_names_its_sweet_spot_and_feeds_the_planner(portal, page, lab):
-    portal.environment.update(lab.environment)
+    portal.environment.update(lab.with_only(V100).environment)
     portal.add_user().add_stacks(lab.stack(0.02)).start()
     sign_in(portal, page)
     page.goto("about:blank")  # or it would complain of the portal's absence

@@ -224,6 +224,7 @@ def fill(portal):
     }
 
 
+@pytest.mark.full
 def test_every_page_is_accessible_fits_a_phone_and_logs_no_error(portal, page, lab):
     portal.environment.update(lab.environment)
     tour = Tour(portal.start(), page.context)

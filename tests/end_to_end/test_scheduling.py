@@ -40,7 +40,7 @@ def test_foreign_process_deadline_and_wall_time(live):
 
 
 def test_memory_is_doubled_after_docker_kills_a_workload(portal, lab, docker_engine):
-    portal.environment.update(lab.environment | docker_engine.environment)
+    portal.environment.update(lab.with_only(V100).environment | docker_engine.environment)
     hungry = "import time; kept = b'x' * (150 * 2**20); end = time.process_time() + 2.5\n"
     hungry += "while time.process_time() < end: pass"
     recipe = {"image": docker_engine.base_image}

@@ -34,6 +34,7 @@ def test_with_smtp_a_listed_address_is_verified_by_mail(portal, page, smtp):
     expect(page.get_by_role("button", name="Sign out")).to_be_visible()
 
 
+@pytest.mark.full
 def test_without_smtp_a_portal_that_others_reach_waits_for_approval(portal, page):
     portal.environment["BENCHYARD_ALLOWED_HOSTS"] = "bench.lab.example"
     sign_up(page, portal.add_user("admin@example.com"), "ada@example.com")

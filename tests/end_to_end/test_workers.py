@@ -43,7 +43,7 @@ def any_portal(request, portal, lab, tmp_path):
 
 
 def hanging_run(portal, lab, script, **fields):
-    portal.environment.update(lab.environment)
+    portal.environment.update(lab.with_only(V100).environment)
     portal.add_user().add_stacks(lab.stack(script=script, **fields)).start()
     request = portal.submit(stack="simulated", gpu_model="V100")
     portal.wait(lambda: "last words" in portal.log(request))
@@ -103,11 +103,12 @@ def test_gpus_work_side_by_side_each_with_its_own_readings(any_portal, lab, tmp_
     assert (portal.interrupt(), portal.own_processes()) == (0, [])
 
 
-def test_cancel_stops_a_stubborn_workload_and_keeps_its_log(any_portal, lab):
-    request = hanging_run(any_portal, lab, STUBBORN)
-    any_portal.call("POST", f"requests/{request['id']}/cancel")
-    assert any_portal.ended(request)["state"] == "cancelled"
-    assert ("last words" in any_portal.log(request), any_portal.workloads()) == (True, [])
+def test_cancel_stops_a_stubborn_workload_and_keeps_its_log(live):
+    request = live.add_stacks(live.lab.stack(script=STUBBORN)).submit(stack="simulated")
+    live.wait(lambda: "last words" in live.log(request))
+    live.call("POST", f"requests/{request['id']}/cancel")
+    assert live.ended(request)["state"] == "cancelled"
+    assert ("last words" in live.log(request), live.workloads()) == (True, [])
 
 
 def test_ctrl_c_in_mid_run_leaves_nothing_and_the_run_resumes(portal, lab):
@@ -119,6 +120,7 @@ def test_ctrl_c_in_mid_run_leaves_nothing_and_the_run_resumes(portal, lab):
     assert "last words" in portal.log(request, "?trial=1")
 
 
+@pytest.mark.full
 def test_ctrl_c_in_mid_install_leaves_nothing_and_the_install_resumes(portal, tmp_path):
     portal.environment["BENCHYARD_CACHE"] = str(tmp_path / "empty-cache")
     request = portal.add_user().start().submit(framework="caffe", gpu_model="cpu", iterations=2)
@@ -127,6 +129,7 @@ def test_ctrl_c_in_mid_install_leaves_nothing_and_the_install_resumes(portal, tm
     assert portal.start().ended(request, timeout_s=600)["state"] == "succeeded"
 
 
+@pytest.mark.full
 def test_container_of_a_killed_portal_is_removed_at_the_next_start(portal, lab, docker_engine):
     portal.environment.update(docker_engine.environment)
     request = hanging_run(portal, lab, STUBBORN, docker_recipe={"image": docker_engine.base_image})
@@ -144,6 +147,7 @@ def test_container_of_a_killed_portal_is_removed_at_the_next_start(portal, lab, 
     assert (portal.interrupt(), docker_engine.containers()) == (0, [])
 
 
+@pytest.mark.full
 def test_separate_worker_gets_work_that_came_while_redis_was_down(portal, lab, postgres, tmp_path):
     port = free_port()
     services = {"REDIS_URL": f"redis://127.0.0.1:{port}/0", "DATABASE_URL": postgres()}
@@ -160,6 +164,7 @@ def test_separate_worker_gets_work_that_came_while_redis_was_down(portal, lab, p
             assert (host.interrupt(), host.own_processes()) == (0, [])
 
 
+@pytest.mark.full
 def test_mail_server_that_is_down_delays_the_mail_and_not_the_run(portal, lab, smtp):
     portal.environment.update(lab.environment, EMAIL_URL=f"smtp://127.0.0.1:{smtp.port}")
     portal.add_user().add_stacks(lab.stack(script=REPORT)).start()

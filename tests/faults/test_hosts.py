@@ -96,6 +96,7 @@ def test_first_sigterm_drains_and_the_second_requeues(fleet):
     fleet.assert_settled()
 
 
+@pytest.mark.full
 def test_sigterm_to_the_process_that_runs_a_trial_is_no_success(fleet):
     host = fleet.start().add_host()
     request = fleet.at_the_gate()
@@ -142,6 +143,7 @@ def test_host_that_is_cut_off_while_it_holds_the_lock_does_not_stop_the_fleet(fl
         assert holder.poll() is None
 
 
+@pytest.mark.full
 def test_host_keeps_its_identity_and_refuses_another_version(fleet):
     host = fleet.start().add_host(cards=2)
     before = {device["id"] for device in fleet.portal.get("devices").json()}

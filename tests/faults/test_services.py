@@ -6,6 +6,7 @@ from contextlib import closing
 import httpx
 import pytest
 
+from tests.standin.lab import V100
 from tests.support.fleet import small_disk, trials_of, wait_out_the_silence
 from tests.support.gpus import REPORT
 from tests.support.portal import ROOT
@@ -98,7 +99,7 @@ def test_host_whose_disk_fills_says_so_and_takes_no_work_until_there_is_room(fle
 
 
 def test_portal_whose_own_disk_is_full_refuses_clearly_and_stays_whole(portal, lab):
-    portal.environment.update(lab.environment)
+    portal.environment.update(lab.with_only(V100).environment)
     with small_disk(portal.home, 100) as fill:
         portal.add_user().add_stacks(lab.stack(script=REPORT)).start()
         portal.ended(portal.submit(stack="simulated"))

@@ -114,6 +114,7 @@ def test_cancel_reaches_slurm_and_slurms_ends_become_reasons(pooled, slurm):
     assert "NODE_FAIL" in run["trials"][0]["detail"]
 
 
+@pytest.mark.full
 def test_pool_that_cannot_work_says_why_and_a_job_outlives_its_controller(pooled, slurm):
     def detail(**fields):
         [run] = pooled.portal.ended(pooled.submit(pool="hpc", **fields))["runs"]
@@ -142,6 +143,7 @@ def test_pool_that_cannot_work_says_why_and_a_job_outlives_its_controller(pooled
     assert "sbatch: error" in detail()
 
 
+@pytest.mark.full
 def test_restored_copy_leaves_the_originals_job_alone_and_a_restore_in_place_ends_it(pooled, slurm):
     portal, backup = pooled.portal, pooled.folder / "lab.zip"
     request = pooled.at_the_gate(pool="hpc")

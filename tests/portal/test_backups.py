@@ -4,6 +4,7 @@ import zipfile
 import pytest
 
 from tests.portal.test_commands import assert_refused
+from tests.standin.lab import A100, V100
 from tests.support.fleet import GATED, trials_of
 from tests.support.gpus import REPORT
 from tests.support.portal import BENCHYARD, portal_in
@@ -36,8 +37,11 @@ def succeeds(done):
     assert done.returncode == 0, done.stderr
 
 
-def test_backup_of_a_running_lab_moves_it_to_postgresql_and_back(portal, lab, postgres, tmp_path):
-    portal.environment.update(lab.environment)
+@pytest.mark.parametrize(
+    "moves", [False, pytest.param(True, marks=pytest.mark.full)], ids=["in place", "and moved"]
+)
+def test_backup_of_a_running_lab_is_restored(portal, lab, tmp_path, moves, request):
+    portal.environment.update(lab.with_only(V100, A100).environment)
     script = GATED.format(folder=str(tmp_path)) + REPORT
     portal.add_user().add_stacks(lab.stack(script=script)).start()
     on_v100 = {"stack": "simulated", "gpu_model": "V100"}
@@ -62,8 +66,11 @@ def test_backup_of_a_running_lab_moves_it_to_postgresql_and_back(portal, lab, po
     *lost, last = trials_of(portal.ended(running)["runs"][0])
     assert (set(lost), last) == ({("lost", "interrupted")}, ("succeeded", None))
     assert (results(portal, done), portal.interrupt()) == (before, 0)
+    if not moves:
+        return
 
-    portal.environment["DATABASE_URL"] = postgres()
+    # To PostgreSQL, and from there back to SQLite.
+    portal.environment["DATABASE_URL"] = request.getfixturevalue("postgres")()
     succeeds(portal.command("restore", backup))
     assert results(portal.start(), done) == before
     assert (

@@ -21,6 +21,7 @@ def output_of(*command, **options):
     return done.stdout + done.stderr
 
 
+@pytest.mark.full
 def test_image_builds_and_serves_the_portal(docker_engine):
     tag, port, client = f"benchyard-test:{secrets.token_hex(4)}", free_port(), docker_engine.client
     build = ["build", "--network=host", f"--build-arg=BASE_IMAGE={docker_engine.base_image}"]

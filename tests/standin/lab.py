@@ -155,6 +155,12 @@ class Lab:
         """After `add_cuda`, that call fails on that card. A code of 0 mends it."""
         (self.folder / f"{card.uuid}.cuda").write_text(f"{call} {code}")
 
+    def with_only(self, *cards):
+        """Each card that a portal finds costs it a worker."""
+        self.cards = list(cards)
+        self._write()
+        return self
+
     def change(self, card, **changes):
         self.cards = [replace(c, **changes) if c.uuid == card.uuid else c for c in self.cards]
         self._write()

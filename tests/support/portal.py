@@ -14,8 +14,8 @@ import psutil
 import pytest
 
 from benchmarks.engines import processes
-from tests.support.copies import PostgresCopies, SqliteCopies
 from tests.support.needs import CACHE, eventually
+from tests.support.portal_databases import PostgresDatabase, SqliteDatabase
 
 PASSWORD = "correct horse battery"
 ROOT = Path(__file__).parents[2]
@@ -38,6 +38,11 @@ class Portal:
     @property
     def output(self):
         return (self.folder / "output").read_text()
+
+    @property
+    def _database(self):
+        url = self.environment.get("DATABASE_URL")
+        return PostgresDatabase(url) if url else SqliteDatabase(self.home)
 
     def start(self, command=(BENCHYARD, "up", "--port", "0"), ready=r"ready at (\S+)/ "):
         with (self.folder / "output").open("w") as output:
@@ -70,8 +75,7 @@ class Portal:
 
     def add_user(self, address="owner@example.com"):
         """A new database is migrated once for each address, and copied after that."""
-        url = self.environment.get("DATABASE_URL")
-        database = PostgresCopies(url) if url else SqliteCopies(self.home)
+        database = self._database
         is_new = database.is_empty()
         if is_new and (token := database.copy_from(address)):
             self.token = token
@@ -84,7 +88,9 @@ class Portal:
         return self
 
     def add_stacks(self, *stacks):
-        return self.run_code(f"for fields in {stacks!r}: Stack.objects.create(**fields)")
+        for fields in stacks:
+            self._database.add_stack(fields)
+        return self
 
     def run_code(self, code):
         shell = [sys.executable, ROOT / "manage.py", "shell", "--command", code]
