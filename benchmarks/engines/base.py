@@ -24,6 +24,13 @@ class EngineError(Exception):
     """The engine itself failed, through no fault of the workload."""
 
 
+class NoSuchProgram(Exception):
+    """The workload names a program that its stack does not have."""
+
+    def __init__(self, program: str) -> None:
+        super().__init__(f'The stack has no program "{program}" to run. Check the command.')
+
+
 @dataclass(frozen=True)
 class EngineSettings:
     installation: str

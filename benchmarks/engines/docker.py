@@ -17,6 +17,7 @@ from benchmarks.engines.base import (
     Exit,
     Installed,
     Launch,
+    NoSuchProgram,
     OnOutput,
     Usage,
     kept_kernels,
@@ -72,7 +73,7 @@ class DockerEngine:
                 if launch.gpu_uuid:  # a new volume is root's
                     api.put_archive(container_id, _KERNELS, open_folder("cuda").getvalue())
                 with _attached(api, container_id, on_output) as reader:
-                    api.start(container_id)
+                    _start(api, container_id, launch.stage.command[0])
                     watcher.start()
                     yield Container(api, container_id, reader, watcher)
             finally:
@@ -192,6 +193,15 @@ def _close(socket: Any) -> None:
     if response := getattr(socket, "_response", None):
         response.close()
     socket.close()
+
+
+def _start(api: APIClient, container_id: str, program: str) -> None:
+    try:
+        api.start(container_id)
+    except APIError as error:
+        if f'exec: "{program}"' in str(error.explanation):  # as the runtime words it
+            raise NoSuchProgram(program) from None
+        raise
 
 
 def _remove(api: APIClient, container_id: str) -> None:

@@ -17,6 +17,7 @@ from benchmarks.engines.base import (
     Exit,
     Installed,
     Launch,
+    NoSuchProgram,
     OnOutput,
     Usage,
     kept_kernels,
@@ -94,6 +95,8 @@ class LocalEngine:
                 start_new_session=True,
             )
         except OSError as error:
+            if isinstance(error, FileNotFoundError) and error.filename == _command(launch)[0]:
+                raise NoSuchProgram(launch.stage.command[0]) from None
             raise EngineError(f"Cannot start {launch.stage.command[0]}: {error}") from error
 
     def _environment(self, launch: Launch, folder: Path) -> dict[str, str]:

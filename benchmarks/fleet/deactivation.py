@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from django.contrib.auth import SESSION_KEY
+from django.contrib.sessions.models import Session
 from django.db.models import Count, Q
 
-from accounts.models import User
+from accounts.models import ApiToken, User
 from benchmarks.fleet.dispatch import dispatch
 from benchmarks.fleet.endings import cancel_request
 from benchmarks.models import Device, Host, Preset, Request, Run
@@ -18,9 +20,10 @@ class Commitments:
     requests: list[Request]  # each with its `open_runs`
     presets: list[Preset]
     reservations: list[Host | Device]
+    tokens: list[ApiToken]
 
     def __bool__(self) -> bool:
-        return bool(self.requests or self.presets or self.reservations)
+        return bool(self.requests or self.presets or self.reservations or self.tokens)
 
 
 def commitments_of(user: User) -> Commitments:
@@ -30,12 +33,14 @@ def commitments_of(user: User) -> Commitments:
         list(counted.order_by("pk")),
         list(user.presets.exclude(repeat="never")),
         [*Host.objects.filter(reserved_for=user), *Device.objects.filter(reserved_for=user)],
+        list(user.tokens.all()),
     )
 
 
 def end_commitments(user: User, by: User | None) -> None:
     """Its presets stay, but no longer repeat."""
     with scheduling_lock():
+        _sign_out(user)
         Host.objects.filter(reserved_for=user).update(reserved_for=None)
         Device.objects.filter(reserved_for=user).update(reserved_for=None)
         user.presets.exclude(repeat="never").update(repeat="never", due_at=None)
@@ -46,3 +51,11 @@ def end_commitments(user: User, by: User | None) -> None:
             cancel_request(request, by)
             Request.objects.filter(pk=request.pk).update(held=False)
     dispatch()
+
+
+def _sign_out(user: User) -> None:
+    """Or they would work again if the account were ever activated again."""
+    user.tokens.all().delete()
+    for session in Session.objects.iterator():
+        if session.get_decoded().get(SESSION_KEY) == str(user.pk):
+            session.delete()

@@ -17,7 +17,7 @@ from benchmarks.engines.registry import engine_named
 from benchmarks.fleet.endings import end_trial, withdraw_trial
 from benchmarks.fleet.idleness import check_before_start
 from benchmarks.fleet.inventory import report_engines
-from benchmarks.fleet.quarantine import examine_card, script_facts
+from benchmarks.fleet.quarantine import confirmed, examine_card, script_facts
 from benchmarks.fleet.spools import spool_of, spooled_jobs
 from benchmarks.fleet.uploader import Uploader
 from benchmarks.models import Device, PackageList, Run, Trial, clock
@@ -57,7 +57,9 @@ def execute_trial(trial_id: int) -> None:
             if outcome.reason in (Reason.PLATFORM_ERROR, Reason.DEVICE_LOST):
                 logger.warning("%s: %s", trial, outcome.detail)
                 report_engines(trial.device.host)  # before the next run is sent to a dead one
-            examine_card(trial, outcome, partial(_run_control, trial))
+            run_again = partial(_run_control, trial)
+            outcome = confirmed(trial, outcome, run_again)
+            examine_card(trial, outcome, run_again)
             end_trial(trial.pk, outcome)
             spool.remove()
 

@@ -7,6 +7,7 @@ failures in a row it runs a control: work that is known to have succeeded.
 import hashlib
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
 from django.db.models import F, Q, QuerySet
 
@@ -63,12 +64,23 @@ def examine_card(
     in_a_row = f"{failures + 1} trials failed on it in a row, the last in run {trial.run_id}"
     if (control := _control_for(trial)) and (again := run_again(control)):
         if _points_to_the_card(control, again):
-            proven = f"So does the work that succeeded in run {control.run_id}"
+            proven = f"Work that had succeeded in run {control.run_id} then failed on it too"
             card.update(quarantine=f"{in_a_row}. {proven} ({_why(control, again)}).")
         elif not again.reason:
             card.update(failures=0, suspect=False)
     elif not stack_at_fault and _is_all_there_is_to_go_by(trial, outcome):
         card.update(quarantine=f"{in_a_row} ({_why(trial, outcome)}), and none has ever succeeded.")
+
+
+def confirmed(
+    trial: Trial, outcome: Outcome, run_again: Callable[[Trial], Outcome | None]
+) -> Outcome:
+    """A lab's own script can print anything, so its word that the card is lost gets a control."""
+    by_its_word = outcome.reason == Reason.DEVICE_LOST and outcome.excerpt
+    if not by_its_word or trial.run.author == Fault.PLATFORM:
+        return outcome
+    again = run_again(control) if (control := _control_for(trial)) else None
+    return replace(outcome, reason=Reason.WORKLOAD_ERROR) if again and not again.reason else outcome
 
 
 def judge_cards(ended: Trial) -> None:
@@ -153,4 +165,4 @@ def _awaits_a_control(device: Device) -> bool:
 def _why(trial: Trial, outcome: Outcome) -> str:
     """Everyone reads it, so it quotes no private run's log."""
     quoted = outcome.detail and not trial.run.request.private
-    return f"{outcome.reason}: {outcome.detail}" if quoted else outcome.reason
+    return f"{outcome.reason}: {outcome.detail.rstrip('.')}" if quoted else outcome.reason

@@ -93,7 +93,9 @@ def _set_card(run: Run, logged: LoggedRun, wanted: str, lab_models: list[str]) -
         raise refusal("gpu_model", f"Run {run.pk}: {cause}, not of {quoted(wanted)}.")
     count, model = _count_and_model("" if kind == "cpu" else wanted)
     if count and logged.gpus not in (None, count):
-        raise refusal("gpu_model", f"Run {run.pk}: The log is of {logged.gpus} GPUs, not {count}.")
+        raise refusal(
+            "gpu_model", f"Run {run.pk}: The log's count of GPUs is {logged.gpus}, not {count}."
+        )
     count = count or logged.gpus or _count_and_model(run.device_model)[0]
     run.device_kind = kind
     run.device_model = logged_facts.model_title(model, kind, count, lab_models)

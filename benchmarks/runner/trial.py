@@ -7,7 +7,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from benchmarks.engines.base import Engine, EngineError, Exit, Launch, Process, Usage, host_tuning
+from benchmarks.engines.base import (
+    Engine,
+    EngineError,
+    Exit,
+    Launch,
+    NoSuchProgram,
+    Process,
+    Usage,
+    host_tuning,
+)
 from benchmarks.hardware.host import cpu_model
 from benchmarks.hardware.nvml import NvmlUnavailable
 from benchmarks.hardware.nvml_control import Refused
@@ -94,6 +103,8 @@ class _Trial:
             return Failed(Reason.SETTING_REFUSED, str(error))
         except DeviceLost as error:
             return Failed(Reason.DEVICE_LOST, f"{error}.")
+        except NoSuchProgram as error:
+            return Failed(Reason.WORKLOAD_ERROR, str(error))
         except (EngineError, NvmlUnavailable) as error:
             reason, _ = classify([str(error)], plan.job.device_kind)
             in_engine = isinstance(error, EngineError)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from benchmarks.analysis.intervals import AUTO_FEWEST, AUTO_MOST
+from benchmarks.analysis.intervals import AUTO_FEWEST, DEFAULT_REPEATS
 from benchmarks.scheduling.demand import Demand
 from benchmarks.scheduling.fleet import DeviceView
 from benchmarks.scheduling.forecast import Moment, Slot, forecast
@@ -41,7 +41,7 @@ class Quote:
     @property
     def remarks(self) -> list[str]:
         slurm = "The times leave out the wait in Slurm's own queue, which Benchyard cannot know."
-        auto = f"A run is counted at {AUTO_FEWEST} trials. A noisy one takes up to {AUTO_MOST}."
+        auto = f"A run is counted at {AUTO_FEWEST} trials. A noisy one takes more, and costs more."
         said = {slurm: self.in_pool, auto: self.open_ended and not self.cost_is_limit}
         return self._basis() + [sentence for sentence, holds in said.items() if holds]
 
@@ -221,7 +221,11 @@ def _over_budget(runs: list[WaitingRun], snapshot: Snapshot, needs: Needs) -> It
         if needed_s := needs.needed_s(run, device):
             length = f"{duration(needed_s)} ({_basis(run)})"
             cost += f", which is {money_at_least(needed)} for a run of {length}"
-        yield Problem("budget", f"{cost}. Raise the budget{_or_shorten(run)}.")
+        remedy = f"Raise the budget{_or_shorten(run)}."
+        if needed_s and run.repeats == DEFAULT_REPEATS and not run.wall_s:
+            whole = money_at_least(AUTO_FEWEST * needed)
+            remedy += f" That is one trial; a result with an interval takes at least {whole}."
+        yield Problem("budget", f"{cost}. {remedy}")
 
 
 def _basis(run: WaitingRun) -> str:

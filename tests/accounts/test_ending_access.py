@@ -147,3 +147,14 @@ def test_restore_over_another_lab_keeps_the_backups_tokens(transactional_db, own
     User.objects.create(pk=owner.pk, email=owner.email)
     assert restore_backup(backup, replace=True).notes == []
     assert ApiToken.user_of(token) == owner
+
+
+def test_activating_an_account_again_revives_no_token_and_no_session(yard, administrator):
+    browser, script = browser_of(yard.owner), script_of(yard.owner)
+    form_in(user_form(administrator, yard.owner).send(is_active=False), "confirmed").send()
+    user_form(administrator, yard.owner).send(is_active=True)
+    assert User.objects.get(pk=yard.owner.pk).is_active
+    assert (browser.get("/presets/").status_code, script.get("/api/v1/runs").status_code) == (
+        302,
+        401,
+    )

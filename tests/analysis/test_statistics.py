@@ -61,6 +61,7 @@ def test_regression_is_both_clear_and_large(mean, spread, name):
     assert found.name == name
 
 
+@pytest.mark.slow
 def test_synthetic_histories_raise_few_false_alarms_and_catch_most_slowdowns():
     assert histories.requests_with_a_false_alarm(200, seed=11) <= 0.05
     assert histories.standings(500, 12, speed=0.9, phases=["training"])["regression"] >= 0.9

@@ -98,8 +98,9 @@ def test_death_by_signal_reads_the_same_in_every_engine(any_bench):
 
 def test_missing_program_is_reported(any_bench):
     outcome = any_bench.run(framework="caffe", iterations=1)
-    assert outcome.reason in ("platform_error", "workload_error")
-    assert "No such file" in any_bench.log
+    assert (outcome.reason, outcome.may_linger) == ("workload_error", False)
+    assert re.search('no program "caffe"|caffe.*No such file', any_bench.log)
+    assert list(any_bench.engine.jobs()) == []
 
 
 def test_memory_and_cpu_of_the_whole_process_tree_are_recorded(any_bench):

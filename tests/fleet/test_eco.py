@@ -14,6 +14,8 @@ from tests.support.cast import browser_of, script_of
 from tests.support.needs import eventually
 from tests.support.results import end_with, measured, next_trial
 
+pytestmark = pytest.mark.slow
+
 # By power limit: images a second, and watts.
 CURVE = {None: (100, 240), 200: (97, 200), 150: (85, 150), 100: (40, 100)}
 

@@ -14,6 +14,8 @@ from tests.standin.lab import A100, V100
 from tests.standin.profiles import GEFORCE
 from tests.support.cast import browser_of, script_of
 
+pytestmark = pytest.mark.slow
+
 
 def why(request):
     return request.runs.get().waiting_for

@@ -8,6 +8,8 @@ from benchmarks.runner.batch_search import largest_batch
 from tests.support.cast import browser_of, script_of
 from tests.support.gpus import REPORT
 
+pytestmark = pytest.mark.slow
+
 
 def failing(condition, words="CUDA out of memory"):
     return f"""

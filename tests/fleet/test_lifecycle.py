@@ -17,6 +17,8 @@ from tests.standin.lab import V100
 from tests.support.gpus import REPORT, STUBBORN
 from tests.support.needs import eventually
 
+pytestmark = pytest.mark.slow
+
 
 def log_of(trial):
     return b"".join(Chunk.read(trial, "log")).decode()

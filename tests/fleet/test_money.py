@@ -124,6 +124,13 @@ def test_sum_that_a_refusal_names_is_accepted_for_the_whole_sweep(yard, price):
     assert next_trial(yard).wall_time == timedelta(minutes=10)
 
 
+def test_refusal_of_a_default_run_also_names_the_sum_that_buys_an_interval(yard):
+    measured(yard, 100)
+    with pytest.raises(InvalidRequest, match=r"which is 30.00 .* at least 90.00"):
+        yard.submit(repeats=None, budget=1)
+    assert measured(yard, 100, 100, 100, repeats=None, budget="90.00").verdict == "clean"
+
+
 @settings(derandomize=True, database=None, deadline=None)
 @given(st.floats(0, 1e8))
 def test_rounded_up_sum_reads_back_as_enough_and_at_most_a_cent_more(amount):

@@ -68,6 +68,7 @@ def test_request_for_each_card_says_so_in_its_mail(yard, mailoutbox):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_one_peer_is_not_enough_and_unlike_or_private_work_is_none(yard, other):
     Stack.objects.create(**yard.lab.stack(name="newer"))
     slow = on(yard, SLOW, 88)

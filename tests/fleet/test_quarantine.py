@@ -3,13 +3,15 @@
 import pytest
 
 from benchmarks.fleet.execution import execute_trial
-from benchmarks.fleet.recovery import recover
 from benchmarks.fleet.steering import steer_place
 from benchmarks.models import Device, Trial, Workload
 from tests.standin.lab import A100, V100
 from tests.support.gpus import REPORT
 
+pytestmark = pytest.mark.slow
+
 LAUNCH_FAILURE = "RuntimeError: CUDA error: unspecified launch failure"
+ECC = "RuntimeError: CUDA error: uncorrectable ECC error encountered"
 # It fails, in the words of a card's file, on each card that has one.
 FRAGILE = """
 import os
@@ -61,11 +63,13 @@ def test_only_card_that_was_bad_from_the_start_stops_too(yard):
     assert_stopped_after(yard.finished(batch_size="2,3,4,5,6"), 3)
 
 
-def test_card_that_breaks_under_a_registered_workload_stops_too(yard):
+@pytest.mark.parametrize(("words", "failures"), [(LAUNCH_FAILURE, 3), (ECC, 1)])
+def test_card_that_breaks_under_a_registered_workload_stops_too(yard, words, failures):
     yard.register(script=yard.fragile)
     yard.finished(topology="own", batch_size=None)
-    yard.breaks(V100)
-    assert_stopped_after(yard.finished(topology="own", batch_size=None, variants=[{}] * 5), 3)
+    yard.breaks(V100, words)
+    request = yard.finished(topology="own", batch_size=None, variants=[{}] * 5)
+    assert_stopped_after(request, failures)
 
 
 @pytest.mark.parametrize(("call", "failures"), [("cuInit", 1), ("cuDevicePrimaryCtxRetain", 3)])
@@ -113,7 +117,12 @@ def test_work_that_fails_on_a_healthy_card_in_cudas_words_quarantines_none(yard,
 
 
 @pytest.mark.parametrize(
-    "edit", [{"command": "pyhton3 workload.py"}, {"script": f"exit({LAUNCH_FAILURE!r})"}], ids=str
+    "edit",
+    [
+        {"command": "pyhton3 workload.py"},
+        *({"script": f"exit({w!r})"} for w in (LAUNCH_FAILURE, ECC)),
+    ],
+    ids=["typo", "kernel bug", "words of a lost card"],
 )
 def test_edit_that_breaks_a_workload_quarantines_no_card(yard, edit):
     yard.register()
@@ -121,10 +130,8 @@ def test_edit_that_breaks_a_workload_quarantines_no_card(yard, edit):
     own = {"topology": "own", "batch_size": None}
     assert yard.finished(**own).state == "succeeded"
     Workload.objects.update(**edit)
-    request = yard.submit(**own, variants=[{}] * 4)
-    for _ in range(4):
-        yard.work()
-        recover(yard.host)  # the agent frees the card of a command that could not be started
+    request = yard.finished(**own, variants=[{}] * 4)
+    assert {run.fault for run in request.runs.all()} == {"workload"}
     assert (request.counts(), out_of_service()) == ({"failed": 4}, [])
 
 

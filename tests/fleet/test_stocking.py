@@ -15,6 +15,8 @@ from benchmarks.fleet.orders import unused_installs
 from benchmarks.models import Install, Stack, Trial
 from tests.support.cast import browser_of, script_of
 
+pytestmark = pytest.mark.slow
+
 NEW = {"name": "new", "framework": "pytorch", "source": "lab", "version": "1", "device_kind": "gpu"}
 
 

@@ -9,6 +9,8 @@ import pytest
 from tests.support.needs import shared
 from tests.support.portal import BENCHYARD
 
+pytestmark = pytest.mark.slow
+
 
 def check(file, **environment):
     options = {"capture_output": True, "text": True, "env": environment}

@@ -110,6 +110,7 @@ timing.emit("result", method="told", forward_step_s=0.1, training_step_s=0.1)
     assert measured.energy_method == method
 
 
+@pytest.mark.slow
 def test_other_work_on_the_host_is_measured(bench):
     script = REPORT.replace(
         'timing.emit("steps"', 'import time; time.sleep(3.5); timing.emit("steps"'

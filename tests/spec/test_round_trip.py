@@ -102,6 +102,7 @@ def files(request, rng):
 @pytest.mark.parametrize(
     "seed", [0, *(pytest.param(seed, marks=pytest.mark.full) for seed in (50, 100, 150))]
 )
+@pytest.mark.slow
 def test_request_reads_back_the_same_from_every_format(seed):
     for rng in map(random.Random, range(seed, seed + 50)):
         request = some_request(rng)

@@ -127,6 +127,7 @@ JSON = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(derandomize=True, database=None, deadline=None, max_examples=300)
 @given(st.sampled_from(FIELDS), JSON)
 def test_any_value_gives_runs_or_a_problem_with_its_field(field, value):

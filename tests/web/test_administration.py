@@ -22,6 +22,8 @@ from tests.support.gpus import REPORT
 from tests.support.results import measured
 from tests.web.test_sent_twice import LOG
 
+pytestmark = pytest.mark.slow
+
 
 def backdate(request, *, ended_ago_h, took_h, waited_s=0, **more):
     end = timezone.now() - timedelta(hours=ended_ago_h)

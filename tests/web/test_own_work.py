@@ -15,6 +15,8 @@ from tests.support.cast import browser_of, script_of
 from tests.support.gpus import REPORT
 from tests.support.own_models import DEPLOY
 
+pytestmark = pytest.mark.slow
+
 LENGTH = {"name": "length", "kind": "integer", "default": "128", "minimum": 1, "maximum": 512}
 PROMPT = {"name": "prompt", "kind": "text", "default": "hello"}
 MODE = {"name": "mode", "kind": "choice", "choices": "fast, exact", "default": "fast"}

@@ -137,6 +137,7 @@ def test_history_export_beside_a_deletion_is_whole(yard, monkeypatch):
     assert (len(lines), Run.objects.count()) == (2, 0)
 
 
+@pytest.mark.slow
 def test_deletion_before_any_query_of_a_page_gives_no_server_error(yard):
     kept, doomed = (measured(yard, 100, 101, 100) for _ in range(2))
     browser = browser_of(yard.owner)

@@ -55,8 +55,9 @@ def test_stack_choices_set_apart_what_the_card_cannot_run(browser, yard):
 
     yard.host.engines = ["docker", "local"]
     yard.host.save(update_fields=["engines"])
-    assert cuda(BLIND.name) == ("8.0", ["", "10.2", "8.0"], ["12.9"])
-    assert cuda(V100.name) == ("8.0", ["", "10.2"], ["12.9", "8.0"])
+    too_new = ["12.9", "12.8", "12.2"]
+    assert cuda(BLIND.name) == ("8.0", ["", "10.2", "8.0"], too_new)
+    assert cuda(V100.name) == ("8.0", ["", "10.2"], [*too_new, "8.0"])
     assert cuda("cpu") == ("", [""], [])
 
 
@@ -141,6 +142,7 @@ def test_history_searches_filters_sorts_and_pages(browser, yard, colleague):
 
 
 @pytest.mark.parametrize("url", ["/", "/history/", "/requests/{}/"])
+@pytest.mark.slow
 def test_queries_do_not_grow_with_the_rows(browser, yard, url):
     def count(request):
         with CaptureQueriesContext(connection) as queries:

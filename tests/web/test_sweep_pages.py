@@ -12,6 +12,8 @@ from tests.support.cast import browser_of
 from tests.support.gpus import REPORT
 from tests.web.test_pages import form_in, listed
 
+pytestmark = pytest.mark.slow
+
 FAILS_AT_16 = "import timing; assert timing.read_job()['batch_size'] != 16" + REPORT
 PLAN = "Stack;Topology;Batch Size;GPU model\r\nsimulated;LeNet;8;V100\r\nsimulated;VGG19;4;V100\r\n"
 
