@@ -109,6 +109,7 @@ def test_from_a_file_to_its_results(live, tmp_path):
     assert_refused(live.command("list"), "does not accept BENCHYARD_TOKEN")
 
 
+@pytest.mark.full
 def test_waiting_and_following_ride_out_a_restart(portal, up, tmp_path):
     assert_refused(portal.command("list"), "does not answer (Connection refused)")
     up()

@@ -18,10 +18,11 @@ POINTS = "document.getElementById('charts').data?.[0].x.length"
 @pytest.mark.parametrize(
     "sized",
     [True, pytest.param(False, marks=pytest.mark.full)],
-    ids=["two short trials", "defaults"],
+    ids=["two short trials", "defaults, with the install"],
 )
 def test_from_scripts_start_to_a_workbook(portal, page, tmp_path, sized):
-    portal.environment["BENCHYARD_CACHE"] = str(tmp_path / "empty-cache")
+    if not sized:
+        portal.environment["BENCHYARD_CACHE"] = str(tmp_path / "empty-cache")
     # A package of the user's own, in the folder that they happen to be in.
     (portal.folder / "benchmarks").mkdir()
     (portal.folder / "benchmarks/__init__.py").write_text("raise SystemExit('not ours')")
@@ -39,8 +40,9 @@ def test_from_scripts_start_to_a_workbook(portal, page, tmp_path, sized):
     expect(page.locator("#preview")).to_contain_text("LeNet, batch 64")
     page.get_by_role("button", name="Submit").click()
 
-    expect(page.get_by_text("Installing caffe-cpu")).to_be_visible()
-    expect(page.locator("#log")).to_contain_text("conda-forge")
+    if not sized:
+        expect(page.get_by_text("Installing caffe-cpu")).to_be_visible()
+        expect(page.locator("#log")).to_contain_text("conda-forge")
     expect(page.locator("#log")).to_contain_text("forward-backward time", timeout=600_000)
     expect(page.get_by_text(re.compile(r"\d+% · about .* left"))).to_be_visible()
     percent = page.get_by_label("Progress").get_attribute("value")
@@ -75,6 +77,7 @@ def test_from_scripts_start_to_a_workbook(portal, page, tmp_path, sized):
     assert portal.own_processes() == []
 
 
+@pytest.mark.full
 def test_demo_shows_gpu_pages_and_says_that_they_are_simulated(portal, page, nvml_library):
     portal.start([ROOT / "scripts/demo", "--port", "0"])
     address, password = re.search(r"as (\S+) with the password (\S+)", portal.output).groups()

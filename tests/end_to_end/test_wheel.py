@@ -15,6 +15,7 @@ from tests.support.portal import ROOT
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.full
 def test_wheel_has_every_file_and_runs_a_benchmark(portal, tmp_path):
     uv, venv = Path(sys.executable).with_name("uv"), tmp_path / "venv"
     pip = [sys.executable, "-m", "pip", "--quiet"]

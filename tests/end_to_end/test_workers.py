@@ -28,7 +28,7 @@ def meeting(folder):
     )
 
 
-@pytest.fixture(params=["embedded", "redis-and-postgres"])
+@pytest.fixture(params=[pytest.param("embedded", marks=pytest.mark.full), "redis-and-postgres"])
 def any_portal(request, portal, lab, tmp_path):
     portal.environment.update(lab.environment)
     if request.param == "embedded":

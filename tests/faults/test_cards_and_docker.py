@@ -43,6 +43,7 @@ def test_lost_card_is_quarantined_until_it_is_released_and_the_other_carries_on(
     fleet.assert_settled()
 
 
+@pytest.mark.full
 def test_card_that_fails_run_after_run_does_not_burn_through_the_queue(fleet):
     fails_at_once = (
         "import os, time\nassert os.environ['CUDA_VISIBLE_DEVICES'][5] != '0'\ntime.sleep(1.5)"

@@ -72,6 +72,7 @@ def test_sigkill_in_mid_run_leaves_no_orphan_and_the_run_is_tried_again(fleet, v
     assert "at the gate" in fleet.portal.log(request, "?trial=1")
 
 
+@pytest.mark.full
 def test_first_sigterm_drains_and_the_second_requeues(fleet):
     host = fleet.start().add_host()
     request = fleet.at_the_gate()

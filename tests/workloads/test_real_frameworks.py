@@ -128,6 +128,7 @@ def test_pytorch_profile_has_each_layers_backward_pass_and_its_own_trace(framewo
     assert sum(event.get("name") == "aten::convolution_backward" for event in events) == 2 * 3
 
 
+@pytest.mark.full
 def test_largest_batch_in_real_caffe_is_bounded_by_the_memory_limit(framework_bench):
     bench = framework_bench("caffe-cpu")
     # So wide that a few images fill the limit, and so plain that they take no time.
@@ -208,6 +209,7 @@ def test_tensorflow_really_runs_the_backward_pass(framework_bench):
         assert sum(name.startswith(f"gradient_tape/{layer}/MatMul") for name in ran) == 2
 
 
+@pytest.mark.full
 def test_tensorflow_auto_settles_then_times_about_twenty_seconds(framework_bench):
     bench = framework_bench("tensorflow-cpu")
     outcome = bench.run(batch_size=64)
