@@ -5,8 +5,9 @@ from functools import partial
 from celery import shared_task
 from django import db
 
-from benchmarks.fleet import execution, installs, messages
-from benchmarks.fleet.periodic import attempt
+from benchmarks.agent import execution, installs
+from benchmarks.background.periodic import attempt
+from benchmarks.dispatch import messages
 
 
 @shared_task(name=messages.RUN_TRIAL)

@@ -22,7 +22,7 @@ from django.db.migrations.recorder import MigrationRecorder
 from django.db.models import Model
 from django.utils.duration import duration_string
 
-from benchmarks.fleet.recovery import after_restore
+from benchmarks.agent.recovery import after_restore
 from benchmarks.models.lab import own_version
 from benchmarks.models.states import one_moment, scheduling_lock
 from portal.config import ConfigError

@@ -121,7 +121,7 @@ def slurm_job(trial: int) -> None:
 
     job, stop = config.slurm_job(), stopping.Stop()
     startup.prepare(migrate=False)
-    from benchmarks.fleet.slurm.job import run_job
+    from benchmarks.slurm.job import run_job
 
     run_job(trial, *job, stop.asked)
 

@@ -15,11 +15,10 @@ from benchmarks.checkup.cards import Survey
 from benchmarks.checkup.devices import Checkup
 from benchmarks.checkup.findings import FAULT, NOTE, OK, Finding
 from benchmarks.checkup.report import Report
+from benchmarks.dispatch.messages import broker_problem
 from benchmarks.engines import docker_probe
 from benchmarks.engines.base import EngineError
 from benchmarks.engines.registry import available_engines, engine_named
-from benchmarks.fleet.messages import broker_problem
-from benchmarks.fleet.slurm.commands import PartitionClosed, Slurm, SlurmError
 from benchmarks.hardware import disk
 from benchmarks.hardware.readings import DeviceFacts
 from benchmarks.models import Pool, Stack, clock
@@ -27,6 +26,7 @@ from benchmarks.models.catalogue import shipped_stacks
 from benchmarks.reports.dashboard import unsent_mail
 from benchmarks.scheduling.abilities import compilation_note, only_for_workloads
 from benchmarks.scheduling.fleet import DeviceView, misfit
+from benchmarks.slurm.commands import PartitionClosed, Slurm, SlurmError
 from benchmarks.wording import duration, size
 from portal import startup
 from portal.config import ConfigError

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from accounts import enrolment
 from accounts.models import ApiToken, User
-from benchmarks.fleet.deactivation import end_commitments
+from benchmarks.upkeep.deactivation import end_commitments
 
 # An id alone could be that of another lab's user.
 Identity = tuple[int, datetime]

@@ -5,9 +5,9 @@ from contextlib import ExitStack
 
 from django.conf import settings
 
-from benchmarks.fleet.agent import Agent, AlreadyRunning, running_agent
-from benchmarks.fleet.inventory import Impostor
-from benchmarks.fleet.periodic import attempt
+from benchmarks.agent.device_inventory import Impostor
+from benchmarks.agent.service import Agent, AlreadyRunning, running_agent
+from benchmarks.background.periodic import attempt
 from benchmarks.models import Lab
 from portal.config import ConfigError
 from portal.startup import version_problem

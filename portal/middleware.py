@@ -12,7 +12,7 @@ from django.urls import is_valid_path
 from django.utils.deprecation import MiddlewareMixin
 
 from accounts.vanishing import vanished
-from benchmarks.fleet.periodic import DATABASE_AWAY
+from benchmarks.background.periodic import DATABASE_AWAY
 from benchmarks.hardware import disk
 from benchmarks.wording import first_line
 

@@ -30,10 +30,10 @@ def listen(bind: str, port: int) -> socket.socket:
 
 
 def run_portal(listener: socket.socket, *, worker: bool) -> None:
-    from benchmarks.fleet.children import Child
-    from benchmarks.fleet.housekeeping import housekeeping
-    from benchmarks.fleet.periodic import attempt, repeating
-    from benchmarks.intake.presets import submit_due_presets
+    from benchmarks.background.child_processes import Child
+    from benchmarks.background.periodic import attempt, repeating
+    from benchmarks.submission.presets import submit_due_presets
+    from benchmarks.upkeep.housekeeping import housekeeping
     from portal.host_agent import HostAgent
 
     stop = Stop().asked
@@ -86,7 +86,7 @@ def _answers(listener: socket.socket) -> bool:
 
 def _announce() -> None:
     from accounts.enrolment import first_administrator_link
-    from benchmarks.fleet.messages import broker_problem
+    from benchmarks.dispatch.messages import broker_problem
 
     lines = [f"Data is in {settings.BENCHYARD_HOME}."]
     if problem := broker_problem():

@@ -11,9 +11,9 @@ from accounts.admin import KeepingAdmin, RecordAdmin
 from accounts.audit import AuditedAdmin
 from accounts.models import User
 from benchmarks.admin.fields import RowForm, SizeField, TimeField
-from benchmarks.fleet.removal import remove
 from benchmarks.models import Device, Experience, Host, Lab, Queue
 from benchmarks.spec.schema import DEFAULT_QUEUE
+from benchmarks.upkeep.removal import remove
 
 _STEERED = ["enabled", "draining", "reserved_for"]
 

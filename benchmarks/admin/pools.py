@@ -10,9 +10,9 @@ from django.http import HttpRequest
 
 from accounts.admin import KeepingAdmin
 from benchmarks.admin.fields import SizeField, TimeField, code_field
-from benchmarks.fleet.removal import remove
-from benchmarks.fleet.slurm.slots import host_of
 from benchmarks.models import Host, Pool
+from benchmarks.slurm.slots import host_of
+from benchmarks.upkeep.removal import remove
 
 
 class PoolForm(forms.ModelForm[Pool]):

@@ -10,10 +10,10 @@ from django.http import HttpRequest
 from accounts.admin import KeepingAdmin, RecordAdmin
 from accounts.views import signed_in
 from benchmarks.admin.fields import code_field
+from benchmarks.dispatch.install_orders import install_ahead
 from benchmarks.engines.recipe import KINDS_BY_ENGINE, Recipe
-from benchmarks.fleet.orders import install_ahead
-from benchmarks.fleet.removal import remove
 from benchmarks.models import Install, PackageList, Stack
+from benchmarks.upkeep.removal import remove
 
 # By recipe kind. A form has a `prefix` of its own.
 _FIELDS = {kind: kind for kind in ("image", "dockerfile", "pip", "conda", "python")}

@@ -17,8 +17,8 @@ from accounts import enrolment
 from accounts.admin import KeepingAdmin, RecordAdmin
 from accounts.models import User
 from accounts.views import signed_in
-from benchmarks.fleet.deactivation import commitments_of, end_commitments
 from benchmarks.models.states import scheduling_lock
+from benchmarks.upkeep.deactivation import commitments_of, end_commitments
 
 admin.site.unregister([Group, EmailAddress])
 

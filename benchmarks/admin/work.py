@@ -8,8 +8,7 @@ from django.http import HttpRequest
 
 from accounts.admin import RecordAdmin
 from accounts.views import signed_in
-from benchmarks.fleet.deletion import delete_request
-from benchmarks.fleet.endings import cancel_request
+from benchmarks.dispatch.endings import cancel_request
 from benchmarks.models import (
     Chunk,
     Definition,
@@ -23,6 +22,7 @@ from benchmarks.models import (
     Trial,
     Usage,
 )
+from benchmarks.upkeep.deletion import delete_request
 
 
 @admin.register(Request)

@@ -9,7 +9,7 @@ from django.db import models
 from accounts.audit import AuditedAdmin
 from benchmarks.admin.fields import RowForm, code_field
 from benchmarks.models import Workload, WorkloadParameter
-from benchmarks.workloads.registered import check_command
+from benchmarks.workloads.registered.definition import check_command
 
 
 class ParameterFormSet(forms.BaseInlineFormSet[Any, Any, Any]):

@@ -10,7 +10,6 @@ from django.http import HttpRequest, HttpResponse
 from accounts.views import signed_in
 from benchmarks.api.answers import answer
 from benchmarks.api.idempotency import created
-from benchmarks.intake import submission
 from benchmarks.models import Request
 from benchmarks.reports.documents import request_summary, write_request
 from benchmarks.spec.files import json_file
@@ -18,6 +17,7 @@ from benchmarks.spec.files.limits import FILE, MAX_FILE_BYTES
 from benchmarks.spec.files.reading import TOO_LARGE, as_request, read_file, text_of
 from benchmarks.spec.given import Given, with_overrides
 from benchmarks.spec.problems import InvalidRequest, Problem, quoted, refusal
+from benchmarks.submission import intake
 
 
 def fields_in(http: HttpRequest) -> Given:
@@ -105,5 +105,5 @@ def submitted_again(http: HttpRequest, runs: bool, earlier: Mapping[str, Any]) -
     """With the body's fields over the earlier ones. Only the body tells two calls apart."""
     overrides = overrides_in(http)
     fields = with_overrides(earlier, *overrides)
-    submit = partial(submission.submit, signed_in(http), fields)
+    submit = partial(intake.submit, signed_in(http), fields)
     return submitted(http, runs, submit, with_overrides({}, *overrides) if any(overrides) else None)

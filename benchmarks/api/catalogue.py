@@ -7,9 +7,9 @@ from django.shortcuts import get_object_or_404
 from ninja import Query, Router
 
 from accounts.views import signed_in
+from benchmarks.access import require_administrator, visible_install
 from benchmarks.api.answers import Words, answer, described
-from benchmarks.fleet import orders
-from benchmarks.intake.access import require_administrator, visible_install
+from benchmarks.dispatch import install_orders
 from benchmarks.models import Stack
 from benchmarks.reports import catalogue, downloads
 from benchmarks.spec.problems import refusal
@@ -36,7 +36,7 @@ def install_stack(
 ) -> HttpResponse:
     """For administrators: on every host that can use it."""
     require_administrator(request)
-    installs = orders.install_ahead(
+    installs = install_orders.install_ahead(
         get_object_or_404(Stack, name=name), engine or "", signed_in(request)
     )
     return answer(list(map(catalogue.install_document, installs)))
@@ -52,7 +52,7 @@ def remove_install(request: HttpRequest, install_id: int) -> HttpResponse:
     """For administrators."""
     require_administrator(request)
     install = visible_install(request, install_id)
-    if objection := orders.order_removal(install, signed_in(request)):
+    if objection := install_orders.order_removal(install, signed_in(request)):
         raise refusal("install_id", objection)
     return answer(catalogue.install_document(install))
 
@@ -60,8 +60,10 @@ def remove_install(request: HttpRequest, install_id: int) -> HttpResponse:
 @router.post("/installs/prune", response=_LIST)
 def prune_installs(
     request: HttpRequest,
-    days: int = Query(orders.UNUSED_AFTER_DAYS, ge=0, le=orders.LONGEST_DAYS),  # type: ignore[type-arg]
+    days: int = Query(install_orders.UNUSED_AFTER_DAYS, ge=0, le=install_orders.LONGEST_DAYS),  # type: ignore[type-arg]
 ) -> HttpResponse:
     """For administrators: removes those that have not been used for so many days."""
     require_administrator(request)
-    return answer(list(map(catalogue.install_document, orders.prune(days, signed_in(request)))))
+    return answer(
+        list(map(catalogue.install_document, install_orders.prune(days, signed_in(request))))
+    )

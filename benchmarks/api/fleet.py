@@ -11,16 +11,16 @@ from pydantic import Field
 
 from accounts.models import User
 from accounts.views import signed_in
+from benchmarks.access import require_administrator
 from benchmarks.api import schemas
 from benchmarks.api.answers import Paging, Words, answer, described, page
-from benchmarks.fleet import steering
-from benchmarks.intake.access import require_administrator
-from benchmarks.intake.outlook import outlook
+from benchmarks.dispatch.queue_forecast import outlook
 from benchmarks.models import Device, Host, Queue, Run
 from benchmarks.models.overview import device_statuses
 from benchmarks.reports.dashboard import dashboard
 from benchmarks.reports.documents import Document, device_document, queue_document, utc
 from benchmarks.spec.problems import refusal
+from benchmarks.upkeep import steering
 
 router = Router(tags=["Fleet"])
 

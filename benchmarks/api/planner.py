@@ -7,12 +7,12 @@ from ninja import Query, Router
 
 from accounts.idempotency import digests_of_files
 from accounts.views import signed_in
+from benchmarks.access import own_simulation
 from benchmarks.api import result_schemas, schemas
 from benchmarks.api.answers import Paging, answer, described, only_known, page
 from benchmarks.api.bodies import fields_in, form_in
 from benchmarks.api.idempotency import created
 from benchmarks.api.request_schema import TAKES_A_KEY
-from benchmarks.intake.access import own_simulation
 from benchmarks.models import Simulation
 from benchmarks.reports import downloads
 from benchmarks.reports.documents import simulation_document
@@ -36,7 +36,7 @@ def start_simulation(request: HttpRequest) -> HttpResponse:
     Fields: `source` (offline, online, file or history), `seed`, `load`, `days`, `allowance`,
     `gpus`, `gpus_per_node`, `idle_w`, `turn_on`, `sleep`, `sleep_after`, `dvfs`, `theta`, `policy`.
     """
-    from benchmarks.intake import simulations
+    from benchmarks.simulations import intake
 
     as_form = request.content_type == "multipart/form-data"
     fields, files = form_in(request, most_files=1) if as_form else (fields_in(request), [])
@@ -44,7 +44,7 @@ def start_simulation(request: HttpRequest) -> HttpResponse:
         request,
         Simulation,
         [fields, digests_of_files(request)],
-        partial(simulations.start_simulation, signed_in(request), fields, next(iter(files), None)),
+        partial(intake.start_simulation, signed_in(request), fields, next(iter(files), None)),
         lambda made: answer(simulation_document(made), 201),
     )
 

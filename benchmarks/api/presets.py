@@ -10,19 +10,19 @@ from ninja import Router
 from pydantic import Field
 
 from accounts.views import signed_in
+from benchmarks.access import own_preset, repeatable, visible_request
 from benchmarks.api import schemas
 from benchmarks.api.answers import Body, Id, answer, described
 from benchmarks.api.bodies import overrides_in, submitted
 from benchmarks.api.idempotency import created
 from benchmarks.api.request_schema import TAKES_A_KEY, takes_fields
 from benchmarks.api.requests import quote_answer
-from benchmarks.intake import presets
-from benchmarks.intake.access import own_preset, repeatable, visible_request
-from benchmarks.intake.submission import draft, submit
 from benchmarks.models import Preset
 from benchmarks.reports.documents import preset_document
 from benchmarks.spec.given import Given
 from benchmarks.spec.problems import refusal
+from benchmarks.submission import presets
+from benchmarks.submission.intake import draft, submit
 
 router = Router(tags=["Presets"])
 

@@ -10,6 +10,7 @@ from ninja import Query, Router
 from pydantic import Field
 
 from accounts.views import signed_in
+from benchmarks.access import canceller, repeatable, require_administrator, visible_request
 from benchmarks.api import schemas
 from benchmarks.api.answers import (
     Body,
@@ -25,17 +26,16 @@ from benchmarks.api.answers import (
 )
 from benchmarks.api.bodies import fields_in, request_answer, submitted, submitted_again
 from benchmarks.api.request_schema import TAKES_A_KEY, takes_fields
-from benchmarks.fleet import steering
-from benchmarks.fleet.endings import cancel_request as cancel
-from benchmarks.intake import ownership
-from benchmarks.intake.access import canceller, repeatable, require_administrator, visible_request
-from benchmarks.intake.retries import retry_failed
-from benchmarks.intake.search import in_requests, search
-from benchmarks.intake.submission import Draft, draft, submit
+from benchmarks.dispatch.endings import cancel_request as cancel
+from benchmarks.editing import ownership
+from benchmarks.lookup.search import in_requests, search
 from benchmarks.models import Queue, Request, Run
 from benchmarks.reports import downloads
 from benchmarks.reports.documents import Document, quote_document, request_summary
 from benchmarks.spec.schema import as_answered
+from benchmarks.submission.intake import Draft, draft, submit
+from benchmarks.submission.retries import retry_failed
+from benchmarks.upkeep import steering
 
 router = Router(tags=["Requests"])
 CREATES: dict[str, Any] = {

@@ -9,17 +9,17 @@ from pydantic import Field
 
 from accounts.idempotency import digests_of_files
 from accounts.views import signed_in
+from benchmarks.access import visible_request, visible_run
 from benchmarks.api import result_schemas, schemas
 from benchmarks.api.answers import Body, Words, answer, described, named, only_known
 from benchmarks.api.bodies import form_in, request_answer
 from benchmarks.api.idempotency import created
 from benchmarks.api.request_schema import TAKES_A_KEY
-from benchmarks.intake import curation
-from benchmarks.intake.access import visible_request, visible_run
-from benchmarks.intake.corrections import correct
-from benchmarks.intake.imports import import_logs
-from benchmarks.intake.retries import results_of
-from benchmarks.intake.selections import selection_in
+from benchmarks.editing import curation
+from benchmarks.imports.corrections import correct
+from benchmarks.imports.intake import import_logs
+from benchmarks.log_readers import MAX_RUNS
+from benchmarks.lookup.selections import selection_in
 from benchmarks.models import Request, Run
 from benchmarks.reports import downloads
 from benchmarks.reports.comparisons import comparison
@@ -28,8 +28,8 @@ from benchmarks.reports.leaderboards import leaderboard, ranked_topologies
 from benchmarks.reports.sweet_spots import USUAL_SLOWDOWN_PCT, curves_in, sweet_spot
 from benchmarks.reports.trends import trend
 from benchmarks.spec.import_fields import Told
-from benchmarks.workloads.old_logs import MAX_RUNS
-from benchmarks.workloads.topologies import TOPOLOGIES
+from benchmarks.submission.retries import results_of
+from benchmarks.workloads.networks.topologies import TOPOLOGIES
 
 router = Router(tags=["Results"])
 _PARTS: dict[str, Any] = {name: {"type": "string"} for name in vars(Told())}

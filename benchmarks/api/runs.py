@@ -8,6 +8,7 @@ from ninja import Query, Router, Schema
 from pydantic import Field
 
 from accounts.views import signed_in
+from benchmarks.access import canceller, repeatable, visible_run
 from benchmarks.analysis import telemetry
 from benchmarks.analysis.steps import times_in
 from benchmarks.api import schemas
@@ -24,20 +25,19 @@ from benchmarks.api.answers import (
 )
 from benchmarks.api.bodies import submitted_again
 from benchmarks.api.requests import REPEATS, owner_named
-from benchmarks.fleet.endings import cancel_run as cancel
-from benchmarks.intake.access import canceller, repeatable, visible_run
-from benchmarks.intake.outlook import prospect_of
-from benchmarks.intake.search import in_runs, search
+from benchmarks.dispatch.endings import cancel_run as cancel
+from benchmarks.dispatch.queue_forecast import prospect_of
+from benchmarks.lookup.search import in_runs, search
 from benchmarks.models import Chunk, Host, Run, Stack, TelemetryBlock, Trial, Workload
 from benchmarks.models.run_queries import RunQuerySet
 from benchmarks.reasons import Reason
 from benchmarks.reports import downloads
 from benchmarks.reports.documents import Document, digests_of, packages_of, run_document
 from benchmarks.spec.problems import refusal
-from benchmarks.workloads.caffe_upload import UPLOADED
 from benchmarks.workloads.events import TIMED_PHASES
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
-from benchmarks.workloads.topologies import TOPOLOGIES
+from benchmarks.workloads.networks.topologies import TOPOLOGIES
+from benchmarks.workloads.uploads.upload import UPLOADED
 
 router = Router(tags=["Runs"])
 

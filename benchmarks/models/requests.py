@@ -16,7 +16,7 @@ from benchmarks.models.presets import Preset
 from benchmarks.models.queues import Queue
 from benchmarks.models.states import Stateful
 from benchmarks.scheduling.snapshot import RequestView, Tie
-from benchmarks.workloads.registered import Registered
+from benchmarks.workloads.registered.definition import Registered
 
 FINAL = ("succeeded", "failed", "cancelled")
 

@@ -24,9 +24,9 @@ from benchmarks.reasons import Fault, Reason
 from benchmarks.scheduling.demand import Demand
 from benchmarks.spec.schema import run_options, setting_name
 from benchmarks.spec.values import MAX_TEXT
-from benchmarks.workloads.caffe_upload import UPLOADED
 from benchmarks.workloads.frameworks import FRAMEWORKS
 from benchmarks.workloads.job import IMAGES
+from benchmarks.workloads.uploads.upload import UPLOADED
 
 if TYPE_CHECKING:
     from benchmarks.models.trials import Trial

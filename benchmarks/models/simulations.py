@@ -18,7 +18,7 @@ class Simulation(Stateful, CreatedOnce):
     state = models.CharField(max_length=16, default="queued", db_index=True)
     owner = models.ForeignKey(User, models.CASCADE, related_name="simulations")
     title = models.CharField(max_length=200)
-    options = models.JSONField()  # as `fleet.simulating` takes them
+    options = models.JSONField()  # as `simulations.process` takes them
     notes = models.JSONField(default=list)
     progress = models.FloatField(default=0)
     heard_at = models.DateTimeField(null=True, help_text="From the portal that is running it.")

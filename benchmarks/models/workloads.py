@@ -11,10 +11,10 @@ from benchmarks.models.catalogue import Stack
 from benchmarks.spec import values
 from benchmarks.spec.arguments import KINDS, argument
 from benchmarks.spec.fields import MAX_STEPS, PRECISIONS
-from benchmarks.workloads.caffe_upload import UPLOADED
 from benchmarks.workloads.job import IMAGES, MAX_BATCH
-from benchmarks.workloads.registered import JOB_FIELDS, OUTPUTS, Parameter, Registered
-from benchmarks.workloads.topologies import TOPOLOGIES
+from benchmarks.workloads.networks.topologies import TOPOLOGIES
+from benchmarks.workloads.registered.definition import JOB_FIELDS, OUTPUTS, Parameter, Registered
+from benchmarks.workloads.uploads.upload import UPLOADED
 
 _NAME = RegexValidator(r"^[a-z][a-z0-9_]*\Z", "Use a-z, 0-9 and '_', and start with a letter.")
 

@@ -8,9 +8,9 @@ from benchmarks.models.overview import current_fleet, current_installs
 from benchmarks.models.workloads import registered_workloads
 from benchmarks.scheduling.abilities import frameworks_of
 from benchmarks.scheduling.fleet import misfit
-from benchmarks.workloads.flops import flops_of
 from benchmarks.workloads.job import IMAGES
-from benchmarks.workloads.topologies import TOPOLOGIES
+from benchmarks.workloads.networks.flops import flops_of
+from benchmarks.workloads.networks.topologies import TOPOLOGIES
 
 _LISTED = (
     *("name", "title", "framework", "source", "version", "device_kind", "cuda", "cudnn"),

@@ -7,14 +7,14 @@ from collections.abc import Hashable, Iterator
 from django.db.models import F, Max, Window
 from django.db.models.functions import RowNumber
 
+from benchmarks.log_readers import UNKNOWN_MODEL
 from benchmarks.models import Device, Run
 from benchmarks.models.bulk import in_parts
 from benchmarks.models.run_queries import RunQuerySet
 from benchmarks.reports.documents import Document, brief_document
 from benchmarks.scheduling.needs import HOUR
 from benchmarks.spec.schema import setting_name
-from benchmarks.workloads.caffe_upload import UPLOADED
-from benchmarks.workloads.old_logs import UNKNOWN_MODEL
+from benchmarks.workloads.uploads.upload import UPLOADED
 
 MEASURES = {
     "throughput": "Throughput",

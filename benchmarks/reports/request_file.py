@@ -6,7 +6,7 @@ from typing import Any
 from benchmarks.models import Request, Run, Stack
 from benchmarks.spec.files import yaml_file
 from benchmarks.spec.folding import fold
-from benchmarks.workloads.caffe_upload import UPLOADED
+from benchmarks.workloads.uploads.upload import UPLOADED
 
 
 def resolved_fields(request: Request, runs: Iterable[Run]) -> dict[str, Any]:

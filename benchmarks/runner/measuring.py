@@ -8,7 +8,7 @@ from typing import Any
 from benchmarks.analysis.conditions import Window, conditions, utilization_over
 from benchmarks.analysis.energy import energy_over
 from benchmarks.analysis.steps import step_figures, times_in
-from benchmarks.runner.company import Company
+from benchmarks.runner.contention import Company
 from benchmarks.runner.plan import Measurement
 from benchmarks.runner.recorder import Recorder
 from benchmarks.runner.spool import EVENTS, SAMPLES, Spool

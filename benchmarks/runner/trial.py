@@ -24,7 +24,7 @@ from benchmarks.hardware.readings import DeviceLost
 from benchmarks.reasons import Reason
 from benchmarks.runner.batch_search import largest_batch
 from benchmarks.runner.clocks import held_at
-from benchmarks.runner.company import Company
+from benchmarks.runner.contention import Company
 from benchmarks.runner.judgement import Failed, Judge
 from benchmarks.runner.measuring import measurement, whole_energy_j
 from benchmarks.runner.plan import Outcome, Plan

@@ -6,10 +6,10 @@ from functools import cache
 from benchmarks.scheduling.fleet import DeviceView, StackView, version
 from benchmarks.spec.problems import Problem
 from benchmarks.spec.schema import RunSpec
-from benchmarks.workloads.caffe_model import lacking
-from benchmarks.workloads.caffe_upload import UPLOADED
 from benchmarks.workloads.frameworks import FRAMEWORKS
-from benchmarks.workloads.topologies import TOPOLOGIES
+from benchmarks.workloads.networks.caffe_model import lacking
+from benchmarks.workloads.networks.topologies import TOPOLOGIES
+from benchmarks.workloads.uploads.upload import UPLOADED
 
 _TF32 = "tf32 exists only on NVIDIA GPUs"
 _LOWEST_CAPABILITY = {"tf32": "8.0", "bf16": "8.0", "fp16": "5.3"}

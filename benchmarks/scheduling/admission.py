@@ -9,14 +9,14 @@ from typing import Any, TypeVar
 from benchmarks.scheduling.abilities import compilation_note, stack_objection
 from benchmarks.scheduling.clocks import over_the_range, whole_ranges
 from benchmarks.scheduling.demand import Demand, options
+from benchmarks.scheduling.diagnostics import cannot_run
 from benchmarks.scheduling.fleet import Fleet, misfit
-from benchmarks.scheduling.remedies import cannot_run
+from benchmarks.scheduling.interleaving import interleave
 from benchmarks.scheduling.selection import device_choices, matching_stacks
 from benchmarks.scheduling.snapshot import QueueView
-from benchmarks.scheduling.turns import interleave
 from benchmarks.spec.problems import InvalidRequest, Problem, refusal
 from benchmarks.spec.schema import MAX_RUNS, LeftOut, RunSpec, check_run_count, none_left
-from benchmarks.workloads.topologies import TOPOLOGIES
+from benchmarks.workloads.networks.topologies import TOPOLOGIES
 
 _T = TypeVar("_T")
 # Like the batch's size, these have no bearing on where a run can go.

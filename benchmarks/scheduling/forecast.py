@@ -7,11 +7,11 @@ from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from benchmarks.scheduling.energy_policy import Thrift
 from benchmarks.scheduling.fleet import DeviceView
 from benchmarks.scheduling.needs import HOUR, Needs
 from benchmarks.scheduling.policies import POLICIES, lines, promoted
 from benchmarks.scheduling.snapshot import Snapshot, Tie, WaitingRun
-from benchmarks.scheduling.thrift import Thrift
 
 
 class Moment(NamedTuple):

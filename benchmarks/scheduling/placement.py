@@ -6,10 +6,12 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 from benchmarks.reasons import Reason
+from benchmarks.scheduling.budget import Purse, enough_for
 from benchmarks.scheduling.demand import Option
+from benchmarks.scheduling.energy_policy import THRIFTIEST, Thrift
 from benchmarks.scheduling.fleet import DeviceView
+from benchmarks.scheduling.interleaving import waiting_for_a_turn
 from benchmarks.scheduling.needs import Needs, usable_memory
-from benchmarks.scheduling.purse import Purse, enough_for
 from benchmarks.scheduling.snapshot import (
     Decision,
     Fail,
@@ -22,8 +24,6 @@ from benchmarks.scheduling.snapshot import (
     Wait,
     WaitingRun,
 )
-from benchmarks.scheduling.thrift import THRIFTIEST, Thrift
-from benchmarks.scheduling.turns import waiting_for_a_turn
 from benchmarks.wording import duration, money, money_at_least
 
 _BUSY = "Waiting for a GPU to come free."

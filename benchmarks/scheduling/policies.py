@@ -9,9 +9,9 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
+from benchmarks.scheduling.energy_policy import THRIFTIEST
 from benchmarks.scheduling.needs import CHEAPEST, HOUR, Needs
 from benchmarks.scheduling.snapshot import Snapshot, WaitingRun
-from benchmarks.scheduling.thrift import THRIFTIEST
 
 # What a run of unknown length counts for in its user's turn, until it has really used more.
 _UNKNOWN_S = 60.0

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from benchmarks.analysis.intervals import AUTO_FEWEST, DEFAULT_REPEATS
+from benchmarks.scheduling.budget import Purse
 from benchmarks.scheduling.demand import Demand
 from benchmarks.scheduling.fleet import DeviceView
 from benchmarks.scheduling.forecast import Moment, Slot, forecast
 from benchmarks.scheduling.needs import HOUR, Needs
-from benchmarks.scheduling.purse import Purse
 from benchmarks.scheduling.snapshot import QueueView, Snapshot, WaitingRun
 from benchmarks.spec.problems import Problem, either
 from benchmarks.wording import duration, money, money_at_least, size

@@ -5,7 +5,7 @@ from typing import Any
 
 from benchmarks.spec import lists, values
 from benchmarks.spec.problems import InvalidRequest, Problem, quoted, refusal, unknown
-from benchmarks.workloads.registered import Parameter, Registered, Value
+from benchmarks.workloads.registered.definition import Parameter, Registered, Value
 
 KINDS = ("integer", "number", "boolean", "choice", "text")
 _LARGEST = 10**15

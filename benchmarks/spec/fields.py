@@ -7,10 +7,10 @@ from typing import Any
 
 from benchmarks.engines.base import ENGINES
 from benchmarks.spec import values
-from benchmarks.workloads.caffe_upload import UPLOADED
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
 from benchmarks.workloads.job import MAX_BATCH
-from benchmarks.workloads.topologies import CLASSIC_SET, TOPOLOGIES
+from benchmarks.workloads.networks.topologies import CLASSIC_SET, TOPOLOGIES
+from benchmarks.workloads.uploads.upload import UPLOADED
 
 PRECISIONS = ("fp32", "tf32", "fp16", "bf16")
 MAX_STEPS = 10_000_000

@@ -10,7 +10,7 @@ from benchmarks.spec.fields import PRECISIONS
 from benchmarks.spec.given import read_each
 from benchmarks.spec.problems import quoted, refusal
 from benchmarks.workloads.job import MAX_BATCH
-from benchmarks.workloads.topologies import TOPOLOGIES
+from benchmarks.workloads.networks.topologies import TOPOLOGIES
 
 AS_LOGGED = "logged"  # as a correction's topology
 

@@ -22,10 +22,10 @@ from benchmarks.spec.schema import (
 )
 from benchmarks.spec.subjects import Subject, subjects_of
 from benchmarks.spec.sweeps import Sweep
-from benchmarks.workloads.caffe_upload import UPLOADED
 from benchmarks.workloads.frameworks import FRAMEWORKS
-from benchmarks.workloads.registered import Registered
-from benchmarks.workloads.topologies import TOPOLOGIES
+from benchmarks.workloads.networks.topologies import TOPOLOGIES
+from benchmarks.workloads.registered.definition import Registered
+from benchmarks.workloads.uploads.upload import UPLOADED
 
 # Given a field and one value of it, says why this lab cannot take it.
 Objection = Callable[[str, Any], str | None]

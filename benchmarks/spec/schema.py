@@ -13,7 +13,7 @@ from benchmarks.spec.fields import SETTINGS, WHOLE_RANGE
 from benchmarks.spec.problems import InvalidRequest, Problem, refusal
 from benchmarks.spec.subjects import Subject
 from benchmarks.workloads.frameworks import FRAMEWORKS
-from benchmarks.workloads.registered import Value
+from benchmarks.workloads.registered.definition import Value
 
 DEFAULT_QUEUE = "default"
 MAX_RUNS = 10_000

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from benchmarks.spec.problems import InvalidRequest, Problem, either, refusal
-from benchmarks.workloads.caffe_upload import UPLOADED, BadUpload, read_upload
 from benchmarks.workloads.job import IMAGES, MAX_BATCH
-from benchmarks.workloads.registered import Registered
-from benchmarks.workloads.topologies import TOPOLOGIES
+from benchmarks.workloads.networks.topologies import TOPOLOGIES
+from benchmarks.workloads.registered.definition import Registered
+from benchmarks.workloads.uploads.upload import UPLOADED, BadUpload, read_upload
 
 
 @dataclass(frozen=True)

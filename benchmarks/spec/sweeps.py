@@ -10,8 +10,8 @@ from benchmarks.spec.fields import FIELDS
 from benchmarks.spec.problems import Problem
 from benchmarks.spec.schema import LeftOut, RunSpec
 from benchmarks.spec.subjects import Subject, unheeded
-from benchmarks.workloads.caffe_upload import UPLOADED
-from benchmarks.workloads.registered import Value
+from benchmarks.workloads.registered.definition import Value
+from benchmarks.workloads.uploads.upload import UPLOADED
 
 # Runs are listed and started in this order: the last field changes fastest.
 SWEPT = [name for name, field in FIELDS.items() if field.swept]

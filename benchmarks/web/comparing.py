@@ -8,9 +8,9 @@ from django.shortcuts import render
 from django.utils import timezone
 
 from accounts.views import signed_in
+from benchmarks.access import visible_run
 from benchmarks.analysis.matching import ASPECTS
-from benchmarks.intake.access import visible_run
-from benchmarks.intake.selections import selection_in
+from benchmarks.lookup.selections import selection_in
 from benchmarks.models import Request, Run
 from benchmarks.reports import downloads
 from benchmarks.reports.comparisons import comparison

@@ -7,13 +7,13 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from accounts.views import signed_in
-from benchmarks.intake.access import visible_request, visible_run
-from benchmarks.intake.corrections import correct, require_correctable
+from benchmarks.access import visible_request, visible_run
+from benchmarks.imports.corrections import correct, require_correctable
 from benchmarks.models import Request, Run
 from benchmarks.spec.import_fields import AS_LOGGED
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.web.form_fields import text_field
-from benchmarks.workloads.topologies import TOPOLOGIES
+from benchmarks.workloads.networks.topologies import TOPOLOGIES
 
 _RUNS_LISTED = 20
 

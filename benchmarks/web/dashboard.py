@@ -13,11 +13,11 @@ from django.views.decorators.http import require_POST
 from accounts import audit, enrolment
 from accounts.models import ApiToken, User
 from accounts.views import signed_in
-from benchmarks.fleet.messages import broker_problem
-from benchmarks.intake.access import require_administrator
+from benchmarks.access import require_administrator
+from benchmarks.dispatch.messages import broker_problem
 from benchmarks.reports import downloads
 from benchmarks.reports.dashboard import dashboard
-from benchmarks.reports.metrics import exposition
+from benchmarks.reports.prometheus import exposition
 from benchmarks.web.history import PERIODS
 from benchmarks.web.query import number_in
 

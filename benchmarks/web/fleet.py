@@ -12,12 +12,12 @@ from django.views.decorators.http import require_POST
 
 from accounts.models import User
 from accounts.views import signed_in
-from benchmarks.fleet import steering
-from benchmarks.intake.access import require_administrator, visible_request
-from benchmarks.intake.outlook import outlook
+from benchmarks.access import require_administrator, visible_request
+from benchmarks.dispatch.queue_forecast import outlook
 from benchmarks.models import Device, Host, Queue, Request, Run
 from benchmarks.models.overview import device_statuses
 from benchmarks.spec.problems import InvalidRequest
+from benchmarks.upkeep import steering
 from benchmarks.web.polling import page_or_part
 from benchmarks.web.timeline import timeline_of
 

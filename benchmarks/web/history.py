@@ -11,15 +11,15 @@ from django.http import FileResponse, HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from accounts.views import signed_in
-from benchmarks.intake.search import in_runs, search
+from benchmarks.lookup.search import in_runs, search
 from benchmarks.models import Device, Run, Workload, clock
 from benchmarks.models.requests import FINAL
 from benchmarks.reasons import Reason
 from benchmarks.reports import downloads
 from benchmarks.web.run_table import paged
-from benchmarks.workloads.caffe_upload import UPLOADED
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
-from benchmarks.workloads.topologies import TOPOLOGIES
+from benchmarks.workloads.networks.topologies import TOPOLOGIES
+from benchmarks.workloads.uploads.upload import UPLOADED
 
 PERIODS = {1: "24 hours", 7: "7 days", 30: "30 days", 365: "A year"}
 _RESULTS = {

@@ -10,13 +10,13 @@ from django.shortcuts import render
 
 from accounts.idempotency import create_from_form
 from accounts.views import signed_in
-from benchmarks.intake.imports import import_logs
+from benchmarks.imports.intake import import_logs
 from benchmarks.models import Request
 from benchmarks.spec.fields import PRECISIONS
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.web.form_fields import text_field
 from benchmarks.web.new_request import show_request
-from benchmarks.workloads.topologies import TOPOLOGIES
+from benchmarks.workloads.networks.topologies import TOPOLOGIES
 
 _LOGGED = [("", "As in the log")]
 

@@ -11,7 +11,7 @@ from django.views.decorators.http import require_POST
 
 from accounts.idempotency import create_from_form
 from accounts.views import signed_in
-from benchmarks.intake.access import own_simulation
+from benchmarks.access import own_simulation
 from benchmarks.models import Simulation
 from benchmarks.reports import downloads
 from benchmarks.spec.problems import InvalidRequest
@@ -67,7 +67,7 @@ class PlannerForm(forms.Form):
 def planner(http: HttpRequest) -> HttpResponse:
     form = PlannerForm(http.POST or None, http.FILES or None, label_suffix="")
     if form.is_valid():
-        from benchmarks.intake.simulations import SOURCES_OF, start_simulation
+        from benchmarks.simulations.intake import SOURCES_OF, start_simulation
 
         source = form.cleaned_data["source"]  # the fields of the others are hidden
         fields = {

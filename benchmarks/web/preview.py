@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from accounts.models import User
-from benchmarks.intake.submission import draft
 from benchmarks.scheduling.abilities import has_tensor_cores
 from benchmarks.scheduling.admission import AdmittedRun
 from benchmarks.scheduling.demand import InstallKey, options
+from benchmarks.scheduling.diagnostics import precisions_for
 from benchmarks.scheduling.fleet import Fleet
-from benchmarks.scheduling.remedies import precisions_for
 from benchmarks.spec.problems import InvalidRequest, Problem, either
 from benchmarks.spec.schema import run_options, setting_name
+from benchmarks.submission.intake import draft
 
 _RUNS_OPEN = 6
 _RUNS_LISTED = 200

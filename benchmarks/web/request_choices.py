@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
-from benchmarks.intake.offer import meant_devices, runnable_models, runnable_stacks
 from benchmarks.models import Queue
 from benchmarks.scheduling.abilities import frameworks_of
 from benchmarks.scheduling.fleet import DeviceView, Fleet, any_fits, version
 from benchmarks.scheduling.pools import OWN, pools_of
 from benchmarks.spec.schema import DEFAULT_QUEUE
+from benchmarks.submission.suggestions import meant_devices, runnable_models, runnable_stacks
 from benchmarks.wording import duration
-from benchmarks.workloads.caffe_upload import UPLOADED
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
-from benchmarks.workloads.registered import Registered
-from benchmarks.workloads.topologies import TOPOLOGIES
+from benchmarks.workloads.networks.topologies import TOPOLOGIES
+from benchmarks.workloads.registered.definition import Registered
+from benchmarks.workloads.uploads.upload import UPLOADED
 
 # Pairs of a value and its label, or of a group's label and more such pairs.
 Choices = list[tuple[str, Any]]

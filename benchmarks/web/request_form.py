@@ -28,8 +28,8 @@ from benchmarks.web.request_choices import (
     topology_hints,
     values_of,
 )
-from benchmarks.workloads.caffe_upload import UPLOADED
-from benchmarks.workloads.registered import Registered
+from benchmarks.workloads.registered.definition import Registered
+from benchmarks.workloads.uploads.upload import UPLOADED
 
 ADVANCED_FIELDS = (
     "name",

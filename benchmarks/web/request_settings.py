@@ -10,8 +10,8 @@ from django.views.decorators.http import require_POST
 
 from accounts.editing import ChangesOnlyForm
 from accounts.views import signed_in
-from benchmarks.intake import ownership
-from benchmarks.intake.access import visible_request
+from benchmarks.access import visible_request
+from benchmarks.editing import ownership
 from benchmarks.models import Request
 from benchmarks.spec.problems import InvalidRequest
 

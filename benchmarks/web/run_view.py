@@ -10,7 +10,7 @@ from accounts.views import signed_in
 from benchmarks.analysis import telemetry
 from benchmarks.analysis.fingerprints import environment_rows
 from benchmarks.analysis.verdicts import titled
-from benchmarks.intake.outlook import Prospect, prospect_of
+from benchmarks.dispatch.queue_forecast import Prospect, prospect_of
 from benchmarks.models import Chunk, PackageList, Run, TelemetryBlock, Trial, clock
 from benchmarks.models.baselines import baseline_for
 from benchmarks.runner.spool import LOG

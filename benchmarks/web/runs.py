@@ -8,9 +8,9 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from accounts.views import signed_in
-from benchmarks.fleet.endings import cancel_run
-from benchmarks.intake import curation
-from benchmarks.intake.access import canceller, repeatable, visible_run
+from benchmarks.access import canceller, repeatable, visible_run
+from benchmarks.dispatch.endings import cancel_run
+from benchmarks.editing import curation
 from benchmarks.models import PackageList
 from benchmarks.reports import downloads
 from benchmarks.spec.fields import SETTINGS

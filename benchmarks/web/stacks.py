@@ -8,8 +8,8 @@ from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_POST
 
 from accounts.views import signed_in
-from benchmarks.fleet import orders
-from benchmarks.intake.access import require_administrator, visible_install
+from benchmarks.access import require_administrator, visible_install
+from benchmarks.dispatch import install_orders
 from benchmarks.models import Install, Stack
 from benchmarks.reports import catalogue, downloads
 from benchmarks.web.polling import page_or_part
@@ -24,7 +24,7 @@ def stacks(http: HttpRequest) -> HttpResponse:
         for name, title in STACK_FRAMEWORKS.items()
         if (group := [entry for entry in entries if entry.stack.framework == name])
     }
-    context = {"groups": groups, "unused_after_days": orders.UNUSED_AFTER_DAYS}
+    context = {"groups": groups, "unused_after_days": install_orders.UNUSED_AFTER_DAYS}
     return page_or_part(http, "stacks/stacks.html", "stacks/_stacks.html", context)
 
 
@@ -35,11 +35,13 @@ def stack_page(http: HttpRequest, name: str) -> HttpResponse:
         raise Http404
     [entry] = found
     latest = [install.pk for install in entry.installs]
-    installs = orders.with_last_use(entry.stack.installs.exclude(state="gone"))
+    installs = install_orders.with_last_use(entry.stack.installs.exclude(state="gone"))
     context = {
         "entry": entry,
         "stack": entry.stack,
-        "engines": [one for one in entry.stack.engines if orders.places_for(entry.stack, one)],
+        "engines": [
+            one for one in entry.stack.engines if install_orders.places_for(entry.stack, one)
+        ],
         "installs": [one for one in installs if one.pk in latest or one.state != "failed"],
     }
     return page_or_part(http, "stacks/stack.html", "stacks/_stack.html", context)
@@ -55,7 +57,7 @@ def install_log(http: HttpRequest, install_id: int) -> HttpResponse:
 def install(http: HttpRequest, name: str) -> HttpResponse:
     require_administrator(http)
     stack = get_object_or_404(Stack, name=name)
-    installs = orders.install_ahead(stack, http.POST.get("engine", ""), signed_in(http))
+    installs = install_orders.install_ahead(stack, http.POST.get("engine", ""), signed_in(http))
     if count := sum(one.state != "ready" for one in installs):
         messages.success(http, f"Installing {stack} on {count} host{pluralize(count)}.")
     else:
@@ -70,7 +72,7 @@ def install(http: HttpRequest, name: str) -> HttpResponse:
 def remove(http: HttpRequest, install_id: int) -> HttpResponse:
     require_administrator(http)
     found = get_object_or_404(Install, pk=install_id)
-    if objection := orders.order_removal(found, signed_in(http)):
+    if objection := install_orders.order_removal(found, signed_in(http)):
         messages.error(http, f"{found} stays. {objection}")
     return redirect(found.stack)
 
@@ -80,9 +82,9 @@ def remove(http: HttpRequest, install_id: int) -> HttpResponse:
 def prune(http: HttpRequest) -> HttpResponse:
     require_administrator(http)
     days = http.POST.get("days", "").strip()
-    if not (days.isdecimal() and len(days) < 9 and int(days) <= orders.LONGEST_DAYS):
-        messages.error(http, f"Give a number of days from 0 to {orders.LONGEST_DAYS}.")
-    elif going := orders.prune(int(days), signed_in(http)):
+    if not (days.isdecimal() and len(days) < 9 and int(days) <= install_orders.LONGEST_DAYS):
+        messages.error(http, f"Give a number of days from 0 to {install_orders.LONGEST_DAYS}.")
+    elif going := install_orders.prune(int(days), signed_in(http)):
         messages.success(http, f"Removing {', '.join(map(str, going))}.")
     else:
         messages.info(http, "Nothing that Benchyard installed has been unused for that long.")

@@ -6,9 +6,9 @@ from typing import Any
 from django.urls import reverse
 
 from benchmarks.analysis import sweeps
-from benchmarks.intake.retries import family_of
 from benchmarks.models import Device, Request, Run, Stack
 from benchmarks.spec.fields import ARGUMENT
+from benchmarks.submission.retries import family_of
 from benchmarks.web.menus import Menus
 from benchmarks.workloads.frameworks import FRAMEWORKS
 

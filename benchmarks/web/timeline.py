@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
 
-from benchmarks.intake.outlook import Outlook
+from benchmarks.dispatch.queue_forecast import Outlook
 from benchmarks.wording import duration
 
 # Each divides into four round parts.

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from importlib.resources import files
 from typing import Any
 
-from benchmarks.workloads import caffe
+from benchmarks.workloads.caffe import stages as caffe
 from benchmarks.workloads.job import (
     AUTO_MAX_STEPS,
     AUTO_MIN_STEPS,
@@ -16,9 +16,9 @@ from benchmarks.workloads.job import (
     Job,
     Stage,
 )
-from benchmarks.workloads.registered import JOB_FIELDS, JOB_FILE, Registered
-from benchmarks.workloads.tf_cnn_log import TfCnnLog
-from benchmarks.workloads.topologies import TOPOLOGIES
+from benchmarks.workloads.networks.topologies import TOPOLOGIES
+from benchmarks.workloads.registered.definition import JOB_FIELDS, JOB_FILE, Registered
+from benchmarks.workloads.registered.tf_cnn_log import TfCnnLog
 
 # Those that the built-in topologies are translated for.
 FRAMEWORKS = {"caffe": "Caffe", "tensorflow": "TensorFlow", "pytorch": "PyTorch"}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from benchmarks.workloads.events import Event
-from benchmarks.workloads.registered import Registered, Value
+from benchmarks.workloads.registered.definition import Registered, Value
 
 AUTO_SECONDS = 20.0
 AUTO_MIN_STEPS = 3

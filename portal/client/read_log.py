@@ -22,11 +22,11 @@ def read_log(
 
     Needs no portal.
     """
-    from benchmarks.workloads import old_logs
+    from benchmarks import log_readers
 
     try:
-        runs = old_logs.read_log(content_of(file, old_logs.MAX_LOG_BYTES), batch_size)
-    except old_logs.BadLog as error:
+        runs = log_readers.read_log(content_of(file, log_readers.MAX_LOG_BYTES), batch_size)
+    except log_readers.BadLog as error:
         raise BadInput(str(error)) from None
     unsized = (run for run in runs if run.state == "succeeded" and run.batch_size is None)
     if any(not (run.forward_throughput or run.training_throughput) for run in unsized):

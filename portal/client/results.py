@@ -106,7 +106,7 @@ def import_logs(
     as_json: AsJson = False,
 ) -> None:
     """Import logs of caffe time, tf_cnn_benchmarks or convnet-benchmarks."""
-    from benchmarks.workloads.old_logs import MAX_LOG_BYTES
+    from benchmarks.log_readers import MAX_LOG_BYTES
 
     told = {"name": name, "topology": topology, "gpu_model": gpu_model, "batch_size": batch_size}
     told |= {"precision": precision, "date": date, "private": str(private)}

@@ -6,11 +6,11 @@ from django.test import Client
 
 from accounts.enrolment import create_verified_user
 from accounts.models import ApiToken, User
-from benchmarks.fleet.endings import cancel_run
-from benchmarks.intake import curation
-from benchmarks.intake.presets import save_preset
+from benchmarks.dispatch.endings import cancel_run
+from benchmarks.editing import curation
 from benchmarks.models import Device, Host, Preset, Trial
 from benchmarks.spec.problems import InvalidRequest
+from benchmarks.submission.presets import save_preset
 from portal.backups import restore_backup, write_backup
 from tests.accounts.test_accounts import is_signed_in, link_in, sign_in
 from tests.standin.lab import A100

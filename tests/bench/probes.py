@@ -9,15 +9,15 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 from accounts.models import User
-from benchmarks.fleet.dispatch import dispatch
-from benchmarks.fleet.endings import end_trial
-from benchmarks.fleet.execution import claim
-from benchmarks.fleet.snapshots import take_snapshot
-from benchmarks.intake.outlook import outlook
-from benchmarks.intake.submission import submit
+from benchmarks.agent.execution import claim
+from benchmarks.dispatch.endings import end_trial
+from benchmarks.dispatch.passes import dispatch
+from benchmarks.dispatch.queue_forecast import outlook
+from benchmarks.dispatch.snapshots import take_snapshot
 from benchmarks.models import Request, Run, Stack, TelemetryBlock, Trial
 from benchmarks.runner.plan import Outcome
 from benchmarks.scheduling.assignment import assign
+from benchmarks.submission.intake import submit
 from tests.bench import seeding
 
 _RUNS_A_REQUEST = 100
@@ -58,7 +58,7 @@ def passes(gpus, waiting):
     models = [*seeding.hosts(gpus), "any"]
     people = [User.objects.create(email=f"{number}@example.com") for number in range(20)]
     fields = {"stack": "simulated", "topology": "lenet", "host": "any"}
-    with mock.patch("benchmarks.intake.submission.dispatch"):  # one pass will see them all
+    with mock.patch("benchmarks.submission.intake.dispatch"):  # one pass will see them all
         for number in range(-(-(gpus + waiting + 20) // _RUNS_A_REQUEST)):
             own = {"gpu_model": models[number % 5], "iterations": 100 + number}
             batches = list(range(1, _RUNS_A_REQUEST + 1))

@@ -11,7 +11,7 @@ from accounts.models import User
 from benchmarks.analysis import telemetry
 from benchmarks.models import Chunk, Device, Host, Install, Lease, Request, Run, Trial, Usage, clock
 from benchmarks.models import TelemetryBlock as Block
-from benchmarks.workloads.topologies import TOPOLOGIES
+from benchmarks.workloads.networks.topologies import TOPOLOGIES
 
 _BATCH, _RUNS_A_REQUEST, _SAMPLES_A_RUN = 1000, 10, 500
 _YEARS = 3

@@ -36,7 +36,7 @@ def test_doubled_message_and_a_run_past_the_visibility_timeout_execute_once(flee
     host = fleet.start().add_host(**settings)
     request = fleet.at_the_gate()
     announce = (
-        "from benchmarks.fleet.messages import announce_trial as tell; tell(Trial.objects.get())"
+        "from benchmarks.dispatch.messages import announce_trial as tell; tell(Trial.objects.get())"
     )
     fleet.portal.run_code(announce)
     wait_out_the_silence()

@@ -2,9 +2,9 @@
 
 import pytest
 
-from benchmarks.fleet.execution import claim, execute_trial
-from benchmarks.fleet.recovery import recover
-from benchmarks.fleet.spools import spool_of
+from benchmarks.agent.execution import claim, execute_trial
+from benchmarks.agent.recovery import recover
+from benchmarks.agent.spools import spool_of
 from benchmarks.hardware import nvml, nvml_control
 from benchmarks.hardware.settings import Setting
 from benchmarks.models import Device, Host, Lease, Run, Trial

@@ -3,11 +3,11 @@
 import pytest
 import yaml
 
-from benchmarks.intake.curation import pin, unpin
-from benchmarks.intake.submission import submit
+from benchmarks.editing.curation import pin, unpin
 from benchmarks.models import Device, Run
 from benchmarks.models.baselines import baseline_for
 from benchmarks.reports.request_file import request_yaml
+from benchmarks.submission.intake import submit
 from tests.support.cast import browser_of, script_of
 from tests.support.results import INTRUDER, end_with, measured, next_trial
 

@@ -5,10 +5,10 @@ from datetime import timedelta
 import pytest
 
 from benchmarks.api import result_schemas
-from benchmarks.fleet.simulator import Simulator
 from benchmarks.models import Host, Queue, Simulation, clock
 from benchmarks.planner.jobs import read_jobs
 from benchmarks.planner.model import voltage
+from benchmarks.simulations.simulator import Simulator
 from tests.standin.lab import A100, V100
 from tests.support.cast import browser_of, script_of
 from tests.support.needs import eventually

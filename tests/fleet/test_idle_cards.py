@@ -6,10 +6,10 @@ import pytest
 from django.utils import timezone
 
 from accounts.models import Mail
-from benchmarks.fleet.execution import execute_trial
-from benchmarks.fleet.notices import BLOCKED_FOR, tell_of_cards
+from benchmarks.agent.execution import execute_trial
 from benchmarks.models import Device, Lease, Run, Trial
 from benchmarks.spec.problems import InvalidRequest
+from benchmarks.upkeep.alerts import BLOCKED_FOR, tell_of_cards
 from tests.standin.lab import A100, V100
 from tests.standin.profiles import GEFORCE
 from tests.support.cast import browser_of, script_of

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django import db
 
-from benchmarks.fleet.dispatch import dispatch
-from benchmarks.fleet.endings import cancel_request, cancel_run, end_trial
-from benchmarks.fleet.execution import execute_trial
+from benchmarks.agent.execution import execute_trial
+from benchmarks.dispatch.endings import cancel_request, cancel_run, end_trial
+from benchmarks.dispatch.passes import dispatch
 from benchmarks.models import Chunk, Install, Lab, Lease, Run, TelemetryBlock, Trial
 from benchmarks.models.states import scheduling_lock
 from benchmarks.runner.plan import Outcome
@@ -181,7 +181,7 @@ def test_database_refuses_a_second_open_lease(yard):
 
 def test_dispatch_goes_on_in_further_passes_until_every_card_is_taken(yard, monkeypatch):
     yard.finished()
-    monkeypatch.setattr("benchmarks.fleet.dispatch.MOST_STARTS", 1)
+    monkeypatch.setattr("benchmarks.dispatch.passes.MOST_STARTS", 1)
     request = yard.submit(gpu_model="each", batch_size=[1, 2])
     assert request.counts() == {"queued": 3, "running": 3}
     assert all(run.waiting_for for run in request.runs.filter(state="queued"))
@@ -192,11 +192,11 @@ def test_pass_that_ended_during_the_wait_for_the_lock_is_not_made_again(yard, mo
     Lab.stamp()
 
     def lock_after_another_pass():
-        monkeypatch.setattr("benchmarks.fleet.dispatch.scheduling_lock", scheduling_lock)
+        monkeypatch.setattr("benchmarks.dispatch.passes.scheduling_lock", scheduling_lock)
         dispatch()
         return scheduling_lock()
 
-    monkeypatch.setattr("benchmarks.fleet.dispatch.scheduling_lock", lock_after_another_pass)
+    monkeypatch.setattr("benchmarks.dispatch.passes.scheduling_lock", lock_after_another_pass)
     dispatch()
     assert Lab.objects.get().passes == 1
     dispatch()

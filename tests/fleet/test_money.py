@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.fleet.removal import remove
-from benchmarks.intake.submission import draft
 from benchmarks.models import Device, Queue, Request, Trial, Usage
 from benchmarks.reports.dashboard import dashboard
-from benchmarks.reports.metrics import exposition
+from benchmarks.reports.prometheus import exposition
 from benchmarks.spec import values
 from benchmarks.spec.problems import InvalidRequest
+from benchmarks.submission.intake import draft
+from benchmarks.upkeep.removal import remove
 from benchmarks.wording import money_at_least
 from tests.standin.lab import V100
 from tests.support.results import INTRUDER, end_with, measured, next_trial

@@ -5,8 +5,8 @@ import pytest
 from accounts import outbox
 from benchmarks.analysis.intervals import Estimate
 from benchmarks.analysis.peers import shortfall
-from benchmarks.intake import ownership
-from benchmarks.intake.curation import exclude, include
+from benchmarks.editing import ownership
+from benchmarks.editing.curation import exclude, include
 from benchmarks.models import Device, Stack, Trial
 from benchmarks.models.baselines import baseline_for
 from benchmarks.reports.mail import write_owed_mail

@@ -3,9 +3,9 @@
 import pytest
 from django.utils import timezone
 
-from benchmarks.fleet.slurm.batch import options, outcome_of
-from benchmarks.fleet.slurm.commands import Job
 from benchmarks.models import Device, Host, Pool, Queue, Trial, clock
+from benchmarks.slurm.batch import options, outcome_of
+from benchmarks.slurm.commands import Job
 from benchmarks.spec.problems import InvalidRequest
 from tests.support.cast import browser_of
 

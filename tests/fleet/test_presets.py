@@ -4,9 +4,9 @@ import pytest
 from django.utils import timezone
 
 from accounts.models import Mail, User
-from benchmarks.intake.presets import save_preset, submit_due_presets
 from benchmarks.models import Preset, Request, Stack
 from benchmarks.spec.problems import InvalidRequest
+from benchmarks.submission.presets import save_preset, submit_due_presets
 from tests.support.cast import browser_of, script_of
 
 FIELDS = {"stack": "simulated", "topology": "lenet", "batch_size": 8, "gpu_model": "V100"}

@@ -6,9 +6,9 @@ from decimal import Decimal
 import pytest
 from django.utils import timezone
 
-from benchmarks.fleet.dispatch import dispatch
-from benchmarks.fleet.endings import cancel_request, end_trial
-from benchmarks.fleet.execution import execute_trial
+from benchmarks.agent.execution import execute_trial
+from benchmarks.dispatch.endings import cancel_request, end_trial
+from benchmarks.dispatch.passes import dispatch
 from benchmarks.models import Device, Experience, Queue, Request, Run, Trial
 from benchmarks.runner.plan import Outcome
 from benchmarks.spec.problems import InvalidRequest

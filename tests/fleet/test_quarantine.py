@@ -2,9 +2,9 @@
 
 import pytest
 
-from benchmarks.fleet.execution import execute_trial
-from benchmarks.fleet.steering import steer_place
+from benchmarks.agent.execution import execute_trial
 from benchmarks.models import Device, Trial, Workload
+from benchmarks.upkeep.steering import steer_place
 from tests.standin.lab import A100, V100
 from tests.support.gpus import REPORT
 

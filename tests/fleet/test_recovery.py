@@ -5,14 +5,14 @@ from django import db
 from django.conf import settings
 from django.utils import timezone
 
+from benchmarks.agent import execution
+from benchmarks.agent.device_inventory import open_inventory
+from benchmarks.agent.recovery import recover
+from benchmarks.agent.spools import spool_of, spooled_jobs
+from benchmarks.agent.uploader import Uploader
 from benchmarks.analysis.telemetry import FIELDS
+from benchmarks.dispatch.endings import MAX_LOST_TRIALS
 from benchmarks.engines import processes
-from benchmarks.fleet import execution
-from benchmarks.fleet.endings import MAX_LOST_TRIALS
-from benchmarks.fleet.inventory import open_inventory
-from benchmarks.fleet.recovery import recover
-from benchmarks.fleet.spools import spool_of, spooled_jobs
-from benchmarks.fleet.uploader import Uploader
 from benchmarks.models import Chunk, Host, Install, Run, TelemetryBlock, Trial
 from tests.fleet.test_lifecycle import log_of
 from tests.standin.lab import V100

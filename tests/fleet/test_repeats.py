@@ -4,14 +4,14 @@ from datetime import timedelta
 
 import pytest
 
-from benchmarks.fleet.dispatch import dispatch
-from benchmarks.fleet.endings import cancel_run
-from benchmarks.fleet.execution import claim, execute_trial
-from benchmarks.fleet.installs import work_on_install
-from benchmarks.intake.submission import draft
+from benchmarks.agent.execution import claim, execute_trial
+from benchmarks.agent.installs import work_on_install
+from benchmarks.dispatch.endings import cancel_run
+from benchmarks.dispatch.passes import dispatch
 from benchmarks.models import Device, Install, Request, Run, Stack, Trial, clock
 from benchmarks.reports.comparisons import Selection, comparison
 from benchmarks.spec.problems import InvalidRequest
+from benchmarks.submission.intake import draft
 from tests.standin.lab import A100, V100
 from tests.support.gpus import REPORT
 from tests.support.results import HOT, INTRUDER, end_with, measured, next_trial

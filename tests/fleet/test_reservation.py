@@ -2,7 +2,7 @@
 
 import threading
 
-from benchmarks.fleet.execution import execute_trial
+from benchmarks.agent.execution import execute_trial
 from benchmarks.models import Trial
 from benchmarks.runner.reservation import Reserved, reserved
 from tests.standin.lab import V100
@@ -22,7 +22,7 @@ def test_worker_has_its_card_reserved_while_it_runs_a_trial(yard, settings, monk
         return ""
 
     trial = yard.assigned()
-    monkeypatch.setattr("benchmarks.fleet.execution.check_before_start", look)
+    monkeypatch.setattr("benchmarks.agent.execution.check_before_start", look)
     execute_trial(trial.pk)
     assert (seen, Trial.objects.get().state) == (["reserved", "free"], "succeeded")
 

@@ -7,11 +7,11 @@ import pytest
 from django import db
 from django.utils import timezone
 
-from benchmarks.fleet import silence
-from benchmarks.fleet.endings import MAX_LOST_TRIALS, end_trial, release_devices
-from benchmarks.fleet.execution import claim, execute_trial
+from benchmarks.agent.execution import claim, execute_trial
+from benchmarks.dispatch.endings import MAX_LOST_TRIALS, end_trial, release_devices
 from benchmarks.models import Host, Lease, Run, Trial
 from benchmarks.runner.plan import Outcome
+from benchmarks.upkeep import silent_hosts
 from tests.standin.lab import V100
 
 
@@ -20,8 +20,8 @@ class Watch:
 
     def __init__(self, monkeypatch):
         self.seconds = time.monotonic()
-        monkeypatch.setattr(silence, "time", self)
-        self.sweeper = silence.Sweeper()
+        monkeypatch.setattr(silent_hosts, "time", self)
+        self.sweeper = silent_hosts.Sweeper()
 
     def monotonic(self):
         return self.seconds
@@ -52,7 +52,7 @@ def test_silence_counts_only_while_the_sweeper_itself_reaches_the_database(yard,
     trial, watch = falls_silent(), Watch(monkeypatch)
     watch.sweep(25)
     with monkeypatch.context() as patch:
-        patch.setattr(silence, "_stranded", away)
+        patch.setattr(silent_hosts, "_stranded", away)
         with pytest.raises(db.OperationalError):
             watch.sweep(1)
     watch.sweep(25)

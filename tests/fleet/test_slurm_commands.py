@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.fleet.slurm.commands import Slurm
+from benchmarks.slurm.commands import Slurm
 from tests.support.needs import program
 
 pytestmark = pytest.mark.slow

@@ -9,9 +9,9 @@ import lxml.html
 import pytest
 from django.utils import timezone
 
-from benchmarks.fleet.holdings import report_stacks
-from benchmarks.fleet.installs import work_on_install
-from benchmarks.fleet.orders import unused_installs
+from benchmarks.agent.installs import work_on_install
+from benchmarks.agent.stack_inventory import report_stacks
+from benchmarks.dispatch.install_orders import unused_installs
 from benchmarks.models import Install, Stack, Trial
 from tests.support.cast import browser_of, script_of
 

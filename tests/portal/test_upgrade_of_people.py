@@ -7,7 +7,7 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
 from accounts.models import User
-from benchmarks.intake import curation
+from benchmarks.editing import curation
 from benchmarks.models import Experience, Request, Run
 from tests.support.cast import browser_of
 from tests.support.results import measured

@@ -10,7 +10,7 @@ from benchmarks.analysis.conditions import conditions, utilization_over
 from benchmarks.hardware import host, nvml
 from benchmarks.hardware.readings import Reading
 from benchmarks.hardware.settings import Setting
-from benchmarks.runner.company import Company
+from benchmarks.runner.contention import Company
 from benchmarks.runner.plan import Measurement
 from tests.standin.lab import Other
 from tests.standin.profiles import GEFORCE, H100, L40S, REMOTE_DESKTOP, XORG

@@ -11,7 +11,7 @@ from benchmarks.spec.files.reading import read_file
 from benchmarks.spec.parsing import parse_request
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.web.file_form import FileForm
-from benchmarks.workloads.registered import Parameter, Registered
+from benchmarks.workloads.registered.definition import Parameter, Registered
 from tests.spec.formats import workbook
 
 LEAST = {"framework": "caffe", "topology": "lenet", "batch_size": 8}

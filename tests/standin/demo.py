@@ -31,9 +31,9 @@ def fill(lab):
 
     startup.prepare(migrate=True)
     from accounts.enrolment import create_verified_user
-    from benchmarks.fleet.inventory import open_inventory
-    from benchmarks.intake.submission import submit
+    from benchmarks.agent.device_inventory import open_inventory
     from benchmarks.models import Device, Host, Stack
+    from benchmarks.submission.intake import submit
 
     Stack.objects.update(enabled=False)
     for kind, versions in (("gpu", {}), ("cpu", {"cuda": "", "cudnn": ""})):

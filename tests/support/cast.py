@@ -9,12 +9,12 @@ from django.test import Client
 
 from accounts.enrolment import create_verified_user
 from accounts.models import ApiToken
-from benchmarks.fleet.dispatch import dispatch
-from benchmarks.fleet.execution import execute_trial
-from benchmarks.fleet.installs import work_on_install
-from benchmarks.fleet.inventory import open_inventory
-from benchmarks.intake.submission import submit
+from benchmarks.agent.device_inventory import open_inventory
+from benchmarks.agent.execution import execute_trial
+from benchmarks.agent.installs import work_on_install
+from benchmarks.dispatch.passes import dispatch
 from benchmarks.models import Install, Stack, Trial, Workload, clock
+from benchmarks.submission.intake import submit
 from tests.support.gpus import REPORT
 from tests.support.portal import PASSWORD
 

@@ -1,7 +1,7 @@
 """Results of chosen speeds, for tests of what is made of them. No process runs."""
 
-from benchmarks.fleet.endings import end_trial
-from benchmarks.fleet.execution import claim
+from benchmarks.agent.execution import claim
+from benchmarks.dispatch.endings import end_trial
 from benchmarks.models import Trial
 from benchmarks.runner.plan import Measurement, Outcome
 

@@ -13,8 +13,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from accounts.enrolment import create_verified_user
 from accounts.models import User
 from benchmarks.analysis.telemetry import FIELDS
-from benchmarks.fleet.retention import thin_old_trials
 from benchmarks.models import Device, Lease, Request, Run, Stack, TelemetryBlock, Trial, Usage
+from benchmarks.upkeep.retention import thin_old_trials
 from tests.fleet.test_lifecycle import log_of
 from tests.standin.lab import A100, BLIND, V100
 from tests.support.cast import browser_of, script_of

@@ -11,9 +11,9 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver
 
 from benchmarks.api.routes import api
-from benchmarks.intake.presets import save_preset
-from benchmarks.intake.simulations import start_simulation
 from benchmarks.models import Preset, Request, Stack
+from benchmarks.simulations.intake import start_simulation
+from benchmarks.submission.presets import save_preset
 from tests.support.cast import browser_of, script_of
 from tests.support.own_models import DEPLOY
 

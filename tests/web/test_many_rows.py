@@ -4,8 +4,8 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from benchmarks.intake.submission import draft, store
 from benchmarks.models import Run
+from benchmarks.submission.intake import draft, store
 from tests.support.cast import browser_of, script_of
 from tests.support.results import end_with, measured, next_trial
 

@@ -11,15 +11,15 @@ from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from accounts.models import Mail
+from benchmarks.agent.execution import claim
 from benchmarks.api import requests as routes
-from benchmarks.fleet import deletion
-from benchmarks.fleet.endings import cancel_request, end_trial
-from benchmarks.fleet.execution import claim
-from benchmarks.intake import ownership
+from benchmarks.dispatch.endings import cancel_request, end_trial
+from benchmarks.editing import ownership
 from benchmarks.models import Chunk, Device, Request, Run, TelemetryBlock, Trial
 from benchmarks.reports import downloads
 from benchmarks.reports.mail import write_owed_mail
 from benchmarks.runner.plan import Outcome
+from benchmarks.upkeep import deletion
 from tests.standin.lab import V100
 from tests.support.cast import browser_of, script_of
 from tests.support.pages import form_at

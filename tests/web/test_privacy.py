@@ -5,12 +5,12 @@ from contextlib import nullcontext
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from benchmarks.intake import ownership
-from benchmarks.intake.retries import retry_failed
-from benchmarks.intake.submission import draft
+from benchmarks.editing import ownership
 from benchmarks.models import Device, Request, Run
 from benchmarks.models.operating_points import points_of
 from benchmarks.spec.problems import InvalidRequest
+from benchmarks.submission.intake import draft
+from benchmarks.submission.retries import retry_failed
 from tests.support.cast import browser_of, script_of
 from tests.support.results import end_with, measured, next_trial
 from tests.web.test_sent_twice import LOG

@@ -15,8 +15,8 @@ import portal
 from accounts.idempotency import CreatedOnce, create_once
 from accounts.models import ApiToken
 from benchmarks.api.routes import api
-from benchmarks.intake.presets import save_preset
 from benchmarks.models import Preset, Request
+from benchmarks.submission.presets import save_preset
 from tests.support.cast import browser_of, script_of
 from tests.support.pages import form_at
 from tests.support.results import measured

@@ -8,9 +8,9 @@ from django.forms.models import model_to_dict
 
 from accounts.audit import AuditedAdmin
 from accounts.models import User
-from benchmarks.intake import presets, submission
-from benchmarks.intake.presets import save_preset
 from benchmarks.models import Device, Host, Pool, Preset, Queue, Request, Stack, Workload
+from benchmarks.submission import intake, presets
+from benchmarks.submission.presets import save_preset
 from tests.standin.lab import A100, V100
 from tests.support.cast import browser_of, script_of
 from tests.support.pages import form_at
@@ -103,13 +103,13 @@ def test_stale_preset_page_undoes_nothing(yard):
 
 @pytest.mark.parametrize(("method", "path"), [("patch", ""), ("post", "/submit")])
 def test_preset_that_is_deleted_during_a_call_stays_deleted(yard, monkeypatch, method, path):
-    preset, parse = save_preset(Preset(owner=yard.owner), FIELDS), submission.parse_request
+    preset, parse = save_preset(Preset(owner=yard.owner), FIELDS), intake.parse_request
 
     def overtaken(*args, **kwargs):
         Preset.objects.all().delete()
         return parse(*args, **kwargs)
 
-    monkeypatch.setattr(submission, "parse_request", overtaken)
+    monkeypatch.setattr(intake, "parse_request", overtaken)
     body = {"fields": FIELDS} if method == "patch" else {}
     call = getattr(script_of(yard.owner), method)
     answer = call(f"/api/v1/presets/{preset.pk}{path}", body, content_type="application/json")

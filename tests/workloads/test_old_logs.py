@@ -9,10 +9,10 @@ from itertools import chain, product, zip_longest
 
 import pytest
 
-from benchmarks.workloads import prototxt
-from benchmarks.workloads.caffe_model import caffe_layers
-from benchmarks.workloads.old_logs import MAX_LOG_BYTES, MAX_RUNS, BadLog, read_log
-from benchmarks.workloads.topologies import TOPOLOGIES
+from benchmarks.log_readers import MAX_LOG_BYTES, MAX_RUNS, BadLog, read_log
+from benchmarks.workloads.caffe import prototxt
+from benchmarks.workloads.networks.caffe_model import caffe_layers
+from benchmarks.workloads.networks.topologies import TOPOLOGIES
 from tests.support.needs import shared
 from tests.support.portal import BENCHYARD
 

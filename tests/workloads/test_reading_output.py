@@ -2,12 +2,12 @@ import csv
 
 import pytest
 
-from benchmarks.workloads import caffe
-from benchmarks.workloads.caffe_log import CaffeLog
+from benchmarks.workloads.caffe import stages
+from benchmarks.workloads.caffe.log import CaffeLog
 from benchmarks.workloads.events import BadEvent, parse_event
 from benchmarks.workloads.failures import classify, excerpt
 from benchmarks.workloads.job import Job
-from benchmarks.workloads.tf_cnn_log import TfCnnLog
+from benchmarks.workloads.registered.tf_cnn_log import TfCnnLog
 from tests.support.needs import shared
 
 
@@ -42,7 +42,7 @@ def test_nvidia_caffes_versions_warm_up_and_unprinted_last_group_are_read():
         *("Average Backward pass: 6 ms.", "*** Benchmark ends ***"),
     ]
     log = CaffeLog(nvidia=True)
-    events = [e for text in said for e in log(f"I0101 00:00:00.000000 1 caffe.cpp:1] {text}")]
+    events = [e for text in said for e in log(f"I0101 00:00:00.000000 1 stages.cpp:1] {text}")]
     facts = {name: value for event in events for name, value in event.items()}
     assert (facts["framework_version"], facts["cuda"], facts["cudnn"]) == (
         "0.17.3",
@@ -88,12 +88,12 @@ def test_real_tensorflow_out_of_memory_is_recognised():
 )
 def test_caffe_auto_calibrates_and_only_its_last_call_counts(step_ms, calls):
     made, results = [], []
-    for stage in caffe.stages(Job("caffe", "lenet", 1, "gpu")):
+    for stage in stages.stages(Job("caffe", "lenet", 1, "gpu")):
         assert stage.command[-2:] == ("-gpu", "0")
         made.append(int(stage.command[5]))
         said = [f"Average {way} pass: {step_ms / 2} ms." for way in ("Forward", "Backward")]
         for message in [*said, "*** Benchmark ends ***"]:
-            results += stage.translate(f"I0101 00:00:00.000000 1 caffe.cpp:1] {message}")
+            results += stage.translate(f"I0101 00:00:00.000000 1 stages.cpp:1] {message}")
     assert made == calls
     assert [event["event"] for event in results] == ["result"]
 

@@ -10,10 +10,10 @@ import pytest
 
 from benchmarks.runner.spool import EVENTS, PROFILE
 from benchmarks.scheduling.abilities import frameworks_of
-from benchmarks.workloads.flops import flops_of
 from benchmarks.workloads.frameworks import FRAMEWORKS, stages
 from benchmarks.workloads.job import Job
-from benchmarks.workloads.topologies import TOPOLOGIES
+from benchmarks.workloads.networks.flops import flops_of
+from benchmarks.workloads.networks.topologies import TOPOLOGIES
 from tests.standin.lab import V100
 
 pytestmark = pytest.mark.slow

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from benchmarks.spec.parsing import parse_request
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.spec.values import model_text
-from benchmarks.workloads.caffe_model import slow_down_learning
-from benchmarks.workloads.caffe_upload import BadUpload, read_upload
-from benchmarks.workloads.prototxt import parse
+from benchmarks.workloads.caffe.prototxt import parse
+from benchmarks.workloads.networks.caffe_model import slow_down_learning
+from benchmarks.workloads.uploads.upload import BadUpload, read_upload
 from tests.support.own_models import DEPLOY, DEPLOY_PARAMETERS, OLD_FORMAT, TRAINING
 
 

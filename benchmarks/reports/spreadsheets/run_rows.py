@@ -10,7 +10,7 @@ from benchmarks.analysis.fingerprints import LABELS, environment_rows
 from benchmarks.models import Run, TelemetryBlock, Trial
 from benchmarks.reports.spreadsheets.tables import Row
 from benchmarks.workloads.events import TIMED_PHASES
-from benchmarks.workloads.topologies import TOPOLOGIES
+from benchmarks.workloads.networks.topologies import TOPOLOGIES
 
 TELEMETRY_HEADERS = {
     "time": "Time (s)",

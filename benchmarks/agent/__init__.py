@@ -1,0 +1,1 @@
+"""What runs on a host: its agent, and the workers that run trials and install stacks."""

@@ -1,0 +1,158 @@
+"""Finding this host's devices, and keeping their rows and readings current."""
+
+import platform
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import asdict
+from datetime import datetime
+from typing import Any
+
+import psutil
+from django.conf import settings
+from django.db.models import QuerySet
+
+from benchmarks.dispatch.idleness import UNBLOCKED, observed
+from benchmarks.engines.registry import available_engines
+from benchmarks.hardware import cpu, disk, nvml
+from benchmarks.hardware.readings import CardProcess, DeviceFacts, DeviceLost, Reading
+from benchmarks.models import Device, Host, Lease, clock
+from benchmarks.models.states import scheduling_lock
+
+Seen = tuple[Reading, list[CardProcess]]
+
+
+class Impostor(Exception):
+    """Its id or its name belongs to another host. The text says which, and what to do."""
+
+
+def _register() -> Host:
+    """A host that has lost its home folder is known again by its name, once it is offline."""
+    installation, name = settings.BENCHYARD_ENGINES.installation, settings.BENCHYARD_HOST_NAME
+    described = {
+        **{"installation": installation, "name": name, "machine": platform.machine()},
+        **{"memory_bytes": psutil.virtual_memory().total, "engines": available_engines()},
+    }
+    with scheduling_lock():
+        own = Host.objects.filter(installation=installation).first()
+        if own and own.online and own.name != name:
+            raise Impostor(
+                f"{settings.BENCHYARD_HOME} has the id of {own}, which is online. Each host needs "
+                "its own BENCHYARD_HOME, on a local disk. In a copy, delete installation-id."
+            )
+        namesakes = Host.objects.filter(name=name, is_node=False).exclude(installation=installation)
+        if any(one.online or one.pool_id for one in namesakes.filter(removed=False)):
+            raise Impostor(f"Another host or a pool is named {name}. Set BENCHYARD_HOST_NAME.")
+        host = own or namesakes.filter(pool=None).first() or Host()
+        for field, value in {**described, "stopping": False, "removed": False}.items():
+            setattr(host, field, value)
+        host.save()
+    return host
+
+
+def report_engines(host: Host) -> None:
+    host.engines = available_engines()
+    Host.objects.filter(installation=host.installation).update(engines=host.engines)
+
+
+class Inventory:
+    def __init__(self) -> None:
+        self.host = _register()
+        known = self.host.devices.filter(kind="cpu").values_list("pk", flat=True).first()
+        self.facts = [cpu.facts(known or f"cpu-{self.host.installation}")]
+        self._cpu = cpu.CpuSensor()
+        self._gpus: dict[str, nvml.GpuSensor] = {}
+        self._nvml = ExitStack()
+        self._let_go = self.host.draining
+        self._retry = False  # NVML would not start, which a driver's reload can mend
+        if not self._let_go:
+            self._discover()
+
+    def report(self) -> None:
+        """A heartbeat, with each device's reading."""
+        self._follow_draining()
+        began = clock.now()
+        seen = {facts: self._look(facts) for facts in self.facts}
+        held = set(self._leases().values_list("device_id", flat=True))
+        rows = self.host.devices.in_bulk()
+        # Row by row: a transaction over several could deadlock with a dispatch pass.
+        for facts, sight in seen.items():
+            if row := rows.get(facts.id):
+                changes = _changes(row, facts, sight, began, free=facts.id not in held)
+                self.host.devices.filter(pk=facts.id).update(**changes)
+        problem = disk.shortage(settings.BENCHYARD_HOME, settings.BENCHYARD_ENGINES.cache)
+        self._update_host(seen_at=began, drained=self._let_go, problem=problem)
+
+    def take_no_more(self) -> None:
+        with scheduling_lock():
+            self._update_host(stopping=True)
+
+    def sign_off(self) -> None:
+        self._update_host(seen_at=None)
+
+    def close(self) -> None:
+        self._gpus.clear()
+        self._nvml.close()
+
+    def _follow_draining(self) -> None:
+        self.host.refresh_from_db(fields=["draining"])
+        if self.host.draining and not self._let_go and not self._leases().exists():
+            self.close()
+            self._let_go, self.facts = True, self.facts[-1:]
+            with scheduling_lock():
+                self.host.devices.filter(kind="gpu").update(reading={}, **UNBLOCKED)
+        elif not self.host.draining and (self._let_go or self._retry):
+            self._discover()
+            self._let_go = False
+
+    def _discover(self) -> None:
+        self.close()
+        gpus: list[DeviceFacts] = []
+        problems: list[str] = []
+        self._retry = False
+        try:
+            with suppress(nvml.NoDriver):
+                self._nvml.enter_context(nvml.session())
+                gpus, problems = nvml.discover()
+        except nvml.NvmlUnavailable as error:
+            problems, self._retry = [str(error)], True
+        self.facts = [*gpus, self.facts[-1]]
+        self.host.gpu_problem = " ".join(problems)
+        with scheduling_lock():
+            self._update_host(gpu_problem=self.host.gpu_problem)
+            self.host.devices.update(problem="Not found when its host last looked.", reading={})
+            for facts in self.facts:
+                Device.objects.update_or_create(
+                    pk=facts.id, defaults={**asdict(facts), "host": self.host, "removed": False}
+                )
+
+    def _look(self, facts: DeviceFacts) -> Seen | DeviceLost:
+        if facts.kind == "cpu":
+            return self._cpu.read(), []
+        try:
+            if facts.id not in self._gpus:
+                self._gpus[facts.id] = nvml.GpuSensor(facts.id)
+            return self._gpus[facts.id].read(), self._gpus[facts.id].processes()
+        except DeviceLost as error:
+            return error
+
+    def _leases(self) -> QuerySet[Lease]:
+        return Lease.objects.filter(device__host=self.host, released_at=None)
+
+    def _update_host(self, **changes: object) -> None:
+        Host.objects.filter(installation=self.host.installation).update(**changes)
+
+
+def _changes(
+    row: Device, facts: DeviceFacts, sight: Seen | DeviceLost, at: datetime, *, free: bool
+) -> dict[str, Any]:
+    if isinstance(sight, DeviceLost):
+        newly = {} if row.quarantine else {"quarantine": f"It stopped answering: {sight}."}
+        return {"reading": {}, "problem": f"{sight}.", **newly}
+    idleness = observed(row, *sight, at) if free and facts.kind == "gpu" else {}
+    return {"reading": asdict(sight[0]), "problem": facts.problem, **idleness}
+
+
+@contextmanager
+def open_inventory() -> Iterator[Inventory]:
+    with closing(Inventory()) as inventory:
+        yield inventory

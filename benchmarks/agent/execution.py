@@ -1,0 +1,192 @@
+"""What a device's worker does with a trial's id."""
+
+import logging
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from django import db
+from django.conf import settings
+from django.db.models import Value
+from django.db.models.functions import Coalesce
+
+from benchmarks.agent.device_inventory import report_engines
+from benchmarks.agent.spools import spool_of, spooled_jobs
+from benchmarks.agent.uploader import Uploader
+from benchmarks.dispatch.endings import end_trial, withdraw_trial
+from benchmarks.dispatch.idleness import check_before_start
+from benchmarks.dispatch.quarantine import confirmed, examine_card, script_facts
+from benchmarks.engines.base import EngineError
+from benchmarks.engines.registry import engine_named
+from benchmarks.models import Device, PackageList, Run, Trial, clock
+from benchmarks.models.states import scheduling_lock
+from benchmarks.reasons import Reason
+from benchmarks.runner.plan import Outcome, Plan
+from benchmarks.runner.reservation import reserved
+from benchmarks.runner.spool import Busy, Spool
+from benchmarks.runner.trial import run_trial
+from benchmarks.spec.values import shape
+from benchmarks.workloads.job import Job
+
+logger = logging.getLogger(__name__)
+
+_CONTROL_SECONDS = 300.0
+
+
+def execute_trial(trial_id: int) -> None:
+    """If this dies at any point, the agent finds the spool unheld and takes over."""
+    assigned = Trial.objects.filter(pk=trial_id, state="assigned")
+    trial = assigned.select_related(
+        "run__definition", "run__request", "device__host", "install__stack"
+    ).first()
+    if trial is None:
+        return
+    spool = spool_of(trial.job)
+    # Held before the claim, so that a running trial is never seen without its holder.
+    with suppress(Busy), spool.held(), _reservation(trial):
+        if why := _unrestored(trial.device) or check_before_start(trial.device):
+            withdraw_trial(trial, why)
+            spool.remove()
+        elif claim(trial):
+            logger.info("%s starts on %s", trial, trial.device)
+            uploader = Uploader(trial, spool)
+            outcome = run_claimed(trial, spool, trial.device, uploader.running(borrowing=True))
+            uploader.flush(final=True)
+            if outcome.reason in (Reason.PLATFORM_ERROR, Reason.DEVICE_LOST):
+                logger.warning("%s: %s", trial, outcome.detail)
+                report_engines(trial.device.host)  # before the next run is sent to a dead one
+            run_again = partial(_run_control, trial)
+            outcome = confirmed(trial, outcome, run_again)
+            examine_card(trial, outcome, run_again)
+            end_trial(trial.pk, outcome)
+            spool.remove()
+
+
+def _reservation(trial: Trial) -> AbstractContextManager[None]:
+    """Waits while `doctor --full` has the device."""
+    whole_host = trial.exclusive or trial.device.kind == "cpu"
+    return reserved(settings.BENCHYARD_HOME, trial.device.pk, whole_host=whole_host, wait=True)
+
+
+def _unrestored(device: Device) -> str:
+    """The lease sees to this, except where a backup has been restored over it."""
+    journals = (spool_of(job).undos() for job in spooled_jobs())
+    changed = any(uuid == device.pk and undos for uuid, undos in journals)
+    return "its power limit or clocks have not been restored yet" * changed
+
+
+def claim(trial: Trial) -> bool:
+    now = clock.now()
+    with scheduling_lock():
+        if not trial.move("running", started_at=now):
+            return False
+        first = Coalesce("started_at", Value(now))
+        Run.objects.filter(pk=trial.run_id).update(started_at=first, waiting_for="")
+    return True
+
+
+def run_claimed(
+    trial: Trial, spool: Spool, device: Device, beside: AbstractContextManager[object] | None = None
+) -> Outcome:
+    """`device` is the trial's own, unless that is a pool's slot. `beside` lasts while it runs."""
+    install = trial.install
+    engine = engine_named(install.engine, settings.BENCHYARD_ENGINES)
+    try:
+        installed = engine.find(install.parsed_recipe)
+    except EngineError as error:
+        return Outcome(Reason.PLATFORM_ERROR, str(error))
+    if installed is None:
+        install.lose(engine)
+        return Outcome(Reason.STACK_UNAVAILABLE, f"{install.stack} is no longer on this host.")
+    if installed.packages:
+        listed = PackageList(installed.digest, installed.packages)
+        PackageList.objects.bulk_create([listed], ignore_conflicts=True)
+    Trial.objects.filter(pk=trial.pk).update(environment=_setting(trial, device, installed.digest))
+    plan = _plan(trial, device, installed.location)
+    try:
+        with beside or nullcontext():
+            return run_trial(plan, engine, spool)
+    except OSError as error:  # a full disk, above all
+        return Outcome(Reason.PLATFORM_ERROR, f"{error}.", may_linger=bool(spool.undos()[1]))
+    finally:
+        db.close_old_connections()  # the next use makes sure that the connection has survived
+
+
+def _run_control(failed: Trial, control: Trial) -> Outcome | None:
+    """The control's work, on the failed trial's card as it is. Nothing is kept."""
+    install = control.install if control.device_id == failed.device_id else failed.install
+    engine = engine_named(install.engine, settings.BENCHYARD_ENGINES)
+    with suppress(EngineError, OSError), TemporaryDirectory() as folder:
+        engine_named(failed.install.engine, settings.BENCHYARD_ENGINES).remove(failed.job)
+        if installed := engine.find(install.parsed_recipe):
+            whole = _plan(control, failed.device, installed.location)
+            plan = Plan(
+                replace(whole.job, soak_s=0),
+                failed.job,  # so that it is cleared away with that trial if this worker dies
+                failed.device.pk,
+                installed.location,
+                min(whole.wall_time_s, _CONTROL_SECONDS),
+                failed.memory_bytes,
+            )
+            logger.info("%s: trying the work of run %s on its card", failed, control.run_id)
+            return run_trial(plan, engine, Spool(Path(folder)))
+    return None
+
+
+def _setting(trial: Trial, device: Device, digest: str) -> dict[str, str]:
+    """Copied, because a host can be renamed and a stack edited after the result is in."""
+    stack = trial.install.stack
+    return {
+        "host": device.host.name,
+        "device_model": device.model,
+        "device_id": device.pk,
+        "engine": trial.install.engine,
+        "stack": stack.name,
+        "stack_digest": digest,
+        "stack_version": stack.version,
+        "stack_cuda": stack.cuda,
+        "stack_cudnn": stack.cudnn,
+        **script_facts(stack),
+        **(
+            {"pool": trial.device.host.name, "slurm_job": trial.slurm_job}
+            if trial.slurm_job
+            else {}
+        ),
+    }
+
+
+def _plan(trial: Trial, device: Device, location: str) -> Plan:
+    run, stack = trial.run, trial.install.stack
+    job = Job(
+        framework=run.framework,
+        topology=run.topology,
+        batch_size=trial.batch_size or run.search_from or 1,
+        device_kind=trial.device.kind,
+        iterations=run.iterations,
+        warmup=run.warmup,
+        soak_s=run.soak.total_seconds() if run.soak and trial.purpose == "measure" else 0,
+        precision=run.precision,
+        weight_update=run.weight_update,
+        profile=trial.purpose == "profile",
+        search=trial.purpose == "search",
+        source=stack.source,
+        script=stack.script,
+        prototxt=run.definition.prototxt if run.definition else "",
+        input_shape=shape(given) if (given := run.asked.get("input_shape")) else (),
+        workload=run.definition.registered if run.definition else None,
+        args=run.args,
+    )
+    deadline = run.request.deadline
+    return Plan(
+        job,
+        trial.job,
+        device.pk,
+        location,
+        trial.wall_time.total_seconds(),
+        trial.memory_bytes,
+        deadline_s=(deadline - clock.now()).total_seconds() if deadline else None,
+        paid_s=trial.paid_s,
+        setting=run.card_setting,
+    )

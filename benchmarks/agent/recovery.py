@@ -1,0 +1,102 @@
+"""Taking over the jobs whose worker has died, or could not reach the database."""
+
+import logging
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+
+from django.conf import settings
+from django.db.models import QuerySet
+
+from benchmarks.agent.spools import spool_of, spooled_jobs
+from benchmarks.agent.uploader import Uploader
+from benchmarks.dispatch.endings import end_trial, release_devices
+from benchmarks.engines.base import EngineError
+from benchmarks.engines.registry import engine_named
+from benchmarks.models import Host, Install, Lab, Lease, Trial
+from benchmarks.reasons import Reason
+from benchmarks.runner.clocks import restore
+from benchmarks.runner.plan import Outcome
+from benchmarks.runner.spool import Busy, Spool
+
+logger = logging.getLogger(__name__)
+
+
+def recover(host: Host, *, thorough: bool = False) -> None:
+    """`thorough` also asks the engines for leftovers that no row or spool knows of."""
+    installs = host.installs.filter(state="building").only("pk", "host_id")
+    jobs = {trial.job for trial in _unattended(host)} | {install.job for install in installs}
+    jobs.update(spooled_jobs())
+    for name in host.engines if thorough else ():
+        with suppress(EngineError):
+            jobs.update(engine_named(name, settings.BENCHYARD_ENGINES).jobs())
+    for job in jobs:
+        spool = spool_of(job)
+        with suppress(Busy), spool.held():
+            _take_over(job, spool, host)
+            spool.remove()
+
+
+def after_restore() -> None:
+    """What was running when a backup was made is stopped by its host, and starts afresh."""
+    Host.objects.update(seen_at=None)
+    for trial in Trial.objects.filter(state__in=Trial.OPEN):
+        lingers = trial.state == "running" and not trial.slurm_job
+        end_trial(
+            trial.pk, Outcome(Reason.INTERRUPTED, "A backup was restored.", may_linger=lingers)
+        )
+    # A copy must not cancel the original's jobs. A job whose trial has ended stops by itself.
+    for trial in Trial.objects.filter(in_slurm=True):
+        release_devices(trial)
+    Trial.objects.filter(in_slurm=True).update(in_slurm=False)
+    Lab.stamp(new_epoch=True)
+
+
+def _unattended(host: Host) -> QuerySet[Trial]:
+    """The trials that hold a device, less those that a worker can still be expected to claim."""
+    holders = Lease.objects.filter(device__host=host, released_at=None).values("trial")
+    trials = Trial.objects.filter(pk__in=holders).select_related("install")
+    return trials.exclude(state="assigned", device__problem="", device__host__problem="")
+
+
+def _take_over(job: str, spool: Spool, host: Host) -> None:
+    kind, _, number = job.partition("-")
+    row_id = int(number) if number.isdecimal() else 0
+    if kind == "trial" and (trial := _unattended(host).filter(pk=row_id).first()):
+        _end(trial, spool)
+    elif _clear(job, host.engines) and _restore(job, spool) and kind == "install":
+        Install.move_all(host.installs.filter(pk=row_id), "pending")
+
+
+def _end(trial: Trial, spool: Spool) -> None:
+    """Its run goes on at once. Its devices stay leased until nothing of it is left on them."""
+    started = trial.started_at is not None
+    cleared = not started or _clear(trial.job, [trial.install.engine])
+    cleared = _restore(trial.job, spool) and cleared
+    Uploader(trial, spool).flush(final=True)
+    if trial.is_open:
+        reason = spool.stop_reason() or (Reason.WORKER_LOST if started else Reason.INTERRUPTED)
+        end_trial(trial.pk, replace(spool.outcome() or Outcome(reason), may_linger=True))
+    if cleared:
+        release_devices(trial)
+
+
+def _clear(job: str, engines: list[str]) -> bool:
+    try:
+        for name in engines:
+            engine_named(name, settings.BENCHYARD_ENGINES).remove(job)
+    except EngineError as error:
+        _warn_once(f"Cannot clear {job} yet: {error}")
+        return False
+    return True
+
+
+def _restore(job: str, spool: Spool) -> bool:
+    if why := restore(spool):
+        _warn_once(f"Cannot restore the card of {job} yet: {why}")
+    return not why
+
+
+@lru_cache(maxsize=100)
+def _warn_once(message: str) -> None:
+    logger.warning(message)

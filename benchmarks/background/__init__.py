@@ -1,0 +1,1 @@
+"""Threads and child processes that are kept running."""

@@ -1,0 +1,1 @@
+"""Starting waiting runs on devices, and taking in the trials that end. All of it holds one lock."""

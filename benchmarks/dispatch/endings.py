@@ -1,0 +1,187 @@
+"""How trials, runs and requests end."""
+
+import logging
+from dataclasses import asdict
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from accounts.models import User
+from benchmarks.dispatch.accounting import bill, book, usage_of
+from benchmarks.dispatch.idleness import blocked_by
+from benchmarks.dispatch.passes import dispatch
+from benchmarks.dispatch.quarantine import judge_cards
+from benchmarks.dispatch.run_updates import findings
+from benchmarks.models import Device, Lease, Request, Run, Stack, Trial, clock
+from benchmarks.models.states import scheduling_lock
+from benchmarks.reasons import Reason
+from benchmarks.results.aggregation import partners
+from benchmarks.results.conclusions import settle, succeed
+from benchmarks.results.interference import scrutinise
+from benchmarks.runner.plan import Outcome
+
+logger = logging.getLogger(__name__)
+
+MAX_LOST_TRIALS = 3
+_UNPLACED = {"device": None, "device_model": "", "device_kind": "", "stack": None}
+
+# A trial that ends for one of these says nothing about its run, which gets another.
+_TRIAL_STATES = {
+    "": "succeeded",
+    Reason.CANCELLED: "cancelled",
+    Reason.WORKER_LOST: "lost",
+    Reason.INTERRUPTED: "lost",
+    Reason.STACK_UNAVAILABLE: "lost",
+}
+
+
+def end_trial(trial_id: int, outcome: Outcome) -> None:
+    """Records the outcome, unless the trial has ended already.
+
+    This frees its devices, unless the workload may linger. Then `release_devices` does, later.
+    """
+    with scheduling_lock():
+        trial = (
+            Trial.objects.select_related("run__request", "device", "install")
+            .filter(pk=trial_id)
+            .first()
+        )
+        if trial and _close(trial, outcome):  # a restore may have taken it away
+            _advance_run(trial, outcome)
+            settle(trial.run.request)
+            logger.info("%s %s%s", trial, trial.state, outcome.reason and f": {outcome.reason}")
+        transaction.on_commit(dispatch)
+
+
+def withdraw_trial(trial: Trial, why: str) -> None:
+    """Its card turned out not to be idle. Nothing has happened yet, so the trial is not kept."""
+    with scheduling_lock():
+        Device.objects.filter(pk=trial.device_id).update(**blocked_by(trial.device, why))
+        if Trial.objects.filter(pk=trial.pk, state="assigned").delete()[0]:
+            run = trial.run
+            unplaced = {**_UNPLACED, **({"setting": None} if run.eco else {})}
+            run.move("queued", **({} if run.trials.exists() else unplaced))
+            if not Trial.objects.filter(run__request=run.request_id).exists():
+                run.request.move("queued", chosen_model="", chosen_hosts={})  # it is free again
+    dispatch()
+
+
+def release_devices(trial: Trial) -> None:
+    with scheduling_lock():
+        _release(trial)
+    dispatch()
+
+
+def cancel_request(request: Request, by: User | None) -> None:
+    with scheduling_lock():
+        Request.objects.filter(pk=request.pk, state__in=Request.OPEN).update(cancel_asked=True)
+        _cancel(request, request.runs.all(), by)
+    request.refresh_from_db()
+    dispatch()
+
+
+def cancel_run(run: Run, by: User) -> None:
+    with scheduling_lock():
+        _cancel(run.request, Run.objects.filter(pk=run.pk), by)
+    dispatch()
+
+
+def _cancel(request: Request, runs: QuerySet[Run], by: User | None) -> None:
+    """Waiting runs end now. A running one is asked, and ends when its worker has stopped it."""
+    runs.filter(state="running", cancelled_by=None).update(cancelled_by=by)
+    trials = Trial.objects.filter(run__in=runs, state__in=Trial.OPEN)
+    trials.update(cancel_asked=True)
+    for trial in trials.filter(state="assigned").select_related("run"):
+        _close(trial, cancelled := Outcome(Reason.CANCELLED))
+        _advance_run(trial, cancelled)
+    ending = {"reason": Reason.CANCELLED, "cancelled_by": by, "finished_at": clock.now()}
+    Run.move_all(runs.filter(state__in=Run.WAITING), "cancelled", waiting_for="", **ending)
+    settle(request)
+
+
+def _close(trial: Trial, outcome: Outcome) -> bool:
+    now = clock.now()
+    if trial.started_at and outcome.duration_s is not None:  # the outcome may arrive late
+        now = min(now, trial.started_at + timedelta(seconds=outcome.duration_s))
+    measured = asdict(outcome.measurement) if outcome.measurement else None
+    closed = trial.move(
+        _TRIAL_STATES.get(outcome.reason, "failed"),
+        reason=outcome.reason,
+        detail=outcome.detail,
+        excerpt=outcome.excerpt,
+        finished_at=now,
+        measurement=measured,
+        layers=outcome.layers,
+        environment={**trial.environment, **outcome.environment},
+        **scrutinise(trial, measured, outcome.environment),
+        **usage_of(trial, outcome),
+    )
+    if closed:
+        book(trial)
+        judge_cards(trial)
+    if closed and not outcome.may_linger:
+        _release(trial)
+    return closed
+
+
+def _release(trial: Trial) -> None:
+    now, leases = clock.now(), Lease.objects.filter(trial=trial, released_at=None)
+    if trial.started_at:
+        Device.objects.filter(pk=trial.device_id, leases__in=leases).update(released_at=now)
+    leases.update(released_at=now)
+
+
+def _has_gone(device: Device) -> bool:
+    """A host that was stopped on purpose is expected back."""
+    return bool(device.quarantine) or (device.host.seen_at is not None and not device.host.online)
+
+
+def _advance_run(trial: Trial, outcome: Outcome) -> None:
+    run, learnt = trial.run, findings(trial, outcome)
+    lost = run.trials.filter(state="lost").exclude(reason=Reason.INTERRUPTED)
+    retry = trial.state == "lost" and lost.count() < MAX_LOST_TRIALS
+    if retry and run.open_demand and _has_gone(trial.device):
+        retry = bool(learnt := _elsewhere(trial))
+    if trial.measurement:
+        Stack.objects.filter(installs=trial.install_id, untried=True).update(untried=False)
+        _lead_partners(trial)
+    more_to_do = retry or (learnt["trials_left"] or run.profiling if trial.measurement else learnt)
+    ending = {"finished_at": trial.finished_at, "waiting_for": "", **learnt}
+    if trial.state == "cancelled" or (trial.cancel_asked and more_to_do):
+        detail = trial.detail if trial.state == "cancelled" else ""
+        run.move("cancelled", reason=Reason.CANCELLED, detail=detail, **ending)
+    elif more_to_do:
+        run.move("queued", **learnt)
+    elif run.measured or trial.measurement:
+        succeed(
+            run, f"Trial {trial.number}: {trial.cause.summary}." if trial.cause else "", **ending
+        )
+    else:
+        run.move(
+            "failed", reason=trial.reason, detail=trial.detail, excerpt=trial.excerpt, **ending
+        )
+    bill(trial, tried_again=run.state == "queued")
+
+
+def _elsewhere(trial: Trial) -> dict[str, Any]:
+    """Changes that let a run whose card has gone begin again on another. None if it cannot."""
+    run = trial.run
+    if not run.measured:
+        searches = {"batch_size": None} if run.search_from else {}
+        return {"demand": run.open_demand, "open_demand": None, **searches}
+    if trial.purpose != "measure" or run.search_from or run.turns is not None:
+        return {}  # a profile, a largest batch and turns all belong to the card
+    kept = {name: run.demand[name] for name in ("stacks", "engine")}
+    return {"demand": {**run.open_demand, **kept}, "open_demand": None}
+
+
+def _lead_partners(trial: Trial) -> None:
+    """The runs that take turns with it keep to its card, and those that have enough now end."""
+    for other in partners(trial.run).filter(state__in=Run.WAITING):
+        if not other.purposes_left:
+            succeed(other)
+        elif not other.open_demand:
+            demand = {**other.demand, "device": trial.device_id}
+            Run.objects.filter(pk=other.pk).update(demand=demand, open_demand=other.demand)

@@ -1,0 +1,162 @@
+"""Giving waiting runs their devices. Called on every event that could free or fill one."""
+
+from collections import defaultdict
+from datetime import timedelta
+from decimal import Decimal
+from typing import Any
+
+from django.db import transaction
+from django.db.models import F
+
+from benchmarks.dispatch import messages
+from benchmarks.dispatch.install_orders import order_install
+from benchmarks.dispatch.snapshots import take_snapshot, waiting_runs
+from benchmarks.models import Device, Install, Lab, Lease, Request, Run, Stack, Trial, clock
+from benchmarks.models.bulk import in_parts, no_collections
+from benchmarks.models.money import SMALLEST, at_most
+from benchmarks.models.overview import current_installs
+from benchmarks.models.states import scheduling_lock
+from benchmarks.reasons import Reason
+from benchmarks.results.conclusions import settle, succeed
+from benchmarks.scheduling.assignment import assign
+from benchmarks.scheduling.demand import Demand, InstallKey
+from benchmarks.scheduling.fleet import DeviceView
+from benchmarks.scheduling.snapshot import Decision, Fail, GiveUp, Prepare, Start, Wait
+from benchmarks.workloads.failures import install_excerpt
+
+# In one pass, so that none holds the lock for long. The next goes on from there.
+MOST_STARTS, _MOST_REWORDED = 64, 500
+
+
+def dispatch() -> None:
+    """A pass that another process makes while this one waits for the lock serves for both."""
+    on_a_budget = Trial.objects.filter(state__in=Trial.OPEN, reserved__isnull=False)
+    more = waiting_runs().exists() or on_a_budget.exists()
+    while more:
+        passes = Lab.objects.values_list("passes", flat=True).first()
+        with scheduling_lock(), no_collections():
+            counted = Lab.objects.filter(passes=passes or 0).update(passes=F("passes") + 1)
+            more = bool(counted or passes is None) and _Pass().apply()
+
+
+class _Pass:
+    def __init__(self) -> None:
+        self._installs = current_installs()
+
+    def apply(self) -> bool:
+        """Returns whether a further pass is needed."""
+        assigned = assign(take_snapshot(self._installs), MOST_STARTS)
+        for trial_id, more in assigned.top_ups.items():
+            Trial.objects.filter(pk=trial_id).update(reserved=F("reserved") + at_most(more))
+        groups: dict[Decision, list[int]] = defaultdict(list)
+        for run_id, decision in assigned.decisions.items():
+            groups[decision].append(run_id)
+        rows = waiting_runs().values_list("pk", "state", "waiting_for", "install")
+        now = {row[0]: row[1:] for row in rows}
+        rewordings = iter(range(_MOST_REWORDED))
+        for decision, ids in groups.items():
+            match decision:
+                case Start():
+                    _start(ids[0], decision, self._installs[decision.option.install])
+                case Prepare():
+                    wanted = ("preparing", "", self._order(decision.install).pk)
+                    _keep_waiting([pk for pk in ids if now[pk] != wanted], *wanted)
+                case Wait():
+                    moved = [pk for pk in ids if now[pk][0] != "queued"]
+                    stale = (pk for pk in ids if now[pk][1] != decision.why)
+                    moved += (pk for pk, _ in zip(stale, rewordings, strict=False))
+                    _keep_waiting(moved, "queued", decision.why)
+                case GiveUp():
+                    _give_up(_whole(ids), self._installs[decision.install])
+                case Fail():
+                    fail_runs(_whole(ids), decision.reason, decision.detail)
+        return assigned.unfinished
+
+    def _order(self, key: InstallKey) -> Install:
+        install = self._installs.get(key)
+        if install is None or install.state == "failed":
+            install = order_install(Stack.objects.get(pk=key.stack_id), key.host_id, key.engine)
+            if install.state == "ready":  # as a pool's is at once
+                transaction.on_commit(dispatch)
+        return install
+
+
+def _start(run_id: int, start: Start, install: Install) -> None:
+    runs = Run.objects.select_related("request__queue", "definition")
+    run = runs.defer("request__asked", "request__left_out").get(pk=run_id)
+    request, now = run.request, clock.now()
+    device = Device.objects.select_related("host").get(pk=start.option.device.id)
+    placed = {"stack_id": install.stack_id, "engine": install.engine, "install": install}
+    placed |= {"device_model": device.model, "device_kind": device.kind}
+    if start.eco:
+        run.setting = start.eco.setting
+        placed |= {"setting": run.setting, "work_key": run.key_of_work()}
+        placed |= {"eco_note": start.eco.why, "notes": [start.eco.why]}
+    key = run.key_on(device.model)
+    run.move("running", waiting_for="", device=device, configuration_key=key, **placed)
+    if request.state != "running":
+        request.move("running")
+    Request.objects.filter(pk=request.pk).update(last_start=now, **_tie(run, start.option.device))
+    turns = {**device.turns, request.queue.name: now.timestamp()}
+    Device.objects.filter(pk=device.pk).update(turns=turns)
+    trial = Trial.objects.create(
+        run=run,
+        number=run.trials.count() + 1,
+        purpose=run.purposes_left[0],
+        batch_size=run.batch_size,
+        device=device,
+        install=install,
+        wall_time=timedelta(seconds=start.limits.wall_s),
+        wall_time_from=start.limits.wall_from,
+        memory_bytes=start.limits.memory_bytes,
+        memory_from=start.limits.memory_from,
+        exclusive=run.demand["exclusive"],
+        expected_s=start.expected_s,
+        price=Decimal(start.price).quantize(SMALLEST),
+        reserved=None if start.reserved is None else at_most(start.reserved),
+    )
+    Lease.objects.bulk_create(Lease(trial=trial, device_id=held) for held in start.lease)
+    messages.announce_trial(trial)
+
+
+def _tie(run: Run, device: DeviceView) -> dict[str, Any]:
+    """The changes that keep its request's other runs to the same model and host."""
+    request = run.request
+    tie = request.tie.after(Demand.from_json(run.demand), device)
+    changes: dict[str, Any] = {"chosen_model": tie.model, "chosen_hosts": dict(tie.hosts)}
+    before = request.chosen_hosts.get(device.gpu_model)
+    if before and before != changes["chosen_hosts"][device.gpu_model]:
+        note = f"{before} could take no more of its runs, so it moved to {device.host}."
+        changes["notes"] = list(dict.fromkeys([*request.notes, note]))
+    return changes
+
+
+def _whole(ids: list[int]) -> list[Run]:
+    return [run for part in in_parts(ids) for run in Run.objects.filter(pk__in=part)]
+
+
+def _keep_waiting(ids: list[int], state: str, why: str, install_id: int | None = None) -> None:
+    changes = {"install_id": install_id} if install_id else {}
+    for part in in_parts(ids):
+        Run.move_all(Run.objects.filter(pk__in=part), state, waiting_for=why, **changes)
+
+
+def _give_up(runs: list[Run], install: Install) -> None:
+    placed = {"stack_id": install.stack_id, "engine": install.engine, "install": install}
+    excerpt = install_excerpt(install.log, install.error)
+    fail_runs(runs, Reason.STACK_UNAVAILABLE, install.error, excerpt=excerpt, **placed)
+
+
+def fail_runs(runs: list[Run], reason: Reason, detail: str, **more: Any) -> None:
+    """One that waited for a repeat or its profile keeps what it has measured."""
+    ending = {"finished_at": clock.now(), "waiting_for": ""}
+    for run in runs:
+        if run.measured:
+            succeed(run, why := f"{reason.summary}. {detail}", detail=why)
+        else:
+            why = f" Until then: {run.waiting_for}" * (
+                reason == Reason.DEADLINE and bool(run.waiting_for)
+            )
+            run.move("failed", reason=reason, detail=detail + why, **ending, **more)
+    for request in Request.objects.in_bulk({run.request_id for run in runs}).values():
+        settle(request)

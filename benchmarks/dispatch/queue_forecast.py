@@ -1,0 +1,53 @@
+"""The present queue, and when each run in it is expected to start."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass
+from functools import lru_cache
+
+from benchmarks.dispatch.snapshots import take_snapshot
+from benchmarks.models import Run
+from benchmarks.scheduling.forecast import Forecast, Slot, forecast
+from benchmarks.scheduling.snapshot import Snapshot
+
+_SHARED_FOR_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Prospect:
+    place: int  # in its queue, from 1
+    slot: Slot | None
+    late: bool
+
+
+@dataclass(frozen=True)
+class Outlook:
+    snapshot: Snapshot
+    ahead: Forecast
+    prospects: dict[int, Prospect]  # by run, in the order of their turns
+
+
+def outlook() -> Outlook:
+    snapshot = take_snapshot()
+    ahead = forecast(snapshot)
+    queues = {run.id: run.request.queue for run in snapshot.waiting}
+    places: Counter[str] = Counter()
+    prospects = {}
+    for run_id in ahead.order:
+        places[queues[run_id]] += 1
+        slot, late = ahead.slots.get(run_id), run_id in ahead.late
+        prospects[run_id] = Prospect(places[queues[run_id]], slot, late)
+    return Outlook(snapshot, ahead, prospects)
+
+
+def prospect_of(run: Run) -> Prospect | None:
+    """Every open run page asks more than once a second, so they share a recent forecast."""
+    if run.state not in Run.WAITING:
+        return None
+    recent = _outlook_in(int(time.monotonic() / _SHARED_FOR_SECONDS))
+    return recent.prospects.get(run.pk) or outlook().prospects.get(run.pk)
+
+
+@lru_cache(maxsize=1)
+def _outlook_in(period: int) -> Outlook:
+    return outlook()

@@ -1,0 +1,237 @@
+"""Reading the database into the scheduler's snapshot."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
+from datetime import datetime
+from operator import attrgetter
+from typing import Any
+
+from django.db.models import F, Q, QuerySet, TextField
+from django.db.models.functions import Cast
+
+from accounts.models import User
+from benchmarks.analysis.intervals import DEFAULT_REPEATS
+from benchmarks.models import Experience, Install, Lease, Queue, Request, Run, Trial, clock
+from benchmarks.models.bulk import in_parts
+from benchmarks.models.operating_points import Points, points_of
+from benchmarks.models.overview import current_fleet, current_installs
+from benchmarks.models.results import BULKY
+from benchmarks.scheduling.demand import Demand, InstallKey
+from benchmarks.scheduling.eco import Point
+from benchmarks.scheduling.energy_policy import THRIFTIEST
+from benchmarks.scheduling.snapshot import (
+    InstallView,
+    Past,
+    QueueView,
+    RequestView,
+    RunningTrial,
+    Snapshot,
+    WaitingRun,
+)
+
+Pasts = Mapping[tuple[str, str], Mapping[str, Past]]  # by work key and purpose, then by model
+
+_NO_POINTS: Mapping[str, list[Point]] = {}
+_NO_PAST: Mapping[str, Past] = {}
+# All that `waiting_view` reads of a run, apart from its keys. Runs that agree in these are alike.
+_LIKENESS: tuple[Any, ...] = (
+    *("request", Cast("demand", TextField()), "wall_time", "soak", "iterations", "eco", "repeats"),
+    *("profiling", "turns", "trials_left", "trials_counted", "replacing", "search_from"),
+    *("next_wall_time", "next_memory_bytes"),
+    *(Q(**{f"{name}__isnull": True}) for name in ("batch_size", "setting", "open_demand")),
+)
+_OF_A_TRIAL = (
+    *("run", "run__request", "run__turns", "device", "state", "started_at", "wall_time"),
+    *("memory_bytes", "expected_s", "progress__left_s", "price", "reserved"),
+)
+_OF_A_LEASE = ("device", "trial", *(f"trial__{name}" for name in _OF_A_TRIAL))
+
+
+def waiting_runs() -> QuerySet[Run]:
+    return Run.objects.filter(state__in=Run.WAITING).defer("asked", "args", "excerpt", *BULKY)
+
+
+def bare_snapshot() -> Snapshot:
+    """The fleet and the queues without any work, which is all that admission goes by."""
+    allowed: dict[int, set[str]] = defaultdict(set)
+    for queue_id, device_id in Queue.devices.through.objects.values_list("queue", "device"):
+        allowed[queue_id].add(device_id)
+    queues = {queue.name: queue.view(allowed[queue.pk]) for queue in Queue.objects.all()}
+    return Snapshot(clock.now().timestamp(), current_fleet(), queues)
+
+
+def take_snapshot(installs: Mapping[InstallKey, Install] | None = None) -> Snapshot:
+    """Dispatch passes the installs that it goes on to use."""
+    rows = list(waiting_runs().values_list("pk", "work_key", "network_key", *_LIKENESS))
+    leases = Lease.objects.filter(released_at=None).values_list(*_OF_A_LEASE, named=True)
+    # Read after the runs and leases, so that it has the request of each, even without the lock.
+    wanted = {row[3] for row in rows} | {lease.trial__run__request for lease in leases}
+    requests = (
+        Request.objects.select_related("queue").defer("asked", "notes", "left_out").in_bulk(wanted)
+    )
+    views = {pk: request.view() for pk, request in requests.items()}
+    users = User.objects.filter(Q(device_seconds__gt=0) | Q(max_running_runs__isnull=False))
+    bare, now = bare_snapshot(), clock.now()
+    return replace(
+        bare,
+        installs={
+            key: _install_view(install)
+            for key, install in (current_installs() if installs is None else installs).items()
+        },
+        waiting=_waiting(rows, requests, views, bare.queues),
+        running=_running(leases, views, now),
+        budgets={
+            pk: float(r.budget - r.cost) for pk, r in requests.items() if r.budget is not None
+        },
+        used_s={user.pk: user.recent_device_seconds(now) for user in users},
+        max_running={user.pk: user.max_running_runs for user in users if user.max_running_runs},
+    )
+
+
+def _waiting(
+    rows: list[Any],
+    requests: Mapping[int, Request],
+    views: Mapping[int, RequestView],
+    queues: Mapping[str, QueueView],
+) -> list[WaitingRun]:
+    """Each with the history that its request may draw on."""
+    groups: dict[int | None, list[Any]] = defaultdict(list)
+    private_to = {pk: request.private_to for pk, request in requests.items()}
+    for row in rows:
+        groups[private_to[row[3]]].append(row)
+    runs = (
+        run
+        for user_id, group in groups.items()
+        for run in _with_history(group, views, queues, user_id)
+    )
+    return sorted(runs, key=attrgetter("id"))
+
+
+def _with_history(
+    rows: list[Any],
+    requests: Mapping[int, RequestView],
+    queues: Mapping[str, QueueView],
+    private_to: int | None,
+) -> list[WaitingRun]:
+    """Only one of the runs that are alike is read whole. A sweep may have thousands."""
+    firsts: dict[Hashable, int] = {}
+    examples_of = [firsts.setdefault(row[3:], row[0]) for row in rows]
+    examples = Run.objects.defer("asked", "args", "excerpt", *BULKY).in_bulk(list(firsts.values()))
+    views = {
+        pk: waiting_view(run, pk, requests[run.request_id], {}, {}) for pk, run in examples.items()
+    }
+    purposes = {pk: run.purposes_left for pk, run in examples.items()}
+    thrifty = {
+        pk
+        for pk, view in views.items()
+        if view.demand.eco or queues[view.request.queue].policy == THRIFTIEST
+    }
+    work_keys = waiting_runs().values("work_key")
+    if private_to:
+        work_keys = work_keys.filter(request__owner=private_to)
+    pasts = _pasts(_experience(private_to).filter(work_key__in=work_keys))
+    networks = (row[2] for row, pk in zip(rows, examples_of, strict=True) if pk in thrifty)
+    points = points_of(networks, private_to)
+    return [
+        views[pk].as_run(
+            row[0],
+            [pasts.get((row[1], purpose), _NO_PAST) for purpose in purposes[pk]],
+            points.get(row[2], _NO_POINTS),
+        )
+        for row, pk in zip(rows, examples_of, strict=True)
+        if purposes.get(pk)  # without the lock, the example may have ended meanwhile
+    ]
+
+
+def pasts_of(work_keys: Iterable[str], private_to: int | None) -> Pasts:
+    parts, known = in_parts(set(work_keys)), _experience(private_to)
+    return _pasts(row for part in parts for row in known.filter(work_key__in=part))
+
+
+def _experience(private_to: int | None) -> QuerySet[Experience]:
+    """A user's private history comes last, and so takes the place of the public one."""
+    usable = Experience.objects.filter(Q(private_to=None) | Q(private_to=private_to))
+    return usable.order_by(F("private_to").asc(nulls_first=True))
+
+
+def _pasts(rows: Iterable[Experience]) -> Pasts:
+    found: dict[tuple[str, str], dict[str, Past]] = defaultdict(dict)
+    for row in rows:
+        found[row.work_key, row.purpose][row.model] = row.view()
+    return found
+
+
+def waiting_view(
+    run: Run, run_id: int, request: RequestView, pasts: Pasts, points: Points
+) -> WaitingRun:
+    # Once turns have begun, a short budget or deadline must cut all of their runs alike.
+    begun_turns = run.turns is not None and run.open_demand
+    # Nobody asked for the default's further trials, so it is never refused for them.
+    trials = 1 if begun_turns or run.repeats == DEFAULT_REPEATS else run.trials_left
+    return WaitingRun(
+        id=run_id,
+        request=request,
+        demand=Demand.from_json(run.demand),
+        wall_s=run.wall_time.total_seconds() if run.wall_time else None,
+        soak_s=run.soak.total_seconds() if run.soak else 0.0,
+        iterations=run.iterations,
+        choosing=run.eco and run.setting is None,
+        points=points.get(run.network_key, _NO_POINTS),
+        pasts=[pasts.get((run.work_key, purpose), _NO_PAST) for purpose in run.purposes_left],
+        trials_to_result=1 if run.measured else trials + (not run.batch_size),
+        repeats=run.repeats,
+        trials_left=run.trials_left,
+        turns=run.turns if run.trials_left else None,
+        round=run.trials_counted - run.replacing,
+        replacing=run.replacing,
+        searches=run.search_from is not None,
+        measured=run.measured,
+        next_wall_s=run.next_wall_time.total_seconds() if run.next_wall_time else None,
+        next_memory_bytes=run.next_memory_bytes,
+    )
+
+
+def _install_view(install: Install) -> InstallView:
+    failed_at = install.finished_at if install.state == "failed" else None
+    under_way = install.state == "building" or (
+        install.state == "pending" and install.engine in install.host.engines
+    )
+    return InstallView(
+        install.state == "ready", failed_at.timestamp() if failed_at else None, under_way
+    )
+
+
+def _running(
+    leases: Iterable[Any], requests: Mapping[int, RequestView], now: datetime
+) -> list[RunningTrial]:
+    """An ended trial counts too, for as long as it holds its devices."""
+    held: dict[int, list[Any]] = defaultdict(list)
+    for lease in sorted(leases, key=lambda lease: lease.device != lease.trial__device):
+        held[lease.trial].append(lease)
+    return [_trial(own, requests, now.timestamp()) for own in held.values()]
+
+
+def _trial(leases: list[Any], requests: Mapping[int, RequestView], now: float) -> RunningTrial:
+    row = leases[0]
+    request, started_at = requests[row.trial__run__request], row.trial__started_at
+    start, limit_s = (
+        started_at.timestamp() if started_at else now,
+        row.trial__wall_time.total_seconds(),
+    )
+    left_s, reserved = row.trial__progress__left_s, row.trial__reserved
+    ended = row.trial__state not in Trial.OPEN
+    return RunningTrial(
+        id=row.trial,
+        run_id=row.trial__run,
+        request=request,
+        lease=tuple(lease.device for lease in leases),
+        memory_bytes=row.trial__memory_bytes,
+        elapsed_s=now - start,
+        limit_s=min(limit_s, request.deadline - start) if request.deadline else limit_s,
+        expected_s=row.trial__expected_s if left_s is None else now - start + left_s,
+        price=float(row.trial__price),
+        ended=ended,
+        turns=row.trial__run__turns,
+        reserved=None if reserved is None or ended else float(reserved),
+    )

@@ -1,0 +1,1 @@
+"""What owners may change about a request and its results afterwards."""

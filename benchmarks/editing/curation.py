@@ -1,0 +1,56 @@
+"""What owners say of their results: that one is not to be compared, or is the baseline."""
+
+from django.core.exceptions import PermissionDenied
+
+from accounts import audit
+from accounts.models import User
+from benchmarks.models import Run, clock
+from benchmarks.models.states import scheduling_lock
+from benchmarks.results.conclusions import review_peers
+from benchmarks.spec import values
+from benchmarks.spec.problems import refusal
+
+
+def exclude(run: Run, by: User, note: object) -> None:
+    _check(run, by)
+    try:
+        text = values.text(note)
+    except ValueError as error:
+        raise refusal("note", str(error)) from None
+    if not text:
+        raise refusal("note", "Say why, for those who will miss it in a comparison.")
+    _change(run, by, "Exclude from comparisons.", excluded=text, pinned_at=None, pinned_by=None)
+
+
+def include(run: Run, by: User) -> None:
+    _check(run, by)
+    _change(run, by, "Include in comparisons.", excluded="")
+
+
+def pin(run: Run, by: User) -> None:
+    _check(run, by)
+    if run.imported:
+        raise refusal("run", "A baseline belongs to a card, and an imported result has none.")
+    if run.excluded:
+        raise refusal("run", f"Run {run.pk} is excluded from comparisons. Include it first.")
+    _change(run, by, "Make it the baseline.", pinned_at=clock.now(), pinned_by=by)
+
+
+def unpin(run: Run, by: User) -> None:
+    _check(run, by)
+    _change(run, by, "Unpin the baseline.", pinned_at=None, pinned_by=None)
+
+
+def _check(run: Run, by: User) -> None:
+    if not run.request.may_be_cancelled_by(by):
+        raise PermissionDenied("Only its owner or an administrator can exclude or pin a run.")
+    if run.state != "succeeded":
+        raise refusal("run", f"Run {run.pk} has not succeeded, so it is in no comparison.")
+
+
+def _change(run: Run, by: User, what: str, **changes: object) -> None:
+    with scheduling_lock():
+        Run.objects.filter(pk=run.pk).update(**changes)
+        if "excluded" in changes:
+            review_peers(run)
+    audit.record(by, run, what)

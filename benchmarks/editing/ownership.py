@@ -1,0 +1,80 @@
+"""What an owner may do with a request or an import afterwards: rename, hide and delete it."""
+
+from django.core.exceptions import PermissionDenied
+
+from accounts import audit
+from accounts.models import User
+from benchmarks.models import Request, Run
+from benchmarks.models.bulk import in_parts
+from benchmarks.models.states import scheduling_lock
+from benchmarks.results.withdrawal import publish, reconsider
+from benchmarks.spec import values
+from benchmarks.spec.problems import refusal
+from benchmarks.upkeep.deletion import delete_request
+
+
+def require_owner(request: Request, user: User) -> None:
+    if not request.may_be_cancelled_by(user):
+        raise PermissionDenied("Only its owner or an administrator can change or delete a request.")
+
+
+def change(
+    request: Request, by: User, name: str | None = None, private: bool | None = None
+) -> None:
+    """What is None stays as it is. Raises InvalidRequest, and then changes nothing."""
+    require_owner(request, by)
+    if private is False and request.private and by.pk != request.owner_id:
+        raise PermissionDenied("Only its owner can make a request public.")
+    if name is not None:
+        _rename(request, by, _checked_name(name))
+    if private is not None:
+        _set_privacy(request, by, private)
+
+
+def delete(request: Request, by: User) -> None:
+    require_owner(request, by)
+    _record(request, by, "Delete.")
+    delete_request(request, by)
+
+
+def _checked_name(written: str) -> str:
+    try:
+        name = values.text(written)
+    except ValueError as error:
+        raise refusal("name", str(error)) from None
+    if not name:
+        raise refusal("name", "Give the request a name.")
+    return name
+
+
+def _rename(request: Request, by: User, name: str) -> None:
+    """Its fields get the name too, since they are what Run again submits."""
+    asked = request.asked if request.imported else {**request.asked, "name": name}
+    Request.objects.filter(pk=request.pk).update(name=name, asked=asked)
+    _record(request, by, "Rename.")
+
+
+def _set_privacy(request: Request, by: User, private: bool) -> None:
+    """Its retries are hidden with it, since they show its name and its work."""
+    with scheduling_lock():
+        ids = [request.pk, *_retries_of(request)] if private else [request.pk]
+        Request.objects.filter(pk__in=ids, deleted=False).update(private=private)
+        _record(request, by, "Make private." if private else "Make public.")
+    for part in in_parts(Run.objects.filter(request__in=ids).values_list("pk", flat=True)):
+        reconsider(part)
+        if not private:
+            publish(part)
+
+
+def _retries_of(request: Request) -> set[int]:
+    found, latest = set[int](), {request.pk}
+    while latest:
+        retried = Run.objects.filter(request__in=latest, retried_in__isnull=False)
+        latest = set(retried.values_list("retried_in", flat=True))
+        found |= latest
+    return found
+
+
+def _record(request: Request, by: User, action: str) -> None:
+    if by.pk != request.owner_id:
+        audit.record(by, request, action)

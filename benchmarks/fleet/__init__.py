@@ -1,1 +1,0 @@
-"""Dispatch, the host agent, and everything between the database and a runner."""

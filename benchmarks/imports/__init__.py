@@ -1,0 +1,1 @@
+"""Storing old logs as results, and correcting them afterwards."""

@@ -1,0 +1,77 @@
+"""A run of an old log as a trial, in the shape that the runner gives to its own."""
+
+import hashlib
+import json
+from dataclasses import asdict
+from datetime import timedelta
+from typing import Any
+
+from benchmarks.analysis import telemetry, verdicts
+from benchmarks.analysis.steps import step_figures, step_samples
+from benchmarks.log_readers import LoggedRun
+from benchmarks.models import Run, TelemetryBlock, Trial
+from benchmarks.runner.plan import Measurement
+from benchmarks.runner.spool import EVENTS, LOG
+
+
+def store_trial(run: Run, logged: LoggedRun) -> None:
+    phases, events = _timeline(logged)
+    measured = asdict(_measurement(logged, phases)) if logged.state == "succeeded" else None
+    environment: dict[str, Any] = {**logged.environment, "device_model": logged.device_model}
+    if logged.finite is not None:
+        environment["finite"] = logged.finite
+    log = logged.text.encode(errors="replace")
+    trial = Trial.objects.create(
+        run=run,
+        number=1,
+        purpose="imported",
+        **{name: getattr(logged, name) for name in ("state", "reason", "detail", "batch_size")},
+        **{"wall_time": timedelta(0), "memory_bytes": 0},
+        **{"started_at": logged.logged_at, "finished_at": logged.logged_at},
+        progress={"phases": phases},
+        measurement=measured,
+        environment=environment,
+        log_digest=hashlib.sha256(log).hexdigest(),
+        layers=logged.layers,
+        notes=logged.notes,
+        doubts=list(map(asdict, verdicts.doubts(measured, environment))) if measured else [],
+    )
+    lines = "".join(f"{json.dumps(event)}\n" for event in events)
+    for stream, data in ((LOG, log), (EVENTS, lines.encode())):
+        trial.chunks.create(stream=stream, offset=0, end=len(data), data=data)
+    steps = [sample for event in events for sample in step_samples(event)]
+    for at in range(0, len(steps), TelemetryBlock.FULL):
+        columns = telemetry.columns_of(steps[at : at + TelemetryBlock.FULL], telemetry.STEPS)
+        TelemetryBlock.write(trial, at, columns, telemetry.STEPS, merge=False)
+
+
+def _timeline(logged: LoggedRun) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """The phases whose steps the log has, laid end to end."""
+    phases, events, now_s = [], list[dict[str, Any]](), 0.0
+    for name, seconds in logged.step_times_s.items():
+        phases.append({"name": name, "start_s": now_s, "end_s": now_s + sum(seconds)})
+        events.append({"event": "phase", "name": name, "time": now_s})
+        now_s += sum(seconds)
+        events.append({"event": "steps", "seconds": seconds, "time": now_s})
+    return phases, events
+
+
+def _measurement(logged: LoggedRun, phases: list[dict[str, Any]]) -> Measurement:
+    timed = {}
+    for phase in phases:
+        seconds = logged.step_times_s[phase["name"]]
+        if figures := step_figures(seconds, len(seconds)):
+            timed[phase["name"]] = {
+                "windows": [[phase["start_s"], phase["end_s"]]],
+                **asdict(figures),
+            }
+    return Measurement(
+        forward_throughput=logged.forward_throughput,
+        training_throughput=logged.training_throughput,
+        items_per_step=logged.batch_size or 0,
+        method=logged.method,
+        steps=logged.steps,
+        timed_s=logged.timed_s,
+        warmup_steps={},
+        phases=timed,
+    )

@@ -1,1 +1,0 @@
-"""Admitting and storing a request."""

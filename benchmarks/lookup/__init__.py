@@ -1,0 +1,1 @@
+"""Finding the runs and requests that someone searches for or wants compared."""

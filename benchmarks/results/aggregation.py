@@ -1,0 +1,101 @@
+"""Adding up a run's trials, each time that it has one more."""
+
+from typing import Any
+
+from django.db.models import Q, QuerySet, Sum
+
+from benchmarks.analysis import intervals, results, verdicts
+from benchmarks.analysis.fingerprints import fingerprint
+from benchmarks.models import Run, Trial
+from benchmarks.workloads.networks.flops import flops_of
+from benchmarks.workloads.networks.topologies import TOPOLOGIES
+
+
+def tally(run: Run) -> dict[str, Any]:
+    """Marks the trials that no longer count, and returns the changes to the run."""
+    measured = run.trials.filter(measurement__isnull=False).defer("layers", "progress")
+    trials = {trial.number: trial for trial in measured}
+    chosen = results.select(
+        results.Taken(t.number, t.measurement, t.environment, t.doubts) for t in trials.values()
+    )
+    for number, why in chosen.set_aside.items():
+        if not trials[number].set_aside:
+            run.trials.filter(number=number).update(set_aside=why)
+    counted, summary = chosen.counted, results.summary(chosen.counted)
+    doubts = results.doubts_of_run(counted, run.repeats)
+    return {
+        "trials_counted": len(counted),
+        "trials_left": results.trials_wanted(chosen, run.repeats),
+        "replacing": chosen.replacement_owed,
+        **{f"{way}_throughput": None for way in ("forward", "training")},
+        **{f"{way}_throughput": one.mean for way, one in results.estimates(counted).items()},
+        "energy_j": summary["energy_j"],
+        "summary": summary,
+        "fingerprint": fingerprint(counted[0].environment),
+        "verdict": "suspect" if doubts else "unchecked" if run.imported else "clean",
+        "doubts": doubts,
+        "notes": [run.eco_note] * run.eco + _notes([trials[one.number] for one in counted]),
+        **_arithmetic(run, counted[0].environment),
+    }
+
+
+def partners(run: Run) -> QuerySet[Run]:
+    """The other runs with which it takes turns, while they are open."""
+    if run.turns is None:
+        return Run.objects.none()
+    same = Run.objects.filter(request=run.request_id, turns=run.turns, state__in=Run.OPEN)
+    return same.exclude(pk=run.pk)
+
+
+def keep_in_step(run: Run, tallied: dict[str, Any]) -> dict[str, Any]:
+    """With automatic repeats, runs that take turns all go on for as long as one of them must, and
+    all stop when one has used up the default's time."""
+    count, others = tallied["trials_counted"], list(partners(run).filter(trials_left__gt=0))
+    if run.repeats or tallied["replacing"] or count >= intervals.AUTO_MOST:
+        return tallied
+    if run.repeats == intervals.DEFAULT_REPEATS and _is_out_of_time(run, count):
+        level = [one for one in others if one.trials_counted >= count and not one.replacing]
+        Run.objects.filter(pk__in=[one.pk for one in level]).update(trials_left=0)
+        return {**tallied, "trials_left": 0}
+    if tallied["trials_left"]:
+        return tallied
+    if any(one.trials_counted != count or not has_enough(one) for one in others):
+        return {**tallied, "trials_left": 1}
+    Run.objects.filter(pk__in=[one.pk for one in others]).update(trials_left=0)
+    return tallied
+
+
+def _is_out_of_time(run: Run, count: int) -> bool:
+    if count < intervals.FEWEST_FOR_AN_INTERVAL:
+        return False
+    group = Q(run=run)
+    if run.turns is not None:
+        group |= Q(run__request=run.request_id, run__turns=run.turns)
+    measured = Trial.objects.filter(group, measurement__isnull=False).order_by()
+    taken = measured.values("run").annotate(seconds=Sum("used_s"))
+    return taken.filter(seconds__gte=intervals.DEFAULT_SECONDS).exists()
+
+
+def has_enough(run: Run) -> bool:
+    """Whether it would have stopped, were it not for its partners."""
+    return (
+        not (run.repeats or run.replacing)
+        and run.measured
+        and intervals.precise(run.estimates.values())
+    )
+
+
+def _notes(trials: list[Trial]) -> list[str]:
+    notes = list(dict.fromkeys(note for trial in trials for note in trial.notes))
+    beside = [one["name"] for trial in trials for one in trial.neighbours if one["kind"] == "trial"]
+    return notes + [f"It shared the host with {verdicts.named(beside)}."] * bool(beside)
+
+
+def _arithmetic(run: Run, environment: Any) -> dict[str, Any]:
+    figures = {
+        name: environment.get(name) for name in ("parameters", "forward_flops", "training_flops")
+    }
+    if not (run.definition_id or run.imported):
+        flops = flops_of(TOPOLOGIES[run.topology].build())
+        figures |= {"forward_flops": flops.forward, "training_flops": flops.training}
+    return figures

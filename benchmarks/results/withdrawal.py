@@ -1,0 +1,110 @@
+"""Undoing what was learnt from results that have become private, or public, or are deleted."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from django.db.models import Q
+
+from benchmarks.models import Experience, Run, Trial
+from benchmarks.models.bulk import in_parts
+from benchmarks.models.states import scheduling_lock
+from benchmarks.results import peers
+from benchmarks.results.conclusions import judge_again, review_peers
+
+_JUDGED_AT_ONCE = 20
+
+
+@contextmanager
+def short_turn() -> Iterator[None]:
+    """One of many transactions. SQLite has no queue of writers, so the others need a pause."""
+    with scheduling_lock():
+        began = time.monotonic()
+        yield
+    time.sleep(time.monotonic() - began)
+
+
+def reconsider(run_ids: Sequence[int]) -> None:
+    """For a few hundred runs, after their request has been changed. It is safe to repeat."""
+    tried = Run.objects.filter(pk__in=run_ids, imported=False, trials__state="succeeded")
+    keys = list(
+        tried.order_by().values_list("work_key", "network_key", "configuration_key").distinct()
+    )
+    if keys:
+        work, networks, configurations = map(set, zip(*keys, strict=True))
+        with short_turn():
+            _learn_afresh(work, networks)
+        _judge_afresh(configurations)
+
+
+def publish(run_ids: Sequence[int]) -> None:
+    """For runs that have become public, and so are peers of everyone's."""
+    results = Run.objects.comparable().filter(pk__in=run_ids, imported=False)
+    _in_short_turns(review_peers, list(results.values_list("pk", flat=True)))
+
+
+def _learn_afresh(work_keys: set[str], network_keys: set[str]) -> None:
+    """The scheduler's history of this work, from the results that are left."""
+    runs = Run.objects.comparable().filter(network_key__in=network_keys, work_key__in=work_keys)
+    trials = Trial.objects.filter(
+        run__in=runs.filter(request__deleted=False), state="succeeded", used_s__gt=0
+    )
+    rows = trials.order_by("finished_at", "pk").values_list(
+        *(
+            "run__work_key",
+            "purpose",
+            "device__model",
+            "run__request__private",
+            "run__request__owner",
+        ),
+        *("used_s", "peak_memory_bytes", "energy_j"),
+    )
+    learnt: dict[tuple[str, str, str, int | None], Experience] = defaultdict(Experience)
+    for key, purpose, model, private, owner_id, *figures in rows:
+        learnt[key, purpose, model, owner_id if private else None].remember(*figures)
+    for kind, one in learnt.items():
+        one.work_key, one.purpose, one.model, one.private_to_id = kind
+    Experience.objects.filter(work_key__in=work_keys).delete()
+    Experience.objects.bulk_create(learnt.values())
+
+
+def _judge_afresh(configuration_keys: set[str]) -> None:
+    """A change from a baseline, or a gap to peers, tells of the result that it was taken from."""
+    same = Q(configuration_key__in=configuration_keys, request__deleted=False)
+    columns = ("pk", "against__baseline", "doubts", "request__private", "request__owner")
+    rows = [
+        *Run.objects.comparable().filter(same).values_list(*columns),
+        *Run.objects.exclude(excluded="").filter(same).values_list(*columns),
+    ]
+    readers = _readers_of({baseline for _, baseline, *_ in rows if baseline})
+    stale, doubted = [], []
+    for pk, baseline, doubts, private, owner_id in rows:
+        allowed = (None, owner_id) if private else (None,)
+        if baseline and (baseline not in readers or readers[baseline] not in allowed):
+            stale.append(pk)
+        if any(doubt["reason"] == peers.DOUBT for doubt in doubts):
+            doubted.append(pk)
+    _in_short_turns(review_peers, doubted)
+    _in_short_turns(judge_again, stale)
+
+
+def _in_short_turns(judge: Callable[[Run], None], ids: Sequence[int]) -> None:
+    for start in range(0, len(ids), _JUDGED_AT_ONCE):
+        with short_turn():
+            for run in Run.objects.filter(
+                pk__in=ids[start : start + _JUDGED_AT_ONCE]
+            ).for_display():
+                judge(run)
+
+
+def _readers_of(run_ids: set[int]) -> dict[int, int | None]:
+    """For each run that is not deleted, the user that it is private to."""
+    kept = Run.objects.filter(request__deleted=False)
+    return {
+        pk: owner_id if private else None
+        for part in in_parts(run_ids)
+        for pk, private, owner_id in kept.filter(pk__in=part).values_list(
+            "pk", "request__private", "request__owner"
+        )
+    }

@@ -1,0 +1,1 @@
+"""Accepting the planner's simulations, and running them in the background."""

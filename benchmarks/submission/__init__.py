@@ -1,0 +1,1 @@
+"""Quoting, admitting and storing a request, whether new, retried or from a preset."""

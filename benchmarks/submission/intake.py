@@ -1,0 +1,223 @@
+"""Admitting a request and storing it. Every way in comes through here."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from django.conf import settings
+from django.db import transaction
+
+from accounts.models import User
+from benchmarks.analysis.intervals import AUTO_FEWEST
+from benchmarks.dispatch.passes import dispatch
+from benchmarks.dispatch.snapshots import bare_snapshot, pasts_of, take_snapshot, waiting_view
+from benchmarks.models import Definition, Queue, Request, Run, clock
+from benchmarks.models.bulk import insert_alike
+from benchmarks.models.money import LARGEST, at_most
+from benchmarks.models.operating_points import points_of
+from benchmarks.models.states import scheduling_lock
+from benchmarks.models.workloads import registered_workloads
+from benchmarks.scheduling import promises
+from benchmarks.scheduling.admission import AdmittedRun
+from benchmarks.scheduling.clocks import beyond_every_card
+from benchmarks.scheduling.eco import NOTHING_MEASURED
+from benchmarks.scheduling.fleet import Fleet
+from benchmarks.scheduling.pools import admit_to_pool, pool_named
+from benchmarks.scheduling.selection import unknown_to
+from benchmarks.scheduling.snapshot import Snapshot, WaitingRun
+from benchmarks.spec import values
+from benchmarks.spec.parsing import parse_request
+from benchmarks.spec.problems import InvalidRequest, refusal
+from benchmarks.spec.schema import RequestSpec, by_reason
+from benchmarks.workloads.frameworks import FRAMEWORKS
+from benchmarks.workloads.networks.topologies import TOPOLOGIES
+
+_NEW = 2**62  # a draft's ids, which are younger than any that is stored
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A request that would be accepted, as rows that are not yet saved."""
+
+    request: Request
+    definitions: list[Definition]
+    rows: list[Run]
+    runs: list[AdmittedRun]
+    waiting: list[WaitingRun]
+    snapshot: Snapshot
+
+    def quote(self) -> promises.Quote:
+        return promises.quote(self.waiting, self.snapshot)
+
+
+def draft(owner: User, fields: Mapping[str, Any], *, to_quote: bool = False) -> Draft:
+    """Raises InvalidRequest. Only a quote needs to know who else is waiting."""
+    snapshot = take_snapshot() if to_quote else bare_snapshot()
+    spec = parse_request(
+        fields,
+        registered_workloads(),
+        ZoneInfo(owner.time_zone),
+        max_runs=settings.BENCHYARD_MAX_RUNS,
+        objection=partial(_objection, snapshot.fleet),
+    )
+    try:
+        return _admitted(owner, spec, snapshot, to_quote)
+    except InvalidRequest as error:
+        raise InvalidRequest(spec.located(problem) for problem in error.problems) from None
+
+
+def submit(owner: User, fields: Mapping[str, Any], **marks: Any) -> Request:
+    """Stores all of the request, or raises InvalidRequest and stores nothing."""
+    return store(draft(owner, fields), **marks)
+
+
+def store(accepted: Draft, **marks: Any) -> Request:
+    """`marks` are further columns of the request."""
+    request = accepted.request
+    with scheduling_lock():
+        if not User.objects.filter(pk=request.owner_id, is_active=True).exists():
+            raise refusal("request", "Its owner's account is not active.")
+        _check_waiting_cap(request.owner, len(accepted.rows))  # again, now that none can overlap
+        for name, value in {"created_at": clock.now(), **marks}.items():
+            setattr(request, name, value)
+        request.save()
+        for definition in accepted.definitions:
+            definition.save()
+        for row in accepted.rows:  # these had no ids when the row was made
+            row.request, row.definition = request, row.definition
+        insert_alike(accepted.rows)
+        # The request is safe by then; if this pass fails, the next one takes it.
+        transaction.on_commit(dispatch, robust=True)
+    request.refresh_from_db()
+    return request
+
+
+def _objection(fleet: Fleet, name: str, value: Any) -> str | None:
+    if name not in ("queue", "pool"):
+        return unknown_to(fleet, name, value) or beyond_every_card(fleet, name, value)
+    try:
+        _queue_named(value) if name == "queue" else pool_named(value, fleet)
+    except InvalidRequest as error:
+        return error.problems[0].message
+    return None
+
+
+def _admitted(owner: User, spec: RequestSpec, snapshot: Snapshot, to_quote: bool) -> Draft:
+    queue = _queue_named(spec.queue)
+    pool = pool_named(spec.pool or str(queue.pool or "none"), snapshot.fleet)
+    most = settings.BENCHYARD_MAX_RUNS
+    admission = admit_to_pool(spec.runs, snapshot.fleet, pool, snapshot.queues[queue.name], most)
+    request = Request(
+        owner=owner,
+        name=spec.name or _generated_name(admission.runs),
+        private=spec.private,
+        queue=queue,
+        pool=pool,
+        deadline=spec.deadline,
+        budget=spec.budget,
+        asked=spec.asked,
+        sweeps_settings=len({run.spec.setting for run in admission.runs}) > 1,
+        notes=[*spec.notes, *admission.notes],
+        left_out=by_reason([*spec.left_out, *admission.left_out]),
+    )
+    definitions = _definitions(request, admission.runs, spec.prototxt)
+    blanks = {name: Run(request=request, definition=one) for name, one in definitions.items()}
+    plain = Run(request=request, definition=None)
+    rows = [_run(blanks.get(run.spec.topology, plain), run) for run in admission.runs]
+    view = replace(request.view(), id=_NEW)
+    pasts = pasts_of((row.work_key for row in rows), request.private_to)
+    points = points_of((row.network_key for row in rows if to_quote or row.eco), request.private_to)
+    waiting = [waiting_view(row, _NEW + at, view, pasts, points) for at, row in enumerate(rows)]
+    request.notes += _eco_notes(waiting)
+    if spec.budget is not None:
+        snapshot = replace(snapshot, budgets={**snapshot.budgets, _NEW: float(spec.budget)})
+    places = (run.spec.place for run in admission.runs)
+    if problems := promises.broken_promises(list(zip(waiting, places, strict=True)), snapshot):
+        raise InvalidRequest(problems)
+    _check_waiting_cap(owner, len(rows))
+    if (limit := promises.cost_limit(waiting, snapshot)) is not None:
+        request.cost_limit = at_most(min(limit, LARGEST))
+    return Draft(request, list(definitions.values()), rows, admission.runs, waiting, snapshot)
+
+
+def _eco_notes(runs: list[WaitingRun]) -> list[str]:
+    measured = (
+        any(p.setting for each in run.points.values() for p in each) for run in runs if run.choosing
+    )
+    return [] if all(measured) else [NOTHING_MEASURED]
+
+
+def _queue_named(name: str) -> Queue:
+    queues = {queue.name: queue for queue in Queue.objects.all()}
+    try:
+        queue = queues[values.one_of("queue", name, queues)]
+    except ValueError as error:
+        raise refusal("queue", str(error)) from None
+    if not queue.accepting:
+        others = ", ".join(one.name for one in queues.values() if one.accepting) or "none yet"
+        raise refusal("queue", f"The {queue.name} queue is closed. Choose from: {others}.")
+    return queue
+
+
+def _check_waiting_cap(owner: User, count: int) -> None:
+    if (most := owner.max_waiting_runs) is None:
+        return
+    already = Run.objects.filter(request__owner=owner, state__in=Run.WAITING).count()
+    if already + count > most:
+        cause = f"You may have {most:,} runs waiting; you have {already:,}, and this adds {count:,}"
+        raise refusal("request", f"{cause}. Submit fewer, or wait for some to start.")
+
+
+def _definitions(request: Request, runs: list[AdmittedRun], prototxt: str) -> dict[str, Definition]:
+    """Copies, so that an administrator's later edit changes no run that has been accepted."""
+    subjects = {run.spec.topology: run.spec.subject for run in runs}
+    return {
+        name: Definition(request=request, workload=asdict(subject.workload))
+        if subject.workload
+        else Definition(request=request, prototxt=prototxt)
+        for name, subject in subjects.items()
+        if name not in TOPOLOGIES
+    }
+
+
+def _run(blank: Run, admitted: AdmittedRun) -> Run:
+    """Copying a row takes a fraction of the time of making one."""
+    spec, run = admitted.spec, copy.copy(blank)
+    vars(run).update(
+        asked=spec.as_fields(),
+        demand=dict(vars(admitted.demand)),
+        label=spec.name,
+        framework=spec.framework,
+        topology=spec.topology,
+        topology_title=spec.subject.title,
+        args=dict(spec.args),
+        unit=spec.subject.unit,
+        search_from=None if spec.batch_size else spec.subject.default_batches[0],
+        batch_size=spec.batch_size,
+        precision=spec.precision,
+        weight_update=spec.weight_update,
+        iterations=spec.iterations,
+        warmup=spec.warmup,
+        repeats=spec.repeats,
+        trials_left=spec.repeats or AUTO_FEWEST,
+        soak=spec.soak,
+        turns=admitted.turns,
+        eco=spec.eco,
+        setting=None if spec.eco else spec.setting,
+        profiling=spec.profiling,
+        wall_time=spec.wall_time,
+        engine=admitted.demand.engine,
+    )
+    run.work_key, run.network_key = run.key_of_work(), run.key_of_network()
+    return run
+
+
+def _generated_name(runs: list[AdmittedRun]) -> str:
+    topologies = list(dict.fromkeys(run.spec.subject.title for run in runs))
+    networks = " and ".join(topologies) if len(topologies) <= 2 else f"{len(topologies)} networks"
+    used = {run.spec.framework for run in runs}
+    frameworks = " and ".join(title for name, title in FRAMEWORKS.items() if name in used)
+    return f"{networks} on {frameworks}"[: values.MAX_TEXT] if frameworks else networks

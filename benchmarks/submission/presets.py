@@ -1,0 +1,114 @@
+"""Saving presets, and submitting them when asked or when they are due."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from django.conf import settings
+from django.db import IntegrityError, transaction
+
+from accounts import outbox
+from accounts.models import User
+from benchmarks.models import Preset, Request, clock
+from benchmarks.models.states import scheduling_lock
+from benchmarks.spec import values
+from benchmarks.spec.given import Given, with_overrides
+from benchmarks.spec.problems import InvalidRequest, quoted, refusal
+from benchmarks.submission.intake import draft, submit
+
+
+def save_preset(preset: Preset, fields: Mapping[str, Any]) -> Preset:
+    """A new one. Raises InvalidRequest."""
+    preset.fields, name = _admitted(preset.owner, fields)
+    if not preset.name:  # the request's name becomes the preset's own
+        preset.name = _unused_name(preset, name)
+        preset.fields.pop("name", None)
+    with _checked(preset):
+        preset.save(force_insert=True)
+    return preset
+
+
+def change_preset(
+    preset: Preset, terms: Mapping[str, Any], fields: Mapping[str, Any] | None = None
+) -> Preset:
+    """Writes only the `terms` (name and schedule) and `fields` that are given, over what is stored.
+
+    Raises InvalidRequest, or DoesNotExist if the preset has been deleted meanwhile.
+    """
+    changes = dict(terms)
+    if fields is not None:
+        changes["fields"], _ = _admitted(preset.owner, fields)
+    with scheduling_lock():  # which a turn holds, too
+        stored = Preset.objects.get(pk=preset.pk)
+        for name, value in changes.items():
+            setattr(stored, name, value)
+        with _checked(stored):
+            stored.save(update_fields=[*changes, "due_at", "problem"])
+    return stored
+
+
+def _admitted(owner: User, fields: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
+    """The fields to keep, and the name of their request. It must be possible to submit them now."""
+    accepted = draft(owner, with_overrides(fields, {"deadline": None}))
+    prototxt = next((one.prototxt for one in accepted.definitions if one.prototxt), None)
+    asked = {**accepted.request.asked, "prototxt": prototxt}
+    kept = {name: value for name, value in asked.items() if value is not None}
+    return kept, accepted.request.name
+
+
+@contextmanager
+def _checked(preset: Preset) -> Iterator[None]:
+    """Around saving it: refuses a bad or taken name, and sets its next turn."""
+    try:
+        preset.name = values.text(preset.name)
+    except ValueError as error:
+        raise refusal("name", str(error)) from None
+    if not preset.name:
+        raise refusal("name", "Give the preset a name.")
+    preset.due_at, preset.problem = preset.next_turn(clock.now()), ""
+    try:
+        with transaction.atomic():
+            yield
+    except IntegrityError:
+        raise refusal("name", f"You already have a preset named {quoted(preset.name)}.") from None
+
+
+def fields_of(preset: Preset, *overrides: Mapping[str, Any]) -> Given:
+    return with_overrides({"name": preset.name, **preset.fields}, *overrides)
+
+
+def submit_due_presets() -> None:
+    """Turns that were missed while the portal was stopped count as one."""
+    now = clock.now()
+    for preset in Preset.objects.filter(due_at__lte=now).select_related("owner"):
+        # One transaction, so that a turn is neither lost nor taken twice.
+        with scheduling_lock():
+            row = Preset.objects.filter(pk=preset.pk)
+            if row.filter(due_at=preset.due_at).update(due_at=preset.next_turn(now)):
+                row.update(problem=_take_turn(preset))
+
+
+def _take_turn(preset: Preset) -> str:
+    """Returns why nothing was submitted, or nothing."""
+    if not preset.owner.is_active:
+        return "Its owner's account is not active."
+    if earlier := preset.requests.filter(state__in=Request.OPEN).first():
+        problem = f"Request {earlier.pk}, from the same preset, has not ended yet."
+    else:
+        try:
+            submit(preset.owner, fields_of(preset), preset=preset)
+        except InvalidRequest as error:
+            problem = str(error)
+        else:
+            return ""
+    if problem != preset.problem:  # once is enough
+        body = f'Your preset "{preset}" was due, but nothing was submitted.\n\n{problem}\n\n'
+        link = f"{settings.BENCHYARD_URL}{preset.get_absolute_url()}\n"
+        outbox.enqueue(preset.owner.email, f"[Benchyard] Not submitted: {preset}", body + link)
+    return problem
+
+
+def _unused_name(preset: Preset, name: str) -> str:
+    taken = {one.lower() for one in preset.owner.presets.values_list("name", flat=True)}
+    names = (name, *(f"{name[: values.MAX_TEXT - 10]} ({n})" for n in range(2, len(taken) + 2)))
+    return next(one for one in names if one.lower() not in taken)

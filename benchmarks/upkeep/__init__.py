@@ -1,0 +1,1 @@
+"""Looking after the lab: periodic jobs, and what administrators pause, remove and delete."""

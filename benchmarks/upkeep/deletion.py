@@ -1,0 +1,57 @@
+"""Deleting a request. It is hidden at once, and its rows then go a few at a time."""
+
+import time
+from functools import partial
+
+from django.db import transaction
+
+from accounts.models import User
+from benchmarks.dispatch.endings import cancel_request
+from benchmarks.models import Chunk, Lease, Request, Run, TelemetryBlock, Trial
+from benchmarks.models.states import scheduling_lock
+from benchmarks.results.withdrawal import reconsider, short_turn
+
+_ROWS_AT_ONCE = 200
+_WAITED_FOR_S = 1.0  # enough for most requests; housekeeping takes the rest
+
+
+def delete_request(request: Request, by: User) -> None:
+    """Its unfinished runs are cancelled. What it has cost stays in the accounts."""
+    with scheduling_lock():
+        freed = {"idempotency_key": "", "import_digest": "", "preset": None}
+        if Request.objects.filter(pk=request.pk).update(deleted=True, private=True, **freed):
+            Run.objects.filter(retried_in=request).update(retried_in=None)
+            cancel_request(request, by)
+            transaction.on_commit(partial(_purge, request.pk, time.monotonic() + _WAITED_FOR_S))
+
+
+def purge_deleted(for_s: float = 5.0) -> None:
+    until = time.monotonic() + for_s
+    for request_id in list(Request.objects.filter(deleted=True).values_list("pk", flat=True)):
+        _purge(request_id, until)
+
+
+def _purge(request_id: int, until: float) -> None:
+    """A run stays while a host may still be working on it. One part goes, however late it is."""
+    runs = Run.objects.filter(request=request_id)
+    leased = Lease.objects.filter(released_at=None).values("trial__run")
+    in_slurm = Trial.objects.filter(in_slurm=True).values("run")
+    ended = runs.exclude(state__in=Run.OPEN).exclude(pk__in=leased).exclude(pk__in=in_slurm)
+    while run_ids := list(ended.order_by().values_list("pk", flat=True)[:_ROWS_AT_ONCE]):
+        reconsider(run_ids)
+        _delete_runs(run_ids)
+        if time.monotonic() > until:
+            break
+    if not runs.exists():
+        with scheduling_lock():
+            Request.objects.filter(pk=request_id).only("pk").delete()
+
+
+def _delete_runs(run_ids: list[int]) -> None:
+    for model in (Chunk, TelemetryBlock):
+        parts = model.objects.filter(trial__run__in=run_ids).values_list("pk", flat=True)
+        while ids := list(parts[:_ROWS_AT_ONCE]):
+            with short_turn():
+                model.objects.filter(pk__in=ids).delete()
+    with short_turn():
+        Run.objects.filter(pk__in=run_ids).only("pk").delete()

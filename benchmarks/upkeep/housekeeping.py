@@ -1,0 +1,36 @@
+"""The portal's periodic jobs. Each has a thread, so dispatch never waits for a mail server."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from accounts import outbox
+from benchmarks.background.periodic import repeating
+from benchmarks.dispatch.passes import dispatch
+from benchmarks.reports.mail import write_owed_mail
+from benchmarks.simulations import simulator
+from benchmarks.slurm.keeper import TICK_SECONDS, Keeper
+from benchmarks.upkeep.alerts import tell_of_cards
+from benchmarks.upkeep.deletion import purge_deleted
+from benchmarks.upkeep.retention import thin_old_trials
+from benchmarks.upkeep.silent_hosts import SWEEP_SECONDS, Sweeper
+
+
+@contextmanager
+def housekeeping() -> Iterator[None]:
+    with (
+        closing(simulator.Simulator()) as planner,
+        repeating("The planner", planner.tick, simulator.TICK_SECONDS),
+        repeating("Dispatch", dispatch, 3.0),
+        repeating("Mail", _mail, 1.0),
+        repeating("The watch on the cards", tell_of_cards, 5.0),
+        repeating("The sweep for silent hosts", Sweeper().sweep, SWEEP_SECONDS),
+        repeating("The pools", Keeper().tick, TICK_SECONDS),
+        repeating("Deletion", purge_deleted, 2.0),
+        repeating("Retention", thin_old_trials, 3600.0, first_s=60),
+    ):
+        yield
+
+
+def _mail() -> None:
+    write_owed_mail()
+    outbox.send_due()

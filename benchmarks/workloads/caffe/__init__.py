@@ -1,0 +1,1 @@
+"""Running a network with `caffe time`, and reading what it prints."""

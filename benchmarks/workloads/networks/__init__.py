@@ -1,0 +1,1 @@
+"""The built-in networks, each defined once for every framework."""

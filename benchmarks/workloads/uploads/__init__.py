@@ -1,0 +1,1 @@
+"""Caffe models that users upload."""
