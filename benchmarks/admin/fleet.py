@@ -11,7 +11,7 @@ from accounts.admin import KeepingAdmin, RecordAdmin
 from accounts.audit import AuditedAdmin
 from accounts.models import User
 from benchmarks.admin.fields import RowForm, SizeField, TimeField
-from benchmarks.models import Device, Experience, Host, Lab, Queue
+from benchmarks.models import Device, Host, Lab, Queue, WorkHistory
 from benchmarks.spec.schema import DEFAULT_QUEUE
 from benchmarks.upkeep.removal import remove
 
@@ -120,7 +120,7 @@ class QueueAdmin(EditableListAdmin):
         return obj is not None and obj.name != DEFAULT_QUEUE
 
 
-admin.site.register(Experience, RecordAdmin)
+admin.site.register(WorkHistory, RecordAdmin)
 
 
 @admin.register(Lab)

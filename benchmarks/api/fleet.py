@@ -14,7 +14,7 @@ from accounts.views import signed_in
 from benchmarks.access import require_administrator
 from benchmarks.api import schemas
 from benchmarks.api.answers import Paging, Words, answer, described, page
-from benchmarks.dispatch.queue_forecast import outlook
+from benchmarks.dispatch.queue_forecast import queue_forecast
 from benchmarks.models import Device, Host, Queue, Run
 from benchmarks.models.overview import device_statuses
 from benchmarks.reports.dashboard import dashboard
@@ -80,7 +80,7 @@ def list_queues(request: HttpRequest) -> HttpResponse:
 @router.get("/waiting", response=described(schemas.Page[schemas.Waiting]))
 def list_waiting_runs(request: HttpRequest, paging: Query[Paging]) -> HttpResponse:
     """In the order of their turns."""
-    view = outlook()
+    view = queue_forecast()
     queues = {run.id: run.request.queue for run in view.snapshot.waiting}
 
     def documents(ids: list[int]) -> list[Document]:
@@ -95,7 +95,7 @@ def list_waiting_runs(request: HttpRequest, paging: Query[Paging]) -> HttpRespon
                 "start": utc(datetime.fromtimestamp(one.slot.start.at, UTC)) if one.slot else None,
                 "late": one.late,
             }
-            for pk, one in ((pk, view.prospects[pk]) for pk in ids)
+            for pk, one in ((pk, view.expectations[pk]) for pk in ids)
         ]
 
-    return page(request, paging, list(view.prospects), documents)
+    return page(request, paging, list(view.expectations), documents)

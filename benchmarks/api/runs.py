@@ -26,7 +26,7 @@ from benchmarks.api.answers import (
 from benchmarks.api.bodies import submitted_again
 from benchmarks.api.requests import REPEATS, owner_named
 from benchmarks.dispatch.endings import cancel_run as cancel
-from benchmarks.dispatch.queue_forecast import prospect_of
+from benchmarks.dispatch.queue_forecast import expectation_of
 from benchmarks.lookup.search import in_runs, search
 from benchmarks.models import Chunk, Host, Run, Stack, TelemetryBlock, Trial, Workload
 from benchmarks.models.run_queries import RunQuerySet
@@ -103,7 +103,7 @@ def _chosen(request: HttpRequest, filters: Choice) -> RunQuerySet:
 @router.get("/runs/{int:run_id}", response=described(schemas.RunDetail))
 def get_run(request: HttpRequest, run_id: int) -> HttpResponse:
     run = visible_run(request, run_id)
-    place = prospect.place if (prospect := prospect_of(run)) else None
+    place = expectation.place if (expectation := expectation_of(run)) else None
     return answer({**run_document(run), "place": place, "packages": packages_of(digests_of(run))})
 
 

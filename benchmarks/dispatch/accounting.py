@@ -6,7 +6,7 @@ from typing import Any
 from django.db.models import F
 
 from accounts.models import User
-from benchmarks.models import Device, Experience, Request, Run, Trial, Usage, clock
+from benchmarks.models import Device, Request, Run, Trial, Usage, WorkHistory, clock
 from benchmarks.models.money import SMALLEST
 from benchmarks.reasons import Fault
 from benchmarks.runner.plan import Outcome
@@ -42,7 +42,7 @@ def book(trial: Trial) -> None:
             "model": trial.device.model,
         }
         kind["private_to_id"] = run.request.private_to
-        known = Experience.objects.filter(**kind).first() or Experience(**kind)
+        known = WorkHistory.objects.filter(**kind).first() or WorkHistory(**kind)
         known.add(used_s, trial.peak_memory_bytes, trial.energy_j)
 
 

@@ -13,13 +13,13 @@ from benchmarks.dispatch.accounting import bill, book, usage_of
 from benchmarks.dispatch.idleness import blocked_by
 from benchmarks.dispatch.passes import dispatch
 from benchmarks.dispatch.quarantine import judge_cards
-from benchmarks.dispatch.run_updates import findings
+from benchmarks.dispatch.run_updates import run_updates
 from benchmarks.models import Device, Lease, Request, Run, Stack, Trial, clock
 from benchmarks.models.states import scheduling_lock
 from benchmarks.reasons import Reason
 from benchmarks.results.aggregation import partners
 from benchmarks.results.conclusions import settle, succeed
-from benchmarks.results.interference import scrutinise
+from benchmarks.results.interference import assess_trial
 from benchmarks.runner.plan import Outcome
 
 logger = logging.getLogger(__name__)
@@ -115,7 +115,7 @@ def _close(trial: Trial, outcome: Outcome) -> bool:
         measurement=measured,
         layers=outcome.layers,
         environment={**trial.environment, **outcome.environment},
-        **scrutinise(trial, measured, outcome.environment),
+        **assess_trial(trial, measured, outcome.environment),
         **usage_of(trial, outcome),
     )
     if closed:
@@ -139,7 +139,7 @@ def _has_gone(device: Device) -> bool:
 
 
 def _advance_run(trial: Trial, outcome: Outcome) -> None:
-    run, learnt = trial.run, findings(trial, outcome)
+    run, learnt = trial.run, run_updates(trial, outcome)
     lost = run.trials.filter(state="lost").exclude(reason=Reason.INTERRUPTED)
     retry = trial.state == "lost" and lost.count() < MAX_LOST_TRIALS
     if retry and run.open_demand and _has_gone(trial.device):
@@ -171,8 +171,8 @@ def _elsewhere(trial: Trial) -> dict[str, Any]:
     if not run.measured:
         searches = {"batch_size": None} if run.search_from else {}
         return {"demand": run.open_demand, "open_demand": None, **searches}
-    if trial.purpose != "measure" or run.search_from or run.turns is not None:
-        return {}  # a profile, a largest batch and turns all belong to the card
+    if trial.purpose != "measure" or run.search_from or run.interleave_group is not None:
+        return {}  # a profile, a largest batch and interleaving all belong to the card
     kept = {name: run.demand[name] for name in ("stacks", "engine")}
     return {"demand": {**run.open_demand, **kept}, "open_demand": None}
 

@@ -96,9 +96,11 @@ def _start(run_id: int, start: Start, install: Install) -> None:
     run.move("running", waiting_for="", device=device, configuration_key=key, **placed)
     if request.state != "running":
         request.move("running")
-    Request.objects.filter(pk=request.pk).update(last_start=now, **_tie(run, start.option.device))
-    turns = {**device.turns, request.queue.name: now.timestamp()}
-    Device.objects.filter(pk=device.pk).update(turns=turns)
+    Request.objects.filter(pk=request.pk).update(
+        last_start=now, **_affinity(run, start.option.device)
+    )
+    queue_served_at = {**device.queue_served_at, request.queue.name: now.timestamp()}
+    Device.objects.filter(pk=device.pk).update(queue_served_at=queue_served_at)
     trial = Trial.objects.create(
         run=run,
         number=run.trials.count() + 1,
@@ -119,11 +121,11 @@ def _start(run_id: int, start: Start, install: Install) -> None:
     messages.announce_trial(trial)
 
 
-def _tie(run: Run, device: DeviceView) -> dict[str, Any]:
+def _affinity(run: Run, device: DeviceView) -> dict[str, Any]:
     """The changes that keep its request's other runs to the same model and host."""
     request = run.request
-    tie = request.tie.after(Demand.from_json(run.demand), device)
-    changes: dict[str, Any] = {"chosen_model": tie.model, "chosen_hosts": dict(tie.hosts)}
+    affinity = request.affinity.after(Demand.from_json(run.demand), device)
+    changes: dict[str, Any] = {"chosen_model": affinity.model, "chosen_hosts": dict(affinity.hosts)}
     before = request.chosen_hosts.get(device.gpu_model)
     if before and before != changes["chosen_hosts"][device.gpu_model]:
         note = f"{before} could take no more of its runs, so it moved to {device.host}."

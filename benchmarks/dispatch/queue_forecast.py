@@ -14,40 +14,40 @@ _SHARED_FOR_SECONDS = 3
 
 
 @dataclass(frozen=True)
-class Prospect:
+class Expectation:
     place: int  # in its queue, from 1
     slot: Slot | None
     late: bool
 
 
 @dataclass(frozen=True)
-class Outlook:
+class QueueForecast:
     snapshot: Snapshot
     ahead: Forecast
-    prospects: dict[int, Prospect]  # by run, in the order of their turns
+    expectations: dict[int, Expectation]  # by run, in the order of their turns
 
 
-def outlook() -> Outlook:
+def queue_forecast() -> QueueForecast:
     snapshot = take_snapshot()
     ahead = forecast(snapshot)
     queues = {run.id: run.request.queue for run in snapshot.waiting}
     places: Counter[str] = Counter()
-    prospects = {}
+    expectations = {}
     for run_id in ahead.order:
         places[queues[run_id]] += 1
         slot, late = ahead.slots.get(run_id), run_id in ahead.late
-        prospects[run_id] = Prospect(places[queues[run_id]], slot, late)
-    return Outlook(snapshot, ahead, prospects)
+        expectations[run_id] = Expectation(places[queues[run_id]], slot, late)
+    return QueueForecast(snapshot, ahead, expectations)
 
 
-def prospect_of(run: Run) -> Prospect | None:
+def expectation_of(run: Run) -> Expectation | None:
     """Every open run page asks more than once a second, so they share a recent forecast."""
     if run.state not in Run.WAITING:
         return None
-    recent = _outlook_in(int(time.monotonic() / _SHARED_FOR_SECONDS))
-    return recent.prospects.get(run.pk) or outlook().prospects.get(run.pk)
+    recent = _forecast_in(int(time.monotonic() / _SHARED_FOR_SECONDS))
+    return recent.expectations.get(run.pk) or queue_forecast().expectations.get(run.pk)
 
 
 @lru_cache(maxsize=1)
-def _outlook_in(period: int) -> Outlook:
-    return outlook()
+def _forecast_in(period: int) -> QueueForecast:
+    return queue_forecast()

@@ -7,7 +7,7 @@ from typing import Any
 
 from benchmarks.models import Trial
 from benchmarks.reasons import Reason
-from benchmarks.results.aggregation import keep_in_step, tally
+from benchmarks.results.aggregation import aggregate, keep_in_step
 from benchmarks.runner.plan import Outcome
 from benchmarks.scheduling.demand import Demand
 from benchmarks.scheduling.needs import MAX_DOUBLINGS, most_memory
@@ -17,10 +17,10 @@ _RETREATS = (0.02, 0.05, 0.1, 0.2)
 _DOUBLED = (Reason.WALL_TIME, Reason.OUT_OF_HOST_MEMORY)
 
 
-def findings(trial: Trial, outcome: Outcome) -> dict[str, Any]:
+def run_updates(trial: Trial, outcome: Outcome) -> dict[str, Any]:
     """Changes to the run. Any that come without a measurement ask for a further trial."""
     if trial.measurement:
-        return {**keep_in_step(trial.run, tally(trial.run)), **_same_place(trial)}
+        return {**keep_in_step(trial.run, aggregate(trial.run)), **_same_place(trial)}
     if doubled := _doubled(trial, outcome):
         return doubled
     if batch_size := outcome.largest_batch or _smaller_batch(trial):

@@ -12,14 +12,14 @@ from django.db.models.functions import Cast
 
 from accounts.models import User
 from benchmarks.analysis.intervals import DEFAULT_REPEATS
-from benchmarks.models import Experience, Install, Lease, Queue, Request, Run, Trial, clock
+from benchmarks.models import Install, Lease, Queue, Request, Run, Trial, WorkHistory, clock
 from benchmarks.models.bulk import in_parts
 from benchmarks.models.operating_points import Points, points_of
 from benchmarks.models.overview import current_fleet, current_installs
 from benchmarks.models.results import BULKY
 from benchmarks.scheduling.demand import Demand, InstallKey
 from benchmarks.scheduling.eco import Point
-from benchmarks.scheduling.energy_policy import THRIFTIEST
+from benchmarks.scheduling.energy_policy import ENERGY_AWARE
 from benchmarks.scheduling.snapshot import (
     InstallView,
     Past,
@@ -37,12 +37,12 @@ _NO_PAST: Mapping[str, Past] = {}
 # All that `waiting_view` reads of a run, apart from its keys. Runs that agree in these are alike.
 _LIKENESS: tuple[Any, ...] = (
     *("request", Cast("demand", TextField()), "wall_time", "soak", "iterations", "eco", "repeats"),
-    *("profiling", "turns", "trials_left", "trials_counted", "replacing", "search_from"),
+    *("profiling", "interleave_group", "trials_left", "trials_counted", "replacing", "search_from"),
     *("next_wall_time", "next_memory_bytes"),
     *(Q(**{f"{name}__isnull": True}) for name in ("batch_size", "setting", "open_demand")),
 )
 _OF_A_TRIAL = (
-    *("run", "run__request", "run__turns", "device", "state", "started_at", "wall_time"),
+    *("run", "run__request", "run__interleave_group", "device", "state", "started_at", "wall_time"),
     *("memory_bytes", "expected_s", "progress__left_s", "price", "reserved"),
 )
 _OF_A_LEASE = ("device", "trial", *(f"trial__{name}" for name in _OF_A_TRIAL))
@@ -125,12 +125,12 @@ def _with_history(
     thrifty = {
         pk
         for pk, view in views.items()
-        if view.demand.eco or queues[view.request.queue].policy == THRIFTIEST
+        if view.demand.eco or queues[view.request.queue].policy == ENERGY_AWARE
     }
     work_keys = waiting_runs().values("work_key")
     if private_to:
         work_keys = work_keys.filter(request__owner=private_to)
-    pasts = _pasts(_experience(private_to).filter(work_key__in=work_keys))
+    pasts = _pasts(_history(private_to).filter(work_key__in=work_keys))
     networks = (row[2] for row, pk in zip(rows, examples_of, strict=True) if pk in thrifty)
     points = points_of(networks, private_to)
     return [
@@ -145,17 +145,17 @@ def _with_history(
 
 
 def pasts_of(work_keys: Iterable[str], private_to: int | None) -> Pasts:
-    parts, known = in_parts(set(work_keys)), _experience(private_to)
+    parts, known = in_parts(set(work_keys)), _history(private_to)
     return _pasts(row for part in parts for row in known.filter(work_key__in=part))
 
 
-def _experience(private_to: int | None) -> QuerySet[Experience]:
+def _history(private_to: int | None) -> QuerySet[WorkHistory]:
     """A user's private history comes last, and so takes the place of the public one."""
-    usable = Experience.objects.filter(Q(private_to=None) | Q(private_to=private_to))
+    usable = WorkHistory.objects.filter(Q(private_to=None) | Q(private_to=private_to))
     return usable.order_by(F("private_to").asc(nulls_first=True))
 
 
-def _pasts(rows: Iterable[Experience]) -> Pasts:
+def _pasts(rows: Iterable[WorkHistory]) -> Pasts:
     found: dict[tuple[str, str], dict[str, Past]] = defaultdict(dict)
     for row in rows:
         found[row.work_key, row.purpose][row.model] = row.view()
@@ -165,10 +165,10 @@ def _pasts(rows: Iterable[Experience]) -> Pasts:
 def waiting_view(
     run: Run, run_id: int, request: RequestView, pasts: Pasts, points: Points
 ) -> WaitingRun:
-    # Once turns have begun, a short budget or deadline must cut all of their runs alike.
-    begun_turns = run.turns is not None and run.open_demand
+    # Once interleaving has begun, a short budget or deadline must cut all of their runs alike.
+    interleaving = run.interleave_group is not None and run.open_demand
     # Nobody asked for the default's further trials, so it is never refused for them.
-    trials = 1 if begun_turns or run.repeats == DEFAULT_REPEATS else run.trials_left
+    trials = 1 if interleaving or run.repeats == DEFAULT_REPEATS else run.trials_left
     return WaitingRun(
         id=run_id,
         request=request,
@@ -182,7 +182,7 @@ def waiting_view(
         trials_to_result=1 if run.measured else trials + (not run.batch_size),
         repeats=run.repeats,
         trials_left=run.trials_left,
-        turns=run.turns if run.trials_left else None,
+        interleave_group=run.interleave_group if run.trials_left else None,
         round=run.trials_counted - run.replacing,
         replacing=run.replacing,
         searches=run.search_from is not None,
@@ -232,6 +232,6 @@ def _trial(leases: list[Any], requests: Mapping[int, RequestView], now: float) -
         expected_s=row.trial__expected_s if left_s is None else now - start + left_s,
         price=float(row.trial__price),
         ended=ended,
-        turns=row.trial__run__turns,
+        interleave_group=row.trial__run__interleave_group,
         reserved=None if reserved is None or ended else float(reserved),
     )

@@ -15,7 +15,7 @@ from accounts.models import User
 from benchmarks.imports import logged_facts
 from benchmarks.log_readers import BadLog, LoggedRun, read_log
 from benchmarks.models import Chunk, Device, Request, Run
-from benchmarks.results.aggregation import tally
+from benchmarks.results.aggregation import aggregate
 from benchmarks.runner.spool import LOG
 from benchmarks.spec.import_fields import AS_LOGGED, Correction, read_correction
 from benchmarks.spec.problems import quoted, refusal
@@ -67,8 +67,8 @@ def _correct(run: Run, logged: LoggedRun, wanted: Correction, lab_models: list[s
     trial.save(update_fields=["environment", "started_at", "finished_at", "notes"])
     run.configuration_key = run.key_on(run.device_model)
     if run.state == "succeeded":
-        tallied = tally(run)
-        run.notes, run.fingerprint = tallied["notes"], tallied["fingerprint"]
+        aggregated = aggregate(run)
+        run.notes, run.fingerprint = aggregated["notes"], aggregated["fingerprint"]
     run.save(
         update_fields=[
             *("topology", "topology_title", "asked", "device_model", "device_kind"),

@@ -14,7 +14,7 @@ from benchmarks.log_readers import MAX_LOG_BYTES, MAX_RUNS, BadLog, LoggedRun, r
 from benchmarks.log_readers.lines import unpacked
 from benchmarks.models import Device, Queue, Request, Run, clock
 from benchmarks.models.states import scheduling_lock
-from benchmarks.results.aggregation import tally
+from benchmarks.results.aggregation import aggregate
 from benchmarks.scheduling.demand import Demand
 from benchmarks.spec.import_fields import Told, read_told
 from benchmarks.spec.problems import InvalidRequest, Problem, refusal
@@ -136,6 +136,6 @@ def _store_run(request: Request, file_name: str, logged: LoggedRun) -> None:
     store_trial(run, logged)
     ending = {"started_at": logged.logged_at, "finished_at": logged.logged_at, "trials_left": 0}
     if logged.state == "succeeded":
-        run.move("succeeded", **{**tally(run), **ending}, judged_at=clock.now())
+        run.move("succeeded", **{**aggregate(run), **ending}, judged_at=clock.now())
     else:
         run.move("failed", reason=logged.reason, detail=logged.detail, **ending)

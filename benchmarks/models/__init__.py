@@ -6,7 +6,7 @@ from benchmarks.models.installs import Install, PackageList
 from benchmarks.models.lab import Lab
 from benchmarks.models.pools import Pool
 from benchmarks.models.presets import Preset
-from benchmarks.models.queues import Experience, Queue
+from benchmarks.models.queues import Queue, WorkHistory
 from benchmarks.models.requests import Definition, Request
 from benchmarks.models.runs import Run
 from benchmarks.models.simulations import Simulation, SimulationFile
@@ -19,7 +19,6 @@ __all__ = [
     "Chunk",
     "Definition",
     "Device",
-    "Experience",
     "Host",
     "Install",
     "Lab",
@@ -36,6 +35,7 @@ __all__ = [
     "TelemetryBlock",
     "Trial",
     "Usage",
+    "WorkHistory",
     "Workload",
     "WorkloadParameter",
 ]

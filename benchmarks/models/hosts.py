@@ -123,7 +123,9 @@ class Device(Steered):
     idle_temperature_c = models.FloatField("idle temperature (°C)", null=True)
     released_at = models.DateTimeField(null=True, help_text="When a trial last let go of it.")
     used_s = models.FloatField("seconds used", default=0)
-    turns = models.JSONField(default=dict, help_text="When each queue last started a trial on it.")
+    queue_served_at = models.JSONField(
+        default=dict, help_text="When each queue last started a trial on it."
+    )
 
     class Meta:
         ordering = ["host__name", "host_id", "-kind", "index"]
@@ -192,5 +194,5 @@ class Device(Steered):
             used_s=self.used_s,
             allows_settings=self.takes_settings,
             ranges=Ranges.from_json(self.ranges) if self.takes_settings else _NO_RANGES,
-            turns=self.turns,
+            queue_served_at=self.queue_served_at,
         )

@@ -95,7 +95,7 @@ def add_shipped_queues() -> None:
         )
 
 
-class Experience(models.Model):
+class WorkHistory(models.Model):
     """The latest successful trials of one kind of work on one device model."""
 
     work_key = models.CharField(max_length=32)
@@ -111,6 +111,7 @@ class Experience(models.Model):
     trials = models.JSONField(default=list, help_text="Seconds, peak memory bytes and joules.")
 
     class Meta:
+        verbose_name_plural = "work histories"
         constraints = [
             models.UniqueConstraint(
                 "work_key", "purpose", "model", Coalesce("private_to", 0), name="learnt_once"

@@ -15,7 +15,7 @@ from benchmarks.models.money import DIGITS, PLACES
 from benchmarks.models.presets import Preset
 from benchmarks.models.queues import Queue
 from benchmarks.models.states import Stateful
-from benchmarks.scheduling.snapshot import RequestView, Tie
+from benchmarks.scheduling.snapshot import Affinity, RequestView
 from benchmarks.workloads.registered.definition import Registered
 
 FINAL = ("succeeded", "failed", "cancelled")
@@ -110,8 +110,8 @@ class Request(Stateful, CreatedOnce):
         return self.owner_id if self.private else None
 
     @property
-    def tie(self) -> Tie:
-        return Tie(self.chosen_model, tuple(self.chosen_hosts.items()))
+    def affinity(self) -> Affinity:
+        return Affinity(self.chosen_model, tuple(self.chosen_hosts.items()))
 
     def counts(self) -> dict[str, int]:
         """Of its runs, by state."""
@@ -124,7 +124,7 @@ class Request(Stateful, CreatedOnce):
             queue=self.queue.name,
             submitted_at=self.created_at.timestamp(),
             deadline=self.deadline.timestamp() if self.deadline else None,
-            tie=self.tie,
+            affinity=self.affinity,
             held=self.held,
             promoted_at=self.promoted_at.timestamp() if self.promoted_at else None,
             last_start=self.last_start.timestamp() if self.last_start else 0.0,

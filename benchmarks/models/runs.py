@@ -66,7 +66,7 @@ class Run(Stateful, Explained, Result):
     warmup = models.PositiveIntegerField(null=True)
     repeats = models.PositiveSmallIntegerField(null=True, default=1)
     soak = models.DurationField(null=True)
-    turns = models.PositiveIntegerField(
+    interleave_group = models.PositiveIntegerField(
         null=True, help_text="Its request's runs with this number interleave their trials."
     )
     eco = models.BooleanField(default=False)
@@ -168,11 +168,13 @@ class Run(Stateful, Explained, Result):
 
     def interleaved_with(self, other: "Run") -> bool:
         """Not if a new driver or kernel made one of them begin again after the other's end."""
-        return self.shares_turns_with(other) and same_machine(self.fingerprint, other.fingerprint)
+        return self.shares_interleave_group(other) and same_machine(
+            self.fingerprint, other.fingerprint
+        )
 
-    def shares_turns_with(self, other: "Run") -> bool:
-        where = [(one.request_id, one.turns, one.device_id) for one in (self, other)]
-        return self.turns is not None and where[0] == where[1]
+    def shares_interleave_group(self, other: "Run") -> bool:
+        where = [(one.request_id, one.interleave_group, one.device_id) for one in (self, other)]
+        return self.interleave_group is not None and where[0] == where[1]
 
     @property
     def author(self) -> Fault:

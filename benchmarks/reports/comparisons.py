@@ -160,7 +160,7 @@ def _cautions(reference: Run, run: Run, changes: list[intervals.Change]) -> Iter
         yield "Each is one trial, so there is no interval. Run one of them with repeats."
     elif singles:
         yield f"Run {singles[0]} is one trial; the interval takes it to be as noisy as the other."
-    if run.shares_turns_with(reference) and not run.interleaved_with(reference):
+    if run.shares_interleave_group(reference) and not run.interleaved_with(reference):
         yield "They were to take turns, but the machine changed between them. Run them again."
     if any(one.conclusion == "no measurable difference" and one.reach > _WIDE for one in changes):
         yield f"The interval is so wide that a change of over {_WIDE:.0%} could be hiding in it."

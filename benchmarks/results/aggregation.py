@@ -11,7 +11,7 @@ from benchmarks.workloads.networks.flops import flops_of
 from benchmarks.workloads.networks.topologies import TOPOLOGIES
 
 
-def tally(run: Run) -> dict[str, Any]:
+def aggregate(run: Run) -> dict[str, Any]:
     """Marks the trials that no longer count, and returns the changes to the run."""
     measured = run.trials.filter(measurement__isnull=False).defer("layers", "progress")
     trials = {trial.number: trial for trial in measured}
@@ -41,36 +41,38 @@ def tally(run: Run) -> dict[str, Any]:
 
 def partners(run: Run) -> QuerySet[Run]:
     """The other runs with which it takes turns, while they are open."""
-    if run.turns is None:
+    if run.interleave_group is None:
         return Run.objects.none()
-    same = Run.objects.filter(request=run.request_id, turns=run.turns, state__in=Run.OPEN)
+    same = Run.objects.filter(
+        request=run.request_id, interleave_group=run.interleave_group, state__in=Run.OPEN
+    )
     return same.exclude(pk=run.pk)
 
 
-def keep_in_step(run: Run, tallied: dict[str, Any]) -> dict[str, Any]:
+def keep_in_step(run: Run, aggregated: dict[str, Any]) -> dict[str, Any]:
     """With automatic repeats, runs that take turns all go on for as long as one of them must, and
     all stop when one has used up the default's time."""
-    count, others = tallied["trials_counted"], list(partners(run).filter(trials_left__gt=0))
-    if run.repeats or tallied["replacing"] or count >= intervals.AUTO_MOST:
-        return tallied
+    count, others = aggregated["trials_counted"], list(partners(run).filter(trials_left__gt=0))
+    if run.repeats or aggregated["replacing"] or count >= intervals.AUTO_MOST:
+        return aggregated
     if run.repeats == intervals.DEFAULT_REPEATS and _is_out_of_time(run, count):
         level = [one for one in others if one.trials_counted >= count and not one.replacing]
         Run.objects.filter(pk__in=[one.pk for one in level]).update(trials_left=0)
-        return {**tallied, "trials_left": 0}
-    if tallied["trials_left"]:
-        return tallied
+        return {**aggregated, "trials_left": 0}
+    if aggregated["trials_left"]:
+        return aggregated
     if any(one.trials_counted != count or not has_enough(one) for one in others):
-        return {**tallied, "trials_left": 1}
+        return {**aggregated, "trials_left": 1}
     Run.objects.filter(pk__in=[one.pk for one in others]).update(trials_left=0)
-    return tallied
+    return aggregated
 
 
 def _is_out_of_time(run: Run, count: int) -> bool:
     if count < intervals.FEWEST_FOR_AN_INTERVAL:
         return False
     group = Q(run=run)
-    if run.turns is not None:
-        group |= Q(run__request=run.request_id, run__turns=run.turns)
+    if run.interleave_group is not None:
+        group |= Q(run__request=run.request_id, run__interleave_group=run.interleave_group)
     measured = Trial.objects.filter(group, measurement__isnull=False).order_by()
     taken = measured.values("run").annotate(seconds=Sum("used_s"))
     return taken.filter(seconds__gte=intervals.DEFAULT_SECONDS).exists()

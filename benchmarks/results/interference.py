@@ -13,7 +13,7 @@ from benchmarks.analysis.verdicts import Measured, Neighbour
 from benchmarks.models import Install, Trial
 
 
-def scrutinise(trial: Trial, measured: Measured | None, environment: Any) -> dict[str, Any]:
+def assess_trial(trial: Trial, measured: Measured | None, environment: Any) -> dict[str, Any]:
     """The trial's doubts, notes and neighbours."""
     if not (measured and trial.started_at):
         return {}

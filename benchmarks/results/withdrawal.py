@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from django.db.models import Q
 
-from benchmarks.models import Experience, Run, Trial
+from benchmarks.models import Run, Trial, WorkHistory
 from benchmarks.models.bulk import in_parts
 from benchmarks.models.states import scheduling_lock
 from benchmarks.results import peers
@@ -60,13 +60,13 @@ def _learn_afresh(work_keys: set[str], network_keys: set[str]) -> None:
         ),
         *("used_s", "peak_memory_bytes", "energy_j"),
     )
-    learnt: dict[tuple[str, str, str, int | None], Experience] = defaultdict(Experience)
+    learnt: dict[tuple[str, str, str, int | None], WorkHistory] = defaultdict(WorkHistory)
     for key, purpose, model, private, owner_id, *figures in rows:
         learnt[key, purpose, model, owner_id if private else None].remember(*figures)
     for kind, one in learnt.items():
         one.work_key, one.purpose, one.model, one.private_to_id = kind
-    Experience.objects.filter(work_key__in=work_keys).delete()
-    Experience.objects.bulk_create(learnt.values())
+    WorkHistory.objects.filter(work_key__in=work_keys).delete()
+    WorkHistory.objects.bulk_create(learnt.values())
 
 
 def _judge_afresh(configuration_keys: set[str]) -> None:

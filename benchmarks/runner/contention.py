@@ -33,7 +33,7 @@ class _Other:
     disturbing: Spans = field(default_factory=Spans)
 
 
-class Company:
+class Contention:
     def __init__(self) -> None:
         self._looks_with_compute = 0
         self._own: set[int] = set()

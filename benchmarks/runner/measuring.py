@@ -8,13 +8,15 @@ from typing import Any
 from benchmarks.analysis.conditions import Window, conditions, utilization_over
 from benchmarks.analysis.energy import energy_over
 from benchmarks.analysis.steps import step_figures, times_in
-from benchmarks.runner.contention import Company
+from benchmarks.runner.contention import Contention
 from benchmarks.runner.plan import Measurement
 from benchmarks.runner.recorder import Recorder
 from benchmarks.runner.spool import EVENTS, SAMPLES, Spool
 
 
-def measurement(recorder: Recorder, spool: Spool, company: Company, batch_size: int) -> Measurement:
+def measurement(
+    recorder: Recorder, spool: Spool, contention: Contention, batch_size: int
+) -> Measurement:
     result = recorder.result
     assert result is not None
     windows: dict[str, list[Window]] = defaultdict(list)
@@ -41,11 +43,11 @@ def measurement(recorder: Recorder, spool: Spool, company: Company, batch_size: 
         integrated_energy_j=energy.integrated_j if energy else None,
         phases={name: _phase(spool, name, windows[name], steps[name], items) for name in steps},
         conditions=conditions(_read(spool, SAMPLES), timed),
-        foreign=company.foreign(),
-        residents=company.residents(),
-        recognition=company.recognition(),
+        foreign=contention.foreign(),
+        residents=contention.residents(),
+        recognition=contention.recognition(),
         batch_size=batch_size,
-        others_cpu_share=company.others_cpu_share(),
+        others_cpu_share=contention.others_cpu_share(),
     )
 
 

@@ -24,7 +24,7 @@ from benchmarks.hardware.readings import DeviceLost
 from benchmarks.reasons import Reason
 from benchmarks.runner.batch_search import largest_batch
 from benchmarks.runner.clocks import held_at
-from benchmarks.runner.contention import Company
+from benchmarks.runner.contention import Contention
 from benchmarks.runner.judgement import Failed, Judge
 from benchmarks.runner.measuring import measurement, whole_energy_j
 from benchmarks.runner.plan import Outcome, Plan
@@ -56,7 +56,7 @@ class _Trial:
         self._recorder = Recorder(spool, self._clock)
         self._judge = Judge(plan, self._recorder)
         self._host: dict[str, Any] = {"cpu": cpu_model(), "kernel": platform.release()}
-        self._usage, self._company = Usage(), Company()
+        self._usage, self._contention = Usage(), Contention()
         self._largest_batch = 0
         self._too_large: Failed | None = None
 
@@ -79,7 +79,7 @@ class _Trial:
             return replace(outcome, largest_batch=self._largest_batch, detail=self._batch_limit())
         if self._plan.job.profile:
             return outcome
-        made = measurement(self._recorder, self._spool, self._company, self._plan.job.batch_size)
+        made = measurement(self._recorder, self._spool, self._contention, self._plan.job.batch_size)
         return replace(outcome, measurement=made)
 
     def _attempt(self) -> Failed | None:
@@ -167,7 +167,7 @@ class _Trial:
                 self._recorder.flush()
                 sampler.check()
                 if self._recorder.timeline.is_timing:
-                    self._company.look(sampler.sensor, process, self._clock())
+                    self._contention.look(sampler.sensor, process, self._clock())
                 self._check_may_go_on()
                 if self._judge.misbehaves():
                     _stop(process)

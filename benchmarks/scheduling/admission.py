@@ -31,7 +31,7 @@ _NEEDS_DOCKER = (
 class AdmittedRun:
     spec: RunSpec
     demand: Demand
-    turns: int | None = None
+    interleave_group: int | None = None
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,8 @@ def admit(
     own = _part_for(queue, fleet)
     runs, notes = _share_stacks(_share_model(_unique(runs), own), own)
     runs = _share_hosts(_fix_engines(runs, own), own)
-    for index, (turns, demand) in interleave([(r.spec, r.demand) for r in runs], own).items():
-        runs[index] = AdmittedRun(runs[index].spec, demand, turns)
+    for index, (group, demand) in interleave([(r.spec, r.demand) for r in runs], own).items():
+        runs[index] = AdmittedRun(runs[index].spec, demand, group)
     return Admission(runs, _unique([*notes, *_notes(runs, own)]), _unique(left_out))
 
 

@@ -40,7 +40,11 @@ def assign(snapshot: Snapshot, most_starts: float = math.inf) -> Assignments:
     def turn(offered: tuple[Line, WaitingRun, Start | Claim]) -> tuple[float, ...]:
         """Turns are kept for each device, so work on other cards costs a queue none on this one."""
         line, run, verdict = offered
-        return served[line.queue], verdict.option.device.turns.get(line.queue, 0.0), run.id
+        return (
+            served[line.queue],
+            verdict.option.device.queue_served_at.get(line.queue, 0.0),
+            run.id,
+        )
 
     for run in promoted(snapshot):
         settle(run, board.judge(run))
@@ -51,8 +55,8 @@ def assign(snapshot: Snapshot, most_starts: float = math.inf) -> Assignments:
         settle(run, verdict)
         served[line.queue] += isinstance(verdict, Start)
         line.take(run, verdict.expected_s if isinstance(verdict, Start) else None)
-    made = _with_more_money(decisions, board.purse.leftovers())
-    return Assignments(made, board.purse.top_ups, unfinished=bool(offers))
+    made = _with_more_money(decisions, board.budgets.leftovers())
+    return Assignments(made, board.budgets.top_ups, unfinished=bool(offers))
 
 
 def _with_more_money(decisions: dict[int, Decision], more: dict[int, float]) -> dict[int, Decision]:

@@ -29,7 +29,7 @@ class _Payer:
     most: float
 
 
-class Purse:
+class Budgets:
     def __init__(self, snapshot: Snapshot, needs: Needs) -> None:
         self._unspent = snapshot.budgets
         self._free = dict(snapshot.budgets)

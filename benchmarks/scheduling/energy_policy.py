@@ -9,10 +9,10 @@ from benchmarks.scheduling.fleet import DeviceView
 from benchmarks.scheduling.needs import HOUR, Needs
 from benchmarks.scheduling.snapshot import Snapshot, WaitingRun
 
-THRIFTIEST = "energy_aware"  # the policy
+ENERGY_AWARE = "energy_aware"  # the policy
 
 
-class Thrift:
+class EnergyPolicy:
     def __init__(self, snapshot: Snapshot, needs: Needs) -> None:
         self._snapshot, self._needs = snapshot, needs
         self._totals: dict[Hashable, float] = {}
@@ -40,7 +40,7 @@ class Thrift:
             own_s = self._fastest_s(run, device)
             share = own_s / self._totals[key] if own_s else 1
             cards = sum(one.device.model == device.model for one in needs.options(run))
-            beside = 1 if run.turns is not None else cards
+            beside = 1 if run.interleave_group is not None else cards
             left_s = min(left_s * min(share * beside, 1), paid_s * share)
         return min(left_s / len(run.pasts), run.wall_s or math.inf)
 
@@ -70,7 +70,7 @@ class Thrift:
         It stops waiting while the slowest of the others could still meet the deadline.
         """
         needs, now = self._needs, self._snapshot.now
-        if self._snapshot.queues[run.request.queue].policy != THRIFTIEST:
+        if self._snapshot.queues[run.request.queue].policy != ENERGY_AWARE:
             return ""
         models, free_at = {}, dict[str, float]()
         for at, device in starts:

@@ -42,7 +42,9 @@ class DeviceView:
     used_s: float = 0.0
     allows_settings: bool = False
     ranges: Ranges = field(default_factory=Ranges, compare=False)
-    turns: Mapping[str, float] = field(default_factory=dict, compare=False)  # each queue's last
+    queue_served_at: Mapping[str, float] = field(
+        default_factory=dict, compare=False
+    )  # each queue's last
 
     @property
     def label(self) -> str:

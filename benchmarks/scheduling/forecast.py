@@ -7,11 +7,11 @@ from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from benchmarks.scheduling.energy_policy import Thrift
+from benchmarks.scheduling.energy_policy import EnergyPolicy
 from benchmarks.scheduling.fleet import DeviceView
 from benchmarks.scheduling.needs import HOUR, Needs
 from benchmarks.scheduling.policies import POLICIES, lines, promoted
-from benchmarks.scheduling.snapshot import Snapshot, Tie, WaitingRun
+from benchmarks.scheduling.snapshot import Affinity, Snapshot, WaitingRun
 
 
 class Moment(NamedTuple):
@@ -53,7 +53,7 @@ def endangered(snapshot: Snapshot, needs: Needs) -> set[int]:
         (run, run.request.deadline - needs.least_needed_s(run))
         for run in snapshot.waiting
         if run.request.deadline is not None
-        and POLICIES[snapshot.queues[run.request.queue].policy].turns == "users"
+        and POLICIES[snapshot.queues[run.request.queue].policy].rotates == "users"
     ]
     if not due or len({run.request.user_id for run in snapshot.waiting}) < 2:
         return set()
@@ -71,10 +71,10 @@ class _Calendar:
 
     def __init__(self, snapshot: Snapshot, needs: Needs) -> None:
         self._snapshot, self._needs = snapshot, needs
-        self._thrift = Thrift(snapshot, needs)
+        self._energy_policy = EnergyPolicy(snapshot, needs)
         self._now = Moment(snapshot.now)
         self._made = Forecast([], {}, set(), {})
-        self._ties: dict[int, Tie] = {}
+        self._affinities: dict[int, Affinity] = {}
         self._cards: dict[Hashable, str] = {}  # of the runs that take turns
         self._open: dict[Hashable, list[list[_Entry]]] = {}
         self._ends: dict[Hashable, list[Moment]] = {}  # heaps, for each capped user and queue
@@ -87,7 +87,9 @@ class _Calendar:
             self._add(run)
         queues = lines(self._snapshot, self._needs, urgent)
         devices = self._snapshot.fleet.devices
-        queues.sort(key=lambda line: max((d.turns.get(line.queue, 0) for d in devices), default=0))
+        queues.sort(
+            key=lambda line: max((d.queue_served_at.get(line.queue, 0) for d in devices), default=0)
+        )
         while heads := [(line, head) for line in queues if (head := line.peek())]:
             for line, run in heads:
                 if slot := self._add(run):
@@ -98,8 +100,8 @@ class _Calendar:
 
     def _add(self, run: WaitingRun) -> Slot | None:
         self._made.order.append(run.id)
-        tie = self._ties.get(run.request.id, run.request.tie)
-        if not (places := self._places(run, tie)):
+        affinity = self._affinities.get(run.request.id, run.request.affinity)
+        if not (places := self._places(run, affinity)):
             return None
         free_at, earliest = self._made.free_at, self._uncapped_at(run, places[0][0].kind)
         starts = [
@@ -113,24 +115,26 @@ class _Calendar:
         if not starts:  # it will fail without taking a device
             self._made.late.add(run.id)
             return None
-        if model := self._thrift.best_model(run, ((start.at, device) for start, device in starts)):
+        if model := self._energy_policy.best_model(
+            run, ((start.at, device) for start, device in starts)
+        ):
             starts = [(start, device) for start, device in starts if device.model == model]
         start = min(start for start, _ in starts)
         first = [device for moment, device in starts if moment == start]
         device = first[self._needs.preferred(run, first)]
         slot = self._made.slots[run.id] = self._slot(run, device, start)
         self._book(run.request.user_id, run.request.queue, slot.lease, slot.end)
-        if run.turns is not None:
-            self._cards[run.request.id, run.turns] = device.id
-        self._ties[run.request.id] = tie.after(run.demand, device)
+        if run.interleave_group is not None:
+            self._cards[run.request.id, run.interleave_group] = device.id
+        self._affinities[run.request.id] = affinity.after(run.demand, device)
         return slot
 
-    def _places(self, run: WaitingRun, tie: Tie) -> list[_Place]:
+    def _places(self, run: WaitingRun, affinity: Affinity) -> list[_Place]:
         """Of each sort of device that is open to it, the one that is free first."""
         if run.request.held:
             return []
-        card = self._cards.get((run.request.id, run.turns))
-        user, options = self._needs.as_user(run.request.user_id), self._needs.options(run, tie)
+        card = self._cards.get((run.request.id, run.interleave_group))
+        user, options = self._needs.as_user(run.request.user_id), self._needs.options(run, affinity)
         if (key := (id(options), user, card)) not in self._open:  # `Needs` keeps that list alive
             self._open[key] = self._sorted_out(run, [option.device for option in options], card)
         firsts = sorted(map(self._first_free, self._open[key]), key=lambda entry: entry[2])
@@ -160,7 +164,7 @@ class _Calendar:
         needs = self._needs
         later = [past.get(device.model) for past in run.pasts[1:]]
         lengths = [needs.expected_s(run, device), *(past and past.usual_s for past in later)]
-        if (chosen := self._thrift.choice(run, device, start.at)) and chosen.trial_s:
+        if (chosen := self._energy_policy.choice(run, device, start.at)) and chosen.trial_s:
             lengths = [chosen.trial_s] * len(lengths)
         if known := all(lengths):
             length_s = sum(min(length or 0, run.wall_s or math.inf) for length in lengths)
@@ -170,7 +174,7 @@ class _Calendar:
             min(start.at + length_s, run.request.deadline or math.inf), start.latest or not known
         )
         cost = needs.price(run, device) * (end.at - start.at) / HOUR
-        energy_j = self._thrift.expected_j(run, device, start.at)
+        energy_j = self._energy_policy.expected_j(run, device, start.at)
         return Slot(needs.lease(run, device), start, end, cost, known, energy_j)
 
     def _uncapped_at(self, run: WaitingRun, kind: str) -> Moment:

@@ -47,13 +47,17 @@ def _common_hosts(demands: frozenset[Demand], fleet: Fleet) -> tuple[str, ...] |
     return tuple(sorted(common)) or None
 
 
-def waiting_for_a_turn(snapshot: Snapshot) -> dict[int, int]:
+def waiting_for_partners(snapshot: Snapshot) -> dict[int, int]:
     """For each run that must wait, the run whose turn it is."""
     ahead = {
-        (trial.request.id, trial.turns): trial.run_id
+        (trial.request.id, trial.interleave_group): trial.run_id
         for trial in snapshot.running
         if not trial.ended
     }
-    taking = sorted((r for r in snapshot.waiting if r.turns is not None), key=lambda r: r.round)
-    first = {run.id: ahead.setdefault((run.request.id, run.turns), run.id) for run in taking}
+    taking = sorted(
+        (r for r in snapshot.waiting if r.interleave_group is not None), key=lambda r: r.round
+    )
+    first = {
+        run.id: ahead.setdefault((run.request.id, run.interleave_group), run.id) for run in taking
+    }
     return {run_id: other for run_id, other in first.items() if other != run_id}

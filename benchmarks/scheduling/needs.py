@@ -8,7 +8,7 @@ from dataclasses import replace
 from benchmarks.analysis import intervals
 from benchmarks.scheduling.demand import Option, options
 from benchmarks.scheduling.fleet import DeviceView
-from benchmarks.scheduling.snapshot import Limits, QueueView, Snapshot, Tie, WaitingRun
+from benchmarks.scheduling.snapshot import Affinity, Limits, QueueView, Snapshot, WaitingRun
 
 MAX_DOUBLINGS = 3
 HOUR = 3600.0
@@ -60,10 +60,10 @@ class Needs:
         """None for all who have no cap and no reservation, since they are treated alike."""
         return user_id if user_id in self._known_users else None
 
-    def options(self, run: WaitingRun, tie: Tie | None = None) -> list[Option]:
+    def options(self, run: WaitingRun, affinity: Affinity | None = None) -> list[Option]:
         """Those that the run, its queue and its request's earlier runs allow."""
-        tie, demand = tie or run.request.tie, run.demand
-        model, hosts = tie.model * demand.shares_model, tie.hosts * demand.shares_host
+        affinity, demand = affinity or run.request.affinity, run.demand
+        model, hosts = affinity.model * demand.shares_model, affinity.hosts * demand.shares_host
         key = (
             demand,
             run.request.queue,
@@ -72,7 +72,9 @@ class Needs:
         )
         if key not in self._options:
             if hosts:
-                self._options[key] = self._on_hosts(run, self.options(run, Tie(model)), dict(hosts))
+                self._options[key] = self._on_hosts(
+                    run, self.options(run, Affinity(model)), dict(hosts)
+                )
             else:
                 allowed = self._snapshot.queues[run.request.queue].devices
                 demand = replace(demand, models=(model,)) if model else demand
@@ -195,12 +197,12 @@ class Needs:
         request, beside = run.request, self.cards_beside(run, device)
         budget = self._snapshot.budgets.get(request.id, math.inf)
         left_s = (request.deadline or math.inf) - self._snapshot.now
-        if request.tie.model or not run.demand.shares_model or min(budget, left_s) == math.inf:
+        if request.affinity.model or not run.demand.shares_model or min(budget, left_s) == math.inf:
             return False
         if (key := (request.id, device.model, beside)) not in self._overloaded:
             runs = [one for one in self._snapshot.waiting if one.request.id == request.id]
             total_s = sum(self.expected_s(one, device) or 0 for one in runs)
-            cards = beside or len(self.options(run, Tie(device.model)))
+            cards = beside or len(self.options(run, Affinity(device.model)))
             too_dear = self.price(run, device) * total_s / HOUR > budget
             self._overloaded[key] = too_dear or total_s / cards > left_s
         return self._overloaded[key]

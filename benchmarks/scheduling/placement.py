@@ -6,13 +6,14 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 from benchmarks.reasons import Reason
-from benchmarks.scheduling.budget import Purse, enough_for
+from benchmarks.scheduling.budget import Budgets, enough_for
 from benchmarks.scheduling.demand import Option
-from benchmarks.scheduling.energy_policy import THRIFTIEST, Thrift
+from benchmarks.scheduling.energy_policy import ENERGY_AWARE, EnergyPolicy
 from benchmarks.scheduling.fleet import DeviceView
-from benchmarks.scheduling.interleaving import waiting_for_a_turn
+from benchmarks.scheduling.interleaving import waiting_for_partners
 from benchmarks.scheduling.needs import Needs, usable_memory
 from benchmarks.scheduling.snapshot import (
+    Affinity,
     Decision,
     Fail,
     GiveUp,
@@ -20,7 +21,6 @@ from benchmarks.scheduling.snapshot import (
     RequestView,
     Snapshot,
     Start,
-    Tie,
     Wait,
     WaitingRun,
 )
@@ -48,15 +48,15 @@ class Board:
 
     def __init__(self, snapshot: Snapshot, needs: Needs) -> None:
         self._snapshot, self._needs = snapshot, needs
-        self.purse = Purse(snapshot, needs)
-        self._thrift = Thrift(snapshot, needs)
+        self.budgets = Budgets(snapshot, needs)
+        self._energy_policy = EnergyPolicy(snapshot, needs)
         self._leased: set[str] = set()
         self._free_at: dict[str, float] = {}
         self._kept_hosts: set[int] = set()
         self._memory_bytes: Counter[int] = Counter()
         self._of_user: Counter[int] = Counter()
         self._of_queue: Counter[tuple[str, str]] = Counter()
-        self._ties: dict[int, Tie] = {}
+        self._affinities: dict[int, Affinity] = {}
         self._busy_for_s: dict[int, float] = defaultdict(float)  # by host
         for trial in snapshot.running:
             host = needs.devices[trial.lease[0]].host_id
@@ -68,7 +68,7 @@ class Board:
             (run.request.id, host) for run in alike for host in self._installs_for(run)
         }
         self._installing = {key.host_id for key, one in snapshot.installs.items() if one.under_way}
-        self._behind = waiting_for_a_turn(snapshot)
+        self._behind = waiting_for_partners(snapshot)
         self._refusals: dict[Hashable, Decision] = {}
         self._bars: dict[Hashable, tuple[list[Option], list[str]]] = {}
         self._apart = self._requests_apart(alike)
@@ -90,11 +90,11 @@ class Board:
         """Equal for runs that the same devices are open to, and that wait for the same."""
         request = run.request
         whose = request.id if request.id in self._apart else self._needs.as_user(request.user_id)
-        kind = (run.demand, request.queue, self._tie(run), run.measured, _wants_quiet(run))
+        kind = (run.demand, request.queue, self._affinity(run), run.measured, _wants_quiet(run))
         if request.id not in self._apart:
             return kind, whose
         own: Hashable = (whose, None)
-        if self._snapshot.queues[request.queue].policy == THRIFTIEST:
+        if self._snapshot.queues[request.queue].policy == ENERGY_AWARE:
             own = (own, run.iterations, id(run.points), *run.pasts[0].items())
         if request.deadline is not None or request.id in self._snapshot.budgets:
             own = (own, run.wall_s, run.next_wall_s, run.trials_to_result, *run.pasts[0].items())
@@ -110,12 +110,12 @@ class Board:
             if request.held
             or request.deadline is not None
             or request.id in snapshot.budgets
-            or snapshot.queues[request.queue].policy == THRIFTIEST
+            or snapshot.queues[request.queue].policy == ENERGY_AWARE
             or failed_at >= request.submitted_at
         }
 
     def _judge(self, run: WaitingRun, kind: Hashable) -> Decision | Claim:
-        possible = self._needs.options(run, self._tie(run))
+        possible = self._needs.options(run, self._affinity(run))
         if failure := self._hopeless(run, possible):
             return failure
         if run.request.held:
@@ -142,11 +142,11 @@ class Board:
         self._occupy(request, decision.lease, decision.limits.memory_bytes)
         length_s = decision.expected_s or decision.limits.wall_s
         self._free_at.update(dict.fromkeys(decision.lease, self._snapshot.now + length_s))
-        self.purse.start(run, decision)
-        self._ties[request.id] = self._tie(run).after(run.demand, decision.option.device)
+        self.budgets.start(run, decision)
+        self._affinities[request.id] = self._affinity(run).after(run.demand, decision.option.device)
 
-    def _tie(self, run: WaitingRun) -> Tie:
-        return self._ties.get(run.request.id, run.request.tie)
+    def _affinity(self, run: WaitingRun) -> Affinity:
+        return self._affinities.get(run.request.id, run.request.affinity)
 
     def _hopeless(self, run: WaitingRun, possible: list[Option]) -> Fail | None:
         if run.request.deadline is not None:
@@ -166,7 +166,7 @@ class Board:
             return Fail(Reason.PLATFORM_ERROR, "Its stack or its device has been disabled.")
         if run.request.id in self._snapshot.budgets and possible:
             least = min(self._needs.needed_money(run, option.device) for option in possible)
-            if not self.purse.could_ever_pay(run, least):
+            if not self.budgets.could_ever_pay(run, least):
                 left = money(max(self._snapshot.budgets[run.request.id], 0))
                 return Fail(
                     Reason.BUDGET,
@@ -188,9 +188,9 @@ class Board:
             return f"The {device.model} is too slow for its deadline."
         if run.request.id in self._snapshot.budgets:
             needed = self._needs.needed_money(run, device)
-            if not self.purse.could_ever_pay(run, needed):
+            if not self.budgets.could_ever_pay(run, needed):
                 return f"The {device.model} is too dear for its budget."
-            if not self.purse.can_pay(run, needed):
+            if not self.budgets.can_pay(run, needed):
                 return "The rest of its budget is set aside for its request's running trials."
         return self._disturbed_by_install(run, option) if self._ready(option) else None
 
@@ -211,7 +211,7 @@ class Board:
     ) -> Decision | Claim:
         idle = (option.device for option in eligible if not option.device.blocked)
         free_at = ((self._free_at.get(device.id, self._snapshot.now), device) for device in idle)
-        if model := self._thrift.best_model(run, free_at):
+        if model := self._energy_policy.best_model(run, free_at):
             eligible = [option for option in eligible if option.device.model == model]
             barred = [f"It waits for the {model}, which is expected to use the least energy."]
         return self._place(run, eligible, barred)
@@ -237,10 +237,12 @@ class Board:
         return _wait([*(why for _, why in ready if why), *barred, *self._tied(run, eligible)])
 
     def _tied(self, run: WaitingRun, eligible: list[Option]) -> Iterator[str]:
-        tie, device = self._tie(run), eligible[0].device
-        if run.demand.shares_model and len(run.demand.models) > 1 and tie.model:
+        affinity, device = self._affinity(run), eligible[0].device
+        if run.demand.shares_model and len(run.demand.models) > 1 and affinity.model:
             yield f"Its request keeps to one GPU model, the {device.model}."
-        if len(self._needs.options(run, tie)) < len(self._needs.options(run, Tie(tie.model))):
+        if len(self._needs.options(run, affinity)) < len(
+            self._needs.options(run, Affinity(affinity.model))
+        ):
             yield f"Its request keeps to one host, {device.host}."
 
     def _occupied(self, run: WaitingRun, device: DeviceView) -> str | None:
@@ -284,8 +286,8 @@ class Board:
         limits, price = needs.limits(run, device), needs.price(run, device)
         longest_s = min(limits.wall_s, (run.request.deadline or math.inf) - self._snapshot.now)
         least, most = needs.needed_money(run, device), enough_for(longest_s, price)
-        reserved = self.purse.reservation(run, device.id, least, most)
-        chosen = self._thrift.choice(run, device, self._snapshot.now)
+        reserved = self.budgets.reservation(run, device.id, least, most)
+        chosen = self._energy_policy.choice(run, device, self._snapshot.now)
         expected_s = (chosen and chosen.trial_s) or needs.expected_s(run, device)
         return Start(option, needs.lease(run, device), limits, expected_s, price, reserved, chosen)
 
@@ -322,11 +324,11 @@ class Board:
 
 
 def _wants_quiet(run: WaitingRun) -> bool:
-    return run.demand.exclusive or run.replacing or run.turns is not None
+    return run.demand.exclusive or run.replacing or run.interleave_group is not None
 
 
 def _nowhere(run: WaitingRun) -> str:
-    if run.demand.shares_model and (model := run.request.tie.model):
+    if run.demand.shares_model and (model := run.request.affinity.model):
         return f"Its request began on the {model} and keeps to it, but none can take it now."
     if run.demand.setting or run.demand.eco:
         return "Waiting for a card that can run it, on a host that may change its settings."

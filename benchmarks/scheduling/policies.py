@@ -9,7 +9,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from benchmarks.scheduling.energy_policy import THRIFTIEST
+from benchmarks.scheduling.energy_policy import ENERGY_AWARE
 from benchmarks.scheduling.needs import CHEAPEST, HOUR, Needs
 from benchmarks.scheduling.snapshot import Snapshot, WaitingRun
 
@@ -40,16 +40,16 @@ def _by_slack_then_budget(run: WaitingRun, snapshot: Snapshot, needs: Needs) -> 
 class Policy:
     title: str
     order: Order
-    turns: str = ""  # between "requests" or "users"
+    rotates: str = ""  # between "requests" or "users"
 
 
 POLICIES = {
     "first_come": Policy("first come, first served", _by_age),
-    "round_robin": Policy("round robin", _by_age, turns="requests"),
+    "round_robin": Policy("round robin", _by_age, rotates="requests"),
     "least_slack": Policy("least slack", _by_slack),
     CHEAPEST: Policy("cost-aware", _by_slack_then_budget),
-    THRIFTIEST: Policy("energy-aware", _by_slack),
-    "fair": Policy("fair", _by_slack, turns="users"),
+    ENERGY_AWARE: Policy("energy-aware", _by_slack),
+    "fair": Policy("fair", _by_slack, rotates="users"),
 }
 
 
@@ -93,7 +93,7 @@ class Line:
             del self._groups[group]
 
     def take(self, run: WaitingRun, expected_s: float | None) -> None:
-        if self._policy.turns == "users":
+        if self._policy.rotates == "users":
             self._turns[self._group(run)] += expected_s or _UNKNOWN_S
         else:
             self._clock += 1
@@ -101,7 +101,9 @@ class Line:
         self.skip()
 
     def _group(self, run: WaitingRun) -> int:
-        return {"users": run.request.user_id, "requests": run.request.id}.get(self._policy.turns, 0)
+        return {"users": run.request.user_id, "requests": run.request.id}.get(
+            self._policy.rotates, 0
+        )
 
     def _rank(self, group: int) -> tuple[float, int, int]:
         return self._turns[group], self._groups[group][0].id, group
@@ -124,11 +126,11 @@ def promoted(snapshot: Snapshot) -> list[WaitingRun]:
 def _turns(policy: Policy, runs: list[WaitingRun], snapshot: Snapshot) -> dict[int, float]:
     """The group with the lowest number is next."""
     turns: dict[int, float] = defaultdict(float)
-    if policy.turns == "requests":
+    if policy.rotates == "requests":
         turns.update(
             (run.request.id, run.request.last_start or run.request.submitted_at) for run in runs
         )
-    elif policy.turns == "users":
+    elif policy.rotates == "users":
         turns.update(snapshot.used_s)
         for trial in snapshot.running:
             turns[trial.request.user_id] += max(trial.elapsed_s, trial.expected_s or _UNKNOWN_S)

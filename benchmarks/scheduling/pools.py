@@ -51,7 +51,9 @@ def admit_to_pool(
                 )
         raise
     demands = {one: replace(one, pool=pool) for one in {run.demand for run in admission.runs}}
-    runs = [AdmittedRun(run.spec, demands[run.demand], run.turns) for run in admission.runs]
+    runs = [
+        AdmittedRun(run.spec, demands[run.demand], run.interleave_group) for run in admission.runs
+    ]
     return replace(admission, runs=runs)
 
 

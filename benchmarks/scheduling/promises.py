@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from benchmarks.analysis.intervals import AUTO_FEWEST, DEFAULT_REPEATS
-from benchmarks.scheduling.budget import Purse
+from benchmarks.scheduling.budget import Budgets
 from benchmarks.scheduling.demand import Demand
 from benchmarks.scheduling.fleet import DeviceView
 from benchmarks.scheduling.forecast import Moment, Slot, forecast
@@ -214,7 +214,7 @@ def _over_budget(runs: list[WaitingRun], snapshot: Snapshot, needs: Needs) -> It
     if not cheapest:
         return
     needed, run, device, all_in_time = max(cheapest, key=lambda one: one[0])
-    if not Purse(snapshot, needs).could_ever_pay(run, needed):
+    if not Budgets(snapshot, needs).could_ever_pay(run, needed):
         which = "allowed device" if all_in_time else "device that meets the deadline"
         price = money(needs.price(run, device))
         cost = f"The cheapest {which}, the {device.model}, costs {price} an hour"

@@ -32,15 +32,15 @@ class Past:
     energy_j: float | None = None
 
 
-class Tie(NamedTuple):
+class Affinity(NamedTuple):
     """Where a request's first runs went, and so the others must."""
 
     model: str = ""  # what "any" became
     hosts: tuple[tuple[str, str], ...] = ()  # for each `gpu_model`
 
-    def after(self, demand: Demand, device: DeviceView) -> "Tie":
+    def after(self, demand: Demand, device: DeviceView) -> "Affinity":
         hosts = dict(self.hosts) | ({device.gpu_model: device.host} if demand.shares_host else {})
-        return Tie(device.model if demand.shares_model else self.model, tuple(hosts.items()))
+        return Affinity(device.model if demand.shares_model else self.model, tuple(hosts.items()))
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class RequestView:
     queue: str
     submitted_at: float
     deadline: float | None = None
-    tie: Tie = field(default_factory=Tie)
+    affinity: Affinity = field(default_factory=Affinity)
     held: bool = False
     promoted_at: float | None = None
     last_start: float = 0.0
@@ -71,7 +71,9 @@ class WaitingRun:
     trials_to_result: int = 1  # with its search and its repeats; 1 once it has a measurement
     repeats: int | None = 1  # as the run has it; see `DEFAULT_REPEATS`
     trials_left: int = 1  # the measurements among its `pasts`
-    turns: int | None = None  # its request's runs with this number interleave their trials
+    interleave_group: int | None = (
+        None  # its request's runs with this number interleave their trials
+    )
     round: int = 0
     replacing: bool = False  # a trial that was disturbed
     searches: bool = False
@@ -105,7 +107,7 @@ class RunningTrial:
     price: float = 0.0  # an hour
     reserved: float | None = None  # of its request's budget
     ended: bool = False  # it only holds its devices, until its host has cleared them
-    turns: int | None = None
+    interleave_group: int | None = None
 
     @property
     def left_s(self) -> float:

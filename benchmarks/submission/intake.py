@@ -204,7 +204,7 @@ def _run(blank: Run, admitted: AdmittedRun) -> Run:
         repeats=spec.repeats,
         trials_left=spec.repeats or AUTO_FEWEST,
         soak=spec.soak,
-        turns=admitted.turns,
+        interleave_group=admitted.interleave_group,
         eco=spec.eco,
         setting=None if spec.eco else spec.setting,
         profiling=spec.profiling,

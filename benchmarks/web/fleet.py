@@ -13,7 +13,7 @@ from django.views.decorators.http import require_POST
 from accounts.models import User
 from accounts.views import signed_in
 from benchmarks.access import require_administrator, visible_request
-from benchmarks.dispatch.queue_forecast import outlook
+from benchmarks.dispatch.queue_forecast import queue_forecast
 from benchmarks.models import Device, Host, Queue, Request, Run
 from benchmarks.models.overview import device_statuses
 from benchmarks.spec.problems import InvalidRequest
@@ -26,7 +26,7 @@ _WAITING_SHOWN = 50
 
 @login_required
 def fleet_page(http: HttpRequest) -> HttpResponse:
-    user, view, statuses = signed_in(http), outlook(), device_statuses()
+    user, view, statuses = signed_in(http), queue_forecast(), device_statuses()
     timeline = timeline_of(view)
     ids = {bar.request_id for row in timeline.rows.values() for bar in row}
     visible = Request.objects.visible_to(user).select_related("owner").defer("asked").in_bulk(ids)
@@ -51,8 +51,8 @@ def fleet_page(http: HttpRequest) -> HttpResponse:
 
 @login_required
 def queue_page(http: HttpRequest) -> HttpResponse:
-    view = outlook()
-    page = Paginator(list(view.prospects), _WAITING_SHOWN).get_page(http.GET.get("page"))
+    view = queue_forecast()
+    page = Paginator(list(view.expectations), _WAITING_SHOWN).get_page(http.GET.get("page"))
     visible = Run.objects.visible_to(signed_in(http)).for_display().in_bulk(list(page))
     queue_of = {run.id: run.request.queue for run in view.snapshot.waiting}
     waiting, running = (
@@ -66,7 +66,7 @@ def queue_page(http: HttpRequest) -> HttpResponse:
         ],
         "page": page,
         "rows": [
-            {"run": visible.get(pk), "queue": queue_of[pk], "prospect": view.prospects[pk]}
+            {"run": visible.get(pk), "queue": queue_of[pk], "expectation": view.expectations[pk]}
             for pk in page
         ],
     }

@@ -10,7 +10,7 @@ from accounts.views import signed_in
 from benchmarks.analysis import telemetry
 from benchmarks.analysis.fingerprints import environment_rows
 from benchmarks.analysis.verdicts import titled
-from benchmarks.dispatch.queue_forecast import Prospect, prospect_of
+from benchmarks.dispatch.queue_forecast import Expectation, expectation_of
 from benchmarks.models import Chunk, PackageList, Run, TelemetryBlock, Trial, clock
 from benchmarks.models.baselines import baseline_for
 from benchmarks.runner.spool import LOG
@@ -87,8 +87,8 @@ class RunView:
         return baseline_for(self.run) if self.run.state == "succeeded" else None
 
     @cached_property
-    def prospect(self) -> Prospect | None:
-        return prospect_of(self.run)
+    def expectation(self) -> Expectation | None:
+        return expectation_of(self.run)
 
     @property
     def search(self) -> Trial | None:

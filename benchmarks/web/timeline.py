@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
 
-from benchmarks.dispatch.queue_forecast import Outlook
+from benchmarks.dispatch.queue_forecast import QueueForecast
 from benchmarks.wording import duration
 
 # Each divides into four round parts.
@@ -45,7 +45,7 @@ class Timeline:
         ]
 
 
-def timeline_of(view: Outlook) -> Timeline:
+def timeline_of(view: QueueForecast) -> Timeline:
     """The span covers what history can tell; wall times of hours would squeeze that to nothing."""
     rows: dict[str, list[Bar]] = defaultdict(list)
     now, known_s = view.snapshot.now, 0.0

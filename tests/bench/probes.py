@@ -12,7 +12,7 @@ from accounts.models import User
 from benchmarks.agent.execution import claim
 from benchmarks.dispatch.endings import end_trial
 from benchmarks.dispatch.passes import dispatch
-from benchmarks.dispatch.queue_forecast import outlook
+from benchmarks.dispatch.queue_forecast import queue_forecast
 from benchmarks.dispatch.snapshots import take_snapshot
 from benchmarks.models import Request, Run, Stack, TelemetryBlock, Trial
 from benchmarks.runner.plan import Outcome
@@ -78,7 +78,7 @@ def passes(gpus, waiting):
         ends.append(_timed(end_trial, trial.pk, Outcome("out_of_memory")))
     assert Trial.objects.filter(state="assigned").count() == gpus
     assert Run.objects.filter(state="queued").count() >= waiting
-    found["The forecast, for quotes and the queue page"] = [_timed(outlook)]
+    found["The forecast, for quotes and the queue page"] = [_timed(queue_forecast)]
     return found
 
 

@@ -166,7 +166,7 @@ def test_one_click_sweeps_the_range_on_the_same_card_after_a_reference(allowed):
         url = browser.post(f"/runs/{run.pk}/sweep/", {"field": field}).url
         swept = Run.objects.filter(request=url.split("/")[2])
         assert [one.asked[field] for one in swept] == values
-        assert {(one.demand["device"], one.turns) for one in swept} == {(V100.uuid, 0)}
+        assert {(one.demand["device"], one.interleave_group) for one in swept} == {(V100.uuid, 0)}
 
 
 def test_form_takes_typed_limits_and_gives_them_back_in_a_copy(allowed):

@@ -9,7 +9,7 @@ from django.utils import timezone
 from benchmarks.agent.execution import execute_trial
 from benchmarks.dispatch.endings import cancel_request, end_trial
 from benchmarks.dispatch.passes import dispatch
-from benchmarks.models import Device, Experience, Queue, Request, Run, Trial
+from benchmarks.models import Device, Queue, Request, Run, Trial, WorkHistory
 from benchmarks.runner.plan import Outcome
 from benchmarks.spec.problems import InvalidRequest
 from tests.fleet.test_lifecycle import at_once
@@ -26,7 +26,7 @@ def soon(seconds):
 
 
 def remember(seconds):
-    Experience.objects.update(trials=[[seconds, 2**20, None]])
+    WorkHistory.objects.update(trials=[[seconds, 2**20, None]])
 
 
 def quote(yard, **fields):
@@ -90,7 +90,7 @@ def test_without_history_or_wall_time_and_with_its_host_offline_it_is_accepted(y
 def test_budget_is_judged_on_the_cards_that_meet_the_deadline(yard):
     yard.finished(gpu_model="all")
     remember(600)
-    Experience.objects.filter(model=A100.name).update(trials=[[60, None, None]])
+    WorkHistory.objects.filter(model=A100.name).update(trials=[[60, None, None]])
     Device.objects.filter(pk=A100.uuid).update(price=120)
     with pytest.raises(
         InvalidRequest, match=r"cheapest device that meets the deadline, the NVIDIA"

@@ -8,7 +8,7 @@ from django.db.migrations.executor import MigrationExecutor
 
 from accounts.models import User
 from benchmarks.editing import curation
-from benchmarks.models import Experience, Request, Run
+from benchmarks.models import Request, Run, WorkHistory
 from tests.support.cast import browser_of
 from tests.support.results import measured
 
@@ -23,8 +23,8 @@ def test_names_become_references_and_private_history_is_set_apart(yard, colleagu
     own, others = yard.submit(), yard.submit()
     for user, request in ((yard.owner, own), (administrator, others)):
         browser_of(user).post(f"/requests/{request.pk}/cancel/")
-    Experience.objects.exclude(private_to=None).delete()
-    Experience.objects.update(trials=[[30, None, 6000]] * 2)
+    WorkHistory.objects.exclude(private_to=None).delete()
+    WorkHistory.objects.update(trials=[[30, None, 6000]] * 2)
 
     executor = MigrationExecutor(connection)
     try:
@@ -44,7 +44,7 @@ def test_names_become_references_and_private_history_is_set_apart(yard, colleagu
     cancelled = Run.objects.filter(state="cancelled").values_list("cancelled_by", "detail")
     assert list(cancelled) == [(yard.owner.pk, ""), (administrator.pk, "")]
     assert Request.objects.get(import_digest="abc").idempotency_key == ""
-    history = Experience.objects.filter(work_key=private.work_key)
+    history = WorkHistory.objects.filter(work_key=private.work_key)
     assert {one.private_to: one.trials for one in history} == {
         None: [[30, None, 6000]],
         colleague: [[30, None, 6000]],

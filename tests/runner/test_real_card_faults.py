@@ -10,7 +10,7 @@ from benchmarks.analysis.conditions import conditions, utilization_over
 from benchmarks.hardware import host, nvml
 from benchmarks.hardware.readings import Reading
 from benchmarks.hardware.settings import Setting
-from benchmarks.runner.contention import Company
+from benchmarks.runner.contention import Contention
 from benchmarks.runner.plan import Measurement
 from tests.standin.lab import Other
 from tests.standin.profiles import GEFORCE, H100, L40S, REMOTE_DESKTOP, XORG
@@ -104,14 +104,14 @@ def test_mostly_idle_card_is_said_to_be_limited_by_its_host(busy_pct, batch):
 
 def watch(lab, card, *looks):
     """Each look is the other processes on the card at that moment."""
-    company = Company()
+    contention = Contention()
     workload = SimpleNamespace(owns=lambda pid: pid == 55, usage=SimpleNamespace(cpu_s=0))
     with nvml.session():
         sensor = nvml.GpuSensor(card.uuid)
         for number, others in enumerate(looks):
             lab.host(card, *others)
-            company.look(sensor, workload, number / 4)
-    return measured(foreign=company.foreign(), residents=company.residents())
+            contention.look(sensor, workload, number / 4)
+    return measured(foreign=contention.foreign(), residents=contention.residents())
 
 
 @pytest.mark.parametrize(

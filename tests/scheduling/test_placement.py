@@ -7,13 +7,13 @@ import pytest
 from benchmarks.scheduling.assignment import assign
 from benchmarks.scheduling.demand import Demand, InstallKey
 from benchmarks.scheduling.snapshot import (
+    Affinity,
     GiveUp,
     InstallView,
     Past,
     Prepare,
     QueueView,
     Start,
-    Tie,
     Wait,
 )
 from tests.scheduling.cast import (
@@ -83,7 +83,7 @@ def test_exclusive_run_keeps_to_its_queues_devices_and_share_and_to_an_idle_host
 
 
 def test_request_whose_model_has_been_disabled_says_so():
-    waiting = [run(request(tie=Tie(V100.model)), replace(ON_GPU, shares_model=True))]
+    waiting = [run(request(affinity=Affinity(V100.model)), replace(ON_GPU, shares_model=True))]
     assert "began on the Tesla V100" in decide([replace(V100, enabled=False), H100], waiting)[0].why
 
 

@@ -105,7 +105,7 @@ def test_rescue_does_not_push_aside_the_same_users_tighter_deadline():
 
 
 def test_run_that_keeps_one_host_costs_its_queue_no_turn_on_another():
-    other = replace(V100_B, host_id=2, turns={"default": 1, "other": 2})
+    other = replace(V100_B, host_id=2, queue_served_at={"default": 1, "other": 2})
     waiting = [run(demand=ON_CPU), run(), run(request(queue="other"))]
     fields = {"queues": [QueueView("other", "fair", 60)], "running": [trial(V100)]}
     assert first(waiting, "first_come", [CPU, V100, other], **fields) == [1]
@@ -122,7 +122,10 @@ def test_queues_take_turns_on_each_device():
     queues = [QueueView("other", "fair", 60)]
     on_v100 = replace(ON_GPU, models=(V100.model,))
     waiting = [run(demand=on_v100), run(demand=on_v100), run(request(queue="other"), on_v100)]
-    cards = [replace(V100, turns={"default": 2, "other": 1}), replace(H100, turns={"other": 3})]
+    cards = [
+        replace(V100, queue_served_at={"default": 2, "other": 1}),
+        replace(H100, queue_served_at={"other": 3}),
+    ]
     assert first(waiting, "fair", cards, queues=queues) == [2]
     assert first(waiting, "fair", [V100, V100_B], queues=queues) == [0, 2]
 

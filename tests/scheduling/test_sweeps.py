@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from benchmarks.scheduling.selection import unknown_to
-from benchmarks.scheduling.snapshot import Tie
+from benchmarks.scheduling.snapshot import Affinity
 from benchmarks.spec.problems import InvalidRequest
 from tests.scheduling.cast import (
     H100,
@@ -25,9 +25,9 @@ ELSEWHERE = device("GPU-x", V100.model, "7.0", host=2)
 LAB = [V100, V100_B, ELSEWHERE, replace(H100, host_id=2, host="host2")]
 
 
-def placed(devices=LAB, tie=None, **fields):
+def placed(devices=LAB, affinity=None, **fields):
     runs = admitted(fleet(*devices), **{"batch_size": [1, 2, 3, 4], **fields}).runs
-    sweep = request(tie=tie or Tie())
+    sweep = request(affinity=affinity or Affinity())
     return decide(devices, [run(sweep, one.demand) for one in runs])
 
 
@@ -55,10 +55,10 @@ def test_run_that_waits_beside_an_idle_card_says_why():
 
 
 def test_sweep_lets_go_of_a_host_that_has_gone():
-    tie = Tie(hosts=((V100.model, "host2"),))
-    assert cards(tie=tie, gpu_model="V100") == ["GPU-x"]
+    affinity = Affinity(hosts=((V100.model, "host2"),))
+    assert cards(affinity=affinity, gpu_model="V100") == ["GPU-x"]
     gone = [V100, V100_B, replace(ELSEWHERE, usable=False)]
-    assert cards(gone, tie, gpu_model="V100") == ["GPU-v", "GPU-w"]
+    assert cards(gone, affinity, gpu_model="V100") == ["GPU-v", "GPU-w"]
 
 
 def test_combination_that_cannot_exist_is_left_out_with_its_reason():

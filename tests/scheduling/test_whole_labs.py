@@ -10,7 +10,15 @@ import pytest
 from benchmarks.scheduling.assignment import assign
 from benchmarks.scheduling.demand import Demand
 from benchmarks.scheduling.policies import POLICIES
-from benchmarks.scheduling.snapshot import Fail, QueueView, RunningTrial, Snapshot, Start, Tie, Wait
+from benchmarks.scheduling.snapshot import (
+    Affinity,
+    Fail,
+    QueueView,
+    RunningTrial,
+    Snapshot,
+    Start,
+    Wait,
+)
 from tests.scheduling.cast import CPU, H100, NOW, READY, V100, fleet, request, run
 
 TICK_S = 3
@@ -86,12 +94,12 @@ class Play:
         self.check_idle_devices_are_explained(made.decisions)
         self.now += TICK_S
 
-    def tie(self, request_id):
-        return Tie(self.models.get(request_id, ""), tuple(self.hosts[request_id].items()))
+    def affinity(self, request_id):
+        return Affinity(self.models.get(request_id, ""), tuple(self.hosts[request_id].items()))
 
     def snapshot(self):
         waiting = [
-            replace(one, request=replace(one.request, tie=self.tie(one.request.id)))
+            replace(one, request=replace(one.request, affinity=self.affinity(one.request.id)))
             for one in self.waiting.values()
         ]
         return Snapshot(
