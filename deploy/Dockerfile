@@ -9,6 +9,8 @@ COPY pyproject.toml README.md /src/
 COPY accounts /src/accounts
 COPY benchmarks /src/benchmarks
 COPY portal /src/portal
+COPY static /src/static
+COPY templates /src/templates
 RUN pip install --no-deps /src && install -d -o nobody /data
 
 ENV BENCHYARD_HOME=/data/home BENCHYARD_CACHE=/data/cache HOME=/data

@@ -21,6 +21,9 @@ atexit.register(gc.freeze)
 
 django_stubs_ext.monkeypatch()
 _config = read_config()
+# A wheel has `templates` and `static` inside this package, and a checkout has them beside it.
+_package = Path(__file__).parent
+_assets = _package if (_package / "templates/base.html").exists() else _package.parent
 
 BENCHYARD_HOME = _config.home
 BENCHYARD_URL = _config.url
@@ -58,7 +61,7 @@ if _config.url.startswith("https:"):  # then a proxy stands in front, and ends T
     ALLAUTH_TRUSTED_PROXY_COUNT = 1
 
 INSTALLED_APPS = [
-    "portal",  # first, so that its templates replace those of the others
+    "portal",
     "accounts",
     "benchmarks",
     "django.contrib.admin",
@@ -98,6 +101,7 @@ WSGI_APPLICATION = "portal.wsgi.application"
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_assets / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
             "context_processors": [
@@ -147,7 +151,10 @@ STATIC_URL = "/static/"
 STATIC_ROOT = _config.home / "static"
 STATIC_ROOT.mkdir(exist_ok=True)
 _plotly = find_spec("plotly")  # found, not imported: only its script is used
-STATICFILES_DIRS = [("plotly", Path((_plotly and _plotly.origin) or "").parent / "package_data")]
+STATICFILES_DIRS = [
+    _assets / "static",
+    ("plotly", Path((_plotly and _plotly.origin) or "").parent / "package_data"),
+]
 WHITENOISE_USE_FINDERS = True
 
 AUTH_USER_MODEL = "accounts.User"

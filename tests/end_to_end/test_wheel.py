@@ -21,8 +21,14 @@ def test_wheel_has_every_file_and_runs_a_benchmark(portal, tmp_path):
     pip = [sys.executable, "-m", "pip", "--quiet"]
     subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT], check=True)
     [wheel] = tmp_path.glob("*.whl")
-    files = (p for name in ("portal", "accounts", "benchmarks") for p in (ROOT / name).rglob("*"))
-    own = {str(p.relative_to(ROOT)) for p in files if p.is_file() and p.suffix != ".pyc"}
+    places = {"portal": "", "accounts": "", "benchmarks": ""}
+    places |= {"templates": "portal/", "static": "portal/"}
+    own = {
+        f"{inside}{file.relative_to(ROOT)}"
+        for folder, inside in places.items()
+        for file in (ROOT / folder).rglob("*")
+        if file.is_file() and file.suffix != ".pyc"
+    }
     with zipfile.ZipFile(wheel) as archive:
         assert {name for name in archive.namelist() if "dist-info" not in name} == own
 

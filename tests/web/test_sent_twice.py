@@ -3,7 +3,6 @@
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from threading import Barrier
 
 import pytest
@@ -11,7 +10,6 @@ from django.apps import apps
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import connection, transaction
 
-import portal
 from accounts.idempotency import CreatedOnce, create_once
 from accounts.models import ApiToken
 from benchmarks.api.routes import api
@@ -19,6 +17,7 @@ from benchmarks.models import Preset, Request
 from benchmarks.submission.presets import save_preset
 from tests.support.cast import browser_of, script_of
 from tests.support.pages import form_at
+from tests.support.portal import ROOT
 from tests.support.results import measured
 from tests.web.test_every_route import routes
 
@@ -33,7 +32,7 @@ Devices:     ['/gpu:0']
 Step\tImg/sec\ttotal_loss
 total images/sec: 150.00
 """
-TEMPLATES = Path(portal.__file__).parent / "templates"
+TEMPLATES = ROOT / "templates"
 # What these create has a unique address or name, which refuses a second one.
 WITHOUT_A_KEY = ("account/", "admin/", "accounts/setup.html", "accounts/resume.html", "base.html")
 PAGES_THAT_CREATE = """
