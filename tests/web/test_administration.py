@@ -15,7 +15,7 @@ from accounts.models import User
 from benchmarks.analysis.telemetry import FIELDS
 from benchmarks.models import Device, Lease, Request, Run, Stack, TelemetryBlock, Trial, Usage
 from benchmarks.upkeep.retention import thin_old_trials
-from tests.fleet.test_lifecycle import log_of
+from tests.dispatch.test_lifecycle import log_of
 from tests.standin.lab import A100, BLIND, V100
 from tests.support.cast import browser_of, script_of
 from tests.support.gpus import REPORT

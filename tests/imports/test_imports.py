@@ -10,8 +10,8 @@ from django.apps import apps
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from benchmarks.models import Device, Host, Run, Trial
+from tests.log_readers.test_old_logs import AVERAGES, CREATED, caffe, glog, tf_cnn
 from tests.support.cast import browser_of, script_of
-from tests.workloads.test_old_logs import AVERAGES, CREATED, caffe, glog, tf_cnn
 
 UNNAMED = glog("Use GPU with device ID 0", *AVERAGES)  # no card, network, batch or date
 OWN_CARD = "NVIDIA A100-SXM4-80GB"

@@ -14,7 +14,7 @@ from benchmarks.analysis.telemetry import FIELDS
 from benchmarks.dispatch.endings import MAX_LOST_TRIALS
 from benchmarks.engines import processes
 from benchmarks.models import Chunk, Host, Install, Run, TelemetryBlock, Trial
-from tests.fleet.test_lifecycle import log_of
+from tests.dispatch.test_lifecycle import log_of
 from tests.standin.lab import V100
 
 

@@ -12,7 +12,7 @@ from benchmarks.dispatch.passes import dispatch
 from benchmarks.models import Device, Queue, Request, Run, Trial, WorkHistory
 from benchmarks.runner.plan import Outcome
 from benchmarks.spec.problems import InvalidRequest
-from tests.fleet.test_lifecycle import at_once
+from tests.dispatch.test_lifecycle import at_once
 from tests.standin.lab import A100, V100
 from tests.support.cast import browser_of, script_of
 from tests.support.gpus import REPORT
