@@ -21,6 +21,7 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.recorder import MigrationRecorder
 from django.db.models import Model
 from django.utils.duration import duration_string
+from pydantic_core import to_jsonable_python
 
 from benchmarks.agent.recovery import after_restore
 from benchmarks.models.lab import own_version
@@ -83,18 +84,20 @@ def _write_table(archive: zipfile.ZipFile, model: type[Model]) -> dict[str, Any]
     rows = model._base_manager.order_by("pk").values_list(*columns)
     with archive.open(f"{model._meta.label_lower}.jsonl", "w", force_zip64=True) as stream:
         for row in rows.iterator(_ROWS_AT_ONCE):
-            stream.write(f"{json.dumps(row, default=_as_text)}\n".encode())
+            stream.write(f"{json.dumps(row, default=_as_json)}\n".encode())
             count += 1
     return {"columns": columns, "rows": count}
 
 
-def _as_text(value: object) -> str:
+def _as_json(value: object) -> object:
     """As each field's `to_python` reads it."""
     if isinstance(value, bytes | memoryview):
         return base64.b64encode(value).decode()
     if isinstance(value, timedelta):
         return duration_string(value)
-    return value.isoformat() if isinstance(value, datetime | time) else str(value)
+    if isinstance(value, datetime | time):
+        return value.isoformat()
+    return to_jsonable_python(value)
 
 
 def restore_backup(file: Path, *, replace: bool) -> Restored:

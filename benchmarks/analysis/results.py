@@ -10,7 +10,7 @@ from benchmarks.analysis import intervals
 from benchmarks.analysis.fingerprints import decisive_changes
 from benchmarks.analysis.intervals import Estimate
 from benchmarks.analysis.verdicts import FROM_OUTSIDE, MOST_VARIATION, OF_STEPS, timed_windows
-from benchmarks.workloads.events import TIMED_PHASES
+from benchmarks.metrics import TIMED_PHASES
 
 _OF_PHASE = ("energy_j", "mean_power_w", "per_joule")
 _CONDITIONS = ("clock_mhz", "memory_clock_mhz", "temperature_c")

@@ -28,13 +28,13 @@ from benchmarks.api.requests import REPEATS, owner_named
 from benchmarks.dispatch.endings import cancel_run as cancel
 from benchmarks.dispatch.queue_forecast import expectation_of
 from benchmarks.lookup.search import in_runs, search
+from benchmarks.metrics import TIMED_PHASES
 from benchmarks.models import Chunk, Host, Run, Stack, TelemetryBlock, Trial, Workload
 from benchmarks.models.run_queries import RunQuerySet
 from benchmarks.reasons import Reason
 from benchmarks.reports import downloads
 from benchmarks.reports.documents import Document, digests_of, packages_of, run_document
 from benchmarks.spec.problems import refusal
-from benchmarks.workloads.events import TIMED_PHASES
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
 from benchmarks.workloads.networks.topologies import TOPOLOGIES
 from benchmarks.workloads.uploads.upload import UPLOADED

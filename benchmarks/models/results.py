@@ -7,7 +7,7 @@ from django.db import models
 from accounts.models import User
 from benchmarks.analysis.intervals import Estimate
 from benchmarks.analysis.verdicts import titled
-from benchmarks.workloads.events import TIMED_PHASES
+from benchmarks.metrics import TIMED_PHASES
 
 # What the scheduler never reads.
 BULKY = ("summary", "fingerprint", "doubts", "notes", "against", "words")

@@ -8,9 +8,9 @@ from typing import Any
 
 from benchmarks.analysis import peers
 from benchmarks.analysis.intervals import Estimate
+from benchmarks.metrics import TIMED_PHASES
 from benchmarks.models import Device, Run
 from benchmarks.wording import first_few
-from benchmarks.workloads.events import TIMED_PHASES
 
 DOUBT = "unlike_its_peers"
 _FLATTERING = {"not_finite", "clock_not_held"}  # a result with such a doubt may be too fast

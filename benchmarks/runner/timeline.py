@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from benchmarks.workloads.events import TIMED_PHASES
+from benchmarks.metrics import TIMED_PHASES
 
 _MAX_PHASES = 100
 

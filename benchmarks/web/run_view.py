@@ -11,11 +11,11 @@ from benchmarks.analysis import telemetry
 from benchmarks.analysis.fingerprints import environment_rows
 from benchmarks.analysis.verdicts import titled
 from benchmarks.dispatch.queue_forecast import Expectation, expectation_of
+from benchmarks.metrics import TIMED_PHASES
 from benchmarks.models import Chunk, PackageList, Run, TelemetryBlock, Trial, clock
 from benchmarks.models.baselines import baseline_for
 from benchmarks.runner.spool import LOG
 from benchmarks.web.query import number_in
-from benchmarks.workloads.events import TIMED_PHASES
 
 PARTS = ("heading", "status", "result", "log_links", "details")
 _LOG_TAIL_BYTES = 64 * 2**10

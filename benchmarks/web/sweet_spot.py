@@ -8,10 +8,10 @@ from django.template.loader import render_to_string
 from django.views.decorators.cache import never_cache
 
 from benchmarks.access import visible_request
+from benchmarks.metrics import TIMED_PHASES
 from benchmarks.reports.sweet_spots import USUAL_SLOWDOWN_PCT, curve_title, curves_in, sweet_spot
 from benchmarks.submission.retries import results_of
 from benchmarks.web.menus import Menus
-from benchmarks.workloads.events import TIMED_PHASES
 
 
 @never_cache

@@ -6,9 +6,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from benchmarks.metrics import TIMED_PHASES
+
 Event = dict[str, Any]
 
-TIMED_PHASES = ("forward", "training")
 PREFIX = '{"event":'
 
 

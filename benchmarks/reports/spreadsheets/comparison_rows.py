@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from benchmarks import wording
+from benchmarks.metrics import TIMED_PHASES
 from benchmarks.reports.documents import Document
 from benchmarks.reports.spreadsheets.tables import Row
-from benchmarks.workloads.events import TIMED_PHASES
 
 REACH = ("Whisker below (%)", "Whisker above (%)")  # a chart takes its intervals from cells
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from benchmarks import wording
 from benchmarks.analysis.fingerprints import LABELS, environment_rows
+from benchmarks.metrics import TIMED_PHASES
 from benchmarks.models import Run, TelemetryBlock, Trial
 from benchmarks.reports.spreadsheets.tables import Row
-from benchmarks.workloads.events import TIMED_PHASES
 from benchmarks.workloads.networks.topologies import TOPOLOGIES
 
 TELEMETRY_HEADERS = {

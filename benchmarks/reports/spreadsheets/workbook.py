@@ -6,6 +6,7 @@ from typing import IO, Any
 from django.conf import settings
 from openpyxl import Workbook
 
+from benchmarks.metrics import TIMED_PHASES
 from benchmarks.models import PackageList, Run, Trial, clock
 from benchmarks.reports.documents import Document
 from benchmarks.reports.spreadsheets import run_rows
@@ -17,7 +18,6 @@ from benchmarks.reports.spreadsheets.comparison_rows import (
     why_rows,
 )
 from benchmarks.reports.spreadsheets.tables import Row, Table
-from benchmarks.workloads.events import TIMED_PHASES
 
 MANY_RUNS = 2000  # with more, a workbook has no styles
 # Telemetry ends with the trial that passes one of these.
