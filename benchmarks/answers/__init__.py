@@ -1,0 +1,1 @@
+"""What the API answers, declared once. `reports` fills these models, and OpenAPI describes them."""
