@@ -161,7 +161,7 @@ def _plan(trial: Trial, device: Device, location: str) -> Plan:
     run, stack = trial.run, trial.install.stack
     job = Job(
         framework=run.framework,
-        topology=run.topology,
+        workload=run.workload,
         batch_size=trial.batch_size or run.search_from or 1,
         device_kind=trial.device.kind,
         iterations=run.iterations,
@@ -173,9 +173,7 @@ def _plan(trial: Trial, device: Device, location: str) -> Plan:
         search=trial.purpose == "search",
         source=stack.source,
         script=stack.script,
-        prototxt=run.definition.prototxt if run.definition else "",
         input_shape=shape(given) if (given := run.asked.get("input_shape")) else (),
-        workload=run.definition.registered if run.definition else None,
         args=run.args,
     )
     deadline = run.request.deadline

@@ -29,7 +29,7 @@ from benchmarks.reports.sweet_spots import USUAL_SLOWDOWN_PCT, curves_in, sweet_
 from benchmarks.reports.trends import trend
 from benchmarks.spec.import_fields import Told
 from benchmarks.submission.retries import results_of
-from benchmarks.workloads.networks.topologies import TOPOLOGIES
+from benchmarks.workloads.registry import BUILT_IN
 
 router = Router(tags=["Results"])
 _PARTS: dict[str, Any] = {name: {"type": "string"} for name in vars(Told())}
@@ -91,7 +91,7 @@ def get_trend(request: HttpRequest, run_id: int) -> HttpResponse:
 def get_leaderboard(request: HttpRequest, query: Query[Ranking]) -> HttpResponse:
     only_known(request, query)
     visible = Run.objects.visible_to(signed_in(request))
-    topology = named("topology", query.topology, [*TOPOLOGIES, *ranked_topologies(visible)])
+    topology = named("topology", query.topology, [*BUILT_IN, *ranked_topologies(visible)])
     return answer(leaderboard(visible, topology, query.by, query.phase))
 
 

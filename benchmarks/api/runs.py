@@ -36,8 +36,7 @@ from benchmarks.reports import downloads
 from benchmarks.reports.documents import Document, digests_of, packages_of, run_document
 from benchmarks.spec.problems import refusal
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
-from benchmarks.workloads.networks.topologies import TOPOLOGIES
-from benchmarks.workloads.uploads.upload import UPLOADED
+from benchmarks.workloads.registry import on_offer
 
 router = Router(tags=["Runs"])
 
@@ -172,13 +171,12 @@ def download_model(request: HttpRequest, run_id: int) -> HttpResponse:
 
 def _topologies(visible: RunQuerySet) -> Iterator[str]:
     yield from (
-        *TOPOLOGIES,
-        UPLOADED,
+        *on_offer({}),
         *Workload.objects.filter(enabled=True).values_list("name", flat=True),
     )
     names = visible.order_by().values_list("topology", flat=True)
     yield from names.filter(imported=True).distinct()
-    yield from names.filter(definition__workload__isnull=False).distinct()
+    yield from names.filter(definition__isnull=False).distinct()
 
 
 def _trial(run: Run, number: int | None) -> Trial | None:

@@ -180,7 +180,7 @@ def _trial_findings(stack: Stack, evidence: Evidence) -> Iterator[Finding]:
     if stack.framework:
         facts = (("framework_version", "version"), ("cuda", "CUDA"), ("cudnn", "cuDNN"))
         told = [f"{name} {value}" for key, name in facts if (value := outcome.environment.get(key))]
-        work = ", ".join([job.topology, f"batch {job.batch_size}", *told])
+        work = ", ".join([job.workload.name, f"batch {job.batch_size}", *told])
         text = f"{stack.title} trained at {rate} images/s ({work})."
     yield Finding(OK, "Trial", text)
     for doubt in verdicts.doubts(asdict(measured), outcome.environment):

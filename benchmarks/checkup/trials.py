@@ -15,8 +15,9 @@ from benchmarks.hardware.readings import READING_FIELDS, DeviceFacts, Reading
 from benchmarks.runner.plan import Outcome, Plan
 from benchmarks.runner.spool import SAMPLES, Spool
 from benchmarks.runner.trial import run_trial
-from benchmarks.workloads.frameworks import script_text
 from benchmarks.workloads.job import Job
+from benchmarks.workloads.registry import BUILT_IN
+from benchmarks.workloads.script_stage import script_text
 
 TIMED_SECONDS = {"gpu": 6.0, "cpu": 3.0}
 _WALL_SECONDS = 600
@@ -67,13 +68,13 @@ def _job(device: DeviceFacts, stack: Stack) -> Job:
     kind, seconds = device.kind, TIMED_SECONDS[device.kind]
     if not stack.framework:
         load = script_text("steady_load.py")
-        return Job("other", "lenet", 1, kind, warmup=3, auto_s=seconds, script=load)
+        return Job("other", BUILT_IN["lenet"], 1, kind, warmup=3, auto_s=seconds, script=load)
     topology, batch_size = "lenet", 64
     if kind == "gpu":
         topology = "resnet_50"
         batch_size = 64 if (device.memory_bytes or 0) >= _ROOMY_CARD_BYTES else 8
     return Job(
-        *(stack.framework, topology, batch_size, kind),
+        *(stack.framework, BUILT_IN[topology], batch_size, kind),
         auto_s=seconds,
         source=stack.source,
         script=stack.script,

@@ -81,9 +81,9 @@ def _set_network(run: Run, logged: LoggedRun, wanted: str) -> None:
     if wanted != AS_LOGGED and not logged.may_be(wanted):
         raise refusal("topology", f"Run {run.pk}: {logged_facts.another_network(logged, wanted)}.")
     topology = logged.topology if wanted == AS_LOGGED else wanted
-    subject = logged_facts.subject_of(topology, logged.network, run.label)
-    run.topology, run.topology_title = subject.name, subject.title
-    run.asked["topology"] = subject.name
+    workload = logged_facts.workload_of(topology, logged.network, run.label)
+    run.topology, run.topology_title = workload.name, workload.title
+    run.asked["topology"] = workload.name
 
 
 def _set_card(run: Run, logged: LoggedRun, wanted: str, lab_models: list[str]) -> None:

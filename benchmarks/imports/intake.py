@@ -8,7 +8,7 @@ from typing import Any
 from django.core.files.uploadedfile import UploadedFile
 
 from accounts.models import User
-from benchmarks.imports.logged_facts import completed, subject_of
+from benchmarks.imports.logged_facts import completed, workload_of
 from benchmarks.imports.trials import store_trial
 from benchmarks.log_readers import MAX_LOG_BYTES, MAX_RUNS, BadLog, LoggedRun, read_log
 from benchmarks.log_readers.lines import unpacked
@@ -113,9 +113,9 @@ def _without_figures(name: str, runs: list[LoggedRun]) -> Iterator[Problem]:
 
 
 def _store_run(request: Request, file_name: str, logged: LoggedRun) -> None:
-    subject = subject_of(logged.topology, logged.network, file_name)
+    workload = workload_of(logged.topology, logged.network, file_name)
     how = {"framework": logged.framework, "precision": logged.precision or ""}
-    spec = RunSpec(subject, logged.batch_size, weight_update=logged.weight_update, **how)  # type: ignore[arg-type]
+    spec = RunSpec(workload, logged.batch_size, weight_update=logged.weight_update, **how)  # type: ignore[arg-type]
     run = Run(
         request=request,
         imported=True,
@@ -123,8 +123,8 @@ def _store_run(request: Request, file_name: str, logged: LoggedRun) -> None:
         asked=spec.as_fields(),
         demand=asdict(Demand(())),
         label=file_name,
-        topology=subject.name,
-        topology_title=subject.title,
+        topology=workload.name,
+        topology_title=workload.title,
         batch_size=logged.batch_size,
         weight_update=logged.weight_update,
         device_model=logged.device_model,

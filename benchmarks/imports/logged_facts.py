@@ -9,9 +9,9 @@ from benchmarks.log_readers import UNKNOWN_MODEL, LoggedRun
 from benchmarks.models import clock
 from benchmarks.spec.import_fields import Told
 from benchmarks.spec.problems import quoted
-from benchmarks.spec.subjects import Subject
 from benchmarks.spec.values import MAX_TEXT, squeezed
-from benchmarks.workloads.networks.topologies import TOPOLOGIES
+from benchmarks.workloads.protocol import Workload
+from benchmarks.workloads.registry import BUILT_IN
 
 UNDATED = "The log has no date, so it is dated by its import."
 
@@ -45,7 +45,7 @@ def completed(run: LoggedRun, told: Told, lab_models: Sequence[str]) -> LoggedRu
 
 
 def another_network(run: LoggedRun, topology: str) -> str:
-    return f"The log is of another network than Benchyard's {TOPOLOGIES[topology].title}"
+    return f"The log is of another network than Benchyard's {BUILT_IN[topology].title}"
 
 
 def model_title(model: str, kind: str | None, gpus: int | None, lab_models: Sequence[str]) -> str:
@@ -60,8 +60,8 @@ def same_model(one: str, other: str) -> bool:
     return squeezed(one).removeprefix("nvidia") == squeezed(other).removeprefix("nvidia")
 
 
-def subject_of(topology: str | None, network: str, file_name: str) -> Subject:
+def workload_of(topology: str | None, network: str, file_name: str) -> Workload:
     if topology:
-        return Subject(topology, TOPOLOGIES[topology].title, ())
+        return BUILT_IN[topology]
     title = (network or file_name)[:80]  # it may only share its name with a built-in network
-    return Subject(f"imported-{slugify(title, True)}"[:60], f"{title} (as logged)", ())
+    return Workload(name=f"imported-{slugify(title, True)}"[:60], title=f"{title} (as logged)")

@@ -21,7 +21,7 @@ def selection_in(http: HttpRequest) -> Selection:
         run_ids.sort()
     if not (request_ids or run_ids):
         raise refusal("runs", "Name the runs or the requests to compare.")
-    visible = Run.objects.visible_to(signed_in(http)).for_display().prefetch_related("definition")
+    visible = Run.objects.visible_to(signed_in(http)).for_display()
     named = visible.in_bulk(run_ids)
     if missing := [pk for pk in run_ids if pk not in named]:
         raise Http404(f"There is no run {missing[0]} that you may see.")

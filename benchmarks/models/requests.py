@@ -1,6 +1,5 @@
 """Requests, and the networks and workloads that they bring along."""
 
-import hashlib
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +15,8 @@ from benchmarks.models.presets import Preset
 from benchmarks.models.queues import Queue
 from benchmarks.models.states import Stateful
 from benchmarks.scheduling.snapshot import Affinity, RequestView
-from benchmarks.workloads.registered.definition import Registered
+from benchmarks.workloads.protocol import Stored, Workload
+from benchmarks.workloads.registry import restored
 
 FINAL = ("succeeded", "failed", "cancelled")
 
@@ -168,14 +168,8 @@ class Definition(models.Model):
     workload = models.JSONField(null=True)
 
     def __str__(self) -> str:
-        return f"Definition {self.digest[:12]}"
-
-    @property
-    def registered(self) -> Registered | None:
-        return Registered.from_json(self.workload) if self.workload else None
+        return f"Definition {self.pk}: {self.restored.title}"
 
     @cached_property
-    def digest(self) -> str:
-        """Of what decides a measurement. A new title or one more stack changes nothing."""
-        parts = [self.workload[name] for name in ("command", "script")] if self.workload else []
-        return hashlib.sha256("\0".join(parts or [self.prototxt]).encode()).hexdigest()
+    def restored(self) -> Workload:
+        return restored(Stored(self.prototxt, self.workload))

@@ -106,14 +106,16 @@ class RunQuerySet(models.QuerySet["Run"]):
                 gc.collect()  # a run and its trials point to each other
 
     def for_display(self) -> "RunQuerySet":
-        return self.select_related(
-            "request__owner", "request__queue", "stack", "device__host"
-        ).defer(
-            "words",
-            "request__asked",
-            "request__left_out",
-            "stack__script",
-            "stack__docker_recipe",
-            "stack__local_recipe",
-            "device__ranges",
+        return (
+            self.select_related("request__owner", "request__queue", "stack", "device__host")
+            .prefetch_related("definition")
+            .defer(
+                "words",
+                "request__asked",
+                "request__left_out",
+                "stack__script",
+                "stack__docker_recipe",
+                "stack__local_recipe",
+                "device__ranges",
+            )
         )

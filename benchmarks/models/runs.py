@@ -26,7 +26,8 @@ from benchmarks.spec.schema import run_options, setting_name
 from benchmarks.spec.values import MAX_TEXT
 from benchmarks.workloads.frameworks import FRAMEWORKS
 from benchmarks.workloads.job import IMAGES
-from benchmarks.workloads.uploads.upload import UPLOADED
+from benchmarks.workloads.protocol import Workload
+from benchmarks.workloads.registry import named
 
 if TYPE_CHECKING:
     from benchmarks.models.trials import Trial
@@ -138,10 +139,18 @@ class Run(Stateful, Explained, Result):
         return list(self.trials.all())
 
     @property
+    def workload(self) -> Workload:
+        """As it was when the request was submitted. For a title, use `topology_title`."""
+        if self.definition:
+            return self.definition.restored
+        return named(self.topology, self.topology_title)
+
+    @property
     def network_title(self) -> str:
         framework = f" on {FRAMEWORKS[self.framework]}" if self.framework in FRAMEWORKS else ""
-        options = run_options(self.batch_size, self.precision, self.weight_update, self.args)
-        return f"{self.topology_title}{framework}, {options}"
+        how = (self.precision, self.weight_update, self.args)
+        options = run_options(self.workload, self.batch_size, *how)
+        return ", ".join(filter(None, [f"{self.topology_title}{framework}", options]))
 
     @property
     def purposes_left(self) -> list[str]:
@@ -179,9 +188,7 @@ class Run(Stateful, Explained, Result):
     @property
     def author(self) -> Fault:
         """Who answers for an error of the workload's own."""
-        if self.topology == UPLOADED:
-            return Fault.USER
-        return Fault.WORKLOAD if self.definition_id else Fault.PLATFORM
+        return self.workload.author
 
     @property
     def fault(self) -> Fault | None:
@@ -210,12 +217,7 @@ class Run(Stateful, Explained, Result):
         """A batch to try next, where this one was too large."""
         if not (self.cause and self.cause.wants_smaller_batch and self.batch_size):
             return None
-        workload = self.definition and self.definition.registered
-        return (
-            None
-            if workload and not workload.is_told("batch_size")
-            else self.batch_size // 2 or None
-        )
+        return (self.batch_size // 2 or None) if self.workload.takes("batch_size") else None
 
     def trial_numbered(self, number: int | None) -> "Trial | None":
         """The latest one, if no number is given."""
@@ -237,7 +239,7 @@ class Run(Stateful, Explained, Result):
         return self._key(self.asked["batch_size"])
 
     def _key(self, *more: object) -> str:
-        digest = self.definition.digest if self.definition else None
+        digest = self.workload.digest or self.workload.script_digest
         network = [self.framework, self.topology, digest, self.asked.get("input_shape")]
         how = [self.args, self.precision, self.weight_update]
         text = json.dumps([*network, *how, *more], sort_keys=True)
@@ -248,10 +250,8 @@ class Run(Stateful, Explained, Result):
         pinned = self.resolved_fields({}) if self.measured or self.half_batch else self.asked
         names = filter(None, [self.request.asked.get("name"), self.label])
         name = ": ".join(dict.fromkeys(map(str, names)))[:MAX_TEXT]
-        fields = {**pinned, "name": name or None, **self.request.terms_to_repeat()}
-        if self.definition and self.definition.prototxt:
-            fields["prototxt"] = self.definition.prototxt
-        return fields
+        terms = self.request.terms_to_repeat()
+        return {**pinned, "name": name or None, **terms, **self.workload.request_fields}
 
     def fields_at_half_batch(self) -> dict[str, Any] | None:
         return (

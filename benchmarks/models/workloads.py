@@ -9,12 +9,12 @@ from django.db import models
 
 from benchmarks.models.catalogue import Stack
 from benchmarks.spec import values
-from benchmarks.spec.arguments import KINDS, argument
-from benchmarks.spec.fields import MAX_STEPS, PRECISIONS
-from benchmarks.workloads.job import IMAGES, MAX_BATCH
-from benchmarks.workloads.networks.topologies import TOPOLOGIES
-from benchmarks.workloads.registered.definition import JOB_FIELDS, OUTPUTS, Parameter, Registered
-from benchmarks.workloads.uploads.upload import UPLOADED
+from benchmarks.spec.arguments import argument
+from benchmarks.spec.fields import MAX_STEPS
+from benchmarks.workloads.job import IMAGES, JOB_FIELDS, MAX_BATCH, PRECISIONS
+from benchmarks.workloads.parameters import Kind, Parameter
+from benchmarks.workloads.registered.definition import OUTPUTS, Registered
+from benchmarks.workloads.registry import on_offer
 
 _NAME = RegexValidator(r"^[a-z][a-z0-9_]*\Z", "Use a-z, 0-9 and '_', and start with a letter.")
 
@@ -72,12 +72,12 @@ class Workload(models.Model):
     def clean(self) -> None:
         errors = {}
         others = Workload.objects.exclude(pk=self.pk).values_list("name", flat=True)
-        taken = [*TOPOLOGIES, UPLOADED, "all", *others]
+        taken = [*on_offer({}), "all", *others]
         if values.squeezed(self.name) in map(values.squeezed, taken):
             errors["name"] = "A topology or another workload already answers to this name."
         if not _listed(self.precisions) or not set(_listed(self.precisions)) <= set(PRECISIONS):
             errors["precisions"] = f"Choose from: {', '.join(PRECISIONS)}."
-        told = Registered(self.name, self.title, self.command).is_told
+        told = Registered(name=self.name, title=self.title, command=self.command).takes
         for field, placeholder, varies in (
             ("precisions", "precision", len(_listed(self.precisions)) > 1),
             ("weight_update", "weight_update", self.weight_update == "optional"),
@@ -94,13 +94,14 @@ class Workload(models.Model):
             "parameters": tuple(parameter.view() for parameter in self.parameters.all()),
             "precisions": _listed(self.precisions),
         }
-        return Registered(**{f.name: getattr(self, f.name) for f in fields(Registered)} | derived)
+        own = {f.name: vars(self)[f.name] for f in fields(Registered) if f.name in vars(self)}
+        return Registered(**own | derived)
 
 
 class WorkloadParameter(models.Model):
     workload = models.ForeignKey(Workload, models.CASCADE, related_name="parameters")
     name = models.CharField(max_length=40, validators=[_NAME])
-    kind = models.CharField(max_length=10, choices=[(kind, kind) for kind in KINDS])
+    kind = models.CharField(max_length=10, choices=[(kind.value, kind.value) for kind in Kind])
     default = models.CharField(max_length=200, blank=True, help_text="Without one, it is required.")
     minimum = models.FloatField(null=True, blank=True)
     maximum = models.FloatField(null=True, blank=True)
@@ -131,7 +132,7 @@ class WorkloadParameter(models.Model):
 
     def view(self) -> Parameter:
         copied = {field.name: getattr(self, field.name) for field in fields(Parameter)}
-        return replace(Parameter(**copied), choices=_listed(self.choices))
+        return replace(Parameter(**copied), kind=Kind(self.kind), choices=_listed(self.choices))
 
 
 def registered_workloads() -> dict[str, Registered]:

@@ -6,11 +6,8 @@ from typing import Any
 from benchmarks.models import Install, Stack
 from benchmarks.models.overview import current_fleet, current_installs
 from benchmarks.models.workloads import registered_workloads
-from benchmarks.scheduling.abilities import frameworks_of
 from benchmarks.scheduling.fleet import misfit
-from benchmarks.workloads.job import IMAGES
-from benchmarks.workloads.networks.flops import flops_of
-from benchmarks.workloads.networks.topologies import TOPOLOGIES
+from benchmarks.workloads.registry import BUILT_IN
 
 _LISTED = (
     *("name", "title", "framework", "source", "version", "device_kind", "cuda", "cudnn"),
@@ -68,22 +65,16 @@ def stack_documents() -> list[dict[str, Any]]:
 
 def topology_documents() -> list[dict[str, Any]]:
     stacks = dict(Stack.objects.filter(enabled=True).values_list("pk", "name"))
-    built_in = [
-        {
-            "name": name,
-            "title": topology.title,
-            "usual_batch": topology.usual_batch,
-            "unit": IMAGES,
-            "frameworks": frameworks_of(name),
-            **{f"{way}_flops": n for way, n in asdict(flops_of(topology.build())).items()},
-        }
-        for name, topology in TOPOLOGIES.items()
-    ]
-    return built_in + [
-        {
-            **{name: getattr(workload, name) for name in _WORKLOAD_FIELDS},
-            "stacks": [stacks[one] for one in workload.stacks if one in stacks],
-            "args": list(map(asdict, workload.parameters)),
-        }
-        for workload in registered_workloads().values()
-    ]
+    documents = []
+    for workload in (BUILT_IN | registered_workloads()).values():
+        document = {name: getattr(workload, name) for name in _WORKLOAD_FIELDS}
+        document["args"] = list(map(asdict, workload.parameters))
+        document["metrics"] = list(map(asdict, workload.metrics))
+        if workload.stacks is None:
+            document["frameworks"] = workload.frameworks
+        else:
+            document["stacks"] = [stacks[one] for one in workload.stacks if one in stacks]
+        if flops := workload.flops:
+            document |= {"forward_flops": flops.forward, "training_flops": flops.training}
+        documents.append(document)
+    return documents

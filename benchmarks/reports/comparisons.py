@@ -74,7 +74,7 @@ def _why_left_out(run: Run) -> str:
 
 
 def _aspects(run: Run) -> dict[str, Hashable]:
-    digest = run.definition.digest if run.definition else None
+    digest = run.workload.digest
     return {
         "topology": (run.topology, digest, run.asked["input_shape"]),
         "args": json.dumps(run.args, sort_keys=True),

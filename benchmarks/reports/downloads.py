@@ -150,9 +150,9 @@ def profile(run: Run) -> HttpResponse:
 
 
 def prototxt(run: Run) -> HttpResponse:
-    if not (run.definition and run.definition.prototxt):
+    if not (text := run.workload.request_fields.get("prototxt")):
         raise Http404(f"Run {run.pk} has no uploaded model.")
-    return plain_text(run.definition.prototxt)
+    return plain_text(text)
 
 
 def simulation_file(simulation: Simulation, name: str) -> FileResponse:

@@ -14,7 +14,7 @@ from benchmarks.models.run_queries import RunQuerySet
 from benchmarks.reports.documents import Document, brief_document
 from benchmarks.scheduling.needs import HOUR
 from benchmarks.spec.schema import setting_name
-from benchmarks.workloads.uploads.upload import UPLOADED
+from benchmarks.workloads.registry import ANY_UPLOAD
 
 MEASURES = {
     "throughput": "Throughput",
@@ -28,14 +28,14 @@ def ranked_topologies(visible: RunQuerySet) -> dict[str, str]:
     """Their titles, by name."""
     names = visible.comparable().order_by("topology").values_list("topology")
     titles = dict(names.annotate(title=Max("topology_title")))
-    return titles | ({UPLOADED: "Uploaded models"} if UPLOADED in titles else {})
+    return titles | ({ANY_UPLOAD.name: ANY_UPLOAD.title} if ANY_UPLOAD.name in titles else {})
 
 
 def leaderboard(visible: RunQuerySet, topology: str, by: str, phase: str) -> Document:
     tables: dict[Hashable, list[Run]] = defaultdict(list)
     for run in _latest(visible, topology):
         if phase in run.summary:
-            digest = run.definition.digest if run.definition else None
+            digest = run.workload.digest or run.workload.script_digest
             tables[_about(run), run.unit, digest, run.asked["input_shape"]].append(run)
     found = [_table(runs, by, phase) for runs in tables.values()]
     found.sort(
@@ -54,7 +54,7 @@ def _latest(visible: RunQuerySet, topology: str) -> list[Run]:
     )
     measured = like.filter(stack__isnull=False).annotate(place=place).filter(place=1)
     ids = [*measured.values_list("pk", flat=True), *_latest_imported(like)]
-    rows = visible.for_display().select_related("definition")
+    rows = visible.for_display()
     return [run for part in in_parts(ids) for run in rows.filter(pk__in=part)]
 
 
@@ -81,7 +81,9 @@ def _about(run: Run) -> str:
     parts += [f"timed by {run.summary['method']}"]
     parts += ["eco"] if run.eco else ["set power limit or clocks"] * bool(run.card_setting)
     parts += (f"{name} {json.dumps(value)}" for name, value in sorted(run.args.items()))
-    return " · ".join(parts + [run.topology_title] * bool(run.definition_id))
+    if run.workload.digest or run.workload.script_digest:  # its name may stand for several
+        parts.append(run.topology_title)
+    return " · ".join(parts)
 
 
 def _table(runs: list[Run], by: str, phase: str) -> Document:

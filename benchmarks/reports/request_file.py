@@ -6,15 +6,15 @@ from typing import Any
 from benchmarks.models import Request, Run, Stack
 from benchmarks.spec.files import yaml_file
 from benchmarks.spec.folding import fold
-from benchmarks.workloads.uploads.upload import UPLOADED
 
 
 def resolved_fields(request: Request, runs: Iterable[Run]) -> dict[str, Any]:
     """Fields that give these of its runs, on the model, stack and engine that they resolved to."""
     stack_names = dict(Stack.objects.values_list("pk", "name"))
-    each = [run.resolved_fields(stack_names) for run in runs]
-    uploaded = any(fields["topology"] == UPLOADED for fields in each)
-    terms = {"name": request.name, "prototxt": request.prototxt if uploaded else None}
+    each, terms = [], {"name": request.name}
+    for run in runs:
+        each.append(run.resolved_fields(stack_names))
+        terms |= run.workload.request_fields
     return fold(each, terms | request.terms_to_repeat())
 
 

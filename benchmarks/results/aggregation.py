@@ -7,8 +7,6 @@ from django.db.models import Q, QuerySet, Sum
 from benchmarks.analysis import intervals, results, verdicts
 from benchmarks.analysis.fingerprints import fingerprint
 from benchmarks.models import Run, Trial
-from benchmarks.workloads.networks.flops import flops_of
-from benchmarks.workloads.networks.topologies import TOPOLOGIES
 
 
 def aggregate(run: Run) -> dict[str, Any]:
@@ -97,7 +95,6 @@ def _arithmetic(run: Run, environment: Any) -> dict[str, Any]:
     figures = {
         name: environment.get(name) for name in ("parameters", "forward_flops", "training_flops")
     }
-    if not (run.definition_id or run.imported):
-        flops = flops_of(TOPOLOGIES[run.topology].build())
+    if not run.imported and (flops := run.workload.flops):
         figures |= {"forward_flops": flops.forward, "training_flops": flops.training}
     return figures

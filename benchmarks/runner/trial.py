@@ -33,7 +33,6 @@ from benchmarks.runner.sampler import Sampler, open_sensor
 from benchmarks.runner.spool import Spool
 from benchmarks.wording import duration
 from benchmarks.workloads.failures import classify
-from benchmarks.workloads.frameworks import stages
 from benchmarks.workloads.job import MAX_BATCH, Job, Stage
 
 GRACE_SECONDS = 2.0
@@ -140,7 +139,7 @@ class _Trial:
         return cause if failure.reason.wants_smaller_batch else f"{cause} {failure.detail}"
 
     def _run_job(self, job: Job, sampler: Sampler) -> None:
-        for stage in stages(job):
+        for stage in job.workload.stages(job):
             self._run_stage(stage, sampler)
 
     def _run_stage(self, stage: Stage, sampler: Sampler) -> None:

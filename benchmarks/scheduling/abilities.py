@@ -1,15 +1,11 @@
 """What a stack and a card can do: which networks, which precisions, and a weight update."""
 
 import re
-from functools import cache
 
 from benchmarks.scheduling.fleet import DeviceView, StackView, version
 from benchmarks.spec.problems import Problem
 from benchmarks.spec.schema import RunSpec
 from benchmarks.workloads.frameworks import FRAMEWORKS
-from benchmarks.workloads.networks.caffe_model import lacking
-from benchmarks.workloads.networks.topologies import TOPOLOGIES
-from benchmarks.workloads.uploads.upload import UPLOADED
 
 _TF32 = "tf32 exists only on NVIDIA GPUs"
 _LOWEST_CAPABILITY = {"tf32": "8.0", "bf16": "8.0", "fp16": "5.3"}
@@ -29,15 +25,18 @@ _WITHOUT_TENSOR_CORES = re.compile(r"GTX 16\d\d|\bMX ?\d{3}|\bT\d{3,4}\b")
 
 def stack_objection(stack: StackView, spec: RunSpec) -> Problem | None:
     """Why the stack cannot do the run on any device."""
-    if workload := spec.subject.workload:
+    workload = spec.workload
+    if workload.stacks is not None:  # an administrator has said that it runs in those
         if stack.id in workload.stacks:
             return None
         field = "stack" if spec.stack else "framework"
         return Problem(field, f"{workload.title} is not registered for {stack.label}")
-    if only_for_workloads(stack) and spec.topology != UPLOADED:
+    if only_for_workloads(stack):
         return Problem("topology", f"{stack.label} runs only registered workloads")
     if problem := _framework_objection(stack.framework, spec):
         return problem
+    if stack.device_kind not in workload.devices:
+        return Problem("gpu_model", f"{workload.title} is not for a {stack.device_kind.upper()}")
     if not _has_precision(stack, spec.precision):
         return Problem("precision", f"{stack.label} cannot compute in {spec.precision}")
     return None
@@ -83,30 +82,14 @@ def has_tensor_cores(device: DeviceView) -> bool:
     return version(device.capability) >= (7, 0) and not _WITHOUT_TENSOR_CORES.search(device.model)
 
 
-@cache
-def frameworks_of(topology: str) -> tuple[str, ...]:
-    """For a built-in or an uploaded one."""
-    if topology == UPLOADED:
-        return ("caffe",)
-    in_caffe = not lacking(TOPOLOGIES[topology].build())
-    return tuple(name for name in FRAMEWORKS if in_caffe or name != "caffe")
-
-
 def only_for_workloads(stack: StackView) -> bool:
     too_old = stack.framework == "tensorflow" and version(stack.version)[:1] == (1,)
     return (too_old and not stack.scripted) or stack.framework not in FRAMEWORKS
 
 
 def _framework_objection(framework: str, spec: RunSpec) -> Problem | None:
-    if framework not in frameworks_of(spec.topology):
-        if spec.topology == UPLOADED:
-            return Problem("topology", "A prototxt runs only in Caffe")
-        title = FRAMEWORKS.get(framework, "That framework")
-        return Problem("topology", f"{title} has no layers for {spec.subject.title}")
-    if spec.weight_update and framework == "caffe":
-        cause = "Caffe is timed by `caffe time`, which never updates the weights"
-        return Problem("weight_update", cause)
-    return None
+    objection = spec.workload.objection(framework, spec.weight_update)
+    return Problem(*objection) if objection else None
 
 
 def _has_precision(stack: StackView, precision: str) -> bool:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any, TypeVar
 
 from benchmarks.scheduling.abilities import compilation_note, stack_objection
@@ -16,7 +15,6 @@ from benchmarks.scheduling.selection import device_choices, matching_stacks
 from benchmarks.scheduling.snapshot import QueueView
 from benchmarks.spec.problems import InvalidRequest, Problem, refusal
 from benchmarks.spec.schema import MAX_RUNS, LeftOut, RunSpec, check_run_count, none_left
-from benchmarks.workloads.networks.topologies import TOPOLOGIES
 
 _T = TypeVar("_T")
 # Like the batch's size, these have no bearing on where a run can go.
@@ -242,7 +240,7 @@ def _share_stacks(runs: list[AdmittedRun], fleet: Fleet) -> tuple[list[AdmittedR
 def _choice(run: AdmittedRun) -> object:
     """Equal for runs that leave the same choice of stack to Benchyard."""
     spec = run.spec
-    workload = spec.subject.workload and spec.topology
+    workload = spec.workload.stacks and spec.topology
     return spec.framework, spec.source, spec.cuda, spec.cudnn, spec.stack, workload, run.demand.kind
 
 
@@ -262,18 +260,10 @@ def _notes(runs: list[AdmittedRun], fleet: Fleet) -> Iterator[str]:
                 yield f"{stack.label}: {stack.caution}"
             if note := compilation_note(stack, option.device):
                 yield note
-    for spec in (run.spec for run in runs):
-        yield from spec.subject.notes
-        if spec.framework == "caffe" and not spec.subject.workload:
-            if spec.warmup not in (None, 1):
-                yield "Caffe has no warm-up option: BVLC's makes one untimed pass, NVIDIA's five."
-            if spec.topology in TOPOLOGIES and _has_relu6(spec.topology):
-                yield f"Caffe has no ReLU6, so {spec.subject.title} uses a plain ReLU there."
-
-
-@cache
-def _has_relu6(topology: str) -> bool:
-    return any(layer.op == "relu6" for layer in TOPOLOGIES[topology].build().layers)
+    for workload, framework, warmup in _unique(
+        (run.spec.workload, run.spec.framework, run.spec.warmup) for run in runs
+    ):
+        yield from workload.notes(framework, warmup)
 
 
 def _unique(items: Iterable[_T]) -> list[_T]:

@@ -7,7 +7,6 @@ from benchmarks.scheduling.abilities import device_objection, stack_objection
 from benchmarks.scheduling.clocks import refusal_by_all
 from benchmarks.scheduling.demand import Demand, options
 from benchmarks.scheduling.fleet import DeviceView, Fleet, StackView, any_fits, misfit
-from benchmarks.spec.fields import PRECISIONS
 from benchmarks.spec.problems import Problem, either
 from benchmarks.spec.schema import RunSpec
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
@@ -31,7 +30,7 @@ def cannot_run(spec: RunSpec, demand: Demand, stacks: list[StackView], fleet: Fl
     remedies = [
         _offer("use", [*precisions, *_other_stacks(spec, stacks, demand.devices(fleet), fleet)]),
         _offer("choose", _other_models(spec, stacks, fleet)),
-        "leave weight_update off" * (problem.field == "weight_update"),
+        "leave weight_update off" if problem.field == "weight_update" else "",
     ]
     remedy = (
         ", or ".join(filter(None, remedies)) or "ask an administrator for a stack that would do"
@@ -41,10 +40,9 @@ def cannot_run(spec: RunSpec, demand: Demand, stacks: list[StackView], fleet: Fl
 
 def precisions_for(spec: RunSpec, stacks: list[StackView], devices: list[DeviceView]) -> list[str]:
     """Those in which the run could go on one of these stacks and devices."""
-    offered = spec.subject.workload.precisions if spec.subject.workload else PRECISIONS
     return [
         precision
-        for precision in offered
+        for precision in spec.workload.precisions
         if any_fits(
             _able(stacks, replace(spec, precision=precision)),
             [device for device in devices if not device_objection(device, precision)],
@@ -71,7 +69,7 @@ def _cause(
             devices[0].kind.upper(),
             next((n for n in _NARROWING if getattr(spec, n)), "gpu_model"),
         )
-        only = " (the lab has no GPU)" * (kind == "CPU" and spec.gpu_model == "any")
+        only = " (the lab has no GPU)" if kind == "CPU" and spec.gpu_model == "any" else ""
         return Problem(field, f"{stacks[0].label} is not for a {kind}{only}")
     objections = [device_objection(device, spec.precision) for device in devices]
     if devices and all(objections) and _able(suited, replace(spec, precision="fp32")):

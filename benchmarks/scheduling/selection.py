@@ -9,10 +9,10 @@ from benchmarks.scheduling.demand import Demand
 from benchmarks.scheduling.fleet import DeviceView, Fleet, StackView, version
 from benchmarks.spec.problems import InvalidRequest, nearest, quoted, refusal, unknown
 from benchmarks.spec.schema import RunSpec
-from benchmarks.spec.subjects import Subject
 from benchmarks.spec.values import squeezed
+from benchmarks.workloads.protocol import Workload
 
-_ANY_RUN = RunSpec(Subject("", "", ()), 1)
+_ANY_RUN = RunSpec(Workload(name="", title=""), 1)
 
 
 def _same_name(have: str, wanted: str) -> bool:

@@ -1,24 +1,24 @@
-"""A registered workload's parameters, as a request gives them in `args`."""
+"""A workload's parameters, as a request gives them in `args`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from benchmarks.spec import lists, values
 from benchmarks.spec.problems import InvalidRequest, Problem, quoted, refusal, unknown
-from benchmarks.workloads.registered.definition import Parameter, Registered, Value
+from benchmarks.workloads.parameters import Kind, Parameter, Value
+from benchmarks.workloads.protocol import Workload
 
-KINDS = ("integer", "number", "boolean", "choice", "text")
 _LARGEST = 10**15
-_NUMBERS = {"integer": "whole", "number": "decimal"}
+_NUMBERS = {Kind.INTEGER: "whole", Kind.NUMBER: "decimal"}
 
 
 def argument_axes(
-    given: Mapping[str, Any], workloads: Sequence[Registered]
+    given: Mapping[str, Any], workloads: Sequence[Workload]
 ) -> dict[str, dict[str, list[Value]]]:
     """For each workload by name, the values to sweep for each of its parameters."""
     known = list(dict.fromkeys(p.name for workload in workloads for p in workload.parameters))
     if given and not known:
-        raise refusal("args", "Only a registered workload with parameters takes args.")
+        raise refusal("args", "Only a workload with parameters takes args.")
     spelt = {values.squeezed(name): name for name in known}
     named: dict[str, Any] = {}
     problems = []
@@ -43,12 +43,12 @@ def argument_axes(
 def argument(parameter: Parameter, value: object) -> Value:
     """Raises ValueError with a sentence."""
     match parameter.kind:
-        case "boolean":
+        case Kind.BOOLEAN:
             return values.boolean(value)
-        case "choice":
+        case Kind.CHOICE:
             exact = (choice for choice in parameter.choices if choice == value)
             return next(exact, None) or values.one_of(parameter.name, value, parameter.choices)
-        case "text":
+        case Kind.TEXT:
             values.text(value)
             if str(value).lstrip().startswith("-"):
                 raise ValueError('Text may not start with "-", or it would be read as an option.')
@@ -64,7 +64,7 @@ def _axis(parameter: Parameter, value: object) -> list[Value]:
         value = parameter.default
     if value == "" or value == []:
         raise ValueError("This parameter needs a value.")
-    if parameter.kind == "text" or value in parameter.choices:  # its commas are its own
+    if parameter.kind == Kind.TEXT or value in parameter.choices:  # its commas are its own
         entries = value if isinstance(value, list) else [value]
     else:
         entries = lists.entries(value, _NUMBERS.get(parameter.kind, ""))
@@ -72,12 +72,15 @@ def _axis(parameter: Parameter, value: object) -> list[Value]:
 
 
 def _number(parameter: Parameter, value: object) -> int | float:
-    whole = parameter.kind == "integer"
+    whole = parameter.kind == Kind.INTEGER
     number = values.decimal(values.text(value))
     lowest = -_LARGEST if parameter.minimum is None else parameter.minimum
     highest = _LARGEST if parameter.maximum is None else parameter.maximum
     if not lowest <= number <= highest or (whole and not number.is_integer()):
-        bounds = f" from {lowest:.15g}" * (parameter.minimum is not None)
-        bounds += f" up to {highest:.15g}" * (parameter.maximum is not None)
-        raise ValueError(f"Expected a {'whole ' * whole}number{bounds}, not {quoted(value)}.")
+        expected = "a whole number" if whole else "a number"
+        if parameter.minimum is not None:
+            expected += f" from {lowest:.15g}"
+        if parameter.maximum is not None:
+            expected += f" up to {highest:.15g}"
+        raise ValueError(f"Expected {expected}, not {quoted(value)}.")
     return int(number) if whole else number

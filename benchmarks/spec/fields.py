@@ -8,11 +8,10 @@ from typing import Any
 from benchmarks.engines.base import ENGINES
 from benchmarks.spec import values
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
-from benchmarks.workloads.job import MAX_BATCH
-from benchmarks.workloads.networks.topologies import CLASSIC_SET, TOPOLOGIES
-from benchmarks.workloads.uploads.upload import UPLOADED
+from benchmarks.workloads.job import MAX_BATCH, PRECISIONS
+from benchmarks.workloads.networks.topologies import CLASSIC_SET
+from benchmarks.workloads.registry import BUILT_IN, on_offer
 
-PRECISIONS = ("fp32", "tf32", "fp16", "bf16")
 MAX_STEPS = 10_000_000
 SETTINGS = ("power_limit", "gpu_clock", "memory_clock")
 WHOLE_RANGE = 0  # of one of those, until admission knows the card
@@ -40,8 +39,8 @@ def _frameworks(value: object) -> list[Any]:
     return [(one, source) for one in (("caffe", "tensorflow") if name == "all" else (framework,))]
 
 
-def topologies(value: object, workloads: tuple[str, ...] = ()) -> list[Any]:
-    name = values.one_of("topology", value, [*TOPOLOGIES, *workloads, UPLOADED, "all"])
+def topologies(value: object, offered: tuple[str, ...] = tuple(on_offer({}))) -> list[Any]:
+    name = values.one_of("topology", value, [*offered, "all"])
     return list(CLASSIC_SET) if name == "all" else [name]
 
 
@@ -107,7 +106,7 @@ FIELDS: dict[str, Field] = {
         choices=PRECISIONS,
     ),
     "topology": Field(
-        "A network or a registered workload.", topologies, swept=True, choices=(*TOPOLOGIES, "all")
+        "A built-in or a registered workload.", topologies, swept=True, choices=(*BUILT_IN, "all")
     ),
     "gpu_model": _swept(
         "A model or part of its name, a card's UUID, cpu, all, each or any.",

@@ -6,12 +6,13 @@ from datetime import UTC, datetime
 from typing import Any
 
 from benchmarks.spec import dates, values
-from benchmarks.spec.fields import PRECISIONS
 from benchmarks.spec.given import read_each
 from benchmarks.spec.problems import quoted, refusal
-from benchmarks.workloads.job import MAX_BATCH
+from benchmarks.workloads.job import MAX_BATCH, PRECISIONS
 from benchmarks.workloads.networks.topologies import TOPOLOGIES
 
+# The networks that a log can be of, with their titles.
+NETWORK_TITLES = {name: one.title for name, one in TOPOLOGIES.items()}
 AS_LOGGED = "logged"  # as a correction's topology
 
 

@@ -11,6 +11,7 @@ from benchmarks.spec.arguments import argument_axes
 from benchmarks.spec.fields import ARGUMENT, FIELDS, topologies
 from benchmarks.spec.files.limits import ValueCount
 from benchmarks.spec.given import Entry, Layer, Written, is_blank
+from benchmarks.spec.named_workloads import workloads_named
 from benchmarks.spec.problems import InvalidRequest, Problem, quoted, refusal
 from benchmarks.spec.schema import (
     MAX_RUNS,
@@ -20,12 +21,11 @@ from benchmarks.spec.schema import (
     check_run_count,
     none_left,
 )
-from benchmarks.spec.subjects import Subject, subjects_of
 from benchmarks.spec.sweeps import Sweep
 from benchmarks.workloads.frameworks import FRAMEWORKS
-from benchmarks.workloads.networks.topologies import TOPOLOGIES
-from benchmarks.workloads.registered.definition import Registered
-from benchmarks.workloads.uploads.upload import UPLOADED
+from benchmarks.workloads.protocol import Workload
+from benchmarks.workloads.registry import on_offer
+from benchmarks.workloads.uploads.workload import UPLOADED
 
 # Given a field and one value of it, says why this lab cannot take it.
 Objection = Callable[[str, Any], str | None]
@@ -39,7 +39,7 @@ _CHARACTERS_FOR_A_VALUE = 7  # of a prototxt, which is read anew for each input 
 
 def parse_request(
     data: Mapping[str, object],
-    workloads: Mapping[str, Registered] = MappingProxyType({}),
+    workloads: Mapping[str, Workload] = MappingProxyType({}),
     zone: tzinfo = UTC,
     *,
     max_runs: int = MAX_RUNS,
@@ -55,13 +55,13 @@ class _Parser:
     def __init__(
         self,
         written: Written,
-        workloads: Mapping[str, Registered],
+        workloads: Mapping[str, Workload],
         zone: tzinfo,
         max_runs: int,
         objection: Objection,
     ) -> None:
         self._written, self._base, self._problems = written, written.base, written.problems
-        self._workloads, self._zone = workloads, zone
+        self._workloads, self._zone = on_offer(workloads), zone
         self._max_runs, self._objection = max_runs, objection
         self._known: dict[Hashable, Any] = {}  # a plan says most things many times
         self._terms: dict[str, Any] = {}
@@ -137,7 +137,7 @@ class _Parser:
             check_run_count(count, self._max_runs, at_least=len(sweeps) < len(layers))
         except InvalidRequest as error:
             self._problems += error.problems
-        used = any(one.name == UPLOADED for sweep in sweeps for one in sweep.subjects)
+        used = any(one.name == UPLOADED for sweep in sweeps for one in sweep.workloads)
         if "prototxt" in self._terms and not used and len(sweeps) == len(layers):
             message = f'With a prototxt, leave this out or include "{UPLOADED}".'
             self._problems.append(Problem("topology", message))
@@ -154,11 +154,11 @@ class _Parser:
             if any(name in entries and name not in read for name, read in shaping.items()):
                 return None
             names, shape = given.pop("topology", [UPLOADED]), given.get("input_shape", ())
-            subjects = self._once(("subjects", shape, *names), lambda: self._subjects(names, shape))
+            workloads = self._once(("workloads", shape, *names), lambda: self._named(names, shape))
             wanted = {name.removeprefix(ARGUMENT): entry.value for name, entry in args.items()}
             axes = self._once(
                 (*names, *((name, _identity(value)) for name, value in wanted.items())),
-                lambda: argument_axes(wanted, [one.workload for one in subjects if one.workload]),
+                lambda: argument_axes(wanted, workloads),
             )
         except InvalidRequest as error:
             self._count.add(0)  # past the limit, this stops the reading
@@ -166,22 +166,23 @@ class _Parser:
                 entry = (entries | args).get(problem.field)
                 self._problems.append(replace(problem, place=entry.place if entry else layer.place))
             return None
-        return Sweep(subjects, {**given, "variant": number, "place": layer.place}, axes)
+        return Sweep(workloads, {**given, "variant": number, "place": layer.place}, axes)
 
-    def _subjects(self, names: list[str], shape: tuple[int, ...]) -> list[Subject]:
+    def _named(self, names: list[str], shape: tuple[int, ...]) -> list[Workload]:
         prototxt = self._terms.get("prototxt", "")
         if UPLOADED in names:
             self._count.add(len(prototxt) // _CHARACTERS_FOR_A_VALUE)
-        return subjects_of(names, prototxt, shape, self._workloads)
+        return workloads_named(names, prototxt, shape, self._workloads)
 
     def _require(self, entries: Mapping[str, Entry], given: Mapping[str, Any], place: str) -> None:
         named = entries.keys() & {"topology", "prototxt"}
-        built_in = TOPOLOGIES.keys() & given.get("topology", [] if named else TOPOLOGIES)
-        if built_in and not entries.keys() & {"framework", "stack"}:
+        chosen = [self._workloads[name] for name in given.get("topology", [])]
+        has_a_choice = not named or any(len(one.frameworks) > 1 for one in chosen)
+        if has_a_choice and not entries.keys() & {"framework", "stack"}:
             message = f"Name a framework: {', '.join(FRAMEWORKS)}."
             self._problems.append(Problem("framework", message, place))
         if not named:
-            names = ", ".join([*TOPOLOGIES, *self._workloads])
+            names = ", ".join(name for name in self._workloads if name != UPLOADED)
             raise refusal("topology", f"Name a topology: {names}.")
 
     def _read_all(self, entries: Mapping[str, Entry]) -> dict[str, Any]:

@@ -11,9 +11,9 @@ from benchmarks.analysis.intervals import DEFAULT_REPEATS
 from benchmarks.hardware.settings import Setting
 from benchmarks.spec.fields import SETTINGS, WHOLE_RANGE
 from benchmarks.spec.problems import InvalidRequest, Problem, refusal
-from benchmarks.spec.subjects import Subject
 from benchmarks.workloads.frameworks import FRAMEWORKS
-from benchmarks.workloads.registered.definition import Value
+from benchmarks.workloads.parameters import Value
+from benchmarks.workloads.protocol import Workload
 
 DEFAULT_QUEUE = "default"
 MAX_RUNS = 10_000
@@ -24,7 +24,7 @@ _RUNS_NAMED = 20
 class RunSpec:
     """One configuration as it was asked for. Blank and None leave the choice to Benchyard."""
 
-    subject: Subject
+    workload: Workload
     batch_size: int | None  # None is the largest that fits
     name: str = ""
     args: tuple[tuple[str, Value], ...] = ()
@@ -58,16 +58,21 @@ class RunSpec:
 
     def __str__(self) -> str:
         framework = f" on {FRAMEWORKS[self.framework]}" if self.framework in FRAMEWORKS else ""
-        parts = [run_options(self.batch_size, self.precision, self.weight_update, dict(self.args))]
+        parts = [self.options]
         parts += [setting_name(self.setting, self.eco)]
         parts += [self.stack, self.source, self.cuda and f"CUDA {self.cuda}"]
         parts += [self.cudnn and f"cuDNN {self.cudnn}"]
         parts += [one for one in (self.gpu_model, self.host) if one != "any"]
-        return f"{self.subject.title}{framework}, {', '.join(filter(None, parts))}"
+        return ", ".join(filter(None, [f"{self.workload.title}{framework}", *parts]))
+
+    @property
+    def options(self) -> str:
+        how = (self.precision, self.weight_update, dict(self.args))
+        return run_options(self.workload, self.batch_size, *how)
 
     @property
     def topology(self) -> str:
-        return self.subject.name
+        return self.workload.name
 
     @property
     def setting(self) -> Setting:
@@ -128,13 +133,20 @@ def as_answered(run_fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def run_options(
-    batch_size: int | None, precision: str, weight_update: bool, args: Mapping[str, object]
+    workload: Workload,
+    batch_size: int | None,
+    precision: str,
+    weight_update: bool,
+    args: Mapping[str, object],
 ) -> str:
-    """What tells the runs of one network apart, leaving out what is usual."""
-    parts = [f"batch {batch_size}" if batch_size else "largest batch"]
-    parts += [precision or "precision unknown"] * (precision != "fp32") + [
-        "weight update"
-    ] * weight_update
+    """What tells the runs of one workload apart, leaving out what is usual. It may be blank."""
+    parts = []
+    if workload.has_batch:
+        parts.append(f"batch {batch_size}" if batch_size else "largest batch")
+    if precision != "fp32":
+        parts.append(precision or "precision unknown")
+    if weight_update:
+        parts.append("weight update")
     parts += (f"{name} {json.dumps(value, ensure_ascii=False)}" for name, value in args.items())
     return ", ".join(parts)
 

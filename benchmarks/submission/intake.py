@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -33,7 +33,6 @@ from benchmarks.spec.parsing import parse_request
 from benchmarks.spec.problems import InvalidRequest, refusal
 from benchmarks.spec.schema import RequestSpec, by_reason
 from benchmarks.workloads.frameworks import FRAMEWORKS
-from benchmarks.workloads.networks.topologies import TOPOLOGIES
 
 _NEW = 2**62  # a draft's ids, which are younger than any that is stored
 
@@ -123,7 +122,7 @@ def _admitted(owner: User, spec: RequestSpec, snapshot: Snapshot, to_quote: bool
         notes=[*spec.notes, *admission.notes],
         left_out=by_reason([*spec.left_out, *admission.left_out]),
     )
-    definitions = _definitions(request, admission.runs, spec.prototxt)
+    definitions = _definitions(request, admission.runs)
     blanks = {name: Run(request=request, definition=one) for name, one in definitions.items()}
     plain = Run(request=request, definition=None)
     rows = [_run(blanks.get(run.spec.topology, plain), run) for run in admission.runs]
@@ -171,15 +170,13 @@ def _check_waiting_cap(owner: User, count: int) -> None:
         raise refusal("request", f"{cause}. Submit fewer, or wait for some to start.")
 
 
-def _definitions(request: Request, runs: list[AdmittedRun], prototxt: str) -> dict[str, Definition]:
+def _definitions(request: Request, runs: list[AdmittedRun]) -> dict[str, Definition]:
     """Copies, so that an administrator's later edit changes no run that has been accepted."""
-    subjects = {run.spec.topology: run.spec.subject for run in runs}
+    workloads = {run.spec.topology: run.spec.workload for run in runs}
     return {
-        name: Definition(request=request, workload=asdict(subject.workload))
-        if subject.workload
-        else Definition(request=request, prototxt=prototxt)
-        for name, subject in subjects.items()
-        if name not in TOPOLOGIES
+        name: Definition(request=request, prototxt=stored.prototxt, workload=stored.registered)
+        for name, workload in workloads.items()
+        if (stored := workload.stored())
     }
 
 
@@ -192,10 +189,10 @@ def _run(blank: Run, admitted: AdmittedRun) -> Run:
         label=spec.name,
         framework=spec.framework,
         topology=spec.topology,
-        topology_title=spec.subject.title,
+        topology_title=spec.workload.title,
         args=dict(spec.args),
-        unit=spec.subject.unit,
-        search_from=None if spec.batch_size else spec.subject.default_batches[0],
+        unit=spec.workload.unit,
+        search_from=None if spec.batch_size else spec.workload.usual_batch,
         batch_size=spec.batch_size,
         precision=spec.precision,
         weight_update=spec.weight_update,
@@ -216,7 +213,7 @@ def _run(blank: Run, admitted: AdmittedRun) -> Run:
 
 
 def _generated_name(runs: list[AdmittedRun]) -> str:
-    topologies = list(dict.fromkeys(run.spec.subject.title for run in runs))
+    topologies = list(dict.fromkeys(run.spec.workload.title for run in runs))
     networks = " and ".join(topologies) if len(topologies) <= 2 else f"{len(topologies)} networks"
     used = {run.spec.framework for run in runs}
     frameworks = " and ".join(title for name, title in FRAMEWORKS.items() if name in used)

@@ -50,8 +50,9 @@ def change_preset(
 def _admitted(owner: User, fields: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
     """The fields to keep, and the name of their request. It must be possible to submit them now."""
     accepted = draft(owner, with_overrides(fields, {"deadline": None}))
-    prototxt = next((one.prototxt for one in accepted.definitions if one.prototxt), None)
-    asked = {**accepted.request.asked, "prototxt": prototxt}
+    asked = dict(accepted.request.asked)
+    for definition in accepted.definitions:
+        asked |= definition.restored.request_fields
     kept = {name: value for name, value in asked.items() if value is not None}
     return kept, accepted.request.name
 

@@ -1,7 +1,7 @@
 """What this fleet can run, and a first benchmark that suits it."""
 
 from benchmarks.scheduling.fleet import DeviceView, Fleet, StackView, any_fits
-from benchmarks.workloads.networks.topologies import TOPOLOGIES
+from benchmarks.workloads.registry import BUILT_IN
 
 
 def meant_devices(fleet: Fleet, gpu_model: str = "") -> list[DeviceView]:
@@ -37,7 +37,7 @@ def suggestion(fleet: Fleet) -> dict[str, object]:
     return {
         "framework": liked if liked in frameworks else next(iter(frameworks), liked),
         "topology": topology,
-        "batch_size": TOPOLOGIES[topology].usual_batch,
+        "batch_size": BUILT_IN[topology].usual_batch,
         "iterations": "auto",
         "gpu_model": model,
     }

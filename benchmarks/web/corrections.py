@@ -10,10 +10,9 @@ from accounts.views import signed_in
 from benchmarks.access import visible_request, visible_run
 from benchmarks.imports.corrections import correct, require_correctable
 from benchmarks.models import Request, Run
-from benchmarks.spec.import_fields import AS_LOGGED
+from benchmarks.spec.import_fields import AS_LOGGED, NETWORK_TITLES
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.web.form_fields import text_field
-from benchmarks.workloads.networks.topologies import TOPOLOGIES
 
 _RUNS_LISTED = 20
 
@@ -26,7 +25,7 @@ class CorrectionForm(forms.Form):
         choices=[
             ("", "Unchanged"),
             (AS_LOGGED, "As in the log"),
-            *((name, one.title) for name, one in TOPOLOGIES.items()),
+            *NETWORK_TITLES.items(),
         ],
         help_text="Only if it was the very same network.",
     )
@@ -44,12 +43,12 @@ def correct_run(http: HttpRequest, run_id: int) -> HttpResponse:
     return _page(http, run.request, run)
 
 
-def _page(http: HttpRequest, request: Request, subject: Request | Run) -> HttpResponse:
+def _page(http: HttpRequest, request: Request, corrected: Request | Run) -> HttpResponse:
     require_correctable(request, signed_in(http))
     if not request.imported:
         messages.error(http, "Only an import can be corrected.")
-        return redirect(subject)
-    runs = [subject] if isinstance(subject, Run) else list(request.runs.all())
+        return redirect(corrected)
+    runs = [corrected] if isinstance(corrected, Run) else list(request.runs.all())
     form = CorrectionForm(http.POST if http.method == "POST" else None, label_suffix="")
     if form.is_valid():
         try:
@@ -59,6 +58,11 @@ def _page(http: HttpRequest, request: Request, subject: Request | Run) -> HttpRe
                 form.add_error(problem.field, problem.message)
         else:
             messages.success(http, "Corrected.")
-            return redirect(subject)
-    context = {"subject": subject, "form": form, "runs": runs[:_RUNS_LISTED], "count": len(runs)}
+            return redirect(corrected)
+    context = {
+        "corrected": corrected,
+        "form": form,
+        "runs": runs[:_RUNS_LISTED],
+        "count": len(runs),
+    }
     return render(http, "results/correct.html", context)

@@ -5,7 +5,7 @@ from typing import Any
 from django import forms
 from django.utils.html import escape
 
-from benchmarks.workloads.registered.definition import Parameter
+from benchmarks.workloads.parameters import Parameter
 
 
 class SweepSelect(forms.SelectMultiple):

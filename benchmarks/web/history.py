@@ -18,8 +18,7 @@ from benchmarks.reasons import Reason
 from benchmarks.reports import downloads
 from benchmarks.web.run_table import paged
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
-from benchmarks.workloads.networks.topologies import TOPOLOGIES
-from benchmarks.workloads.uploads.upload import UPLOADED
+from benchmarks.workloads.registry import ANY_UPLOAD, BUILT_IN
 
 PERIODS = {1: "24 hours", 7: "7 days", 30: "30 days", 365: "A year"}
 _RESULTS = {
@@ -44,14 +43,14 @@ def _imported() -> QuerySet[Run]:
 
 
 def _topologies() -> list[tuple[str, str]]:
-    built_in = [(topology.name, topology.title) for topology in TOPOLOGIES.values()]
+    built_in = [(workload.name, workload.title) for workload in BUILT_IN.values()]
     return [
         *built_in,
         *Workload.objects.values_list("name", "title"),
-        (UPLOADED, "Uploaded models"),
+        (ANY_UPLOAD.name, ANY_UPLOAD.title),
         *dict(
             _imported()
-            .exclude(topology__in=TOPOLOGIES)
+            .exclude(topology__in=BUILT_IN)
             .values_list("topology", "topology_title")
             .distinct()
         ).items(),

@@ -12,11 +12,11 @@ from accounts.idempotency import create_from_form
 from accounts.views import signed_in
 from benchmarks.imports.intake import import_logs
 from benchmarks.models import Request
-from benchmarks.spec.fields import PRECISIONS
+from benchmarks.spec.import_fields import NETWORK_TITLES
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.web.form_fields import text_field
 from benchmarks.web.new_request import show_request
-from benchmarks.workloads.networks.topologies import TOPOLOGIES
+from benchmarks.workloads.job import PRECISIONS
 
 _LOGGED = [("", "As in the log")]
 
@@ -35,7 +35,7 @@ class ImportForm(forms.Form):
     name = text_field("Name", "from the files")
     topology = forms.ChoiceField(
         required=False,
-        choices=[*_LOGGED, *((name, one.title) for name, one in TOPOLOGIES.items())],
+        choices=[*_LOGGED, *NETWORK_TITLES.items()],
         help_text="Only if it was the very same network: it is then ranked with the lab’s runs.",
     )
     gpu_model = text_field(

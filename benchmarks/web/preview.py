@@ -10,7 +10,7 @@ from benchmarks.scheduling.demand import InstallKey, options
 from benchmarks.scheduling.diagnostics import precisions_for
 from benchmarks.scheduling.fleet import Fleet
 from benchmarks.spec.problems import InvalidRequest, Problem, either
-from benchmarks.spec.schema import run_options, setting_name
+from benchmarks.spec.schema import setting_name
 from benchmarks.submission.intake import draft
 
 _RUNS_OPEN = 6
@@ -50,10 +50,8 @@ def _previewed(run: AdmittedRun, fleet: Fleet, ready: set[InstallKey]) -> dict[s
     return {
         "label": spec.name,
         "host": spec.host if spec.host != "any" else "",
-        "topology": spec.subject.title,
-        "options": run_options(
-            spec.batch_size, spec.precision, spec.weight_update, dict(spec.args)
-        ),
+        "topology": spec.workload.title,
+        "options": spec.options,
         "setting": setting_name(spec.setting, spec.eco),
         "stack": _one_of(fleet.stacks[option.stack_id].name for option in found),
         "device": _one_of(option.device.model for option in found),

@@ -4,16 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from benchmarks.models import Queue
-from benchmarks.scheduling.abilities import frameworks_of
 from benchmarks.scheduling.fleet import DeviceView, Fleet, any_fits, version
 from benchmarks.scheduling.pools import OWN, pools_of
 from benchmarks.spec.schema import DEFAULT_QUEUE
 from benchmarks.submission.suggestions import meant_devices, runnable_models, runnable_stacks
 from benchmarks.wording import duration
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
-from benchmarks.workloads.networks.topologies import TOPOLOGIES
-from benchmarks.workloads.registered.definition import Registered
-from benchmarks.workloads.uploads.upload import UPLOADED
+from benchmarks.workloads.protocol import Workload
+from benchmarks.workloads.registry import ANY_UPLOAD, BUILT_IN
 
 # Pairs of a value and its label, or of a group's label and more such pairs.
 Choices = list[tuple[str, Any]]
@@ -29,7 +27,7 @@ def values_of(choices: Choices) -> set[str]:
     }
 
 
-def general_choices(fleet: Fleet, workloads: Mapping[str, Registered]) -> dict[str, Choices]:
+def general_choices(fleet: Fleet, workloads: Mapping[str, Workload]) -> dict[str, Choices]:
     present = {stack.framework for stack in runnable_stacks(fleet)}
     frameworks = [(n, t[0].upper() + t[1:]) for n, t in STACK_FRAMEWORKS.items() if n in present]
     devices = fleet.enabled_devices
@@ -41,9 +39,9 @@ def general_choices(fleet: Fleet, workloads: Mapping[str, Registered]) -> dict[s
         + [("all", "Caffe and TensorFlow")] * (present >= {"caffe", "tensorflow"}),
         "gpu_model": _model_choices(runnable_models(fleet)),
         "topology": [
-            *((topology.name, topology.title) for topology in TOPOLOGIES.values()),
+            *((name, one.title) for name, one in BUILT_IN.items() if name not in workloads),
             ("all", "AlexNets, GoogLeNet, VGG-19"),
-            ("Your own", [*own, (UPLOADED, "Upload a Caffe model…")]),
+            ("Your own", [*own, (ANY_UPLOAD.name, "Upload a Caffe model…")]),
         ],
         "precision": [
             ("fp32", "fp32"),
@@ -94,15 +92,14 @@ def stack_choices(fleet: Fleet, named: list[str], gpu_models: list[str]) -> dict
     return choices
 
 
-def topology_hints(fleet: Fleet, workloads: Mapping[str, Registered]) -> dict[str, Any]:
+def topology_hints(fleet: Fleet, workloads: Mapping[str, Workload]) -> dict[str, Any]:
     """What the other fields should become when a topology is chosen."""
-    hints: dict[str, Any] = {name: {"batch": str(t.usual_batch)} for name, t in TOPOLOGIES.items()}
-    hints[UPLOADED] = {"batch": "default", "frameworks": frameworks_of(UPLOADED)}
+    hints = {}
     for name, workload in workloads.items():
-        stacks = [fleet.stacks[one] for one in workload.stacks if one in fleet.stacks]
+        stacks = [fleet.stacks[one] for one in workload.stacks or () if one in fleet.stacks]
         hints[name] = {
-            "batch": str(workload.usual_batch),
-            "frameworks": [stack.framework for stack in stacks],
+            "batch": "default" if workload is ANY_UPLOAD else str(workload.usual_batch),
+            "frameworks": workload.frameworks or [stack.framework for stack in stacks],
             "precisions": workload.precisions,
         }
     return hints

@@ -28,8 +28,8 @@ from benchmarks.web.request_choices import (
     topology_hints,
     values_of,
 )
-from benchmarks.workloads.registered.definition import Registered
-from benchmarks.workloads.uploads.upload import UPLOADED
+from benchmarks.workloads.protocol import Workload
+from benchmarks.workloads.registry import ANY_UPLOAD, on_offer
 
 ADVANCED_FIELDS = (
     "name",
@@ -135,8 +135,9 @@ class RequestForm(forms.Form):
             if files and "prototxt_file" in files
             else ""
         )
-        self._workloads = registered_workloads()
-        offered = general_choices(fleet, self._workloads)
+        registered = registered_workloads()
+        self._workloads = on_offer(registered)
+        offered = general_choices(fleet, registered)
         offered |= stack_choices(fleet, self.chosen("framework"), self.chosen("gpu_model"))
         self.offered = {name: values_of(choices) for name, choices in offered.items()}
         for name, choices in offered.items():
@@ -164,7 +165,7 @@ class RequestForm(forms.Form):
         given = {name: value for name, value in self.cleaned_data.items() if value}
         given |= {name: lists.as_typed(given[name]) for name in _TYPED_LISTS if name in given}
         topologies = self.chosen("topology")
-        kept = self.base_fields.keys() - (() if UPLOADED in topologies else _UPLOAD_FIELDS)
+        kept = self.base_fields.keys() - (() if ANY_UPLOAD.name in topologies else _UPLOAD_FIELDS)
         fields = {name: value for name, value in given.items() if name in kept}
         variants = [{"topology": one, **self._own_fields(one, given)} for one in topologies]
         if all("args" not in variant for variant in variants):
@@ -212,8 +213,12 @@ class RequestForm(forms.Form):
             Fieldset(
                 "Benchmark",
                 Div(*_FIRST_FIELDS[:3], css_class="fields"),
-                self._only_for(UPLOADED, "", upload, "input_shape"),
-                *map(self._parameters, self._workloads.values()),
+                self._only_for(ANY_UPLOAD.name, "", upload, "input_shape"),
+                *(
+                    self._parameters(one)
+                    for one in self._workloads.values()
+                    if one.parameters or one.description
+                ),
                 Div(*_FIRST_FIELDS[3:], css_class="fields"),
                 Div("repeats", "soak", css_class="fields"),
                 Div("weight_update", "profiling", css_class="fields"),
@@ -244,10 +249,11 @@ class RequestForm(forms.Form):
         section.title = title
         return section
 
-    def _parameters(self, workload: Registered) -> Div:
+    def _parameters(self, workload: Workload) -> Div:
         names = [_argument(workload.name, parameter.name) for parameter in workload.parameters]
-        about = f"{workload.description} Measured in {workload.unit}.".strip()
-        return self._only_for(workload.name, about, Div(*names, css_class="fields"))
+        unit = workload.metrics[0].unit
+        about = f"{workload.description} Measured in {unit}." if unit else workload.description
+        return self._only_for(workload.name, about.strip(), Div(*names, css_class="fields"))
 
     def _only_for(self, topology: str, about: str, *parts: Any) -> Div:
         section = Div(*parts, template="forms/topology.html")
@@ -259,12 +265,14 @@ class RequestForm(forms.Form):
 def form_values(fields: Mapping[str, Any]) -> dict[str, Any] | None:
     """For the fields of an accepted request. None if only a file can say them."""
     given = {name: value for name, value in fields.items() if not is_blank(value)}
-    given["topology"] = lists.entries(given.get("topology", UPLOADED))
+    given["topology"] = lists.entries(given.get("topology", ANY_UPLOAD.name))
     args = given.pop("args", {})
     if not given.keys() <= FIELDS.keys() or any(isinstance(one, list) for one in args.values()):
         return None
     shown = {name: _shown(name, value) for name, value in given.items()}
-    workloads = {values.squeezed(one.name): one for one in registered_workloads().values()}
+    workloads = {
+        values.squeezed(one.name): one for one in on_offer(registered_workloads()).values()
+    }
     for name, value in args.items():
         homes = [
             _argument(workload.name, parameter.name)

@@ -1,1 +1,1 @@
-"""Topologies, their translation for each framework, and what a workload prints."""
+"""What can be measured: `protocol` is the interface, and `registry` finds a workload by name."""

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from benchmarks.workloads.events import Event
-from benchmarks.workloads.registered.definition import Registered, Value
+from benchmarks.workloads.parameters import Value
+
+if TYPE_CHECKING:
+    from benchmarks.workloads.protocol import Workload
 
 AUTO_SECONDS = 20.0
 AUTO_MIN_STEPS = 3
@@ -13,6 +16,12 @@ AUTO_MAX_STEPS = 50_000
 PROFILE_STEPS = 3
 MAX_BATCH = 1_000_000
 IMAGES = "images/s"
+PRECISIONS = ("fp32", "tf32", "fp16", "bf16")
+# What any script can be told of its job, beside its own parameters.
+JOB_FIELDS = (
+    *("batch_size", "iterations", "warmup", "precision", "weight_update", "profile"),
+    *("device_kind", "soak_s"),
+)
 # NVIDIA's libraries obey this whatever the framework asks, and most ask for TF32.
 WITHOUT_TF32: Mapping[str, str] = {"NVIDIA_TF32_OVERRIDE": "0"}
 
@@ -20,7 +29,7 @@ WITHOUT_TF32: Mapping[str, str] = {"NVIDIA_TF32_OVERRIDE": "0"}
 @dataclass(frozen=True)
 class Job:
     framework: str
-    topology: str
+    workload: "Workload"
     batch_size: int
     device_kind: str
     iterations: int | None = None  # None is "auto", here and below
@@ -33,10 +42,7 @@ class Job:
     search: bool = False  # for the largest batch that fits, starting from `batch_size`
     source: str = ""  # whose fork of the framework it is
     script: str = ""  # an administrator's replacement for the framework's built-in workload
-    # In place of a built-in topology: an uploaded Caffe model, or a registered workload.
-    prototxt: str = ""
-    input_shape: tuple[int, ...] = ()
-    workload: Registered | None = None
+    input_shape: tuple[int, ...] = ()  # in place of an uploaded model's own
     args: Mapping[str, Value] = field(default_factory=dict)
 
 

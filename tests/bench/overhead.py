@@ -16,8 +16,8 @@ from scipy import stats
 from benchmarks.engines.base import EngineSettings
 from benchmarks.engines.recipe import Recipe
 from benchmarks.engines.registry import engine_named
-from benchmarks.workloads.frameworks import stages
 from benchmarks.workloads.job import Job
+from benchmarks.workloads.registry import BUILT_IN
 from tests.bench.rig import inside, spread
 from tests.support.needs import CACHE
 from tests.support.portal import ROOT
@@ -35,18 +35,20 @@ def throughput(rig):
     settings = EngineSettings("bench", CACHE / "stacks", "")
     recipe = Recipe.parse(inside(portal, "probes.recipe_of", "caffe-cpu"), "local")
     programs = f"{engine_named('local', settings).find(recipe).location}/bin"
-    job = Job("caffe", "lenet", batch_size=16, device_kind="cpu", iterations=100)
+    job = Job("caffe", BUILT_IN["lenet"], batch_size=16, device_kind="cpu", iterations=100)
     yield f"Caffe on the CPU: {_paired(portal, caffe, job, programs, _caffe_step_s)}"
 
     steps = {"batch_size": 16, "iterations": 40, "warmup": 1}
-    job = Job("tensorflow", "lenet", device_kind="gpu", script=portal.lab.script(0.01), **steps)
+    job = Job(
+        "tensorflow", BUILT_IN["lenet"], device_kind="gpu", script=portal.lab.script(0.01), **steps
+    )
     found = _paired(portal, {"stack": "simulated", **steps}, job, f"{ROOT}/.venv/bin", _told_step_s)
     yield f"The stand-in, which sleeps as a host waits for its GPU: {found}"
 
 
 def _paired(portal, fields, job, programs, step_s_in):
     """The order within a pair alternates. By hand, the portal's processes are frozen."""
-    [stage], folder = stages(job), portal.folder / "by-hand"
+    [stage], folder = job.workload.stages(job), portal.folder / "by-hand"
     folder.mkdir(exist_ok=True)
     for name, text in stage.files.items():
         (folder / name).write_text(text)

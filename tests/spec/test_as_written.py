@@ -11,7 +11,8 @@ from benchmarks.spec.files.reading import read_file
 from benchmarks.spec.parsing import parse_request
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.web.file_form import FileForm
-from benchmarks.workloads.registered.definition import Parameter, Registered
+from benchmarks.workloads.parameters import Parameter
+from benchmarks.workloads.registered.definition import Registered
 from tests.spec.formats import workbook
 
 LEAST = {"framework": "caffe", "topology": "lenet", "batch_size": 8}
@@ -101,7 +102,9 @@ def test_column_that_was_meant_to_set_something_is_an_error(heading, cell):
 
 
 def test_column_that_is_named_as_a_parameter_is_no_remark():
-    own = Registered("own", "Own", "run", parameters=(Parameter("optimizer", "text", "sgd"),))
+    own = Registered(
+        name="own", title="Own", command="run", parameters=(Parameter("optimizer", "text", "sgd"),)
+    )
     with pytest.raises(InvalidRequest, match=r"args\.optimizer"):
         parse_request(read_file("topology,name,Optimizer\nown,A,adam\n"), {"own": own})
 

@@ -87,7 +87,7 @@ def test_framework_can_name_its_source():
         ("name", "x" * 201, "at most 200"),
         ("precision", "int8", "Choose from: fp32, tf32, fp16, bf16"),
         ("batch_size", "most", '"default" or "max"'),
-        ("args", {"length": 1}, "Only a registered workload"),
+        ("args", {"length": 1}, "Only a workload with parameters"),
         ("input_shape", "3x224x224", "Only an uploaded prototxt"),
         ("input_shape", "3x0", "such as 3x224x224"),
         ("deadline", "2030-01-01", "YYYY-MM-DD HH:MM"),

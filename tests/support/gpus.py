@@ -18,6 +18,8 @@ from benchmarks.runner.plan import Plan
 from benchmarks.runner.spool import LOG, Spool
 from benchmarks.runner.trial import run_trial
 from benchmarks.workloads.job import Job
+from benchmarks.workloads.registry import BUILT_IN
+from benchmarks.workloads.uploads.workload import UploadedModel
 from tests.standin.lab import A100, BLIND, V100, Lab, build_library
 from tests.support.needs import CACHE, program
 
@@ -75,7 +77,10 @@ class Bench:
     spool: Spool
 
     def run(self, script="", card=None, wall_time_s=600, memory_bytes=2**33, setting=None, **job):
-        fields = {"framework": "tensorflow", "topology": "lenet", "batch_size": 8, **job}
+        workload = BUILT_IN[job.pop("topology", "lenet")]
+        if "prototxt" in job:
+            workload = UploadedModel(title="Uploaded model", prototxt=job.pop("prototxt"))
+        fields = {"framework": "tensorflow", "workload": workload, "batch_size": 8, **job}
         job = Job(device_kind="gpu" if card else "cpu", script=script, **fields)
         device = card.uuid if card else "cpu"
         plan = Plan(job, "trial-1", device, self.location, wall_time_s, memory_bytes)

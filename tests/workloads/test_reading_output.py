@@ -2,12 +2,12 @@ import csv
 
 import pytest
 
-from benchmarks.workloads.caffe import stages
 from benchmarks.workloads.caffe.log import CaffeLog
 from benchmarks.workloads.events import BadEvent, parse_event
 from benchmarks.workloads.failures import classify, excerpt
 from benchmarks.workloads.job import Job
 from benchmarks.workloads.registered.tf_cnn_log import TfCnnLog
+from benchmarks.workloads.registry import BUILT_IN
 from tests.support.needs import shared
 
 
@@ -88,7 +88,7 @@ def test_real_tensorflow_out_of_memory_is_recognised():
 )
 def test_caffe_auto_calibrates_and_only_its_last_call_counts(step_ms, calls):
     made, results = [], []
-    for stage in stages.stages(Job("caffe", "lenet", 1, "gpu")):
+    for stage in BUILT_IN["lenet"].stages(Job("caffe", BUILT_IN["lenet"], 1, "gpu")):
         assert stage.command[-2:] == ("-gpu", "0")
         made.append(int(stage.command[5]))
         said = [f"Average {way} pass: {step_ms / 2} ms." for way in ("Forward", "Backward")]

@@ -9,8 +9,7 @@ import zipfile
 import pytest
 
 from benchmarks.runner.spool import EVENTS, PROFILE
-from benchmarks.scheduling.abilities import frameworks_of
-from benchmarks.workloads.frameworks import FRAMEWORKS, stages
+from benchmarks.workloads.frameworks import FRAMEWORKS
 from benchmarks.workloads.job import Job
 from benchmarks.workloads.networks.flops import flops_of
 from benchmarks.workloads.networks.topologies import TOPOLOGIES
@@ -48,7 +47,7 @@ USUAL_NETWORKS = [("caffe", "googlenet"), ("pytorch", "mobilenet_v2")]
     [
         pytest.param(one, name, marks=() if (one, name) in USUAL_NETWORKS else pytest.mark.full)
         for name in TOPOLOGIES
-        for one in frameworks_of(name)
+        for one in TOPOLOGIES[name].frameworks
     ],
 )
 def test_network_has_its_published_parameters(framework_bench, framework, topology):
@@ -67,13 +66,18 @@ def test_network_has_its_published_parameters(framework_bench, framework, topolo
 @pytest.mark.parametrize("topology", TOPOLOGIES)
 def test_only_caffe_is_left_out_and_only_for_a_transformer(topology):
     attends = any(layer.op == "attention" for layer in TOPOLOGIES[topology].build().layers)
-    assert FRAMEWORKS.keys() - set(frameworks_of(topology)) == ({"caffe"} if attends else set())
+    assert FRAMEWORKS.keys() - set(TOPOLOGIES[topology].frameworks) == (
+        {"caffe"} if attends else set()
+    )
 
 
 def test_flops_are_those_that_pytorch_counts_in_the_networks_it_builds(framework_bench):
     """On tensors without data. A wrong stride or padding in the translation would show here."""
     bench = framework_bench("pytorch-cpu")
-    jobs = {name: next(stages(Job("pytorch", name, 1, "cpu"))).files for name in TOPOLOGIES}
+    jobs = {
+        name: next(one.stages(Job("pytorch", one, 1, "cpu"))).files
+        for name, one in TOPOLOGIES.items()
+    }
     script = f"""{jobs["lenet"]["pytorch_model.py"]}
 import json
 from torch.utils.flop_counter import FlopCounterMode

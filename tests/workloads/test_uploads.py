@@ -128,7 +128,7 @@ def test_every_refused_layer_is_named_at_once():
 
 def test_upload_is_a_topology_whose_usual_batch_is_its_own():
     runs = parse_request({"prototxt": DEPLOY}).runs
-    assert [(run.subject.title, run.batch_size) for run in runs] == [
+    assert [(run.workload.title, run.batch_size) for run in runs] == [
         ("Tiny Net (uploaded)", 5),
         ("Tiny Net (uploaded)", 1),
     ]

@@ -10,7 +10,7 @@ from benchmarks.analysis.fingerprints import LABELS, environment_rows
 from benchmarks.metrics import TIMED_PHASES
 from benchmarks.models import Run, TelemetryBlock, Trial
 from benchmarks.reports.spreadsheets.tables import Row
-from benchmarks.workloads.networks.topologies import TOPOLOGIES
+from benchmarks.workloads.registry import BUILT_IN
 
 TELEMETRY_HEADERS = {
     "time": "Time (s)",
@@ -56,7 +56,7 @@ def result_row(run: Run, units: Sequence[str]) -> Row:
         "Label": run.label or None,
         "State": run.state,
         "Framework": run.framework,
-        "Topology": run.topology if run.topology in TOPOLOGIES else run.topology_title,
+        "Topology": run.topology if run.topology in BUILT_IN else run.topology_title,
         "Batch size": run.batch_size,
         "Device": run.device_model or None,
         **_rates(run, "forward", units),

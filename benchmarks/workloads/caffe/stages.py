@@ -16,11 +16,16 @@ from benchmarks.workloads.job import (
     Job,
     Stage,
 )
-from benchmarks.workloads.networks.caffe_model import caffe_layers, slow_down_learning
-from benchmarks.workloads.networks.topologies import TOPOLOGIES
-from benchmarks.workloads.uploads.upload import read_upload
+from benchmarks.workloads.networks.caffe_model import slow_down_learning
+from benchmarks.workloads.protocol import Objection
 
 Translate = Callable[[str], list[Event]]
+# Gives a model's layers, from the batch size and whether the Caffe is NVIDIA's.
+Layers = Callable[[int, bool], list[str]]
+
+NO_WEIGHT_UPDATE = Objection(
+    "weight_update", "Caffe is timed by `caffe time`, which never updates the weights"
+)
 
 _MODEL = "model.prototxt"
 _CALIBRATION_SECONDS = 0.5
@@ -32,9 +37,14 @@ _FP16 = (
 )
 
 
-def stages(job: Job) -> Iterator[Stage]:
+def notes(warmup: int | None) -> Iterator[str]:
+    if warmup not in (None, 1):
+        yield "Caffe has no warm-up option: BVLC's makes one untimed pass, NVIDIA's five."
+
+
+def stages(job: Job, layers: Layers) -> Iterator[Stage]:
     """Each stage must have run before the next is asked for."""
-    calls = _Calls(job)
+    calls = _Calls(job, layers)
     if job.profile:
         yield calls.stage(PROFILE_STEPS, _profiling(calls.log(), calls.model))
     elif job.iterations and not job.soak_s:
@@ -46,17 +56,12 @@ def stages(job: Job) -> Iterator[Stage]:
 
 
 class _Calls:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, layers: Layers) -> None:
         self._job, self._nvidia = job, job.source == "nvidia"
-        if job.prototxt:
-            upload = read_upload(job.prototxt, job.input_shape)
-            layers = upload.caffe_layers(job.batch_size, nvidia=self._nvidia)
-        else:
-            layers = caffe_layers(
-                TOPOLOGIES[job.topology].build(), job.batch_size, nvidia=self._nvidia
-            )
-        header = [f'name: "{job.topology}"', *[_FP16] * (job.precision == "fp16")]
-        self._parsed = prototxt.parse("\n".join([*header, *layers]), most_values=None)
+        lines = [f'name: "{job.workload.name}"', *layers(job.batch_size, self._nvidia)]
+        if job.precision == "fp16":
+            lines.insert(1, _FP16)
+        self._parsed = prototxt.parse("\n".join(lines), most_values=None)
         if self._nvidia:
             slow_down_learning(self._parsed)
         self.model = "".join(f"{prototxt.Message([one])}\n" for one in self._parsed.fields)

@@ -37,7 +37,7 @@ def lacking(network: Network) -> list[str]:
     return sorted({layer.op for layer in network.layers} - _TYPES.keys())
 
 
-def caffe_layers(network: Network, batch_size: int, *, nvidia: bool) -> list[str]:
+def caffe_layers(network: Network, batch_size: int, nvidia: bool) -> list[str]:
     inputs = [Blob(INPUT, (batch_size, *network.input_shape)), Blob("label", (batch_size,), True)]
     lines = input_layers(inputs, nvidia=nvidia)
     blobs = {INPUT: INPUT}

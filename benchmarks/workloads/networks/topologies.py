@@ -1,19 +1,10 @@
 """The built-in networks, each defined once."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from benchmarks.workloads.networks.network import Network
-
-
-@dataclass(frozen=True)
-class Topology:
-    name: str
-    title: str
-    usual_batch: int
-    build: Callable[[], Network]
+from benchmarks.workloads.networks.workload import Topology
 
 
 def _lenet() -> Network:
@@ -210,19 +201,19 @@ def _vit_b_16() -> Network:
 
 
 TOPOLOGIES = {
-    topology.name: topology
-    for topology in (
-        Topology("lenet", "LeNet", 64, _lenet),
-        Topology("alexnet_group1", "AlexNet (ungrouped)", 256, partial(_alexnet, 1)),
-        Topology("alexnet_group2", "AlexNet (two groups)", 256, partial(_alexnet, 2)),
-        Topology("googlenet", "GoogLeNet", 32, _googlenet),
-        Topology("vgg_16", "VGG-16", 32, partial(_vgg, (2, 2, 3, 3, 3))),
-        Topology("vgg_19", "VGG-19", 32, partial(_vgg, (2, 2, 4, 4, 4))),
-        Topology("resnet_50", "ResNet-50", 32, partial(_resnet, (3, 4, 6, 3))),
-        Topology("resnet_101", "ResNet-101", 32, partial(_resnet, (3, 4, 23, 3))),
-        Topology("resnet_152", "ResNet-152", 32, partial(_resnet, (3, 8, 36, 3))),
-        Topology("mobilenet_v2", "MobileNetV2", 64, _mobilenet_v2),
-        Topology("vit_b_16", "ViT-B/16", 32, _vit_b_16),
+    name: Topology(name=name, title=title, usual_batch=usual_batch, build=build)
+    for name, title, usual_batch, build in (
+        ("lenet", "LeNet", 64, _lenet),
+        ("alexnet_group1", "AlexNet (ungrouped)", 256, partial(_alexnet, 1)),
+        ("alexnet_group2", "AlexNet (two groups)", 256, partial(_alexnet, 2)),
+        ("googlenet", "GoogLeNet", 32, _googlenet),
+        ("vgg_16", "VGG-16", 32, partial(_vgg, (2, 2, 3, 3, 3))),
+        ("vgg_19", "VGG-19", 32, partial(_vgg, (2, 2, 4, 4, 4))),
+        ("resnet_50", "ResNet-50", 32, partial(_resnet, (3, 4, 6, 3))),
+        ("resnet_101", "ResNet-101", 32, partial(_resnet, (3, 4, 23, 3))),
+        ("resnet_152", "ResNet-152", 32, partial(_resnet, (3, 8, 36, 3))),
+        ("mobilenet_v2", "MobileNetV2", 64, _mobilenet_v2),
+        ("vit_b_16", "ViT-B/16", 32, _vit_b_16),
     )
 }
 

@@ -1,62 +1,79 @@
 """A workload that an administrator has registered, and the command that runs it."""
 
+import hashlib
 import re
 import shlex
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
-Value = int | float | bool | str
+from benchmarks.metrics import Better, Metric
+from benchmarks.reasons import Fault
+from benchmarks.workloads.job import JOB_FIELDS, Job, Stage
+from benchmarks.workloads.parameters import Kind, Parameter, Value
+from benchmarks.workloads.protocol import Stored, Workload
+from benchmarks.workloads.registered.tf_cnn_log import TfCnnLog
+from benchmarks.workloads.script_stage import JOB_FILE, SCRIPT_FILE, common_files, tf32_switch
 
-JOB_FILE = "job.json"
 OUTPUTS = {"events": "Benchyard's events", "tf_cnn_benchmarks": "tf_cnn_benchmarks output"}
-# What every command may ask for, beside its own parameters.
-JOB_FIELDS = (
-    *("batch_size", "iterations", "warmup", "precision", "weight_update", "profile"),
-    *("device_kind", "soak_s"),
-)
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
-@dataclass(frozen=True)
-class Parameter:
-    name: str
-    kind: str  # integer, number, boolean, choice or text
-    default: str = ""  # as a user would write it; without one, a value is required
-    minimum: float | None = None
-    maximum: float | None = None
-    choices: tuple[str, ...] = ()
-    help: str = ""
+@dataclass(frozen=True, kw_only=True)
+class Registered(Workload):
+    author = Fault.WORKLOAD
 
-
-@dataclass(frozen=True)
-class Registered:
-    name: str
-    title: str
     command: str
-    stacks: tuple[int, ...] = ()
     script: str = ""
-    parameters: tuple[Parameter, ...] = ()
-    unit: str = "images/s"
     output: str = "events"
-    usual_batch: int = 1
     usual_iterations: int | None = None
-    precisions: tuple[str, ...] = ("fp32",)  # the default first
-    weight_update: str = "never"  # or "optional" or "always"
+    stacks: tuple[int, ...] = ()
+    precisions: tuple[str, ...] = ("fp32",)
+    weight_update: str = "never"
     profiles: bool = False
-    description: str = ""
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Registered":
-        parameters = (
-            Parameter(**{**p, "choices": tuple(p["choices"])}) for p in data["parameters"]
+        fields = {**data, "stacks": tuple(data["stacks"]), "precisions": tuple(data["precisions"])}
+        fields["devices"] = tuple(data.get("devices", cls.devices))
+        fields["parameters"] = tuple(
+            Parameter(**{**one, "kind": Kind(one["kind"]), "choices": tuple(one["choices"])})
+            for one in data["parameters"]
         )
-        lists = {name: tuple(data[name]) for name in ("stacks", "precisions")}
-        return cls(**{**data, **lists, "parameters": tuple(parameters)})
+        fields["metrics"] = tuple(
+            Metric(**{**one, "better": Better(one["better"])}) for one in data.get("metrics", ())
+        )
+        return cls(**fields)
 
-    def is_told(self, field: str) -> bool:
-        """Whether a request's field can reach the workload at all."""
-        return field in _PLACEHOLDER.findall(self.command) or JOB_FILE in self.command
+    def stored(self) -> Stored:
+        return Stored(registered=asdict(self))
+
+    @cached_property
+    def script_digest(self) -> str:
+        """Of what decides a measurement. A new title or one more stack changes nothing."""
+        return hashlib.sha256(f"{self.command}\0{self.script}".encode()).hexdigest()
+
+    def takes(self, job_field: str) -> bool:
+        is_told = f"{{{job_field}}}" in self.command or JOB_FILE in self.command
+        return is_told and job_field in JOB_FIELDS
+
+    def stages(self, job: Job) -> Iterator[Stage]:
+        iterations = job.iterations or self.usual_iterations
+        files = common_files(job, iterations=iterations)
+        if self.script:
+            files[SCRIPT_FILE] = self.script
+        told = {name: getattr(job, name) for name in JOB_FIELDS} | {"iterations": iterations}
+        command = self.words({k: "auto" if v is None else v for k, v in told.items()}, job.args)
+        # Unbuffered, or a phase would be stamped when a buffer fills.
+        environment = {"PYTHONUNBUFFERED": "1", **tf32_switch(job)}
+        facts = {} if job.precision == "tf32" else {"tf32": False}
+        if self.output == "events":
+            yield Stage(command, files, environment, facts=facts)
+        else:
+            # Only TensorFlow's own messages show that it found the GPU.
+            environment["TF_CPP_MIN_LOG_LEVEL"] = "0"
+            yield Stage(command, files, environment, TfCnnLog(), facts)
 
     def words(self, job: Mapping[str, Value], args: Mapping[str, Value]) -> tuple[str, ...]:
         """The command is split first, so a value never becomes more than part of one argument."""

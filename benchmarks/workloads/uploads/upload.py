@@ -16,8 +16,6 @@ from benchmarks.workloads.networks.caffe_model import HIDDEN_WEIGHTS, WEIGHTED, 
 from benchmarks.workloads.uploads import layer_rules as rules
 from benchmarks.workloads.uploads.data_layers import inputs_of
 
-UPLOADED = "uploaded"  # its name as a topology
-
 _PROBLEMS_SHOWN = 10
 _MOST_PROBLEMS = 1000
 _SUM_OF_SQUARES = "reduction_param { operation: SUMSQ }"
@@ -52,7 +50,7 @@ class Upload:
     def usual_batch(self) -> int:
         return self.inputs[0].shape[0]
 
-    def caffe_layers(self, batch_size: int, *, nvidia: bool) -> list[str]:
+    def caffe_layers(self, batch_size: int, nvidia: bool) -> list[str]:
         blobs = [
             replace(blob, shape=(batch_size, *blob.shape[1:]))
             if blob.labels or blob.shape[0] == self.usual_batch

@@ -1,0 +1,43 @@
+"""The workloads that a request names, and the fields that each of them would ignore."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from benchmarks.spec.problems import InvalidRequest, Problem, either, refusal
+from benchmarks.workloads.protocol import Workload
+from benchmarks.workloads.uploads.upload import BadUpload
+from benchmarks.workloads.uploads.workload import UPLOADED, UploadedModel
+
+
+def workloads_named(
+    names: list[str], prototxt: str, shape: tuple[int, ...], offered: Mapping[str, Workload]
+) -> list[Workload]:
+    if not prototxt and UPLOADED in names:
+        raise refusal("prototxt", "Give the model: the text of its prototxt.")
+    if not prototxt and shape:
+        raise refusal("input_shape", "Only an uploaded prototxt takes an input shape.")
+    try:
+        return [
+            UploadedModel.read(prototxt, shape) if name == UPLOADED else offered[name]
+            for name in names
+        ]
+    except BadUpload as error:
+        raise InvalidRequest(Problem("prototxt", text) for text in error.problems) from None
+
+
+def unheeded(workload: Workload, run: Mapping[str, Any]) -> Iterator[Problem]:
+    """What the run asks for that the workload would not do. Nothing may be ignored in silence."""
+    title = workload.title
+    if run["batch_size"] != workload.usual_batch and not workload.takes("batch_size"):
+        yield Problem("batch_size", f"{title} always has a batch of {workload.usual_batch}.")
+    for name in ("iterations", "warmup"):
+        if run.get(name) is not None and not workload.takes(name):
+            yield Problem(name, f'{title} decides this by itself. Leave it at "auto".')
+    if run.get("soak") and not workload.takes("soak_s"):
+        yield Problem("soak", f"{title} cannot soak.")
+    if run["precision"] not in workload.precisions:
+        yield Problem("precision", f"{title} runs in {either(workload.precisions)} only.")
+    if workload.weight_update == ("never" if run["weight_update"] else "always"):
+        yield Problem("weight_update", f"{title} {workload.weight_update} updates its weights.")
+    if run.get("profiling") and not workload.profiles:
+        yield Problem("profiling", f"{title} cannot be profiled.")

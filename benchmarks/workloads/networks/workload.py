@@ -1,0 +1,53 @@
+"""A built-in network as a workload, in each framework that has its layers."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from functools import cached_property, partial
+
+from benchmarks.workloads.caffe import stages as caffe
+from benchmarks.workloads.frameworks import FRAMEWORKS
+from benchmarks.workloads.job import Job, Stage
+from benchmarks.workloads.networks.caffe_model import caffe_layers, lacking
+from benchmarks.workloads.networks.flops import Flops, flops_of
+from benchmarks.workloads.networks.network import Network
+from benchmarks.workloads.protocol import Objection, Workload
+from benchmarks.workloads.script_stage import SCRIPT_FILE, python_stage, script_text
+
+
+@dataclass(frozen=True, kw_only=True)
+class Topology(Workload):
+    build: Callable[[], Network]
+
+    @cached_property
+    def network(self) -> Network:
+        return self.build()
+
+    @cached_property
+    def frameworks(self) -> tuple[str, ...]:
+        return tuple(name for name in FRAMEWORKS if name != "caffe" or not lacking(self.network))
+
+    @cached_property
+    def flops(self) -> Flops:
+        return flops_of(self.network)
+
+    def objection(self, framework: str, weight_update: bool) -> Objection | None:
+        if framework not in self.frameworks:
+            title = FRAMEWORKS.get(framework, "That framework")
+            return Objection("topology", f"{title} has no layers for {self.title}")
+        return caffe.NO_WEIGHT_UPDATE if framework == "caffe" and weight_update else None
+
+    def notes(self, framework: str, warmup: int | None) -> Iterator[str]:
+        if framework == "caffe":
+            yield from caffe.notes(warmup)
+            if any(layer.op == "relu6" for layer in self.network.layers):
+                yield f"Caffe has no ReLU6, so {self.title} uses a plain ReLU there."
+
+    def stages(self, job: Job) -> Iterator[Stage]:
+        if job.framework == "caffe" and not job.script:
+            yield from caffe.stages(job, partial(caffe_layers, self.network))
+            return
+        scripts = {SCRIPT_FILE: job.script or script_text(f"{job.framework}_workload.py")}
+        if not job.script:
+            scripts[f"{job.framework}_model.py"] = script_text(f"{job.framework}_model.py")
+        layers = list(map(asdict, self.network.layers))
+        yield python_stage(job, scripts, input_shape=self.network.input_shape, layers=layers)

@@ -1,0 +1,119 @@
+"""The one interface of every workload: a built-in network or script, an upload, a registered one.
+
+Code outside this package reads these fields and calls these methods. It never asks which kind of
+workload it has.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple
+
+from benchmarks.metrics import Metric, step_throughputs
+from benchmarks.reasons import Fault
+from benchmarks.workloads.frameworks import FRAMEWORKS
+from benchmarks.workloads.job import IMAGES, JOB_FIELDS, PRECISIONS, Job, Stage
+from benchmarks.workloads.networks.flops import Flops
+from benchmarks.workloads.parameters import Parameter
+
+
+class Stored(NamedTuple):
+    """What a request keeps of a workload that is not built in. It has one of the two."""
+
+    prototxt: str = ""
+    registered: Mapping[str, object] | None = None
+
+
+class Objection(NamedTuple):
+    field: str  # of the request
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workload:
+    """A kind of workload is a subclass. The defaults are those of a network."""
+
+    author: ClassVar[Fault] = Fault.PLATFORM  # who answers for its errors
+
+    name: str  # what a request gives as `topology`
+    title: str
+    description: str = ""
+    parameters: tuple[Parameter, ...] = field(default=(), hash=False)
+    # The first is the headline. With none given, they are the throughputs of its steps, in `unit`.
+    metrics: tuple[Metric, ...] = field(default=(), hash=False)
+    unit: str = IMAGES
+
+    stacks: tuple[int, ...] | None = None  # by id; None is any stack of its `frameworks`
+    devices: tuple[str, ...] = ("cpu", "gpu")
+    usual_batch: int = 1
+    precisions: tuple[str, ...] = PRECISIONS  # the default first
+    weight_update: str = "optional"  # or "never" or "always"
+    profiles: bool = True
+
+    def __post_init__(self) -> None:
+        if not self.metrics:
+            object.__setattr__(self, "metrics", step_throughputs(self.unit))
+
+    @property
+    def frameworks(self) -> tuple[str, ...]:
+        """Those that it is written for. Empty if it names its `stacks`."""
+        return ()
+
+    def takes(self, job_field: str) -> bool:
+        """Whether it acts on this field of a `Job`. A request may not set one that it ignores."""
+        return job_field in JOB_FIELDS
+
+    @property
+    def default_batches(self) -> tuple[int, ...]:
+        return (self.usual_batch, 1) if self.takes("batch_size") else (self.usual_batch,)
+
+    @property
+    def has_batch(self) -> bool:
+        """Whether a batch size says anything about its runs."""
+        return self.takes("batch_size") or self.usual_batch != 1
+
+    @property
+    def defaults(self) -> dict[str, str | bool]:
+        """For the request fields whose default depends on the workload."""
+        return {"precision": self.precisions[0], "weight_update": self.weight_update == "always"}
+
+    def objection(self, framework: str, weight_update: bool) -> Objection | None:
+        """Why no stack of this framework can run it."""
+        if self.stacks is None and framework not in self.frameworks:
+            titles = " or ".join(FRAMEWORKS[name] for name in self.frameworks)
+            return Objection("topology", f"{self.title} runs only in {titles}")
+        return None
+
+    def notes(self, framework: str, warmup: int | None) -> Iterator[str]:
+        """How a run of it differs from what its request seems to ask for."""
+        return iter(())
+
+    def stages(self, job: Job) -> Iterator[Stage]:
+        """The processes of a trial. Each must have run before the next is asked for.
+
+        A stage also says how its output becomes events.
+        """
+        raise NotImplementedError(f"{self.title} is known only by name, and cannot be run.")
+
+    @property
+    def flops(self) -> Flops | None:
+        """The arithmetic for one item of a batch, where it is known without running it."""
+        return None
+
+    @property
+    def digest(self) -> str | None:
+        """With another one, the same name is another configuration: it has its own baseline."""
+        return None
+
+    @property
+    def script_digest(self) -> str | None:
+        """With another one, it is a variant: it is held against the same baseline."""
+        return None
+
+    @property
+    def request_fields(self) -> dict[str, str]:
+        """What a request must give beside its name to get this workload again."""
+        return {}
+
+    def stored(self) -> Stored | None:
+        """None if the registry knows it by name. `registry.restored` reads it back."""
+        return None

@@ -1,0 +1,34 @@
+"""Finding a workload by its name. A new built-in workload is one line in `BUILT_IN`."""
+
+from collections.abc import Mapping
+
+from benchmarks.workloads.networks.topologies import TOPOLOGIES
+from benchmarks.workloads.protocol import Stored, Workload
+from benchmarks.workloads.registered.definition import Registered
+from benchmarks.workloads.uploads.workload import UploadedModel
+
+BUILT_IN: dict[str, Workload] = {
+    workload.name: workload
+    for workload in [
+        *TOPOLOGIES.values(),
+    ]
+}
+# Stands for every upload where none is at hand, as in a menu.
+ANY_UPLOAD = UploadedModel(title="Uploaded models", prototxt="")
+
+
+def on_offer(registered: Mapping[str, Workload]) -> dict[str, Workload]:
+    """What a request can name. A lab's own keeps its name if a later built-in one has it too."""
+    return {**BUILT_IN, **registered, ANY_UPLOAD.name: ANY_UPLOAD}
+
+
+def named(name: str, title: str) -> Workload:
+    """A built-in workload, or else one that is known only from an imported log."""
+    return BUILT_IN.get(name) or Workload(name=name, title=title)
+
+
+def restored(stored: Stored) -> Workload:
+    """It does not parse an upload, which therefore lacks its own title and usual batch."""
+    if stored.registered:
+        return Registered.from_json(stored.registered)
+    return UploadedModel(title="Uploaded model", prototxt=stored.prototxt)

@@ -1,0 +1,58 @@
+"""What the processes of all scripts share: their files, and the switch for TF32."""
+
+import json
+from collections.abc import Mapping
+from importlib.resources import files
+
+from benchmarks.workloads.job import (
+    AUTO_MAX_STEPS,
+    AUTO_MIN_STEPS,
+    JOB_FIELDS,
+    PROFILE_STEPS,
+    WITHOUT_TF32,
+    Job,
+    Stage,
+)
+
+JOB_FILE, SCRIPT_FILE = "job.json", "workload.py"
+
+_ENVIRONMENTS = {
+    "tensorflow": {
+        # Otherwise TensorFlow takes the whole card at once and the memory chart says nothing.
+        "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+        "TF_CUDNN_USE_AUTOTUNE": "1",
+    },
+    # NVIDIA's images set this, and it overrides what the workload chooses.
+    "pytorch": {"TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "0"},
+}
+
+
+def python_stage(job: Job, scripts: Mapping[str, str], **more_of_job: object) -> Stage:
+    """Runs the one of `scripts`, by their file names, that is named workload.py."""
+    return Stage(
+        ("python3", "-u", SCRIPT_FILE, JOB_FILE),
+        {**common_files(job, **more_of_job), **scripts},
+        tf32_switch(job) | _ENVIRONMENTS.get(job.framework, {}),
+    )
+
+
+def common_files(job: Job, **more_of_job: object) -> dict[str, str]:
+    """The job's description, and the helper that scripts import."""
+    description = {
+        **{name: getattr(job, name) for name in ("framework", *JOB_FIELDS)},
+        "topology": job.workload.name,
+        "unit": job.workload.unit,
+        "args": job.args,
+        "auto": {"seconds": job.auto_s, "min_steps": AUTO_MIN_STEPS, "max_steps": AUTO_MAX_STEPS},
+        "profile_steps": PROFILE_STEPS,
+        **more_of_job,
+    }
+    return {"timing.py": script_text("timing.py"), JOB_FILE: json.dumps(description)}
+
+
+def tf32_switch(job: Job) -> dict[str, str]:
+    return {} if job.precision == "tf32" else dict(WITHOUT_TF32)
+
+
+def script_text(name: str) -> str:
+    return files("benchmarks.workloads.scripts").joinpath(name).read_text()
