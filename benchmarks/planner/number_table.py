@@ -4,16 +4,14 @@ import itertools
 import math
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 from benchmarks.spec import values
-from benchmarks.spec.files.csv_rows import BadRow, Row, rows_of
+from benchmarks.spec.files.csv_rows import BadRow, Row, find_header, rows_of
 from benchmarks.spec.problems import quoted
 from benchmarks.text_files import without_apostrophe
 from benchmarks.wording import first_few
 
-_HEADER_WITHIN_ROWS = 50
 _FAULTS_SHOWN = 5
 _PLAIN = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[+-]?[0-9]+)?")
 _THOUSANDS_OR_FRACTION = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
@@ -31,8 +29,10 @@ def read_table(content: bytes, columns: Sequence[str], most_rows: int) -> Table:
     if content.startswith(b"PK\x03\x04"):
         raise ValueError("This is a workbook or an archive, not text. Save the jobs as CSV.")
     text = values.file_text(content, "Save the jobs as CSV.").text
-    delimiter = max(",;\t|", key=lambda one: _find_header(text, one, columns)[0])
-    _, (header_row, header) = _find_header(text, delimiter, columns)
+    by_heading = {_heading(name): name for name in columns}
+    delimiter, found = find_header(text, lambda cell: by_heading.get(_heading(cell)))
+    from_header = itertools.islice(rows_of(text, delimiter), found.position, None)
+    header_row, header = next(from_header, (1, []))
     places = _places(header, columns, header_row)
     _refuse_jobs_above(_rows(text, delimiter), header_row, places[1:])
     body = (row for row in _rows(text, delimiter) if row[0] > header_row and row[1] != header)
@@ -75,17 +75,6 @@ def _refuse_jobs_above(rows: Iterator[Row], header_row: int, places: list[int]) 
 
 def _heading(cell: str) -> str:
     return values.squeezed(cell[: values.MAX_TEXT])
-
-
-def _find_header(text: str, delimiter: str, columns: Sequence[str]) -> tuple[int, Row]:
-    """The early row that names most columns, and how many it names."""
-    wanted = set(map(_heading, columns))
-    best: tuple[int, Row] = (0, (1, []))
-    with suppress(BadRow):  # the delimiter may be the wrong one, and the text is cut short
-        for row in itertools.islice(_rows(text[:65536], delimiter), _HEADER_WITHIN_ROWS):
-            if (count := len(wanted.intersection(map(_heading, row[1])))) > best[0]:
-                best = (count, row)
-    return best
 
 
 def _places(header: list[str], columns: Sequence[str], row: int) -> list[int]:

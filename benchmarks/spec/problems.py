@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from benchmarks.wording import first_few
+
 _QUOTED_LENGTH = 60
 _PLACES_NAMED = 6
 _CHOICES_NAMED = 40
@@ -95,7 +97,7 @@ def unknown(what: str, value: object, known: Iterable[str]) -> str:
     if guesses := _guesses(value, names):
         return f"Unknown {what} {quoted(value)}. Did you mean {either(map(quoted, guesses))}?"
     guess = f' The nearest is "{far}".' if (far := nearest(value, names, 0.55)) else ""
-    choices = ", ".join(names[:_CHOICES_NAMED]) + ", …" * (len(names) > _CHOICES_NAMED)
+    choices = first_few(names, _CHOICES_NAMED, rest=", …")
     return f"Unknown {what} {quoted(value)}.{guess} Choose from: {choices or 'none yet'}."
 
 

@@ -2,10 +2,10 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 
 from benchmarks.spec.fields import FIELDS, field_named
-from benchmarks.spec.files.csv_rows import BadRow, Row, rows_of
+from benchmarks.spec.files.csv_rows import MOST_COLUMNS, BadRow, Row, find_header, rows_of
 from benchmarks.spec.files.limits import FILE, ValueCount
 from benchmarks.spec.files.remarks import holds_remarks
 from benchmarks.spec.given import Given, unknown_field
@@ -15,16 +15,13 @@ NO_HEADER = (
     "No row names the columns. A plan needs a header such as framework,topology,batch_size; "
     "any other request is YAML, JSON or XML."
 )
-_HEADER_WITHIN_ROWS = 50
 _NO_VALUE = ("-", "–", "—", "n/a", "na", "none", "null", "nan")
-MOST_COLUMNS = 256
 
 
 def read(text: str) -> Given:
-    delimiter = _delimiter(text)
+    delimiter, (known, at) = find_header(text, field_named)
     rows = list(_rows(text, delimiter))
-    strength, at = best_header(cells for _, cells in rows)
-    if not strength:
+    if not known:
         number, cells = rows[0] if len(rows) > 1 else (0, [])
         near = (one for one in cells[:MOST_COLUMNS] if nearest(one, FIELDS))
         misspelt = (unknown_field(one, f"Row {number}") for one in near)
@@ -40,31 +37,13 @@ def read(text: str) -> Given:
 
 
 def has_header(text: str) -> bool:
-    """Of more than one column."""
-    return _strength(text, _delimiter(text))[0] > 1
-
-
-def best_header(rows: Iterable[Sequence[str]]) -> tuple[int, int]:
-    """How many fields it names, and its index."""
-    early = itertools.islice(rows, _HEADER_WITHIN_ROWS)
-    counts = [
-        len(set(filter(None, map(field_named, cells[:MOST_COLUMNS])))) for cells in early
-    ] or [0]
-    return max(counts), counts.index(max(counts))
-
-
-def _delimiter(text: str) -> str:
-    return max(",;\t|", key=lambda delimiter: _strength(text, delimiter))
-
-
-def _strength(text: str, delimiter: str) -> tuple[int, int]:
-    lines = [line.split(delimiter) for line in text[:65536].split("\n") if line.strip(" ,;\t")]
-    count, at = best_header([cell.strip(" \"'") for cell in cells] for cells in lines)
-    return count, len(lines[at]) if lines else 0
+    """Whether an early row names more than one field."""
+    _, header = find_header(text, field_named)
+    return header.known > 1
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:
-    """Without the empty ones."""
+    """The rows that are not empty, within the limit on a request's values."""
     count = ValueCount()
     try:
         for number, cells in rows_of(text, delimiter):
@@ -120,10 +99,10 @@ def _variant(row: Row, names: list[str | None], delimiter: str) -> Given:
         if cell.lower() in _NO_VALUE and not own_words:
             continue
         if not name:
-            hint = f' In CSV, a value with "{delimiter}" in it needs quotation marks.'
             message = f"{quoted(cell)} is in a column that has no heading."
-            overlong = len(cells) > len(names)
-            variant.problems.append(Problem(FILE, message + hint * overlong, variant.place))
+            if len(cells) > len(names):
+                message += f' In CSV, a value with "{delimiter}" in it needs quotation marks.'
+            variant.problems.append(Problem(FILE, message, variant.place))
         elif delimiter == ";" and name == "budget" and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", cell):
             message = f"{quoted(cell)} could be thousands or a fraction. Write no point."
             variant.problems.append(Problem(name, message, variant.place))

@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Any
+from functools import partial
 
 from benchmarks.spec.files.limits import FILE, ValueCount
 from benchmarks.spec.given import Given
@@ -17,7 +17,7 @@ def read(text: str, *, with_lines: bool = True) -> object:
     try:
         json.loads(text)  # so that an error's column is that of the text as it was written
         marked = _with_line_numbers(text) if with_lines else text
-        hook = _placed if with_lines else _unplaced
+        hook = partial(_object, with_lines=with_lines)
         return json.loads(marked, object_pairs_hook=hook, parse_float=_as_written)
     except json.JSONDecodeError as error:
         cause = (
@@ -45,19 +45,15 @@ def _with_line_numbers(text: str) -> str:
     return _STRING.sub(marked, text)
 
 
-def _placed(pairs: list[tuple[str, Any]]) -> Given:
-    found = Given()
-    for marked, value in pairs:
-        line, _, name = marked.partition(" ")
-        found.place = found.place or f"Line {line}"
-        found.put(name, value, f"Line {line}")
-    return found
-
-
-def _unplaced(pairs: list[tuple[str, Any]]) -> Given:
+def _object(pairs: list[tuple[str, object]], with_lines: bool) -> Given:
     found = Given()
     for name, value in pairs:
-        found.put(name, value, "")
+        place = ""
+        if with_lines:
+            line, _, name = name.partition(" ")
+            place = f"Line {line}"
+        found.place = found.place or place
+        found.put(name, value, place)
     return found
 
 

@@ -4,7 +4,9 @@ import re
 from datetime import datetime, time, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from openpyxl.cell.read_only import ReadOnlyCell
 
 _PART = re.compile(
     r"""(?P<skipped>\[[^\]]*\]|[_*].)  # a colour, a condition or a currency; padding
@@ -24,7 +26,7 @@ class _Format(NamedTuple):
     percent: bool = False
 
 
-def shown(cell: Any) -> str:
+def shown(cell: ReadOnlyCell) -> str:
     match value := cell.value:
         case None:
             return ""

@@ -6,7 +6,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import IO, Any, cast
+from typing import IO, Any, Literal
 
 from lxml import etree
 from openpyxl.reader.excel import ExcelReader
@@ -14,7 +14,9 @@ from openpyxl.styles.stylesheet import apply_stylesheet
 from openpyxl.utils import range_boundaries
 from openpyxl.worksheet._read_only import ReadOnlyWorksheet
 
-from benchmarks.spec.files.csv_file import MOST_COLUMNS, NO_HEADER, best_header
+from benchmarks.spec.fields import field_named
+from benchmarks.spec.files.csv_file import NO_HEADER
+from benchmarks.spec.files.csv_rows import MOST_COLUMNS, best_header
 from benchmarks.spec.files.limits import FILE, MAX_FILE_BYTES
 from benchmarks.spec.files.shown_cells import shown
 from benchmarks.spec.problems import InvalidRequest, Problem, quoted, refusal
@@ -50,23 +52,25 @@ class _MeteredArchive(zipfile.ZipFile):
         self._bytes, self._elements = _Allowance(_MOST_BYTES_READ), _Allowance(_MOST_ELEMENTS)
         _Allowance(_MOST_UNPACKED_BYTES).take(sum(part.file_size for part in self.infolist()))
 
-    def open(self, name: Any, *arguments: Any, **options: Any) -> IO[bytes]:
-        part: Any = super().open(name, *arguments, **options)
+    def open(self, name: str, mode: Literal["r"] = "r", pwd: bytes | None = None) -> IO[bytes]:  # type: ignore[override]
+        part = super().open(name, mode, pwd)
         weight = 1 if "worksheets/" in name or "Strings" in name else _ELEMENTS_FOR_A_STYLE
         read = part.read
 
         def metered(size: int = _MOST_BYTES_READ + 1) -> bytes:
-            content: bytes = read(size)
+            content = read(size)
             self._bytes.take(len(content))
             self._elements.take(weight * (content.count(b"<") - content.count(b"</")))
             self._elements.take(_ELEMENTS_FOR_A_MERGE * content.count(b"mergeCell "))
             return content
 
-        part.read = metered
-        return cast(IO[bytes], part)
+        part.read = metered  # type: ignore[method-assign]
+        return part
 
 
 class _Sheet(ReadOnlyWorksheet):
+    _worksheet_path: str
+
     def _get_size(self) -> None:
         """Some programs record it wrongly, and where it is missing the search reads every cell."""
 
@@ -82,7 +86,7 @@ class _Layout:
 
 
 def plan_as_csv(content: bytes) -> tuple[str, list[str]]:
-    """With notes on what was left aside."""
+    """Returns the text, and notes on what was left aside."""
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions
             rows, notes = _plan(content)
@@ -98,9 +102,9 @@ def plan_as_csv(content: bytes) -> tuple[str, list[str]]:
     return text.getvalue().rstrip("\n") + "\n", notes
 
 
-def _open(content: bytes) -> tuple[list[Any], int]:
+def _open(content: bytes) -> tuple[list[_Sheet], int]:
     """The visible sheets, and the count of all. It reads only the parts that cells need."""
-    reader: Any = ExcelReader(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)
+    reader = ExcelReader(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)
     reader.archive = _MeteredArchive(content)
     reader.read_manifest()
     reader.read_strings()
@@ -119,7 +123,9 @@ def _plan(content: bytes) -> tuple[list[list[str]], list[str]]:
     visible, count = _open(content)
     cells, characters = _Allowance(_MOST_CELLS), _Allowance(_MOST_BYTES_READ)
     sheets = {one.title: _cells(one, cells, characters) for one in visible}
-    strengths = {title: best_header(filter(any, rows))[0] for title, rows in sheets.items()}
+    strengths = {
+        title: best_header(filter(any, rows), field_named).known for title, rows in sheets.items()
+    }
     if not any(strengths.values()):
         raise refusal(FILE, NO_HEADER)
     title, *rivals = (t for t, n in strengths.items() if n >= min(max(strengths.values()), 2))
@@ -142,13 +148,14 @@ def _hidden(rows: list[list[str]], layout: _Layout) -> Iterator[str]:
     if count := sum(any(rows[n - 1]) for n in layout.hidden_rows if n <= len(rows)):
         yield f"Hidden rows count too, and this plan has {count:,}."
     filled = list(filter(any, rows))
-    header = filled[best_header(filled)[1]]
+    header = filled[best_header(filled, field_named).position]
     spans = layout.hidden_columns[:MOST_COLUMNS]
     if headings := [quoted(one) for span in spans for one in header[span] if one]:
         yield f"Hidden columns count too: {first_few(headings, _HEADINGS_NAMED)}."
 
 
 def _cells(sheet: Any, count: _Allowance, characters: _Allowance) -> list[list[str]]:
+    """openpyxl's type stubs do not describe a read-only sheet."""
     rows = []
     for row in sheet.iter_rows():
         count.take(len(row) + 1)
@@ -183,7 +190,7 @@ def _layout(source: IO[bytes]) -> _Layout:
 
 def _fill_merged(rows: list[list[str]], merged: list[str], count: _Allowance) -> None:
     """A value that spans rows holds for each of them that has a run."""
-    header_at = best_header(rows)[1]
+    header_at = best_header(rows, field_named).position
     for reference in merged:
         left, top, _, bottom = (bound or 1 for bound in range_boundaries(reference))
         if header_at < top - 1 < len(rows) and left <= len(rows[top - 1]):

@@ -3,8 +3,7 @@
 Every value stays the text that was typed, so 1:30:00, off and 9.10 mean what they say.
 """
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 import yaml
 
@@ -24,21 +23,18 @@ def read(text: str) -> object:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         written = "".join(text.split("\n")[line : line + 1])
-        hint = " Indent with spaces, not tabs." * ("\t" in written)
-        hint += " Replace its no-break spaces with plain ones." * ("\xa0" in text)
-        begun = error.context_mark and error.context_mark.line != line
-        since = (
-            f", {error.context} from line {error.context_mark.line + 1}"
-            if begun and error.context_mark
-            else ""
-        )
-        cause = f"This is not YAML: {error.problem}{since}.{hint}"
+        cause = f"This is not YAML: {error.problem}"
+        if error.context_mark and error.context_mark.line != line:
+            cause += f", {error.context} from line {error.context_mark.line + 1}"
+        cause += ". Indent with spaces, not tabs." if "\t" in written else "."
+        if "\xa0" in text:
+            cause += " Replace its no-break spaces with plain ones."
         raise refusal(FILE, cause, f"Line {line + 1}") from None
     except yaml.YAMLError as error:
         raise refusal(FILE, f"This is not YAML: {str(error).splitlines()[0]}.") from None
 
 
-def write(fields: dict[str, Any]) -> str:
+def write(fields: Mapping[str, object]) -> str:
     given = {name: value for name, value in fields.items() if value is not None}
     return yaml.dump(given, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
 
@@ -47,10 +43,10 @@ class _Dumper(_DUMPER):  # type: ignore[misc,valid-type]
     def ignore_aliases(self, data: object) -> bool:
         return True
 
-    def represent_str(self, text: str) -> Any:
+    def represent_str(self, text: str) -> object:
         return self.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else None)
 
-    def represent_list(self, items: list[Any]) -> Any:
+    def represent_list(self, items: list[object]) -> object:
         flat = not any(isinstance(item, dict) for item in items)
         return self.represent_sequence("tag:yaml.org,2002:seq", items, flat)
 
@@ -60,7 +56,7 @@ _Dumper.add_representer(list, _Dumper.represent_list)
 
 
 class _Builder:
-    def __init__(self, events: Iterator[Any]) -> None:
+    def __init__(self, events: Iterator[yaml.Event]) -> None:
         self._events = events
         self._anchors: dict[str, tuple[object, int, int]] = {}  # with its size and its values
         # As if every alias were written out.
@@ -76,9 +72,10 @@ class _Builder:
                 found = found if value is None else value
         return found
 
-    def _node(self, event: Any, depth: int, *, is_name: bool = False) -> object:
+    def _node(self, event: yaml.Event, depth: int, *, is_name: bool = False) -> object:
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event)
+        assert isinstance(event, yaml.ScalarEvent | yaml.CollectionStartEvent)
         if event.tag:
             tag = event.tag.replace("tag:yaml.org,2002:", "!!")
             raise _at(event, f"YAML tags are not allowed. Remove {quoted(tag)}.")
@@ -99,7 +96,7 @@ class _Builder:
             self._anchors[event.anchor] = (value, self._size - size, self._values.count - values)
         return value
 
-    def _alias(self, event: Any) -> object:
+    def _alias(self, event: yaml.AliasEvent) -> object:
         if event.anchor not in self._anchors:
             raise _at(event, f"No finished anchor above is named {quoted(event.anchor)}.")
         value, size, values = self._anchors[event.anchor]
@@ -109,17 +106,17 @@ class _Builder:
         self._values.add(values)
         return value
 
-    def _mapping(self, start: Any, depth: int) -> Given:
+    def _mapping(self, start: yaml.Event, depth: int) -> Given:
         found = Given(_line(start))
-        merged: list[Any] = []
+        merged: list[Given] = []
         for event in self._children():
             name = self._node(event, depth, is_name=True)
             value = self._node(next(self._events), depth)
-            sources = value if isinstance(value, list) else [value]
+            sources: list[object] = value if isinstance(value, list) else [value]
             if not isinstance(name, str):
                 raise _at(event, "Expected the name of a field before the colon.")
             if name == "<<" and all(isinstance(source, Given) for source in sources):
-                merged += sources
+                merged += (source for source in sources if isinstance(source, Given))
             else:
                 found.put(name, value, _line(event))
         for source in merged:
@@ -127,14 +124,14 @@ class _Builder:
                 found.put(name, source[name], source.places[name])
         return found
 
-    def _children(self) -> Iterator[Any]:
+    def _children(self) -> Iterator[yaml.Event]:
         while not isinstance(event := next(self._events), _ENDS):
             yield event
 
 
-def _line(event: Any) -> str:
-    return f"Line {event.start_mark.line + 1}"
+def _line(event: yaml.Event) -> str:
+    return f"Line {event.start_mark.line + 1}" if event.start_mark else ""
 
 
-def _at(event: Any, message: str) -> InvalidRequest:
+def _at(event: yaml.Event, message: str) -> InvalidRequest:
     return refusal(FILE, message, _line(event))
