@@ -1,34 +1,71 @@
-"""Registering a workload."""
+"""Registering a workload in the admin, by the same rules as in the API."""
 
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
 
 from django import forms
 from django.contrib import admin
 from django.db import models
 
 from accounts.audit import AuditedAdmin
+from benchmarks import registration
 from benchmarks.admin.fields import RowForm, code_field
-from benchmarks.models import Workload, WorkloadParameter
-from benchmarks.workloads.registered.definition import check_command
+from benchmarks.models.workloads import Workload, WorkloadMetric, WorkloadParameter
+from benchmarks.registration import Entry, MetricEntry, ParameterEntry, WorkloadEntry, read_entry
+from benchmarks.spec.problems import InvalidRequest
 
 
-class ParameterFormSet(forms.BaseInlineFormSet[Any, Any, Any]):
+@contextmanager
+def _problems_shown_in(form: forms.BaseForm) -> Iterator[None]:
+    try:
+        yield
+    except InvalidRequest as error:
+        for problem in error.problems:
+            form.add_error(problem.field.partition(".")[0], problem.message)
+
+
+class _EntryForm(forms.ModelForm[Any]):
+    """Checks its row, once Django has copied the form's values to it."""
+
+    rules: ClassVar[type[Entry]]
+
+    def _post_clean(self) -> None:
+        super()._post_clean()  # type: ignore[misc]
+        if not self.errors:
+            with _problems_shown_in(self):
+                read_entry(self.rules, self.instance.as_entry())
+
+
+class ParameterForm(_EntryForm, RowForm):
+    rules = ParameterEntry
+
+
+class MetricForm(_EntryForm, RowForm):
+    rules = MetricEntry
+
+
+class _PartFormSet(forms.BaseInlineFormSet[Any, Any, Any]):
+    """Some rules are about all the rows together, and the workload that they belong to."""
+
     def clean(self) -> None:
-        """The command can be judged only together with its parameters."""
         super().clean()
         if any(self.errors) or not self.instance.command:
             return
         kept = [f.instance for f in self.forms if f.cleaned_data and not f.cleaned_data["DELETE"]]
         try:
-            check_command(self.instance.command, [parameter.view() for parameter in kept])
+            if self.model is WorkloadMetric:
+                registration.check_metrics(self.instance.output, [row.view() for row in kept])
+            else:
+                registration.check_parameters(self.instance.command, [row.view() for row in kept])
         except ValueError as error:
             raise forms.ValidationError(str(error)) from None
 
 
 class ParameterInline(admin.TabularInline[WorkloadParameter, Workload]):
     model = WorkloadParameter
-    form = RowForm
-    formset = ParameterFormSet
+    form = ParameterForm
+    formset = _PartFormSet
     extra = 2
     formfield_overrides = {
         models.CharField: {"widget": forms.TextInput({"size": 10})},
@@ -36,17 +73,34 @@ class ParameterInline(admin.TabularInline[WorkloadParameter, Workload]):
     }
 
 
-class WorkloadForm(forms.ModelForm[Workload]):
+class MetricInline(admin.TabularInline[WorkloadMetric, Workload]):
+    model = WorkloadMetric
+    form = MetricForm
+    formset = _PartFormSet
+    extra = 2
+
+
+class WorkloadForm(_EntryForm):
+    rules = WorkloadEntry
     script = code_field("Script", "Saved as workload.py in the working folder.", rows=16)
 
     class Meta:
         widgets = {"command": forms.TextInput({"class": "vLargeTextField"})}
 
+    def clean_name(self) -> str:
+        name: str = self.cleaned_data["name"]
+        if name != self.instance.name:
+            others = Workload.objects.exclude(pk=self.instance.pk).values_list("name", flat=True)
+            with _problems_shown_in(self):
+                registration.check_name_is_free(name, others)
+        return name
+
 
 @admin.register(Workload)
 class WorkloadAdmin(AuditedAdmin):
     form = WorkloadForm
-    inlines = [ParameterInline]
-    list_display = ["name", "title", "unit", "output", "enabled"]
+    inlines = [ParameterInline, MetricInline]
+    exclude = ["idempotency_key", "body_digest"]
+    list_display = ["name", "title", "output", "enabled"]
     filter_horizontal = ["stacks"]
     save_as = True

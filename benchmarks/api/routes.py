@@ -9,7 +9,17 @@ from ninja.operation import Operation
 from ninja.security import HttpBearer
 
 from accounts.models import ApiToken, User
-from benchmarks.api import account, catalogue, fleet, planner, presets, requests, results, runs
+from benchmarks.api import (
+    account,
+    catalogue,
+    fleet,
+    planner,
+    presets,
+    requests,
+    results,
+    runs,
+    workloads,
+)
 from benchmarks.api.errors import add_error_handlers
 from benchmarks.api.request_schema import COMPONENTS
 from benchmarks.api.strictness import refuse_undeclared_input
@@ -53,6 +63,6 @@ api = _Api(
     docs=Swagger({"validatorUrl": None}),
 )
 add_error_handlers(api)
-for _module in (requests, runs, results, planner, presets, fleet, catalogue, account):
+for _module in (requests, runs, results, planner, presets, fleet, catalogue, workloads, account):
     refuse_undeclared_input(_module.router)
     api.add_router("", _module.router)

@@ -1,28 +1,22 @@
 """The workloads that administrators register."""
 
-from dataclasses import fields, replace
-from typing import Any
-
-from django.core.exceptions import ValidationError
-from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models
+from django.forms.models import model_to_dict
 
+from accounts.idempotency import CreatedOnce, one_row_for_each_key
+from benchmarks.metrics import DEFAULT_THRESHOLD, LONGEST_NAME, LONGEST_UNIT, Better, Metric
 from benchmarks.models.catalogue import Stack
-from benchmarks.spec import values
-from benchmarks.spec.arguments import argument
-from benchmarks.spec.fields import MAX_STEPS
-from benchmarks.workloads.job import IMAGES, JOB_FIELDS, MAX_BATCH, PRECISIONS
-from benchmarks.workloads.parameters import Kind, Parameter
+from benchmarks.workloads.job import IMAGES, JOB_FIELDS, PRECISIONS
+from benchmarks.workloads.parameters import Kind, Parameter, listed
 from benchmarks.workloads.registered.definition import OUTPUTS, Registered
-from benchmarks.workloads.registry import on_offer
-
-_NAME = RegexValidator(r"^[a-z][a-z0-9_]*\Z", "Use a-z, 0-9 and '_', and start with a letter.")
 
 
-class Workload(models.Model):
-    name = models.CharField(
-        max_length=60, unique=True, validators=[_NAME], help_text="What requests give as topology."
-    )
+class Workload(CreatedOnce):
+    """The admin and the API check it by the rules in `benchmarks.registration`."""
+
+    PARTS = ("stacks", "parameters", "metrics")
+
+    name = models.CharField(max_length=60, unique=True, help_text="What requests give as topology.")
     title = models.CharField(max_length=80)
     description = models.CharField(max_length=300, blank=True, help_text="Shown in the form.")
     stacks = models.ManyToManyField(Stack, related_name="workloads")
@@ -37,15 +31,12 @@ class Workload(models.Model):
     unit = models.CharField(
         max_length=20,
         default=IMAGES,
-        validators=[RegexValidator(r"^\w[\w -]*/s\Z", "Write a rate, such as tokens/s.")],
+        help_text="Of its throughput, if it declares no metrics.",
     )
-    usual_batch = models.PositiveIntegerField(
-        default=1, validators=[MinValueValidator(1), MaxValueValidator(MAX_BATCH)]
-    )
+    usual_batch = models.PositiveIntegerField(default=1)
     usual_iterations = models.PositiveIntegerField(
         null=True,
         blank=True,
-        validators=[MinValueValidator(1), MaxValueValidator(MAX_STEPS)],
         help_text='What it is told in place of "auto".',
     )
     precisions = models.CharField(
@@ -65,42 +56,47 @@ class Workload(models.Model):
 
     class Meta:
         ordering = ["name"]
+        constraints = [one_row_for_each_key("one_workload_for_each_key")]
 
     def __str__(self) -> str:
         return self.title
 
-    def clean(self) -> None:
-        errors = {}
-        others = Workload.objects.exclude(pk=self.pk).values_list("name", flat=True)
-        taken = [*on_offer({}), "all", *others]
-        if values.squeezed(self.name) in map(values.squeezed, taken):
-            errors["name"] = "A topology or another workload already answers to this name."
-        if not _listed(self.precisions) or not set(_listed(self.precisions)) <= set(PRECISIONS):
-            errors["precisions"] = f"Choose from: {', '.join(PRECISIONS)}."
-        told = Registered(name=self.name, title=self.title, command=self.command).takes
-        for field, placeholder, varies in (
-            ("precisions", "precision", len(_listed(self.precisions)) > 1),
-            ("weight_update", "weight_update", self.weight_update == "optional"),
-            ("profiles", "profile", self.profiles),
-        ):
-            if varies and not told(placeholder):
-                errors[field] = f"For this, the command must hold {{{placeholder}}} or job.json."
-        if errors:
-            raise ValidationError(errors)
+    def as_entry(self) -> dict[str, object]:
+        """Its own fields, as they are registered."""
+        own = model_to_dict(self, exclude=["id", "stacks", "idempotency_key", "body_digest"])
+        return own | {"precisions": listed(self.precisions)}
+
+    def as_registered(self) -> dict[str, object]:
+        return self.as_entry() | {
+            "stacks": [stack.name for stack in self.stacks.all()],
+            "parameters": [parameter.as_entry() for parameter in self.parameters.all()],
+            "metrics": [metric.as_entry() for metric in self.metrics.all()],
+        }
 
     def view(self) -> Registered:
-        derived: dict[str, Any] = {
-            "stacks": tuple(sorted(stack.pk for stack in self.stacks.all())),
-            "parameters": tuple(parameter.view() for parameter in self.parameters.all()),
-            "precisions": _listed(self.precisions),
-        }
-        own = {f.name: vars(self)[f.name] for f in fields(Registered) if f.name in vars(self)}
-        return Registered(**own | derived)
+        metrics = tuple(metric.view() for metric in self.metrics.all())
+        return Registered(
+            name=self.name,
+            title=self.title,
+            description=self.description,
+            command=self.command,
+            script=self.script,
+            output=self.output,
+            stacks=tuple(sorted(stack.pk for stack in self.stacks.all())),
+            parameters=tuple(parameter.view() for parameter in self.parameters.all()),
+            metrics=metrics,
+            unit=next((metric.unit for metric in metrics if metric.phase), self.unit),
+            usual_batch=self.usual_batch,
+            usual_iterations=self.usual_iterations,
+            precisions=listed(self.precisions),
+            weight_update=self.weight_update,
+            profiles=self.profiles,
+        )
 
 
 class WorkloadParameter(models.Model):
     workload = models.ForeignKey(Workload, models.CASCADE, related_name="parameters")
-    name = models.CharField(max_length=40, validators=[_NAME])
+    name = models.CharField(max_length=40)
     kind = models.CharField(max_length=10, choices=[(kind.value, kind.value) for kind in Kind])
     default = models.CharField(max_length=200, blank=True, help_text="Without one, it is required.")
     minimum = models.FloatField(null=True, blank=True)
@@ -116,29 +112,43 @@ class WorkloadParameter(models.Model):
     def __str__(self) -> str:
         return self.name
 
-    def clean(self) -> None:
-        if self.name in JOB_FIELDS:
-            raise ValidationError({"name": "Requests have a field of this name already."})
-        if (self.kind == "choice") != bool(_listed(self.choices)):
-            raise ValidationError({"choices": "A choice needs these, and no other kind has any."})
-        bounds = [bound for bound in (self.minimum, self.maximum) if bound is not None]
-        if bounds and (self.kind not in ("integer", "number") or bounds != sorted(bounds)):
-            raise ValidationError({"minimum": "Only numbers have bounds, the lower one first."})
-        try:
-            if self.default:
-                argument(self.view(), self.default)
-        except ValueError as error:
-            raise ValidationError({"default": str(error)}) from None
+    def as_entry(self) -> dict[str, object]:
+        return model_to_dict(self, exclude=["id", "workload"]) | {"choices": listed(self.choices)}
 
     def view(self) -> Parameter:
-        copied = {field.name: getattr(self, field.name) for field in fields(Parameter)}
-        return replace(Parameter(**copied), kind=Kind(self.kind), choices=_listed(self.choices))
+        bounds = (self.minimum, self.maximum)
+        return Parameter(
+            self.name, Kind(self.kind), self.default, *bounds, listed(self.choices), self.help
+        )
+
+
+class WorkloadMetric(models.Model):
+    workload = models.ForeignKey(Workload, models.CASCADE, related_name="metrics")
+    name = models.CharField(max_length=LONGEST_NAME, help_text="The first is the headline.")
+    unit = models.CharField(max_length=LONGEST_UNIT, blank=True)
+    better = models.CharField(max_length=6, choices=[(way.value, way.value) for way in Better])
+    threshold = models.FloatField(
+        "threshold in %", default=100 * DEFAULT_THRESHOLD, help_text="The change that matters."
+    )
+
+    class Meta:
+        ordering = ["pk"]
+        verbose_name = "metric"
+        constraints = [
+            models.UniqueConstraint(fields=["workload", "name"], name="metric_named_once")
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def as_entry(self) -> dict[str, object]:
+        own = model_to_dict(self, exclude=["id", "workload"])
+        return own | {"threshold": f"{self.threshold:.12g}%"}
+
+    def view(self) -> Metric:
+        return Metric(self.name, self.unit, Better(self.better), self.threshold / 100)
 
 
 def registered_workloads() -> dict[str, Registered]:
-    enabled = Workload.objects.filter(enabled=True).prefetch_related("stacks", "parameters")
+    enabled = Workload.objects.filter(enabled=True).prefetch_related(*Workload.PARTS)
     return {workload.name: workload.view() for workload in enabled}
-
-
-def _listed(text: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))

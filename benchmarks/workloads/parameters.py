@@ -23,3 +23,13 @@ class Parameter:
     maximum: float | None = None
     choices: tuple[str, ...] = ()
     help: str = ""
+
+
+def written(value: Value) -> str:
+    """As a command is told it."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def listed(text: str) -> tuple[str, ...]:
+    """The different words between the commas."""
+    return tuple(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))

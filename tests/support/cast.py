@@ -68,12 +68,14 @@ class Yard:
     def use(self, **fields):
         Stack.objects.filter(pk=self.stack.pk).update(**fields)
 
-    def register(self, *parameters, **fields):
+    def register(self, *parameters, metrics=(), **fields):
         usual = {"name": "own", "title": "Own", "command": "python3 workload.py job.json"}
         workload = Workload.objects.create(**{**usual, "script": REPORT, **fields})
         workload.stacks.add(self.stack)
         for parameter in parameters:
             workload.parameters.create(**parameter)
+        for metric in metrics:
+            workload.metrics.create(**metric)
         return workload
 
     def submit(self, user=None, **fields):

@@ -7,7 +7,8 @@ from django.urls import reverse
 
 from accounts import outbox
 from accounts.models import SetupLink
-from benchmarks.models import Lab, Pool, Preset, Run, Simulation, WorkloadParameter
+from benchmarks.models import Lab, Pool, Preset, Run, Simulation
+from benchmarks.models.workloads import WorkloadMetric, WorkloadParameter
 from tests.support.cast import browser_of, script_of
 
 
@@ -55,7 +56,8 @@ def test_admin_shows_every_model_to_administrators_only(yard, administrator):
         *apps.get_app_config("accounts").get_models(),
         *apps.get_app_config("benchmarks").get_models(),
     ]
-    models.remove(WorkloadParameter)  # it is edited on its workload's page
+    for part in (WorkloadParameter, WorkloadMetric):  # edited on their workload's page
+        models.remove(part)
     for model in models:
         assert admin.site.is_registered(model)
         name = f"admin:{model._meta.app_label}_{model._meta.model_name}"

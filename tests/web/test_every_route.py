@@ -81,7 +81,7 @@ GUARDS = {
         stacks/{name}/install/ installs/prune/ installs/{install_id}/remove/
         api/v1/dashboard api/v1/requests/{request_id}/steer api/v1/devices/{device_id}/steer
         api/v1/hosts/{name}/steer api/v1/stacks/{name}/install api/v1/installs/prune
-        api/v1/installs/{install_id}/remove
+        api/v1/installs/{install_id}/remove api/v1/workloads api/v1/workloads/{workload}
     """,
 }
 GUARD_OF = {route: guard for guard, routes in GUARDS.items() for route in routes.split()}
@@ -115,6 +115,7 @@ class Visits:
         self.too_large = yard.finished(stack="full", topology=None, prototxt=DEPLOY)
         self.clients = {role: (browser_of(user), script_of(user)) for role, user in users.items()}
         self.simulation = start_simulation(yard.owner, {"gpus": 4}, None)
+        self.workload = yard.register()
         self.clients["stranger"] = Client(), Client()
         self.yard, self.preset = yard, save_preset(Preset(owner=yard.owner), self.measured.asked)
 
@@ -143,6 +144,7 @@ class Visits:
             **{"name": yard.host.name if "hosts" in route else "simulated", "extension": "json"},
             **({"name": "jobs"} if "csv" in route else {}),
             "simulation_id": self.simulation.pk,
+            "workload": self.workload.name,
             **{"device_id": run.device_id, "user_id": yard.owner.pk},
         }
         path = re.sub(r"{(\w+)}", lambda found: str(values.get(found[1], 1)), route.lstrip("/"))

@@ -207,6 +207,11 @@ def test_refused_upload_comes_back_as_text_and_an_accepted_one_can_be_run_again(
         ({"parameters-0-kind": "integer"}, "Expected a whole number"),
         ({"parameters-0-kind": "choice"}, "A choice needs these"),
         ({"parameters-0-name": "batch_size"}, "field of this name"),
+        ({"metrics-0-name": "batch_size"}, "Choose another name"),
+        ({"metrics-0-name": "P99"}, "start with a letter"),
+        ({"metrics-0-threshold": 100}, "below 100%"),
+        ({"metrics-1-name": "latency", "metrics-1-better": "higher"}, "duplicate"),
+        ({"output": "tf_cnn_benchmarks"}, "only a throughput"),
         ({}, ""),
     ],
 )
@@ -216,6 +221,8 @@ def test_workload_that_could_not_work_is_not_registered(yard, administrator, fie
         **{"output": "events", "unit": "items/s", "usual_batch": 1, "precisions": "fp32"},
         **{"weight_update": "never", "parameters-TOTAL_FORMS": 2, "parameters-INITIAL_FORMS": 0},
         **{f"parameters-0-{name}": value for name, value in PROMPT.items()},
+        **{"metrics-TOTAL_FORMS": 2, "metrics-INITIAL_FORMS": 0, "metrics-0-name": "latency"},
+        **{"metrics-0-better": "lower", "metrics-0-threshold": 3, "metrics-1-threshold": 5},
     }
     page = browser_of(administrator).post("/admin/benchmarks/workload/add/", sent | fields)
     assert (words in page.text, Workload.objects.exists()) == (True, not words)

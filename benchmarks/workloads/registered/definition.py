@@ -11,7 +11,7 @@ from typing import Any
 from benchmarks.metrics import Better, Metric
 from benchmarks.reasons import Fault
 from benchmarks.workloads.job import JOB_FIELDS, Job, Stage
-from benchmarks.workloads.parameters import Kind, Parameter, Value
+from benchmarks.workloads.parameters import Kind, Parameter, Value, written
 from benchmarks.workloads.protocol import Stored, Workload
 from benchmarks.workloads.registered.tf_cnn_log import TfCnnLog
 from benchmarks.workloads.script_stage import JOB_FILE, SCRIPT_FILE, common_files, tf32_switch
@@ -52,7 +52,8 @@ class Registered(Workload):
     @cached_property
     def script_digest(self) -> str:
         """Of what decides a measurement. A new title or one more stack changes nothing."""
-        return hashlib.sha256(f"{self.command}\0{self.script}".encode()).hexdigest()
+        script = self.script.replace("\r\n", "\n").strip()  # as the admin's form would save it
+        return hashlib.sha256(f"{self.command}\0{script}".encode()).hexdigest()
 
     def takes(self, job_field: str) -> bool:
         is_told = f"{{{job_field}}}" in self.command or JOB_FILE in self.command
@@ -77,7 +78,7 @@ class Registered(Workload):
 
     def words(self, job: Mapping[str, Value], args: Mapping[str, Value]) -> tuple[str, ...]:
         """The command is split first, so a value never becomes more than part of one argument."""
-        values = {name: _written(value) for name, value in {**args, **job}.items()}
+        values = {name: written(value) for name, value in {**args, **job}.items()}
         words = [
             _PLACEHOLDER.sub(lambda found: values[found[1]], word)
             for word in shlex.split(self.command)
@@ -102,7 +103,7 @@ def check_command(command: str, parameters: Collection[Parameter]) -> None:
     if strange := [name for name in _PLACEHOLDER.findall(command) if name not in known]:
         raise ValueError(f"{{{strange[0]}}} is none of: {', '.join(known)}.")
     for parameter in parameters:
-        if parameter.kind == "text":
+        if parameter.kind == Kind.TEXT:
             _check_stays_text(f"{{{parameter.name}}}", words)
 
 
@@ -114,7 +115,3 @@ def _check_stays_text(placeholder: str, words: list[str]) -> None:
             f"Users can write anything in {placeholder}, so it may stand only as "
             f"--option={placeholder}, and never be code."
         )
-
-
-def _written(value: Value) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,121 @@
+"""Registering, changing and removing a workload through the API."""
+
+import pytest
+from django.contrib.admin.models import LogEntry
+
+from benchmarks.metrics import Better, Metric, step_throughputs
+from benchmarks.models import Definition, Run
+from tests.support.cast import REPORT, script_of
+
+SEARCH = {
+    "name": "search",
+    "stacks": ["simulated"],
+    "command": "python3 workload.py --depth={depth}",
+    "script": "print(1)\n",
+    "parameters": [{"name": "depth", "kind": "integer", "default": 4}],
+    "metrics": [{"name": "latency_p99", "unit": "ms", "better": "lower", "threshold": "3%"}],
+}
+
+
+@pytest.fixture
+def call(yard, administrator):
+    client = script_of(administrator)
+
+    def call(method, path="", body=None, **headers):
+        more = {} if body is None else {"data": body, "content_type": "application/json"}
+        return getattr(client, method)(f"/api/v1/workloads{path}", **more, headers=headers)
+
+    return call
+
+
+def submitted(yard, **fields):
+    return yard.submit(topology="search", batch_size=None, **fields).runs.get()
+
+
+def test_registered_workload_is_listed_and_its_runs_have_its_metrics(yard, call):
+    answer = call("post", body=SEARCH)
+    stored = answer.json()
+    assert answer.status_code == 201
+    assert {name: stored[name] for name in ("title", "stacks", "script", "metrics")} == {
+        **{name: SEARCH[name] for name in ("stacks", "script", "metrics")},
+        "title": "Search",
+    }
+    assert call("get").json() == [stored]
+    assert call("get", "/search").json() == call("get", f"/{stored['id']}").json() == stored
+    assert call("patch", "/search", stored).json() == stored
+
+    run = submitted(yard)
+    assert run.workload.metrics == (Metric("latency_p99", "ms", Better.LOWER, 0.03),)
+    assert run.network_title == "Search on TensorFlow, depth 4"
+
+
+def test_the_same_key_registers_once(call):
+    first, second = (call("post", body=SEARCH, **{"Idempotency-Key": "k"}) for _ in range(2))
+    assert (second.status_code, second.json()) == (201, first.json())
+    assert second["Idempotent-Replayed"] == "true"
+
+
+@pytest.mark.parametrize(
+    ("body", "field"),
+    [
+        (SEARCH, "name"),
+        (SEARCH | {"name": "resnet50"}, "name"),
+        (SEARCH | {"name": "other", "stacks": ["simulatd"]}, "stacks"),
+        (SEARCH | {"name": "other", "metrics": [{"name": "m"}]}, "metrics.0.better"),
+        ([SEARCH], "body"),
+        ("{", "body"),
+    ],
+)
+def test_refusal_names_the_field_and_stores_nothing(call, body, field):
+    call("post", body=SEARCH)
+    answer = call("post", body=body)
+    assert (answer.status_code, [one["field"] for one in answer.json()["errors"]]) == (422, [field])
+    assert len(call("get").json()) == 1
+
+
+def test_change_keeps_the_rest_and_spares_accepted_runs(yard, call):
+    stored = call("post", body=SEARCH).json()
+    earlier = submitted(yard)
+    edit = {"script": "print(2)", "metrics": []}
+    assert call("patch", "/search", edit).json() == stored | edit
+    assert call("patch", "/search", {"parameters": []}).json()["errors"][0]["field"] == "command"
+    assert call("get", "/search").json() == stored | edit
+
+    assert submitted(yard).workload.metrics == step_throughputs("images/s")
+    assert Run.objects.get(pk=earlier.pk).workload.script == SEARCH["script"]
+
+
+def test_removal_leaves_results_and_waiting_runs_whole(yard, call):
+    plain = {"command": "python3 workload.py job.json", "script": REPORT, "metrics": []}
+    call("post", body=SEARCH | plain)
+    ended = yard.finished(topology="search").runs.get()
+    waiting = yard.submit(topology="search")
+    assert call("delete", "/search").status_code == 204
+    assert call("get", "/search").status_code == 404
+    yard.work()
+    assert [Run.objects.get(pk=ended.pk).state, waiting.runs.get().state] == ["succeeded"] * 2
+
+
+def test_each_change_is_audited(call, administrator):
+    call("post", body=SEARCH)
+    call("patch", "/search", {"title": "Search", "enabled": False})
+    call("delete", "/search")
+    entries = LogEntry.objects.filter(user=administrator, object_repr="Search").order_by("pk")
+    assert [one.change_message for one in entries] == [
+        "Registered.",
+        "Changed enabled.",
+        "Deleted.",
+    ]
+
+
+def test_copy_that_was_stored_without_metrics_has_the_throughputs(yard, call):
+    call("post", body=SEARCH)
+    run = submitted(yard)
+    stored = {
+        **{"name": "search", "title": "Search", "command": "run", "stacks": [1], "script": ""},
+        **{"parameters": [], "unit": "tokens/s", "output": "events", "usual_batch": 1},
+        **{"usual_iterations": None, "precisions": ["fp32"], "weight_update": "never"},
+        **{"profiles": False, "description": ""},
+    }
+    Definition.objects.update(workload=stored)
+    assert Run.objects.get(pk=run.pk).workload.metrics == step_throughputs("tokens/s")
