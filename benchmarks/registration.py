@@ -19,8 +19,8 @@ from pydantic import (
 from benchmarks.metrics import DEFAULT_THRESHOLD, MOST_METRICS, Better, Metric, title_of
 from benchmarks.spec import values
 from benchmarks.spec.arguments import argument
-from benchmarks.spec.fields import FIELDS, MAX_STEPS
 from benchmarks.spec.problems import InvalidRequest, Problem, quoted, unknown
+from benchmarks.spec.schema import FIELDS, MAX_STEPS
 from benchmarks.workloads.job import IMAGES, JOB_FIELDS, MAX_BATCH, PRECISIONS
 from benchmarks.workloads.parameters import Kind, Parameter, listed, written
 from benchmarks.workloads.registered.definition import Registered, check_command

@@ -6,17 +6,39 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer._click import Command, Context
+from typer.core import TyperGroup
 
-from portal.client import commands, read_log, results, simulate, submitting
+from portal.client import commands, read_log, results, simulate
 from portal.client.errors import BAD_INPUT, FAILED, BadInput
-from portal.client.field_options import LenientCommand
 from portal.config import ConfigError
 
 _ALONE = "Without a portal"
 _CLIENT = "Use a portal (at BENCHYARD_URL, with BENCHYARD_TOKEN)"
 _SERVER = "Run a portal"
 
+
+class _Commands(TyperGroup):
+    """Loads `submit` and `check` only when they are wanted: the request's model is slow to load."""
+
+    _LATE = ("submit", "check")
+
+    def list_commands(self, ctx: Context) -> list[str]:
+        return [*self._LATE, *super().list_commands(ctx)]
+
+    def get_command(self, ctx: Context, cmd_name: str) -> Command | None:
+        if cmd_name not in self._LATE:
+            return super().get_command(ctx, cmd_name)
+        from portal.client import field_options, submitting
+
+        late = typer.Typer()
+        late.command(cls=field_options.LenientCommand, rich_help_panel=_CLIENT)(submitting.submit)
+        late.command(rich_help_panel=_ALONE)(submitting.check)
+        return typer.main.get_group(late).commands[cmd_name]
+
+
 app = typer.Typer(
+    cls=_Commands,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
@@ -39,8 +61,6 @@ def options(
     """A benchmark portal for a GPU lab."""
 
 
-app.command(cls=LenientCommand, rich_help_panel=_CLIENT)(submitting.submit)
-app.command(rich_help_panel=_ALONE)(submitting.check)
 app.command(rich_help_panel=_ALONE)(read_log.read_log)
 app.command(rich_help_panel=_ALONE)(simulate.simulate)
 app.command("import", rich_help_panel=_CLIENT)(results.import_logs)

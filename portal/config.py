@@ -15,7 +15,7 @@ from urllib.parse import quote, urlsplit
 import platformdirs
 
 from benchmarks.spec import values
-from benchmarks.spec.schema import MAX_RUNS
+from benchmarks.spec.files.limits import MAX_RUNS
 
 DEFAULT_BASE_IMAGE = "python:3.11-slim-bookworm"
 EVERYWHERE = ("0.0.0.0", "::")

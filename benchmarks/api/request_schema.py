@@ -1,8 +1,8 @@
-"""The request's fields as OpenAPI describes them, from the table that reads them."""
+"""The request's fields as OpenAPI describes them, from their declarations."""
 
-from typing import Any
+from pydantic import JsonValue
 
-from benchmarks.spec.fields import FIELDS, Field
+from benchmarks.spec.names import FIELDS_BY_NAME, WORKLOAD
 
 _FIELDS = {"$ref": "#/components/schemas/RequestFields"}
 _FILE = {"type": "string", "format": "binary"}
@@ -10,10 +10,15 @@ _FILE_TYPES = ("application/xml", "application/yaml", "text/csv", "application/o
 _EXAMPLE = {"framework": "pytorch", "topology": "resnet_50", "batch_size": [32, 64]}
 
 
-def _property(name: str, field: Field) -> dict[str, Any]:
-    one = {"type": ["boolean", "string"] if field.is_flag else ["string", "number"]}
-    kinds = [one, {"type": "null"}, *[{"type": "array", "items": one}] * field.swept]
-    return {"description": field.about + " A list sweeps it." * field.swept, "anyOf": kinds}
+def _property(name: str) -> object:
+    field = FIELDS_BY_NAME[name]
+    one: JsonValue = {"type": ["boolean", "string"] if field.is_flag else ["string", "number"]}
+    forms: list[JsonValue] = [one, {"type": "null"}]
+    description = "Another name for topology." if name == WORKLOAD else field.help
+    if field.sweeps:
+        forms.append({"type": "array", "items": one})
+        description += " A list sweeps it."
+    return {"title": field.label, "description": description, "anyOf": forms}
 
 
 COMPONENTS = {
@@ -21,7 +26,7 @@ COMPONENTS = {
         "type": "object",
         "examples": [_EXAMPLE],
         "properties": {
-            **{name: _property(name, field) for name, field in FIELDS.items()},
+            **{name: _property(name) for name in FIELDS_BY_NAME},
             "args": {"type": "object", "description": "A registered workload's parameters."},
             "variants": {
                 "type": "array",
@@ -44,7 +49,7 @@ TAKES_A_KEY = {
 }
 
 
-def takes_fields(*, required: bool = True) -> dict[str, Any]:
+def takes_fields(*, required: bool = True) -> dict[str, object]:
     form = {
         "type": "object",
         "description": "Any further part is a field, and overrides the file's.",

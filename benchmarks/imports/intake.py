@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
-from typing import Any
 
 from django.core.files.uploadedfile import UploadedFile
 
@@ -28,7 +27,10 @@ _MOST_LINES = 1_000_000
 
 
 def import_logs(
-    owner: User, files: Sequence["UploadedFile[bytes]"], fields: Mapping[str, object], **marks: Any
+    owner: User,
+    files: Sequence["UploadedFile[bytes]"],
+    fields: Mapping[str, object],
+    **marks: object,
 ) -> Request:
     """Stores all of them, or raises InvalidRequest and stores nothing."""
     told = read_told(fields)
@@ -115,7 +117,13 @@ def _without_figures(name: str, runs: list[LoggedRun]) -> Iterator[Problem]:
 def _store_run(request: Request, file_name: str, logged: LoggedRun) -> None:
     workload = workload_of(logged.topology, logged.network, file_name)
     how = {"framework": logged.framework, "precision": logged.precision or ""}
-    spec = RunSpec(workload, logged.batch_size, weight_update=logged.weight_update, **how)  # type: ignore[arg-type]
+    spec = RunSpec(
+        topology=workload.name,
+        batch_size=logged.batch_size,
+        weight_update=logged.weight_update,
+        framework=logged.framework,
+        precision=logged.precision or "",
+    )
     run = Run(
         request=request,
         imported=True,

@@ -3,8 +3,8 @@
 import re
 
 from benchmarks.scheduling.fleet import DeviceView, StackView, version
+from benchmarks.spec.planned import PlannedRun
 from benchmarks.spec.problems import Problem
-from benchmarks.spec.schema import RunSpec
 from benchmarks.workloads.frameworks import FRAMEWORKS
 
 _TF32 = "tf32 exists only on NVIDIA GPUs"
@@ -23,7 +23,7 @@ _FIRST_VERSION = {
 _WITHOUT_TENSOR_CORES = re.compile(r"GTX 16\d\d|\bMX ?\d{3}|\bT\d{3,4}\b")
 
 
-def stack_objection(stack: StackView, spec: RunSpec) -> Problem | None:
+def stack_objection(stack: StackView, spec: PlannedRun) -> Problem | None:
     """Why the stack cannot do the run on any device."""
     workload = spec.workload
     if workload.stacks is not None:  # an administrator has said that it runs in those
@@ -42,7 +42,7 @@ def stack_objection(stack: StackView, spec: RunSpec) -> Problem | None:
     return None
 
 
-def objection_anywhere(spec: RunSpec) -> Problem | None:
+def objection_anywhere(spec: PlannedRun) -> Problem | None:
     """Why no lab could do the run, whatever its stacks and devices."""
     if spec.framework and (problem := _framework_objection(spec.framework, spec)):
         return problem
@@ -87,7 +87,7 @@ def only_for_workloads(stack: StackView) -> bool:
     return (too_old and not stack.scripted) or stack.framework not in FRAMEWORKS
 
 
-def _framework_objection(framework: str, spec: RunSpec) -> Problem | None:
+def _framework_objection(framework: str, spec: PlannedRun) -> Problem | None:
     objection = spec.workload.objection(framework, spec.weight_update)
     return Problem(*objection) if objection else None
 

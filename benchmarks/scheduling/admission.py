@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from benchmarks.scheduling.abilities import compilation_note, stack_objection
 from benchmarks.scheduling.clocks import over_the_range, whole_ranges
@@ -13,12 +13,13 @@ from benchmarks.scheduling.fleet import Fleet, misfit
 from benchmarks.scheduling.interleaving import interleave
 from benchmarks.scheduling.selection import device_choices, matching_stacks
 from benchmarks.scheduling.snapshot import QueueView
+from benchmarks.spec.files.limits import MAX_RUNS
+from benchmarks.spec.planned import LeftOut, Origin, PlannedRun, check_run_count, none_left
 from benchmarks.spec.problems import InvalidRequest, Problem, refusal
-from benchmarks.spec.schema import MAX_RUNS, LeftOut, RunSpec, check_run_count, none_left
 
 _T = TypeVar("_T")
 # Like the batch's size, these have no bearing on where a run can go.
-_NO_BEARING: dict[str, Any] = {"args": (), "variant": 0, "name": "", "iterations": None}
+_NO_BEARING = {"args": (), "origin": Origin(), "name": "", "iterations": None}
 _NEEDS_DOCKER = (
     "Its stack runs only in Docker, which did not answer on any host that could take it. "
     "Nothing starts until an administrator has Docker running there."
@@ -27,7 +28,7 @@ _NEEDS_DOCKER = (
 
 @dataclass(frozen=True)
 class AdmittedRun:
-    spec: RunSpec
+    spec: PlannedRun
     demand: Demand
     interleave_group: int | None = None
 
@@ -44,24 +45,25 @@ _Fit = tuple[str, Demand | Problem]
 
 
 def admit(
-    specs: Sequence[RunSpec], fleet: Fleet, queue: QueueView | None = None, max_runs: int = MAX_RUNS
+    specs: Sequence[PlannedRun],
+    fleet: Fleet,
+    queue: QueueView | None = None,
+    max_runs: int = MAX_RUNS,
 ) -> Admission:
     """Leaves out what cannot run. Raises InvalidRequest if that is everything."""
     runs: list[AdmittedRun] = []
     left_out: list[LeftOut] = []
-    known: dict[RunSpec, list[_Fit]] = {}
+    known: dict[PlannedRun, list[_Fit]] = {}
     for spec in _with_ranges(specs, _part_for(queue, fleet), left_out):
-        key = replace(spec, **_NO_BEARING, batch_size=spec.batch_size and 1)
+        key = spec.but(**_NO_BEARING, batch_size=spec.batch_size and 1)
         if key not in known:
             known[key] = _fits(spec, fleet, queue)
         for gpu_model, fit in known[key]:
             if isinstance(fit, Problem):
-                left_out.append(LeftOut(replace(spec, gpu_model=gpu_model), fit))
+                left_out.append(LeftOut(spec.but(gpu_model=gpu_model), fit))
             else:
                 framework = fleet.stacks[fit.stacks[0]].framework
-                runs.append(
-                    AdmittedRun(replace(spec, gpu_model=gpu_model, framework=framework), fit)
-                )
+                runs.append(AdmittedRun(spec.but(gpu_model=gpu_model, framework=framework), fit))
         check_run_count(len(runs), max_runs, at_least=True)
     if not runs:
         return _once_docker_answers(specs, left_out, fleet, queue, max_runs)
@@ -75,8 +77,8 @@ def admit(
 
 
 def _with_ranges(
-    specs: Sequence[RunSpec], fleet: Fleet, left_out: list[LeftOut]
-) -> Iterator[RunSpec]:
+    specs: Sequence[PlannedRun], fleet: Fleet, left_out: list[LeftOut]
+) -> Iterator[PlannedRun]:
     """Turns a power limit or clock of "all" into values, for each model that the run stands for."""
     for spec in specs:
         if not whole_ranges(spec):
@@ -88,7 +90,7 @@ def _with_ranges(
             left_out.append(LeftOut(spec, error.problems[0]))
             continue
         for gpu_model, demand in choices:
-            own = replace(spec, gpu_model=gpu_model)
+            own = spec.but(gpu_model=gpu_model)
             try:
                 yield from over_the_range(own, demand.devices(fleet))
             except InvalidRequest as error:
@@ -96,7 +98,7 @@ def _with_ranges(
 
 
 def _once_docker_answers(
-    specs: Sequence[RunSpec],
+    specs: Sequence[PlannedRun],
     left_out: list[LeftOut],
     fleet: Fleet,
     queue: QueueView | None,
@@ -119,7 +121,7 @@ def _part_for(queue: QueueView | None, fleet: Fleet) -> Fleet:
     return replace(fleet, devices=tuple(one for one in fleet.devices if one.id in queue.devices))
 
 
-def _fits(spec: RunSpec, fleet: Fleet, queue: QueueView | None) -> list[_Fit]:
+def _fits(spec: PlannedRun, fleet: Fleet, queue: QueueView | None) -> list[_Fit]:
     own = _part_for(queue, fleet)
     fits = _fits_on(spec, own)
     if own is fleet or queue is None or all(isinstance(fit, Demand) for _, fit in fits):
@@ -133,7 +135,7 @@ def _fits(spec: RunSpec, fleet: Fleet, queue: QueueView | None) -> list[_Fit]:
     return [(name, fit if isinstance(fit, Demand) else problem) for name, fit in fits]
 
 
-def _fits_on(spec: RunSpec, fleet: Fleet) -> list[_Fit]:
+def _fits_on(spec: PlannedRun, fleet: Fleet) -> list[_Fit]:
     try:
         stacks = matching_stacks(spec, fleet)
         wanted = Demand(

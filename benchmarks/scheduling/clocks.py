@@ -1,16 +1,15 @@
 """Which cards may take a power limit or clocks, and what "all" of them stands for."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any
 
 from benchmarks.hardware.settings import Setting
 from benchmarks.scheduling.fleet import DeviceView, Fleet
-from benchmarks.spec.fields import SETTINGS, WHOLE_RANGE
+from benchmarks.spec.planned import PlannedRun
 from benchmarks.spec.problems import Problem, refusal
-from benchmarks.spec.schema import RunSpec
+from benchmarks.spec.schema import WHOLE_RANGE, RunSpec
 
 _USUAL = {**Setting()._asdict(), "eco": False}
+_WITH_A_RANGE = ("power_limit", "gpu_clock", "memory_clock")
 
 
 def setting_objection(device: DeviceView, setting: Setting, eco: bool = False) -> Problem | None:
@@ -39,17 +38,16 @@ def refusal_by_all(devices: Sequence[DeviceView], setting: Setting, eco: bool) -
     return problems[0] if problems and all(problems) else None
 
 
-def beyond_every_card(fleet: Fleet, field: str, value: Any) -> str | None:
+def beyond_every_card(fleet: Fleet, field: str, value: object) -> str | None:
     """Why the lab cannot take that value, whatever the request's other fields say."""
     if field not in _USUAL:
         return None
-    alone = {**_USUAL, field: value}
-    eco = alone.pop("eco")
-    problem = refusal_by_all(fleet.enabled_devices, Setting(**alone), eco)
+    alone = RunSpec.model_validate({field: value})
+    problem = refusal_by_all(fleet.enabled_devices, alone.setting, alone.eco)
     return problem.message if problem else None
 
 
-def over_the_range(spec: RunSpec, devices: Sequence[DeviceView]) -> list[RunSpec]:
+def over_the_range(spec: PlannedRun, devices: Sequence[DeviceView]) -> list[PlannedRun]:
     """The card as it is comes first, for the others to be measured against."""
     if problem := refusal_by_all(devices, Setting(), eco=True):
         raise refusal(whole_ranges(spec)[0], problem.message)
@@ -59,7 +57,7 @@ def over_the_range(spec: RunSpec, devices: Sequence[DeviceView]) -> list[RunSpec
     return list(_expanded(spec, cards[0]))
 
 
-def _expanded(spec: RunSpec, card: DeviceView) -> Iterator[RunSpec]:
+def _expanded(spec: PlannedRun, card: DeviceView) -> Iterator[PlannedRun]:
     if not (fields := whole_ranges(spec)):
         yield spec
         return
@@ -67,9 +65,8 @@ def _expanded(spec: RunSpec, card: DeviceView) -> Iterator[RunSpec]:
     if not (values := ranges.sweep(field, spec.memory_clock)):
         raise refusal(field, f"The {card.model} reports no range of it that can be set.")
     for value in (None, *values):
-        chosen: dict[str, Any] = {field: value}
-        yield from _expanded(replace(spec, **chosen), card)
+        yield from _expanded(spec.but(**{field: value}), card)
 
 
-def whole_ranges(spec: RunSpec) -> list[str]:
-    return [name for name in SETTINGS if getattr(spec, name) == WHOLE_RANGE]
+def whole_ranges(spec: PlannedRun) -> list[str]:
+    return [name for name in _WITH_A_RANGE if getattr(spec, name) == WHOLE_RANGE]

@@ -7,15 +7,15 @@ from benchmarks.scheduling.abilities import device_objection, stack_objection
 from benchmarks.scheduling.clocks import refusal_by_all
 from benchmarks.scheduling.demand import Demand, options
 from benchmarks.scheduling.fleet import DeviceView, Fleet, StackView, any_fits, misfit
+from benchmarks.spec.planned import PlannedRun
 from benchmarks.spec.problems import Problem, either
-from benchmarks.spec.schema import RunSpec
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
 
 _STACKS_OFFERED = 3
 _NARROWING = ("stack", "cuda", "cudnn", "source")
 
 
-def cannot_run(spec: RunSpec, demand: Demand, stacks: list[StackView], fleet: Fleet) -> Problem:
+def cannot_run(spec: PlannedRun, demand: Demand, stacks: list[StackView], fleet: Fleet) -> Problem:
     """`stacks` are those that the request names, newest first, whether or not they can do it."""
     anywhere = demand.plain
     if problem := _no_device(anywhere, fleet):
@@ -38,13 +38,15 @@ def cannot_run(spec: RunSpec, demand: Demand, stacks: list[StackView], fleet: Fl
     return Problem(problem.field, f"{problem.message}; {remedy}.")
 
 
-def precisions_for(spec: RunSpec, stacks: list[StackView], devices: list[DeviceView]) -> list[str]:
+def precisions_for(
+    spec: PlannedRun, stacks: list[StackView], devices: list[DeviceView]
+) -> list[str]:
     """Those in which the run could go on one of these stacks and devices."""
     return [
         precision
         for precision in spec.workload.precisions
         if any_fits(
-            _able(stacks, replace(spec, precision=precision)),
+            _able(stacks, spec.but(precision=precision)),
             [device for device in devices if not device_objection(device, precision)],
         )
     ]
@@ -61,7 +63,7 @@ def _no_device(demand: Demand, fleet: Fleet) -> Problem | None:
 
 
 def _cause(
-    spec: RunSpec, demand: Demand, stacks: list[StackView], devices: list[DeviceView]
+    spec: PlannedRun, demand: Demand, stacks: list[StackView], devices: list[DeviceView]
 ) -> Problem:
     suited = [s for s in stacks if not devices or s.device_kind == devices[0].kind]
     if not suited:
@@ -72,7 +74,7 @@ def _cause(
         only = " (the lab has no GPU)" if kind == "CPU" and spec.gpu_model == "any" else ""
         return Problem(field, f"{stacks[0].label} is not for a {kind}{only}")
     objections = [device_objection(device, spec.precision) for device in devices]
-    if devices and all(objections) and _able(suited, replace(spec, precision="fp32")):
+    if devices and all(objections) and _able(suited, spec.but(precision="fp32")):
         return Problem("precision", str(objections[0]))
     if not (able := _able(suited, spec)):
         fitting = [stack for stack in suited if any_fits([stack], devices)] or suited
@@ -90,7 +92,7 @@ def _cause(
 
 
 def _other_stacks(
-    spec: RunSpec, named: list[StackView], devices: list[DeviceView], fleet: Fleet
+    spec: PlannedRun, named: list[StackView], devices: list[DeviceView], fleet: Fleet
 ) -> list[str]:
     """Of the same framework by name; otherwise just the frameworks."""
     newest_first = sorted(fleet.stacks.values(), key=lambda stack: stack.age_order, reverse=True)
@@ -99,7 +101,7 @@ def _other_stacks(
     return same or [STACK_FRAMEWORKS[stack.framework] for stack in others]
 
 
-def _other_models(spec: RunSpec, named: list[StackView], fleet: Fleet) -> list[str]:
+def _other_models(spec: PlannedRun, named: list[StackView], fleet: Fleet) -> list[str]:
     able = _able(named, spec)
     return [
         f"the {device.model}" if device.kind == "gpu" else "the CPU"
@@ -108,7 +110,7 @@ def _other_models(spec: RunSpec, named: list[StackView], fleet: Fleet) -> list[s
     ]
 
 
-def _able(stacks: list[StackView], spec: RunSpec) -> list[StackView]:
+def _able(stacks: list[StackView], spec: PlannedRun) -> list[StackView]:
     return [stack for stack in stacks if not stack_objection(stack, spec)]
 
 

@@ -1,34 +1,27 @@
-"""A sweep of stacks or of settings shares one card, and its runs take a trial each in turn."""
+"""Runs that differ only in how they do their work share a card, and take a trial each in turn."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
-from benchmarks.hardware.settings import Setting
 from benchmarks.scheduling.demand import Demand, options
 from benchmarks.scheduling.fleet import Fleet
 from benchmarks.scheduling.snapshot import Snapshot
+from benchmarks.spec.sameness import CARD_SETTING, RIVALS, values_of, without
 from benchmarks.spec.schema import RunSpec
 
-_OF_THE_STACK: dict[str, Any] = dict.fromkeys(("framework", "source", "cuda", "cudnn", "stack"), "")
-_OF_THE_CARD: dict[str, Any] = {**Setting()._asdict(), "eco": False}
+_SAME_ON_ONE_CARD = without(RunSpec.model_fields, "name", *CARD_SETTING)
+_SAME_IN_TURNS = without(_SAME_ON_ONE_CARD, *RIVALS)
 
 
 def interleave(
     runs: Sequence[tuple[RunSpec, Demand]], fleet: Fleet
 ) -> dict[int, tuple[int, Demand]]:
     """By a run's index: its group, and its demand narrowed to the cards that suit the group."""
-    groups: dict[RunSpec, list[int]] = defaultdict(list)
-    has_settings = any(spec.setting or spec.eco for spec, _ in runs)
-    for index, (spec, _) in enumerate(runs):
-        if spec.repeats != 1 or has_settings:
-            same = {**_OF_THE_CARD, **(_OF_THE_STACK if spec.repeats != 1 else {})}
-            groups[replace(spec, **same, name="", variant=0)].append(index)
     found, shared = {}, dict[frozenset[Demand], tuple[str, ...] | None]()
-    for number, members in enumerate(groups.values()):
-        demands = frozenset(runs[index][1] for index in members)
-        if len({(demand.stacks, demand.setting, demand.eco) for demand in demands}) > 1:
+    for number, members in enumerate(_groups([spec for spec, _ in runs])):
+        if len({values_of(runs[index][0], [*RIVALS, *CARD_SETTING]) for index in members}) > 1:
+            demands = frozenset(runs[index][1] for index in members)
             if demands not in shared:
                 shared[demands] = _common_hosts(demands, fleet)
             if (hosts := shared[demands]) is not None:
@@ -36,6 +29,18 @@ def interleave(
                     demand = runs[index][1]
                     found[index] = number, replace(demand, hosts=hosts or demand.hosts)
     return found
+
+
+def _groups(specs: list[RunSpec]) -> Iterable[list[int]]:
+    """Indexes of runs that are there to be compared. Single trials share a card only to set it."""
+    groups = defaultdict(list)
+    has_settings = any(spec.setting or spec.eco for spec in specs)
+    for index, spec in enumerate(specs):
+        if spec.repeats != 1:
+            groups[values_of(spec, _SAME_IN_TURNS)].append(index)
+        elif has_settings:
+            groups[values_of(spec, _SAME_ON_ONE_CARD)].append(index)
+    return groups.values()
 
 
 def _common_hosts(demands: frozenset[Demand], fleet: Fleet) -> tuple[str, ...] | None:

@@ -9,8 +9,8 @@ from benchmarks.scheduling.admission import Admission, AdmittedRun, admit
 from benchmarks.scheduling.fleet import Fleet
 from benchmarks.scheduling.snapshot import QueueView
 from benchmarks.spec import values
+from benchmarks.spec.planned import PlannedRun
 from benchmarks.spec.problems import InvalidRequest, Problem, refusal
-from benchmarks.spec.schema import RunSpec
 
 OWN = "none"
 
@@ -29,7 +29,7 @@ def pool_named(name: str, fleet: Fleet) -> str:
 
 
 def admit_to_pool(
-    specs: Sequence[RunSpec], fleet: Fleet, pool: str, queue: QueueView, max_runs: int
+    specs: Sequence[PlannedRun], fleet: Fleet, pool: str, queue: QueueView, max_runs: int
 ) -> Admission:
     if pool and any(spec.gpu_model.lower() == "each" for spec in specs):
         raise refusal("gpu_model", 'In a pool Slurm chooses the card, so "each" cannot be kept.')
@@ -57,5 +57,5 @@ def admit_to_pool(
     return replace(admission, runs=runs)
 
 
-def _one_trial_by_default(spec: RunSpec) -> RunSpec:
-    return replace(spec, repeats=1) if spec.repeats == DEFAULT_REPEATS else spec
+def _one_trial_by_default(spec: PlannedRun) -> PlannedRun:
+    return spec.but(repeats=1) if spec.repeats == DEFAULT_REPEATS else spec

@@ -3,16 +3,12 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from benchmarks.scheduling.demand import Demand
 from benchmarks.scheduling.fleet import DeviceView, Fleet, StackView, version
 from benchmarks.spec.problems import InvalidRequest, nearest, quoted, refusal, unknown
 from benchmarks.spec.schema import RunSpec
 from benchmarks.spec.values import squeezed
-from benchmarks.workloads.protocol import Workload
-
-_ANY_RUN = RunSpec(Workload(name="", title=""), 1)
 
 
 def _same_name(have: str, wanted: str) -> bool:
@@ -36,12 +32,11 @@ _NARROWING: list[tuple[str, str, Callable[[str, str], bool]]] = [
 
 def unknown_to(fleet: Fleet, field: str, value: object) -> str | None:
     """Why the fleet has nothing of that name, whatever the request's other fields say."""
-    alone: dict[str, Any] = {field: value}
     try:
         if field in ("gpu_model", "host"):
-            device_choices(replace(_ANY_RUN, **alone), Demand(()), fleet)
+            device_choices(RunSpec.model_validate({field: value}), Demand(()), fleet)
         elif field in ("stack", "source", "cuda", "cudnn"):
-            matching_stacks(replace(_ANY_RUN, **alone), fleet)
+            matching_stacks(RunSpec.model_validate({field: value}), fleet)
     except InvalidRequest as error:
         return error.problems[0].message
     return None

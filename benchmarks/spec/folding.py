@@ -1,26 +1,28 @@
 """The reverse of a sweep: a list of runs, as the few fields that give them again."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-from benchmarks.spec.fields import ARGUMENT, FIELDS
+from benchmarks.spec.fields import ARGUMENT
 from benchmarks.spec.given import nested
-from benchmarks.spec.sweeps import SWEPT
+from benchmarks.spec.sameness import without
+from benchmarks.spec.schema import DEFAULTS, FIELDS
 
-Fields = dict[str, Any]
+Fields = dict[str, object]
 
-_USUAL = {
-    **dict.fromkeys(["iterations", "warmup"], "auto"),
-    **dict.fromkeys(["weight_update", "profiling", "exclusive", "eco", "private"], False),
-    "gpu_boost": "on",
+# What need not be said. A default that is a name, such as fp32, may depend on the lab or workload.
+UNSAID = {
+    name: field.kind.write(DEFAULTS[name])
+    for name, field in FIELDS.items()
+    if not isinstance(DEFAULTS[name], str)
 }
+_SWEPT = without((name for name, field in FIELDS.items() if field.sweeps), "batch_size")
 
 
-def fold(runs: Sequence[Mapping[str, Any]], terms: Mapping[str, Any]) -> Fields:
+def fold(runs: Sequence[Mapping[str, object]], terms: Mapping[str, object]) -> Fields:
     """`terms` are the request's own fields. The runs keep their order."""
     variants = [_flat(run) for run in runs]
     parameters = dict.fromkeys(n for one in variants for n in one if n.startswith(ARGUMENT))
-    for name in reversed([*SWEPT[:-1], *parameters, SWEPT[-1]]):
+    for name in reversed([*_SWEPT, *parameters, "batch_size"]):
         variants = _join_neighbours(variants, name)
     shared = {
         name: value
@@ -34,14 +36,16 @@ def fold(runs: Sequence[Mapping[str, Any]], terms: Mapping[str, Any]) -> Fields:
     return {**nested(base), **listed, **prototxt}
 
 
-def _flat(run: Mapping[str, Any]) -> Fields:
-    fields = {name: run[name] for name in FIELDS if run.get(name) not in (None, _USUAL.get(name))}
+def _flat(run: Mapping[str, object]) -> Fields:
+    fields = {name: run[name] for name in FIELDS if run.get(name) not in (None, UNSAID.get(name))}
     fields |= {name: value for name, value in run.items() if name.startswith(ARGUMENT)}
-    return fields | {ARGUMENT + name: value for name, value in (run.get("args") or {}).items()}
+    if isinstance(args := run.get("args"), Mapping):
+        fields |= {ARGUMENT + name: value for name, value in args.items()}
+    return fields
 
 
 def _join_neighbours(variants: list[Fields], name: str) -> list[Fields]:
-    groups: list[tuple[Fields, dict[Any, None]]] = []
+    groups: list[tuple[Fields, dict[object, None]]] = []
     for one in variants:
         rest, value = {**one, name: None}, one.get(name)
         last, seen = groups[-1] if groups else ({}, {})

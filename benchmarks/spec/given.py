@@ -2,18 +2,23 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
-from benchmarks.spec.fields import ARGUMENT, FIELDS, field_named
+from benchmarks.spec.fields import ARGUMENT
+from benchmarks.spec.names import KNOWN_NAMES, WORKLOAD, field_named, one_topology
 from benchmarks.spec.problems import InvalidRequest, Problem, Problems, quoted, unknown
+from benchmarks.spec.schema import FIELDS
+from benchmarks.spec.values import is_blank
+
+_Read = TypeVar("_Read")
 
 _REPEATS_NAMED = 100
-_NONE_BY_DEFAULT = ("soak", "deadline", "budget")
+_NONE_BY_DEFAULT = [name for name, one in FIELDS.items() if one.placeholder == "none"]
 
 
-class Given(dict[str, Any]):
+class Given(dict[str, object]):
     """An object in a file. A plain mapping serves wherever this does, but has no places."""
 
     __slots__ = ("notes", "overrides", "place", "places", "problems", "remarks")
@@ -25,7 +30,7 @@ class Given(dict[str, Any]):
         self.problems: list[Problem] = []
         self.notes: list[str] = []
         self.remarks: tuple[str, ...] = ()  # the headings of a plan's columns that were left out
-        self.overrides: list[Mapping[str, Any]] = []  # they beat its fields and variants alike
+        self.overrides: list[Mapping[str, object]] = []  # they beat its fields and variants alike
 
     def put(self, name: str, value: object, place: str) -> None:
         if name in self and len(self.problems) < _REPEATS_NAMED:
@@ -33,7 +38,7 @@ class Given(dict[str, Any]):
         self[name], self.places[name] = value, place
 
 
-def with_overrides(data: Mapping[str, Any], *overrides: Mapping[str, Any]) -> Given:
+def with_overrides(data: Mapping[str, object], *overrides: Mapping[str, object]) -> Given:
     changed = copy(data) if isinstance(data, Given) else Given()
     changed.update(data)
     changed.overrides = [*changed.overrides, *overrides]
@@ -41,7 +46,7 @@ def with_overrides(data: Mapping[str, Any], *overrides: Mapping[str, Any]) -> Gi
 
 
 class Entry(NamedTuple):
-    value: Any
+    value: object
     place: str = ""
 
 
@@ -58,12 +63,14 @@ class Layer:
         kept = {name: one for name, one in base.entries.items() if not name.startswith(cleared)}
         return {n: one for n, one in (kept | self.entries).items() if not is_blank(one.value)}
 
-    def as_fields(self) -> dict[str, Any]:
+    def as_fields(self) -> dict[str, object]:
         return nested({name: entry.value for name, entry in self.entries.items()})
 
 
 class Written:
-    def __init__(self, data: Mapping[str, Any]) -> None:
+    """A request split into its base and its variants, with what is wrong about its names."""
+
+    def __init__(self, data: Mapping[str, object]) -> None:
         self.problems = Problems()
         self.notes: list[str] = list(getattr(data, "notes", []))
         self.remarks: tuple[str, ...] = getattr(data, "remarks", ())
@@ -74,7 +81,7 @@ class Written:
             self.base.entries |= entries
             self.variants = list(_without(self.variants, entries.keys() - {"name"}))
 
-    def as_fields(self) -> dict[str, Any]:
+    def as_fields(self) -> dict[str, object]:
         variants = [variant.as_fields() for variant in self.variants]
         return self.base.as_fields() | ({"variants": variants} if variants else {})
 
@@ -93,16 +100,23 @@ class Written:
                 message = f"Variant {number} should have fields and values, not {quoted(variant)}."
                 self.problems.append(Problem("variants", message, listed.place))
 
-    def _layer(self, data: Mapping[str, Any], place: str, *, variants: bool = True) -> Layer:
+    def _layer(self, data: Mapping[str, object], place: str, *, variants: bool = True) -> Layer:
         layer = Layer(place)
         for written, entry in self._entries(data, place):
             for name, one in self._named(written, entry, variants):
                 if name in layer.entries:
                     self.problems.append(_twice(name, one.place))
                 layer.entries[name] = one
+        if workload := layer.entries.pop(WORKLOAD, None):
+            topology = layer.entries.get("topology", Entry(None))
+            try:
+                workload = Entry(one_topology(topology.value, workload.value), workload.place)
+            except InvalidRequest as error:
+                self.problems += (replace(one, place=workload.place) for one in error.problems)
+            layer.entries["topology"] = workload
         return layer
 
-    def _entries(self, data: Mapping[str, Any], place: str) -> list[tuple[str, Entry]]:
+    def _entries(self, data: Mapping[str, object], place: str) -> list[tuple[str, Entry]]:
         self.problems += getattr(data, "problems", [])
         places = getattr(data, "places", {})
         return [(name, Entry(value, places.get(name) or place)) for name, value in data.items()]
@@ -140,15 +154,11 @@ def _without(variants: list[Layer], names: set[str]) -> Iterator[Layer]:
             yield variant
 
 
-def is_blank(value: object) -> bool:
-    return value is None or (isinstance(value, str) and not value.strip())
-
-
 def _says_none(value: object) -> bool:
     return isinstance(value, str) and value.strip().lower() == "none"
 
 
-def nested(fields: Mapping[str, Any]) -> dict[str, Any]:
+def nested(fields: Mapping[str, object]) -> dict[str, object]:
     """With each `args.NAME` inside `args`, unless a blank `args` must first clear the base's."""
     args = {n.removeprefix(ARGUMENT): v for n, v in fields.items() if n.startswith(ARGUMENT)}
     if not args or "args" in fields:
@@ -162,7 +172,7 @@ def unknown_field(written: str, place: str) -> Problem:
 
 @lru_cache(maxsize=256)  # every variant may repeat it
 def _unknown_field(written: str) -> str:
-    return unknown("field", written, [*FIELDS, "args", "variants"])
+    return unknown("field", written, KNOWN_NAMES)
 
 
 def _twice(name: str, place: str) -> Problem:
@@ -170,9 +180,9 @@ def _twice(name: str, place: str) -> Problem:
 
 
 def read_each(
-    fields: Mapping[str, object], readers: Mapping[str, Callable[[Any], Any]]
-) -> dict[str, Any]:
-    """For a plain form: those that are not blank. Raises InvalidRequest with every problem."""
+    fields: Mapping[str, object], readers: Mapping[str, Callable[[object], _Read]]
+) -> dict[str, _Read]:
+    """Reads a plain form's fields that are not blank. Raises InvalidRequest with every problem."""
     read, problems = {}, Problems()
     for name, value in fields.items():
         try:

@@ -3,12 +3,15 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+
+from pydantic import TypeAdapter
 
 from benchmarks.spec import dates, values
 from benchmarks.spec.given import read_each
+from benchmarks.spec.names import WORKLOAD, one_topology
 from benchmarks.spec.problems import quoted, refusal
-from benchmarks.workloads.job import MAX_BATCH, PRECISIONS
+from benchmarks.spec.schema import FIELDS
+from benchmarks.workloads.job import MAX_BATCH
 from benchmarks.workloads.networks.topologies import TOPOLOGIES
 
 # The networks that a log can be of, with their titles.
@@ -44,24 +47,30 @@ def _date(value: object) -> datetime:
     return min(moment, datetime.now(UTC))
 
 
-_READERS: dict[str, Callable[[object], Any]] = {
+_READERS: dict[str, Callable[[object], object]] = {
     "name": values.text,
     "topology": lambda value: values.one_of("topology", value, TOPOLOGIES),
     "gpu_model": values.text,
-    "batch_size": lambda value: values.count(value, 1, MAX_BATCH, ()),
-    "precision": lambda value: values.one_of("precision", value, PRECISIONS),
+    "batch_size": lambda value: values.count(value, 1, MAX_BATCH),
+    "precision": FIELDS["precision"].kind.read,
     "date": _date,
     "private": values.boolean,
 }
 
 
 def read_told(fields: Mapping[str, object]) -> Told:
-    return Told(**read_each(fields, _READERS))
+    return TypeAdapter(Told).validate_python(read_each(_with_one_topology(fields), _READERS))
 
 
 def read_correction(fields: Mapping[str, object]) -> Correction:
     readers = {name: _READERS[name] for name in ("date", "gpu_model")}
     readers["topology"] = lambda value: values.one_of("topology", value, [*TOPOLOGIES, AS_LOGGED])
-    if not (given := read_each(fields, readers)):
+    if not (given := read_each(_with_one_topology(fields), readers)):
         raise refusal("date", "Give a date, a GPU model or a topology.")
-    return Correction(**given)
+    return TypeAdapter(Correction).validate_python(given)
+
+
+def _with_one_topology(fields: Mapping[str, object]) -> dict[str, object]:
+    rest = dict(fields)
+    rest["topology"] = one_topology(fields.get("topology"), rest.pop(WORKLOAD, None))
+    return rest

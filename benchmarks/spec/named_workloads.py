@@ -1,8 +1,8 @@
 """The workloads that a request names, and the fields that each of them would ignore."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
+from benchmarks.spec.planned import PlannedRun
 from benchmarks.spec.problems import InvalidRequest, Problem, either, refusal
 from benchmarks.workloads.protocol import Workload
 from benchmarks.workloads.uploads.upload import BadUpload
@@ -25,19 +25,19 @@ def workloads_named(
         raise InvalidRequest(Problem("prototxt", text) for text in error.problems) from None
 
 
-def unheeded(workload: Workload, run: Mapping[str, Any]) -> Iterator[Problem]:
-    """What the run asks for that the workload would not do. Nothing may be ignored in silence."""
-    title = workload.title
-    if run["batch_size"] != workload.usual_batch and not workload.takes("batch_size"):
+def unheeded(run: PlannedRun) -> Iterator[Problem]:
+    """What the run asks for that its workload would not do. Nothing may be ignored in silence."""
+    workload, title = run.workload, run.workload.title
+    if run.batch_size != workload.usual_batch and not workload.takes("batch_size"):
         yield Problem("batch_size", f"{title} always has a batch of {workload.usual_batch}.")
-    for name in ("iterations", "warmup"):
-        if run.get(name) is not None and not workload.takes(name):
+    for name in run.chosen(["iterations", "warmup"]):
+        if not workload.takes(name):
             yield Problem(name, f'{title} decides this by itself. Leave it at "auto".')
-    if run.get("soak") and not workload.takes("soak_s"):
+    if run.soak and not workload.takes("soak_s"):
         yield Problem("soak", f"{title} cannot soak.")
-    if run["precision"] not in workload.precisions:
+    if run.precision not in workload.precisions:
         yield Problem("precision", f"{title} runs in {either(workload.precisions)} only.")
-    if workload.weight_update == ("never" if run["weight_update"] else "always"):
+    if workload.weight_update == ("never" if run.weight_update else "always"):
         yield Problem("weight_update", f"{title} {workload.weight_update} updates its weights.")
-    if run.get("profiling") and not workload.profiles:
+    if run.profiling and not workload.profiles:
         yield Problem("profiling", f"{title} cannot be profiled.")

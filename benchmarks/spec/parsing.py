@@ -3,38 +3,47 @@
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from datetime import UTC, tzinfo
+from functools import partial
 from types import MappingProxyType
-from typing import Any, TypeVar
+from typing import NamedTuple, TypeVar
 
 from benchmarks.spec import lists, values
 from benchmarks.spec.arguments import argument_axes
-from benchmarks.spec.fields import ARGUMENT, FIELDS, topologies
-from benchmarks.spec.files.limits import ValueCount
-from benchmarks.spec.given import Entry, Layer, Written, is_blank
+from benchmarks.spec.fields import ARGUMENT
+from benchmarks.spec.files.limits import MAX_RUNS, ValueCount
+from benchmarks.spec.given import Entry, Layer, Written
 from benchmarks.spec.named_workloads import workloads_named
-from benchmarks.spec.problems import InvalidRequest, Problem, quoted, refusal
-from benchmarks.spec.schema import (
-    MAX_RUNS,
+from benchmarks.spec.planned import (
     LeftOut,
-    RequestSpec,
-    RunSpec,
+    Origin,
+    PlannedRequest,
+    PlannedRun,
     check_run_count,
     none_left,
 )
-from benchmarks.spec.sweeps import Sweep
+from benchmarks.spec.problems import InvalidRequest, Problem, quoted, refusal
+from benchmarks.spec.schema import FIELDS, RUN_FIELDS, Terms
+from benchmarks.spec.sweeps import Axes, Sweep
+from benchmarks.spec.values import is_blank
 from benchmarks.workloads.frameworks import FRAMEWORKS
 from benchmarks.workloads.protocol import Workload
 from benchmarks.workloads.registry import on_offer
 from benchmarks.workloads.uploads.workload import UPLOADED
 
 # Given a field and one value of it, says why this lab cannot take it.
-Objection = Callable[[str, Any], str | None]
+Objection = Callable[[str, object], str | None]
 
 _T = TypeVar("_T")
-_TERMS = [name for name, field in FIELDS.items() if field.of_request]
+_TERMS = [name for name in FIELDS if name not in RUN_FIELDS]
 _COUNTED_UP_TO = 10  # times the limit; counting further variants would only take time
 _MESSAGES_FOR_A_LIST = 20
 _CHARACTERS_FOR_A_VALUE = 7  # of a prototxt, which is read anew for each input shape
+
+
+class _Reading(NamedTuple):
+    values: list[object]
+    messages: list[str]
+    written: object  # kept, so that no other object gets its id
 
 
 def parse_request(
@@ -44,7 +53,7 @@ def parse_request(
     *,
     max_runs: int = MAX_RUNS,
     objection: Objection = lambda name, value: None,
-) -> RequestSpec:
+) -> PlannedRequest:
     """Raises InvalidRequest with every problem at once."""
     if isinstance(variants := data.get("variants"), list):
         check_run_count(len(variants), max_runs, at_least=True)
@@ -61,34 +70,43 @@ class _Parser:
         objection: Objection,
     ) -> None:
         self._written, self._base, self._problems = written, written.base, written.problems
-        self._workloads, self._zone = on_offer(workloads), zone
+        self._workloads = on_offer(workloads)
+        self._readers: dict[str, Callable[[object], object]] = {
+            name: field.kind.read for name, field in FIELDS.items()
+        } | {
+            "topology": partial(values.one_of, "topology", names=[*self._workloads, "all"]),
+            "deadline": partial(values.moment, zone=zone),
+        }
         self._max_runs, self._objection = max_runs, objection
-        self._known: dict[Hashable, Any] = {}  # a plan says most things many times
-        self._terms: dict[str, Any] = {}
+        # A plan says most things many times, and each is worked out once.
+        self._readings: dict[Hashable, _Reading] = {}
+        self._named: dict[Hashable, list[Workload] | InvalidRequest] = {}
+        self._arguments: dict[Hashable, Mapping[str, Axes] | InvalidRequest] = {}
+        self._terms: Axes = {}
         self._count = ValueCount()
 
-    def request(self) -> RequestSpec:
+    def request(self) -> PlannedRequest:
         self._check_remarks()
         self._settle_name()
         for name in _TERMS:
             self._settle(name)
         base = self._base.over(Layer())
-        self._terms = self._read_all({n: e for n, e in base.items() if n in (*_TERMS, "name")})
+        self._terms = self._read_all({n: e for n, e in base.items() if n in Terms.model_fields})
         self._read_all(base)  # even what every variant overrides
         sweeps = self._sweeps()
         if self._problems:
             raise InvalidRequest(self._problems)
         made = dict.fromkeys(run for sweep in sweeps for run in sweep.runs())
         left_out = tuple(one for one in made if isinstance(one, LeftOut))
-        if not (runs := tuple(one for one in made if isinstance(one, RunSpec))):
+        if not (runs := tuple(one for one in made if isinstance(one, PlannedRun))):
             raise none_left(left_out)
-        return RequestSpec(
-            runs,
+        return PlannedRequest(
+            terms=Terms.model_validate({name: value for name, [value] in self._terms.items()}),
+            runs=runs,
             left_out=left_out,
             notes=tuple(dict.fromkeys(self._written.notes)),
             asked={n: v for n, v in self._written.as_fields().items() if n != "prototxt"},
             places={name: entry.place for name, entry in base.items()},
-            **self._terms,
         )
 
     def _check_remarks(self) -> None:
@@ -103,7 +121,7 @@ class _Parser:
                     self._problems.append(Problem(heading, message))
 
     def _settle_name(self) -> None:
-        """One that every variant has is the request's. Otherwise they label their runs."""
+        """A name that every variant has is the request's. Other names label their runs."""
         names = [variant.entries.get("name", Entry(None)) for variant in self._written.variants]
         unnamed = is_blank(self._base.entries.get("name", Entry(None)).value)
         if names and unnamed and all(name.value == names[0].value for name in names):
@@ -112,10 +130,10 @@ class _Parser:
     def _settle(self, name: str) -> None:
         """Moves a field of the whole request into the base. All that give it must agree."""
         said = [layer.entries.pop(name, None) for layer in (self._base, *self._written.variants)]
-        first: tuple[Entry, Any] | None = None
+        first: tuple[Entry, object] | None = None
         for entry in (entry for entry in said if entry and not is_blank(entry.value)):
             self._base.entries.setdefault(name, entry)
-            for value in self._read_all({name: entry}).values():
+            for [value] in self._read_all({name: entry}).values():
                 first = first or (entry, value)
                 if _folded(value) != _folded(first[1]):
                     where = first[0].place.lower() or "the request"
@@ -153,10 +171,12 @@ class _Parser:
             self._require(entries, given, layer.place)
             if any(name in entries and name not in read for name, read in shaping.items()):
                 return None
-            names, shape = given.pop("topology", [UPLOADED]), given.get("input_shape", ())
-            workloads = self._once(("workloads", shape, *names), lambda: self._named(names, shape))
+            names = list(map(str, given.get("topology", [UPLOADED])))
+            [shape] = given.get("input_shape", [()])
+            workloads = _once(self._named, (shape, *names), lambda: self._look_up(names, shape))
             wanted = {name.removeprefix(ARGUMENT): entry.value for name, entry in args.items()}
-            axes = self._once(
+            axes = _once(
+                self._arguments,
                 (*names, *((name, _identity(value)) for name, value in wanted.items())),
                 lambda: argument_axes(wanted, workloads),
             )
@@ -166,17 +186,18 @@ class _Parser:
                 entry = (entries | args).get(problem.field)
                 self._problems.append(replace(problem, place=entry.place if entry else layer.place))
             return None
-        return Sweep(workloads, {**given, "variant": number, "place": layer.place}, axes)
+        return Sweep(workloads, given, axes, Origin(number, layer.place))
 
-    def _named(self, names: list[str], shape: tuple[int, ...]) -> list[Workload]:
-        prototxt = self._terms.get("prototxt", "")
+    def _look_up(self, names: list[str], shape: object) -> list[Workload]:
+        assert isinstance(shape, tuple)
+        [prototxt] = map(str, self._terms.get("prototxt", [""]))
         if UPLOADED in names:
             self._count.add(len(prototxt) // _CHARACTERS_FOR_A_VALUE)
         return workloads_named(names, prototxt, shape, self._workloads)
 
-    def _require(self, entries: Mapping[str, Entry], given: Mapping[str, Any], place: str) -> None:
+    def _require(self, entries: Mapping[str, Entry], given: Axes, place: str) -> None:
         named = entries.keys() & {"topology", "prototxt"}
-        chosen = [self._workloads[name] for name in given.get("topology", [])]
+        chosen = [self._workloads[str(name)] for name in given.get("topology", [])]
         has_a_choice = not named or any(len(one.frameworks) > 1 for one in chosen)
         if has_a_choice and not entries.keys() & {"framework", "stack"}:
             message = f"Name a framework: {', '.join(FRAMEWORKS)}."
@@ -185,62 +206,63 @@ class _Parser:
             names = ", ".join(name for name in self._workloads if name != UPLOADED)
             raise refusal("topology", f"Name a topology: {names}.")
 
-    def _read_all(self, entries: Mapping[str, Entry]) -> dict[str, Any]:
-        """Those that can be read."""
+    def _read_all(self, entries: Mapping[str, Entry]) -> Axes:
+        """The values of the fields that can be read. The others add to the problems."""
         given = {}
         for name, (value, place) in entries.items():
             if name in FIELDS:
-                if (key := (name, _identity(value))) not in self._known:
-                    self._known[key] = (*self._read(name, value), value)  # keeps its id in use
-                read, messages, _ = self._known[key]
+                if (key := (name, _identity(value))) not in self._readings:
+                    self._readings[key] = _Reading(*self._read(name, value), value)
+                read, messages, _ = self._readings[key]
                 self._problems += (Problem(name, message, place) for message in messages)
                 if not messages:
                     given[name] = read
         return given
 
-    def _read(self, name: str, value: object) -> tuple[Any, list[str]]:
-        field, read, messages = FIELDS[name], [], []
-        if isinstance(value, list) and not (field.swept or name == "input_shape"):
-            return None, ["This field takes one value. To try several, give each a variant."]
+    def _read(self, name: str, value: object) -> tuple[list[object], list[str]]:
+        """Returns its values, and what is wrong with them."""
         try:
-            listed = lists.entries(value, field.numbers) if field.swept else [value]
-            if not listed or any(map(is_blank, listed)):
-                raise ValueError("The list is empty, or has an empty entry.")
-            if len(listed) > self._max_runs:
-                most = f"a request may have {self._max_runs:,} runs"
-                raise ValueError(f"The list has {len(listed):,} values, and {most}. Split it.")
+            listed = self._entries(name, value)
         except ValueError as error:
-            return None, [str(error)]
+            return [], [str(error)]
         self._count.add(len(listed))
+        read: list[object] = []
+        messages = []
         for entry in {_identity(entry): entry for entry in listed}.values():
             try:
-                found = self._values(name, entry)
+                one = self._readers[name](entry)
             except ValueError as error:
                 messages.append(str(error))
             else:
-                read += found
-                messages += filter(None, (self._objection(name, one) for one in found))
+                read += FIELDS[name].kind.groups.get(one, [one])
+                messages += filter(None, [self._objection(name, one)])
             if len(messages) >= _MESSAGES_FOR_A_LIST:
                 break
-        return list(dict.fromkeys(read)) if field.swept else next(iter(read), None), messages
+        return list(dict.fromkeys(read)), messages
 
-    def _values(self, name: str, entry: object) -> list[Any]:
-        if name == "topology":
-            return topologies(entry, tuple(self._workloads))
-        if name == "deadline":
-            return [values.moment(entry, self._zone)]
-        read = FIELDS[name].read(entry)
-        return list(read) if FIELDS[name].swept else [read]
+    def _entries(self, name: str, value: object) -> list[object]:
+        field = FIELDS[name]
+        if isinstance(value, list) and not (field.sweeps or name == "input_shape"):
+            raise ValueError("This field takes one value. To try several, give each a variant.")
+        listed = lists.entries(value, field.kind.numbers) if field.sweeps else [value]
+        if not listed or any(map(is_blank, listed)):
+            raise ValueError("The list is empty, or has an empty entry.")
+        if len(listed) > self._max_runs:
+            most = f"a request may have {self._max_runs:,} runs"
+            raise ValueError(f"The list has {len(listed):,} values, and {most}. Split it.")
+        return listed
 
-    def _once(self, key: Hashable, work: Callable[[], _T]) -> _T:
-        if key not in self._known:
-            try:
-                self._known[key] = work()
-            except InvalidRequest as error:
-                self._known[key] = error
-        if isinstance(result := self._known[key], InvalidRequest):
-            raise result.with_traceback(None)
-        return result  # type: ignore[no-any-return]
+
+def _once(known: dict[Hashable, _T | InvalidRequest], key: Hashable, work: Callable[[], _T]) -> _T:
+    """Does the work only for a new key. A refusal is remembered too."""
+    if key not in known:
+        try:
+            known[key] = work()
+        except InvalidRequest as error:
+            known[key] = error
+    if isinstance(result := known[key], InvalidRequest):
+        raise result.with_traceback(None)
+    return result
 
 
 def _identity(value: object) -> Hashable:

@@ -1,135 +1,385 @@
-"""A request once it has been read: its runs, and the terms that they share."""
+"""Every field of a request, declared once.
+
+The parser, the sweep, the form, the command's options, OpenAPI, answers, exports, titles and the
+keys of runs all follow from these two models. A stored run and its keys leave out what is at its
+default, so a new field needs no migration, and a default must never change.
+"""
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields, replace
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import Any
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, JsonValue
 
 from benchmarks.analysis.intervals import DEFAULT_REPEATS
+from benchmarks.engines.base import ENGINES
 from benchmarks.hardware.settings import Setting
-from benchmarks.spec.fields import SETTINGS, WHOLE_RANGE
-from benchmarks.spec.problems import InvalidRequest, Problem, refusal
-from benchmarks.workloads.frameworks import FRAMEWORKS
+from benchmarks.spec import kinds
+from benchmarks.spec.fields import Field, Role, Section
+from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
+from benchmarks.workloads.job import MAX_BATCH, PRECISIONS
+from benchmarks.workloads.networks.topologies import CLASSIC_SET
 from benchmarks.workloads.parameters import Value
 from benchmarks.workloads.protocol import Workload
+from benchmarks.workloads.registry import BUILT_IN
 
 DEFAULT_QUEUE = "default"
-MAX_RUNS = 10_000
-_RUNS_NAMED = 20
+MAX_STEPS = 10_000_000
+USUAL_BATCHES = 0  # as a batch size, until the sweep knows the workload
+WHOLE_RANGE = 0  # as a power limit or a clock, until admission knows the card
 
 
-@dataclass(frozen=True)
-class RunSpec:
-    """One configuration as it was asked for. Blank and None leave the choice to Benchyard."""
+def _card_setting(label: str, unit: str) -> Field:
+    return Field(
+        f"{label} ({unit})",
+        f"In {unit}. “all” sweeps the card’s range.",
+        kinds.whole_number(1, 99_999, {"": None, "default": None, "all": WHOLE_RANGE}, unit),
+        Role.CONDITION,
+        sweeps=True,
+        section=Section.POWER,
+        placeholder="the card’s own",
+        column=f"{label} set ({unit})",
+        compared_as="setting",
+    )
 
-    workload: Workload
-    batch_size: int | None  # None is the largest that fits
-    name: str = ""
-    args: tuple[tuple[str, Value], ...] = ()
-    input_shape: tuple[int, ...] = ()
-    precision: str = "fp32"
-    weight_update: bool = False
-    framework: str = ""
-    source: str = ""
-    cuda: str = ""
-    cudnn: str = ""
-    stack: str = ""
-    iterations: int | None = None
-    warmup: int | None = None
-    repeats: int | None = DEFAULT_REPEATS  # None is "auto"
-    soak: timedelta | None = None
-    profiling: bool = False
-    exclusive: bool = False
-    gpu_model: str = "any"
-    host: str = ""
-    gpu_boost: bool = True
-    power_limit: int | None = None
-    gpu_clock: int | None = None
-    memory_clock: int | None = None
-    eco: bool = False
-    engine: str = ""
-    wall_time: timedelta | None = None
-    memory: int | None = None
-    # Two equal rows of a plan are two runs, but a value that a list repeats is one.
-    variant: int = 0
-    place: str = field(default="", compare=False)
 
-    def __str__(self) -> str:
-        framework = f" on {FRAMEWORKS[self.framework]}" if self.framework in FRAMEWORKS else ""
-        parts = [self.options]
-        parts += [setting_name(self.setting, self.eco)]
-        parts += [self.stack, self.source, self.cuda and f"CUDA {self.cuda}"]
-        parts += [self.cudnn and f"cuDNN {self.cudnn}"]
-        parts += [one for one in (self.gpu_model, self.host) if one != "any"]
-        return ", ".join(filter(None, [f"{self.workload.title}{framework}", *parts]))
+def _of_the_stack(label: str, help: str, kind: kinds.Kind, self_evident: bool = False) -> Field:
+    return Field(
+        label,
+        help,
+        kind,
+        Role.VARIANT,
+        sweeps=True,
+        section=Section.STACK,
+        compared_as="stack",
+        self_evident=self_evident,
+    )
 
-    @property
-    def options(self) -> str:
-        how = (self.precision, self.weight_update, dict(self.args))
-        return run_options(self.workload, self.batch_size, *how)
 
-    @property
-    def topology(self) -> str:
-        return self.workload.name
+def _limit(label: str, examples: str, kind: kinds.Kind) -> Field:
+    return Field(
+        label,
+        f"The limit for each trial: {examples}.",
+        kind,
+        section=Section.ADVANCED,
+        placeholder="from history, or the queue’s",
+    )
+
+
+_NAME = Field(
+    "Name",
+    "The request’s name. In a variant, a label for its runs.",
+    kinds.text(),
+    section=Section.ADVANCED,
+    placeholder="generated",
+    self_evident=True,
+)
+
+
+class RunSpec(BaseModel, frozen=True, defer_build=True, ser_json_timedelta="float"):
+    """One run as it was asked for. Blank and None leave the choice to Benchyard.
+
+    In a sweep a later field changes faster, then `args`, and the batch size fastest of all.
+    """
+
+    name: Annotated[str, _NAME] = ""
+    framework: Annotated[
+        str,
+        Field(
+            "Framework",
+            "What runs it.",
+            kinds.choice(
+                "framework",
+                [*STACK_FRAMEWORKS, "bvlc caffe", "nvidia caffe"],
+                all=("caffe", "tensorflow"),
+            ),
+            Role.IMPLEMENTATION,
+            sweeps=True,
+            self_evident=True,
+        ),
+    ] = ""
+    source: Annotated[
+        str, _of_the_stack("Source", "The fork, such as bvlc or nvidia.", kinds.LOWER_CASE)
+    ] = ""
+    cuda: Annotated[
+        str, _of_the_stack("CUDA", "A CUDA version, such as 12.6.", kinds.version("cuda"))
+    ] = ""
+    cudnn: Annotated[
+        str, _of_the_stack("cuDNN", "A cuDNN version, such as 9.", kinds.version("cudnn"))
+    ] = ""
+    stack: Annotated[
+        str, _of_the_stack("Stack", "A name in the catalogue.", kinds.text(), self_evident=True)
+    ] = ""
+    precision: Annotated[
+        str,
+        Field(
+            "Precision",
+            "fp32, tf32, fp16 or bf16.",
+            kinds.choice("precision", PRECISIONS),
+            Role.WORK,
+            sweeps=True,
+            self_evident=True,
+        ),
+    ] = "fp32"
+    topology: Annotated[
+        str,
+        Field(
+            "Topology",
+            "A built-in or a registered workload.",
+            kinds.choice("topology", BUILT_IN, all=CLASSIC_SET),
+            Role.WORK,
+            sweeps=True,
+            self_evident=True,
+        ),
+    ] = ""
+    gpu_model: Annotated[
+        str,
+        Field(
+            "GPU model",
+            "A model or part of its name, a card’s UUID, cpu, all, each or any.",
+            kinds.text("any", "all", "each", "cpu"),
+            Role.CONDITION,
+            sweeps=True,
+            self_evident=True,
+        ),
+    ] = "any"
+    host: Annotated[
+        str,
+        Field(
+            "Host",
+            "A host’s name, or any to let a sweep use every host.",
+            kinds.text("any"),
+            sweeps=True,
+            section=Section.ADVANCED,
+            self_evident=True,
+        ),
+    ] = ""
+    batch_size: Annotated[
+        int | None,  # None is the largest that fits
+        Field(
+            "Batch size",
+            "Several: 32, 64. “default” runs the usual size, then 1. “max” finds the largest.",
+            kinds.whole_number(
+                0, MAX_BATCH, {"default": USUAL_BATCHES, "auto": USUAL_BATCHES, "max": None}
+            ),
+            Role.WORK,
+            sweeps=True,
+            placeholder="default",
+        ),
+    ] = USUAL_BATCHES
+    args: tuple[tuple[str, Value], ...] = ()  # its workload declares them; their role is WORK
+    iterations: Annotated[
+        int | None,
+        Field(
+            "Iterations",
+            "Timed steps. “auto” times about 20 seconds.",
+            kinds.whole_number(1, MAX_STEPS, {"auto": None}),
+            Role.LENGTH,
+            placeholder="auto",
+        ),
+    ] = None
+    warmup: Annotated[
+        int | None,
+        Field(
+            "Warm-up steps",
+            "Untimed steps. “auto” lets the step time settle. Caffe has no such option.",
+            kinds.whole_number(0, MAX_STEPS, {"auto": None}),
+            Role.LENGTH,
+            section=Section.ADVANCED,
+            placeholder="auto",
+        ),
+    ] = None
+    repeats: Annotated[
+        int | None,
+        Field(
+            "Repeats",
+            "Fresh trials, for an interval. “auto” makes 3 to 12, until it is within ±2%. Left "
+            "out, it is auto for about three minutes; with a number of iterations or in a pool, 1.",
+            kinds.whole_number(1, 100, {"auto": None, "": DEFAULT_REPEATS}),
+            placeholder="auto",
+        ),
+    ] = DEFAULT_REPEATS
+    soak: Annotated[
+        timedelta | None,
+        Field(
+            "Soak",
+            "Heats the card before each trial is timed: 90s or 5m.",
+            kinds.DURATION,
+            Role.CONDITION,
+            placeholder="none",
+            column="Soak (s)",
+        ),
+    ] = None
+    weight_update: Annotated[
+        bool,
+        Field("Weight update", "Adds an SGD step to each training step.", kinds.FLAG, Role.WORK),
+    ] = False
+    profiling: Annotated[
+        bool,
+        Field("Profiling", "Times each layer in a second pass, after the measurement.", kinds.FLAG),
+    ] = False
+    input_shape: Annotated[
+        tuple[int, ...],
+        Field(
+            "Input shape",
+            "Of one image, such as 1x28x28, in place of the uploaded model’s.",
+            kinds.SHAPE,
+            Role.WORK,
+            placeholder="from the model",
+            compared_as="topology",
+        ),
+    ] = ()
+    power_limit: Annotated[int | None, _card_setting("Power limit", "W")] = None
+    gpu_clock: Annotated[int | None, _card_setting("Core clock", "MHz")] = None
+    memory_clock: Annotated[int | None, _card_setting("Memory clock", "MHz")] = None
+    gpu_boost: Annotated[
+        bool,
+        Field(
+            "Boost",
+            "on leaves the card as it is; off holds it at its base clock.",
+            kinds.SWITCH,
+            Role.CONDITION,
+            sweeps=True,
+            section=Section.POWER,
+            compared_as="setting",
+        ),
+    ] = True
+    eco: Annotated[
+        bool,
+        Field(
+            "Eco",
+            "Uses the measured setting with the least energy that meets the deadline.",
+            kinds.FLAG,
+            Role.CONDITION,
+            section=Section.POWER,
+            compared_as="setting",
+        ),
+    ] = False
+    engine: Annotated[
+        str,
+        Field(
+            "Engine",
+            "docker or local.",
+            kinds.choice("engine", ENGINES),
+            Role.VARIANT,
+            section=Section.ADVANCED,
+        ),
+    ] = ""
+    wall_time: Annotated[
+        timedelta | None, _limit("Wall time", "90s, 30m, 2h or HH:MM:SS", kinds.DURATION)
+    ] = None
+    memory: Annotated[int | None, _limit("Host memory", "512M or 8G", kinds.MEMORY)] = None
+    exclusive: Annotated[
+        bool,
+        Field(
+            "Exclusive",
+            "Takes, and pays for, the whole host.",
+            kinds.FLAG,
+            section=Section.ADVANCED,
+        ),
+    ] = False
 
     @property
     def setting(self) -> Setting:
         return Setting(self.power_limit, self.gpu_clock, self.memory_clock, self.gpu_boost)
 
-    def as_fields(self) -> dict[str, Any]:
+    def but(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)
+
+    def chosen(self, names: Iterable[str]) -> dict[str, object]:
+        """The values of those of these fields that are not at their default."""
+        own = vars(self)
+        return {name: own[name] for name in names if own[name] != DEFAULTS[name]}
+
+    def as_fields(self) -> dict[str, JsonValue]:
         """Request fields that give this run again, but for an upload's text."""
-        return {
-            **{name: None if (value := getattr(self, name)) == "" else value for name in _ASKED},
-            "batch_size": self.batch_size or "max",
-            "args": dict(self.args) or None,
-            "input_shape": "x".join(map(str, self.input_shape)) or None,
-            "iterations": self.iterations or "auto",
-            "warmup": "auto" if self.warmup is None else self.warmup,
-            "repeats": None if self.repeats == DEFAULT_REPEATS else self.repeats or "auto",
-            "soak": _seconds(self.soak),
-            "gpu_boost": "on" if self.gpu_boost else "off",
-            **{name: "all" for name in SETTINGS if getattr(self, name) == WHOLE_RANGE},
-            "wall_time": _seconds(self.wall_time),
-            "memory": self.memory and f"{self.memory / 2**20:.17g}M",
-        }
+        given = self.model_fields_set.intersection(RUN_FIELDS)
+        written = {name: RUN_FIELDS[name].kind.write(getattr(self, name)) for name in given}
+        return {**WRITTEN_DEFAULTS, **written, "args": dict(self.args) or None}
+
+    def as_answered(self) -> dict[str, JsonValue]:
+        """Its fields as the API and `benchyard check` give them, with the default repeats named."""
+        fields = self.as_fields()
+        return {**fields, "workload": self.topology, "repeats": fields["repeats"] or "auto"}
 
 
-_ASKED = ["topology", *(one.name for one in fields(RunSpec)[1:-2])]
+class Terms(BaseModel, frozen=True, defer_build=True):
+    """What a request has one of, whatever its variants say."""
+
+    name: Annotated[str, _NAME] = ""
+    queue: Annotated[
+        str,
+        Field(
+            "Queue",
+            "fast, default, batch, or one of the lab’s own.",
+            kinds.text(),
+            section=Section.TERMS,
+        ),
+    ] = DEFAULT_QUEUE
+    pool: Annotated[
+        str,  # blank leaves it to the queue
+        Field(
+            "Runs on",
+            "A Slurm pool, or none for the portal’s own workers.",
+            kinds.text(),
+            section=Section.TERMS,
+        ),
+    ] = ""
+    deadline: Annotated[
+        datetime | None,
+        Field(
+            "Deadline",
+            "YYYY-MM-DD HH:MM in your time zone, or ISO 8601.",
+            kinds.MOMENT,
+            section=Section.TERMS,
+            placeholder="none",
+        ),
+    ] = None
+    budget: Annotated[
+        Decimal | None,
+        Field(
+            "Budget",
+            "Money for the whole request, such as 12.50.",
+            kinds.MONEY,
+            section=Section.TERMS,
+            placeholder="none",
+        ),
+    ] = None
+    private: Annotated[
+        bool,
+        Field(
+            "Private",
+            "Only you and the administrators can see it.",
+            kinds.FLAG,
+            section=Section.ADVANCED,
+        ),
+    ] = False
+    prototxt: Annotated[
+        str, Field("Definition", "The text of a Caffe model.", kinds.MODEL_TEXT)
+    ] = ""
 
 
-@dataclass(frozen=True)
-class LeftOut:
-    """A combination that cannot exist."""
-
-    run: RunSpec
-    problem: Problem
+def _declared(model: type[BaseModel]) -> dict[str, Field]:
+    return {name: info.metadata[0] for name, info in model.model_fields.items() if name != "args"}
 
 
-@dataclass(frozen=True)
-class RequestSpec:
-    runs: tuple[RunSpec, ...]
-    name: str = ""
-    private: bool = False
-    prototxt: str = ""
-    queue: str = DEFAULT_QUEUE
-    pool: str = ""  # blank leaves it to the queue
-    deadline: datetime | None = None
-    budget: Decimal | None = None
-    left_out: tuple[LeftOut, ...] = ()
-    # About how it was written.
-    notes: tuple[str, ...] = field(default=(), compare=False)
-    asked: Mapping[str, Any] = field(default_factory=dict, compare=False)  # less the prototxt
-    places: Mapping[str, str] = field(default_factory=dict, compare=False)  # of the base's fields
-
-    def located(self, problem: Problem) -> Problem:
-        return replace(problem, place=problem.place or self.places.get(problem.field, ""))
+RUN_FIELDS = _declared(RunSpec)
+FIELDS = RUN_FIELDS | _declared(Terms)
+DEFAULTS: dict[str, object] = {
+    name: info.default for name, info in (RunSpec.model_fields | Terms.model_fields).items()
+}
+WRITTEN_DEFAULTS = {name: field.kind.write(DEFAULTS[name]) for name, field in RUN_FIELDS.items()}
 
 
 def as_answered(run_fields: Mapping[str, Any]) -> dict[str, Any]:
     """A run's fields as the API and `benchyard check` give them, with the default named."""
-    return {**run_fields, "repeats": run_fields["repeats"] or "auto"}
+    return {
+        **run_fields,
+        "workload": run_fields["topology"],
+        "repeats": run_fields["repeats"] or "auto",
+    }
 
 
 def run_options(
@@ -156,35 +406,3 @@ def setting_name(setting: Setting, eco: bool) -> str:
     if WHOLE_RANGE in setting[:3]:
         return "its whole range"
     return ": ".join(["eco"] * eco + [str(setting)] * bool(setting))
-
-
-def check_run_count(count: int, most: int, *, at_least: bool = False) -> None:
-    if count > most:
-        makes = f"This makes {'at least ' * at_least}{count:,} runs"
-        raise refusal("request", f"{makes}, and a request may have {most:,}. Split it.")
-
-
-def none_left(left_out: Iterable[LeftOut]) -> InvalidRequest:
-    return InvalidRequest(
-        Problem(one.problem.field, one.problem.message, one.run.place) for one in left_out
-    )
-
-
-def by_reason(left_out: Iterable[LeftOut]) -> list[dict[str, Any]]:
-    """As JSON. Each reason names its first runs, and counts them all."""
-    groups: dict[Problem, list[RunSpec]] = {}
-    for one in left_out:
-        groups.setdefault(one.problem, []).append(one.run)
-    return [
-        {
-            "field": problem.field,
-            "reason": problem.message,
-            "count": len(runs),
-            "runs": [f"{run.place}: " * bool(run.place) + str(run) for run in runs[:_RUNS_NAMED]],
-        }
-        for problem, runs in groups.items()
-    ]
-
-
-def _seconds(length: timedelta | None) -> str | None:
-    return f"{length.total_seconds():.14g}s" if length else None

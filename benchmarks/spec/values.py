@@ -9,7 +9,7 @@ from decimal import Decimal
 from functools import lru_cache
 
 from benchmarks.spec import dates
-from benchmarks.spec.problems import quoted, unknown
+from benchmarks.spec.problems import either, quoted, unknown
 from benchmarks.text_files import Decoded, NotText, decoded
 
 MAX_TEXT = 200
@@ -25,6 +25,10 @@ _UNIT_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _NUMBER = r"(\d{1,15}(?:[.,]\d+)?)"
 _FENCED = re.compile(r"(?s)(\s*+)```\w*+ *+(\n.*)```")  # as copied from Markdown
 _INVISIBLE = dict.fromkeys([0xAD, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF])  # from copy and paste
+
+
+def is_blank(value: object) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
 
 
 def text(value: object) -> str:
@@ -56,20 +60,16 @@ def one_of(what: str, value: object, names: Collection[str]) -> str:
     raise ValueError(unknown(what, value, names))
 
 
-def boolean(value: object) -> bool:
+def boolean(value: object, expected: str = "true or false") -> bool:
     truth = _TRUTH.get(str(value).translate(_INVISIBLE).strip().lower())
     if truth is None:
-        raise ValueError(f"Expected true or false, not {quoted(value)}.")
+        raise ValueError(f"Expected {expected}, not {quoted(value)}.")
     return truth
 
 
-def count(
-    value: object, lowest: int, highest: int, words: Collection[str] = ("auto",)
-) -> int | None:
-    """None for one of `words`."""
+def count(value: object, lowest: int, highest: int, words: Collection[str] = ()) -> int:
+    """`words` are what the caller accepts in place of a number, for the message."""
     written = text(value).lower()
-    if written in words:
-        return None
     if re.fullmatch(r"[1-9][0-9]{0,2}[.,][0-9]{3}", written):
         plain = re.sub("[.,]", "", written)
         raise ValueError(f"{quoted(value)} could be thousands or a fraction. Write {plain}.")
@@ -78,10 +78,8 @@ def count(
         digits = f"{Decimal(written.replace(',', '.')).normalize():f}"
     if re.fullmatch(r"\+?[0-9]{1,12}", digits) and lowest <= int(digits) <= highest:
         return int(digits)
-    other = " or " * bool(words) + ", ".join(f'"{word}"' for word in list(words)[:1])
-    raise ValueError(
-        f"Expected a whole number from {lowest} to {highest:,}{other}, not {quoted(value)}."
-    )
+    expected = either([f"a whole number from {lowest} to {highest:,}", *map(quoted, words)])
+    raise ValueError(f"Expected {expected}, not {quoted(value)}.")
 
 
 def _ungrouped(written: str) -> str:

@@ -4,7 +4,6 @@ import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 from zoneinfo import ZoneInfo
 
 from django.conf import settings
@@ -30,8 +29,8 @@ from benchmarks.scheduling.selection import unknown_to
 from benchmarks.scheduling.snapshot import Snapshot, WaitingRun
 from benchmarks.spec import values
 from benchmarks.spec.parsing import parse_request
+from benchmarks.spec.planned import PlannedRequest, by_reason
 from benchmarks.spec.problems import InvalidRequest, refusal
-from benchmarks.spec.schema import RequestSpec, by_reason
 from benchmarks.workloads.frameworks import FRAMEWORKS
 
 _NEW = 2**62  # a draft's ids, which are younger than any that is stored
@@ -52,7 +51,7 @@ class Draft:
         return promises.quote(self.waiting, self.snapshot)
 
 
-def draft(owner: User, fields: Mapping[str, Any], *, to_quote: bool = False) -> Draft:
+def draft(owner: User, fields: Mapping[str, object], *, to_quote: bool = False) -> Draft:
     """Raises InvalidRequest. Only a quote needs to know who else is waiting."""
     snapshot = take_snapshot() if to_quote else bare_snapshot()
     spec = parse_request(
@@ -68,12 +67,12 @@ def draft(owner: User, fields: Mapping[str, Any], *, to_quote: bool = False) -> 
         raise InvalidRequest(spec.located(problem) for problem in error.problems) from None
 
 
-def submit(owner: User, fields: Mapping[str, Any], **marks: Any) -> Request:
+def submit(owner: User, fields: Mapping[str, object], **marks: object) -> Request:
     """Stores all of the request, or raises InvalidRequest and stores nothing."""
     return store(draft(owner, fields), **marks)
 
 
-def store(accepted: Draft, **marks: Any) -> Request:
+def store(accepted: Draft, **marks: object) -> Request:
     """`marks` are further columns of the request."""
     request = accepted.request
     with scheduling_lock():
@@ -94,29 +93,29 @@ def store(accepted: Draft, **marks: Any) -> Request:
     return request
 
 
-def _objection(fleet: Fleet, name: str, value: Any) -> str | None:
+def _objection(fleet: Fleet, name: str, value: object) -> str | None:
     if name not in ("queue", "pool"):
         return unknown_to(fleet, name, value) or beyond_every_card(fleet, name, value)
     try:
-        _queue_named(value) if name == "queue" else pool_named(value, fleet)
+        _queue_named(str(value)) if name == "queue" else pool_named(str(value), fleet)
     except InvalidRequest as error:
         return error.problems[0].message
     return None
 
 
-def _admitted(owner: User, spec: RequestSpec, snapshot: Snapshot, to_quote: bool) -> Draft:
-    queue = _queue_named(spec.queue)
-    pool = pool_named(spec.pool or str(queue.pool or "none"), snapshot.fleet)
+def _admitted(owner: User, spec: PlannedRequest, snapshot: Snapshot, to_quote: bool) -> Draft:
+    queue = _queue_named(spec.terms.queue)
+    pool = pool_named(spec.terms.pool or str(queue.pool or "none"), snapshot.fleet)
     most = settings.BENCHYARD_MAX_RUNS
     admission = admit_to_pool(spec.runs, snapshot.fleet, pool, snapshot.queues[queue.name], most)
     request = Request(
         owner=owner,
-        name=spec.name or _generated_name(admission.runs),
-        private=spec.private,
+        name=spec.terms.name or _generated_name(admission.runs),
+        private=spec.terms.private,
         queue=queue,
         pool=pool,
-        deadline=spec.deadline,
-        budget=spec.budget,
+        deadline=spec.terms.deadline,
+        budget=spec.terms.budget,
         asked=spec.asked,
         sweeps_settings=len({run.spec.setting for run in admission.runs}) > 1,
         notes=[*spec.notes, *admission.notes],
@@ -131,8 +130,8 @@ def _admitted(owner: User, spec: RequestSpec, snapshot: Snapshot, to_quote: bool
     points = points_of((row.network_key for row in rows if to_quote or row.eco), request.private_to)
     waiting = [waiting_view(row, _NEW + at, view, pasts, points) for at, row in enumerate(rows)]
     request.notes += _eco_notes(waiting)
-    if spec.budget is not None:
-        snapshot = replace(snapshot, budgets={**snapshot.budgets, _NEW: float(spec.budget)})
+    if spec.terms.budget is not None:
+        snapshot = replace(snapshot, budgets={**snapshot.budgets, _NEW: float(spec.terms.budget)})
     places = (run.spec.place for run in admission.runs)
     if problems := promises.broken_promises(list(zip(waiting, places, strict=True)), snapshot):
         raise InvalidRequest(problems)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
 
 from django.conf import settings
 from django.db import IntegrityError, transaction
@@ -17,7 +16,7 @@ from benchmarks.spec.problems import InvalidRequest, quoted, refusal
 from benchmarks.submission.intake import draft, submit
 
 
-def save_preset(preset: Preset, fields: Mapping[str, Any]) -> Preset:
+def save_preset(preset: Preset, fields: Mapping[str, object]) -> Preset:
     """A new one. Raises InvalidRequest."""
     preset.fields, name = _admitted(preset.owner, fields)
     if not preset.name:  # the request's name becomes the preset's own
@@ -29,7 +28,7 @@ def save_preset(preset: Preset, fields: Mapping[str, Any]) -> Preset:
 
 
 def change_preset(
-    preset: Preset, terms: Mapping[str, Any], fields: Mapping[str, Any] | None = None
+    preset: Preset, terms: Mapping[str, object], fields: Mapping[str, object] | None = None
 ) -> Preset:
     """Writes only the `terms` (name and schedule) and `fields` that are given, over what is stored.
 
@@ -47,7 +46,7 @@ def change_preset(
     return stored
 
 
-def _admitted(owner: User, fields: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
+def _admitted(owner: User, fields: Mapping[str, object]) -> tuple[dict[str, object], str]:
     """The fields to keep, and the name of their request. It must be possible to submit them now."""
     accepted = draft(owner, with_overrides(fields, {"deadline": None}))
     asked = dict(accepted.request.asked)
@@ -74,7 +73,7 @@ def _checked(preset: Preset) -> Iterator[None]:
         raise refusal("name", f"You already have a preset named {quoted(preset.name)}.") from None
 
 
-def fields_of(preset: Preset, *overrides: Mapping[str, Any]) -> Given:
+def fields_of(preset: Preset, *overrides: Mapping[str, object]) -> Given:
     return with_overrides({"name": preset.name, **preset.fields}, *overrides)
 
 

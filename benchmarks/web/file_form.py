@@ -1,16 +1,16 @@
 """A request as the text of a file, which can be mended where it is shown."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from django import forms
+from django.core.files.uploadedfile import UploadedFile
 
-from benchmarks.spec.fields import FIELDS
 from benchmarks.spec.files import yaml_file
 from benchmarks.spec.files.limits import MAX_FILE_BYTES
 from benchmarks.spec.files.reading import Text, read_text, text_of
 from benchmarks.spec.given import Given
 from benchmarks.spec.problems import InvalidRequest, refusal
+from benchmarks.spec.schema import FIELDS
 from benchmarks.web.form_fields import source_field
 
 EXAMPLE = """\
@@ -35,13 +35,15 @@ class FileForm(forms.Form):
     # "yaml" for a YAML file in braces, which its text alone would pass off as JSON.
     kind = forms.CharField(required=False, widget=forms.HiddenInput)
 
-    def __init__(self, data: Mapping[str, Any], file: Any = None) -> None:
+    def __init__(
+        self, data: Mapping[str, object], file: "UploadedFile[bytes] | None" = None
+    ) -> None:
         entered = {name: data.get(name, "") for name in ("text", "kind")}
         self.notes: Iterable[str] = ()
         self._unreadable: InvalidRequest | None = None
         if file is not None:
             try:
-                found = text_of(file.read(MAX_FILE_BYTES + 1), file.name)
+                found = text_of(file.read(MAX_FILE_BYTES + 1), file.name or "")
             except InvalidRequest as error:
                 self._unreadable = error
             else:
@@ -53,7 +55,7 @@ class FileForm(forms.Form):
             self.fields["text"].label = f"Its text, from {file.name}"
 
     @classmethod
-    def showing(cls, fields: Mapping[str, Any]) -> "FileForm":
+    def showing(cls, fields: Mapping[str, object]) -> "FileForm":
         order = {name: at for at, name in enumerate(FIELDS) if name != "prototxt"}
         names = sorted(
             fields, key=lambda name: order.get(name, len(order))

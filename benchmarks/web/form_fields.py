@@ -1,19 +1,21 @@
 """The kinds of field that the request forms are made of."""
 
-from typing import Any
-
 from django import forms
 from django.utils.html import escape
 
+from benchmarks.spec import lists
+from benchmarks.spec.fields import Field
 from benchmarks.workloads.parameters import Parameter
 
 
 class SweepSelect(forms.SelectMultiple):
     """A plain menu while it has one value. sweep-fields.js adds the way to choose several."""
 
-    def get_context(self, name: str, value: Any, attrs: Any) -> dict[str, Any]:
+    def get_context(
+        self, name: str, value: object, attrs: dict[str, object] | None
+    ) -> dict[str, object]:
         self.allow_multiple_selected = isinstance(value, list) and len(value) > 1
-        return super().get_context(name, value or "", {**attrs, "data-sweep": True})
+        return super().get_context(name, value or "", {**(attrs or {}), "data-sweep": True})
 
 
 class SweepField(forms.MultipleChoiceField):
@@ -21,24 +23,40 @@ class SweepField(forms.MultipleChoiceField):
 
     widget = SweepSelect
 
-    def clean(self, value: Any) -> Any:
+    def clean(self, value: list[str] | str | None) -> list[str] | str:
         chosen = list(
             filter(None, self.to_python([value] if isinstance(value, str) else value) or [])
         )
         return chosen if len(chosen) > 1 else "".join(chosen)
 
 
-def sweep_field(label: str, help_text: str = "") -> SweepField:
-    return SweepField(label=label, help_text=help_text, required=False)
+class NumbersField(forms.CharField):
+    """Whole numbers that are typed with commas between them."""
+
+    def prepare_value(self, value: object) -> object:
+        return ", ".join(value) if isinstance(value, list) else value
+
+    def clean(self, value: object) -> str:
+        return lists.as_typed(super().clean(value))
 
 
-def select_field(label: str) -> forms.CharField:
-    return forms.CharField(label=label, required=False, widget=forms.Select)
+def request_field(field: Field, *, is_menu: bool) -> forms.Field:
+    """A menu gets no help text, because its entries say it."""
+    if field.is_flag and not field.sweeps:
+        return forms.BooleanField(label=field.label, help_text=field.help, required=False)
+    if is_menu and field.sweeps:
+        return SweepField(label=field.label, required=False)
+    if is_menu:
+        return forms.CharField(label=field.label, required=False, widget=forms.Select)
+    kind = NumbersField if field.lists_whole_numbers else forms.CharField
+    return text_field(field.label, field.placeholder, field.help, kind)
 
 
-def text_field(label: str, placeholder: str, help_text: str = "") -> forms.CharField:
+def text_field(
+    label: str, placeholder: str, help_text: str = "", kind: type[forms.CharField] = forms.CharField
+) -> forms.CharField:
     widget = forms.TextInput({"placeholder": placeholder, "autocomplete": "off"})
-    return forms.CharField(label=label, help_text=help_text, required=False, widget=widget)
+    return kind(label=label, help_text=help_text, required=False, widget=widget)
 
 
 def source_field(label: str, help_text: str, rows: int, placeholder: str = "") -> forms.CharField:
@@ -54,7 +72,7 @@ def argument_field(parameter: Parameter) -> forms.Field:
     label, about = parameter.name.replace("_", " ").capitalize(), escape(parameter.help)
     if not (choices := ("true", "false") if parameter.kind == "boolean" else parameter.choices):
         return text_field(label, parameter.default or "required", about)
-    field = sweep_field(label, about)
+    field = SweepField(label=label, help_text=about, required=False)
     usual = f"Default: {parameter.default}" if parameter.default else "Choose…"
     field.choices = [("", usual), *((choice, choice) for choice in choices)]
     return field

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
@@ -16,6 +15,7 @@ from benchmarks.access import repeatable, visible_request, visible_run
 from benchmarks.models import Preset, Queue, Request
 from benchmarks.models.overview import current_fleet
 from benchmarks.scheduling.fleet import Fleet
+from benchmarks.spec.names import WORKLOAD
 from benchmarks.spec.problems import InvalidRequest, Problem
 from benchmarks.spec.schema import DEFAULT_QUEUE
 from benchmarks.submission.intake import submit
@@ -101,12 +101,12 @@ def file_preview(http: HttpRequest) -> HttpResponse:
     return render(http, "requests/_preview.html", preview_of_file(http, FileForm(http.POST)))
 
 
-def preview_of_file(http: HttpRequest, form: FileForm) -> dict[str, Any]:
+def preview_of_file(http: HttpRequest, form: FileForm) -> dict[str, object]:
     written = form.data["text"].strip()
     return preview_of(signed_in(http), form.request_fields, _in_file) if written else {}
 
 
-def submit_again(http: HttpRequest, fields: Mapping[str, Any], **marks: Any) -> HttpResponse:
+def submit_again(http: HttpRequest, fields: Mapping[str, object], **marks: object) -> HttpResponse:
     """Where the fleet can no longer take it, the form says why."""
     try:
         return _submit(http, fields, **marks)
@@ -114,7 +114,7 @@ def submit_again(http: HttpRequest, fields: Mapping[str, Any], **marks: Any) -> 
         return filled_in(http, fields, refused="The lab can no longer take it as it is.")
 
 
-def filled_in(http: HttpRequest, fields: Mapping[str, Any], refused: str = "") -> HttpResponse:
+def filled_in(http: HttpRequest, fields: Mapping[str, object], refused: str = "") -> HttpResponse:
     """The form, or the text of a file where the form cannot say it."""
     if (shown := form_values(fields)) is None:
         file = FileForm.showing(fields)
@@ -129,7 +129,7 @@ def show_request(request: Request) -> HttpResponse:
     return redirect(runs[0] if len(runs) == 1 and not request.left_out else request)
 
 
-def show_preset(http: HttpRequest, fields: Mapping[str, Any]) -> HttpResponse:
+def show_preset(http: HttpRequest, fields: Mapping[str, object]) -> HttpResponse:
     """Saves it first. Raises InvalidRequest."""
     preset = create_from_form(
         http, Preset, lambda **marks: save_preset(Preset(owner=signed_in(http), **marks), fields)
@@ -138,13 +138,13 @@ def show_preset(http: HttpRequest, fields: Mapping[str, Any]) -> HttpResponse:
     return redirect(preset)
 
 
-def _accept(http: HttpRequest, fields: Mapping[str, Any]) -> HttpResponse:
+def _accept(http: HttpRequest, fields: Mapping[str, object]) -> HttpResponse:
     if "as_preset" in http.POST:
         return show_preset(http, fields)
     return _submit(http, fields)
 
 
-def _submit(http: HttpRequest, fields: Mapping[str, Any], **marks: Any) -> HttpResponse:
+def _submit(http: HttpRequest, fields: Mapping[str, object], **marks: object) -> HttpResponse:
     store = partial(submit, signed_in(http), fields, **marks)
     return show_request(create_from_form(http, Request, store))
 
@@ -154,19 +154,23 @@ def _in_file(problem: Problem) -> tuple[str, str]:
     return ", ".join(filter(None, [problem.place, field])), problem.message
 
 
-def _form_preview(http: HttpRequest, form: RequestForm) -> dict[str, Any]:
+def _form_preview(http: HttpRequest, form: RequestForm) -> dict[str, object]:
     return preview_of(signed_in(http), form.request_fields, form.labelled)
 
 
-def _form_page(http: HttpRequest, form: RequestForm, preview: dict[str, Any]) -> HttpResponse:
+def _form_page(http: HttpRequest, form: RequestForm, preview: dict[str, object]) -> HttpResponse:
     return render(http, "requests/new.html", {"form": form, **preview})
 
 
-def _file_page(http: HttpRequest, form: FileForm, preview: dict[str, Any]) -> HttpResponse:
+def _file_page(http: HttpRequest, form: FileForm, preview: dict[str, object]) -> HttpResponse:
     return render(http, "requests/from_file.html", {"form": form, **preview})
 
 
 def _entered(http: HttpRequest, fleet: Fleet) -> RequestForm:
-    form = RequestForm(fleet, http.POST if http.method == "POST" else http.GET, http.FILES)
+    entered = (http.POST if http.method == "POST" else http.GET).copy()
+    entered.setlist(
+        "topology", [*dict.fromkeys(entered.getlist("topology") + entered.getlist(WORKLOAD))]
+    )
+    form = RequestForm(fleet, entered, http.FILES)
     form.is_valid()
     return form

@@ -1,7 +1,6 @@
 """What the form says about a request before it is submitted."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
 
 from accounts.models import User
 from benchmarks.scheduling.abilities import has_tensor_cores
@@ -10,7 +9,7 @@ from benchmarks.scheduling.demand import InstallKey, options
 from benchmarks.scheduling.diagnostics import precisions_for
 from benchmarks.scheduling.fleet import Fleet
 from benchmarks.spec.problems import InvalidRequest, Problem, either
-from benchmarks.spec.schema import setting_name
+from benchmarks.spec.titles import options_of, setting_name
 from benchmarks.submission.intake import draft
 
 _RUNS_OPEN = 6
@@ -19,9 +18,9 @@ _RUNS_LISTED = 200
 
 def preview_of(
     owner: User,
-    fields: Callable[[], Mapping[str, Any]],
+    fields: Callable[[], Mapping[str, object]],
     labelled: Callable[[Problem], tuple[str, str]],
-) -> dict[str, Any]:
+) -> dict[str, object]:
     """`fields` may raise InvalidRequest too. `labelled` words a problem as its form knows it."""
     try:
         accepted = draft(owner, fields(), to_quote=True)
@@ -41,18 +40,18 @@ def preview_of(
         "more": len(accepted.runs[_RUNS_OPEN:]),
         "unlisted": len(accepted.runs) - len(runs),
         "hints": list(dict.fromkeys(hint for run in unlike for hint in _hints(run, shown, fleet))),
-        "to_install": sorted({run["stack"] for run in runs if run["needs_install"]}),
+        "to_install": sorted({str(run["stack"]) for run in runs if run["needs_install"]}),
     }
 
 
-def _previewed(run: AdmittedRun, fleet: Fleet, ready: set[InstallKey]) -> dict[str, Any]:
+def _previewed(run: AdmittedRun, fleet: Fleet, ready: set[InstallKey]) -> dict[str, object]:
     spec, found = run.spec, options(run.demand, fleet)
     return {
         "label": spec.name,
         "host": spec.host if spec.host != "any" else "",
         "topology": spec.workload.title,
-        "options": spec.options,
-        "setting": setting_name(spec.setting, spec.eco),
+        "options": options_of(spec, spec.workload),
+        "setting": setting_name(spec),
         "stack": _one_of(fleet.stacks[option.stack_id].name for option in found),
         "device": _one_of(option.device.model for option in found),
         "engine": _one_of(option.engine for option in found),

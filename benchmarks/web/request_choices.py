@@ -1,12 +1,12 @@
 """What the request form's menus offer."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from benchmarks.models import Queue
 from benchmarks.scheduling.fleet import DeviceView, Fleet, any_fits, version
 from benchmarks.scheduling.pools import OWN, pools_of
-from benchmarks.spec.schema import DEFAULT_QUEUE
+from benchmarks.spec.fields import Field, Section
+from benchmarks.spec.schema import DEFAULT_QUEUE, FIELDS
 from benchmarks.submission.suggestions import meant_devices, runnable_models, runnable_stacks
 from benchmarks.wording import duration
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
@@ -14,9 +14,9 @@ from benchmarks.workloads.protocol import Workload
 from benchmarks.workloads.registry import ANY_UPLOAD, BUILT_IN
 
 # Pairs of a value and its label, or of a group's label and more such pairs.
-Choices = list[tuple[str, Any]]
+Choices = list[tuple[str, "str | Choices"]]
 
-STACK_FIELDS = ("source", "cuda", "cudnn", "stack")
+STACK_FIELDS = [name for name, field in FIELDS.items() if field.section is Section.STACK]
 
 
 def values_of(choices: Choices) -> set[str]:
@@ -27,16 +27,23 @@ def values_of(choices: Choices) -> set[str]:
     }
 
 
+def declared_choices(field: Field, default: object) -> Choices:
+    """For a menu that does not depend on the lab. Its default comes first."""
+    usual = [word for word in field.kind.words if field.kind.read(word) == default]
+    words = dict.fromkeys([*(usual or [""]), *field.kind.words])
+    return [(word, field.shown(field.kind.read(word)) if word else "Default") for word in words]
+
+
 def general_choices(fleet: Fleet, workloads: Mapping[str, Workload]) -> dict[str, Choices]:
     present = {stack.framework for stack in runnable_stacks(fleet)}
     frameworks = [(n, t[0].upper() + t[1:]) for n, t in STACK_FRAMEWORKS.items() if n in present]
+    both = [("all", "Caffe and TensorFlow")] if present >= {"caffe", "tensorflow"} else []
     devices = fleet.enabled_devices
     engines = {engine for device in devices for engine in device.engines}
     hosts = sorted({device.host for device in devices})
     own = [(workload.name, workload.title) for workload in workloads.values()]
     return {
-        "framework": frameworks
-        + [("all", "Caffe and TensorFlow")] * (present >= {"caffe", "tensorflow"}),
+        "framework": [*frameworks, *both],
         "gpu_model": _model_choices(runnable_models(fleet)),
         "topology": [
             *((name, one.title) for name, one in BUILT_IN.items() if name not in workloads),
@@ -49,7 +56,7 @@ def general_choices(fleet: Fleet, workloads: Mapping[str, Workload]) -> dict[str
             ("fp16", "fp16 (mixed)"),
             ("bf16", "bf16 (mixed)"),
         ],
-        "gpu_boost": [("", "On: the card as it is"), ("off", "Off: its base clock")],
+        "gpu_boost": [("on", "On: the card as it is"), ("off", "Off: its base clock")],
         "queue": _queue_choices(),
         "pool": [
             ("", "As the queue says"),
@@ -62,7 +69,7 @@ def general_choices(fleet: Fleet, workloads: Mapping[str, Workload]) -> dict[str
         ],
         "host": [
             ("", "The first to come free"),
-            *[("any", "Spread over all hosts")] * (len(hosts) > 1),
+            *([("any", "Spread over all hosts")] if len(hosts) > 1 else []),
             *((host, host) for host in hosts),
         ],
     }
@@ -92,7 +99,7 @@ def stack_choices(fleet: Fleet, named: list[str], gpu_models: list[str]) -> dict
     return choices
 
 
-def topology_hints(fleet: Fleet, workloads: Mapping[str, Workload]) -> dict[str, Any]:
+def topology_hints(fleet: Fleet, workloads: Mapping[str, Workload]) -> Mapping[str, object]:
     """What the other fields should become when a topology is chosen."""
     hints = {}
     for name, workload in workloads.items():
@@ -122,7 +129,7 @@ def _newest_first(values: set[str]) -> Choices:
 
 
 def _model_choices(models: dict[str, list[DeviceView]]) -> Choices:
-    choices = [(model, _model_title(model, devices)) for model, devices in models.items()]
+    choices: Choices = [(model, _model_title(model, devices)) for model, devices in models.items()]
     if len(models.keys() - {"cpu"}) > 1:
         choices += [("any", "The first GPU model to come free"), ("all", "Each GPU model")]
     if any(

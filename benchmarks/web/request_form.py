@@ -2,27 +2,25 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from crispy_forms.helper import FormHelper
 from crispy_forms.layout import Div, Fieldset, Layout
 from django import forms
+from django.core.files.uploadedfile import UploadedFile
+from django.utils.datastructures import MultiValueDict
 
 from benchmarks.models.workloads import registered_workloads
 from benchmarks.scheduling.fleet import Fleet
-from benchmarks.spec import lists, values
-from benchmarks.spec.fields import FIELDS, SETTINGS
-from benchmarks.spec.given import is_blank
+from benchmarks.scheduling.pools import OWN
+from benchmarks.spec import kinds, lists, values
+from benchmarks.spec.fields import Field, Section
+from benchmarks.spec.folding import UNSAID
 from benchmarks.spec.problems import Problem
-from benchmarks.web.form_fields import (
-    argument_field,
-    select_field,
-    source_field,
-    sweep_field,
-    text_field,
-)
+from benchmarks.spec.schema import DEFAULTS, FIELDS
+from benchmarks.web.form_fields import argument_field, request_field, source_field
 from benchmarks.web.request_choices import (
     STACK_FIELDS,
+    declared_choices,
     general_choices,
     stack_choices,
     topology_hints,
@@ -31,46 +29,14 @@ from benchmarks.web.request_choices import (
 from benchmarks.workloads.protocol import Workload
 from benchmarks.workloads.registry import ANY_UPLOAD, on_offer
 
-ADVANCED_FIELDS = (
-    "name",
-    "warmup",
-    "engine",
-    "host",
-    "wall_time",
-    "memory",
-    "private",
-    "exclusive",
-)
 _UPLOAD_FIELDS = ("prototxt_file", "prototxt", "input_shape")
-_POWER_FIELDS = (*SETTINGS, "gpu_boost", "eco")
-_TYPED_LISTS = ("batch_size", *SETTINGS)
-_FIRST_FIELDS = ("framework", "gpu_model", "topology", "batch_size", "precision", "iterations")
+# The form begins with these. Every other field follows in its section, in the spec's order.
+_FIRST_ROW = ("framework", "gpu_model", "topology")
+_SECOND_ROW = ("batch_size", "precision", "iterations")
+_IN_A_ROW = 3
 
 
 class RequestForm(forms.Form):
-    framework = sweep_field("Framework")
-    gpu_model = sweep_field("GPU model")
-    topology = sweep_field("Topology")
-    batch_size = text_field(
-        "Batch size",
-        "default",
-        "Several: 32, 64. “default” runs the usual size, then 1. “max” finds the largest.",
-    )
-    precision = sweep_field("Precision")
-    iterations = text_field("Iterations", "auto", "Timed steps. “auto” times about 20 seconds.")
-    repeats = text_field(
-        "Repeats",
-        "auto",
-        "Fresh trials, for an interval. Left blank, they go on until it is within ±2%, for about "
-        "three minutes at most. With a number of iterations, blank is one trial.",
-    )
-    soak = text_field("Soak", "none", "Heats the card before each trial is timed: 90s or 5m.")
-    weight_update = forms.BooleanField(
-        required=False, help_text="Adds an SGD step to each training step."
-    )
-    profiling = forms.BooleanField(
-        required=False, help_text="Times each layer in a second pass, after the measurement."
-    )
     prototxt_file = forms.FileField(
         label="Prototxt file",
         help_text="Its text is loaded into the box below.",
@@ -78,75 +44,24 @@ class RequestForm(forms.Form):
         allow_empty_file=True,
     )
     prototxt = source_field(
-        "Definition",
+        FIELDS["prototxt"].label,
         "Choose a file, or paste its text. Its data layers are replaced by random input.",
         rows=10,
-    )
-    input_shape = text_field(
-        "Input shape", "from the model", "Of one image, such as 1x28x28, in place of the model’s."
-    )
-    queue = select_field("Queue")
-    pool = select_field("Runs on")
-    deadline = text_field("Deadline", "none", "YYYY-MM-DD HH:MM, in your time zone.")
-    budget = text_field("Budget", "none", "For the whole request, such as 12.50.")
-    exclusive = forms.BooleanField(required=False, help_text="Takes, and pays for, the whole host.")
-    power_limit = text_field(
-        "Power limit (W)", "the card’s own", "Several: 150, 200. “all” sweeps its range."
-    )
-    gpu_clock = text_field("Core clock (MHz)", "the card’s own")
-    memory_clock = text_field("Memory clock (MHz)", "the card’s own")
-    gpu_boost = select_field("Boost")
-    eco = forms.BooleanField(
-        required=False,
-        help_text="Uses the measured setting with the least energy that meets the deadline.",
-    )
-    source = sweep_field("Source")
-    cuda = sweep_field("CUDA")
-    cudnn = sweep_field("cuDNN")
-    stack = sweep_field("Exact stack")
-    name = text_field("Name", "generated")
-    warmup = text_field(
-        "Warm-up steps", "auto", "“auto” lets the step time settle. Caffe has no such option."
-    )
-    engine = select_field("Engine")
-    host = sweep_field("Host")
-    wall_time = text_field(
-        "Wall time",
-        "from history, or the queue’s",
-        "Limit for each trial: 90s, 30m, 2h or HH:MM:SS.",
-    )
-    memory = text_field(
-        "Host memory", "from history, or the queue’s", "Limit for each trial: 512M or 8G."
-    )
-    private = forms.BooleanField(
-        required=False, help_text="Only you and the administrators can see it."
     )
 
     def __init__(
         self,
         fleet: Fleet,
-        data: Any = None,
-        files: Any = None,
-        initial: dict[str, Any] | None = None,
+        data: Mapping[str, object] | None = None,
+        files: "MultiValueDict[str, UploadedFile[bytes]] | None" = None,
+        initial: dict[str, object] | None = None,
     ) -> None:
         super().__init__(data, initial=initial, label_suffix="")
-        self._file_problem = (
-            self._take_text_from(files["prototxt_file"])
-            if files and "prototxt_file" in files
-            else ""
-        )
+        file = files.get("prototxt_file") if files else None
+        self._file_problem = self._take_text_from(file) if file else ""
         registered = registered_workloads()
         self._workloads = on_offer(registered)
-        offered = general_choices(fleet, registered)
-        offered |= stack_choices(fleet, self.chosen("framework"), self.chosen("gpu_model"))
-        self.offered = {name: values_of(choices) for name, choices in offered.items()}
-        for name, choices in offered.items():
-            spelt = {values.squeezed(value): value for value in self.offered[name]}
-            if name in self.initial and not self.is_bound:
-                self.initial[name] = [spelt.get(values.squeezed(v), v) for v in self.chosen(name)]
-            # What was entered stays there, beside its error, even if it is no longer on offer.
-            kept = [(v, v) for v in self.chosen(name) if v not in self.offered[name]]
-            self.fields[name].widget.choices = choices + kept
+        self.offered = self._add_request_fields(fleet, registered)
         hints = json.dumps(topology_hints(fleet, self._workloads))
         self.fields["topology"].widget.attrs["data-hints"] = hints
         for workload in self._workloads.values():
@@ -156,16 +71,38 @@ class RequestForm(forms.Form):
         self.stack_helper = _helper(*STACK_FIELDS)
         self.upload_helper = _helper(*_UPLOAD_FIELDS[:2])
 
+    def _add_request_fields(
+        self, fleet: Fleet, registered: Mapping[str, Workload]
+    ) -> dict[str, set[str]]:
+        """Returns the values that each menu offers."""
+        menus = {
+            name: declared_choices(field, DEFAULTS[name])
+            for name, field in FIELDS.items()
+            if field.kind.is_menu and (field.sweeps or not field.is_flag)
+        } | general_choices(fleet, registered)
+        for name, field in FIELDS.items():
+            is_menu = name in menus or name in STACK_FIELDS
+            self.fields.setdefault(name, request_field(field, is_menu=is_menu))
+        menus |= stack_choices(fleet, self.chosen("framework"), self.chosen("gpu_model"))
+        offered = {name: values_of(choices) for name, choices in menus.items()}
+        for name, choices in menus.items():
+            spelt = {values.squeezed(value): value for value in offered[name]}
+            if name in self.initial and not self.is_bound:
+                self.initial[name] = [spelt.get(values.squeezed(v), v) for v in self.chosen(name)]
+            # What was entered stays there, beside its error, even if it is no longer on offer.
+            kept = [(v, v) for v in self.chosen(name) if v not in offered[name]]
+            self.fields[name].widget.choices = choices + kept
+        return offered
+
     def clean_prototxt_file(self) -> None:
         if self._file_problem:
             raise forms.ValidationError(self._file_problem)
 
-    def request_fields(self) -> dict[str, Any]:
-        """Without those of the topologies that are not chosen."""
-        given = {name: value for name, value in self.cleaned_data.items() if value}
-        given |= {name: lists.as_typed(given[name]) for name in _TYPED_LISTS if name in given}
+    def request_fields(self) -> dict[str, object]:
+        """Without the fields of the topologies that are not chosen."""
+        given = {n: v for n, v in self.cleaned_data.items() if v and v != UNSAID.get(n)}
         topologies = self.chosen("topology")
-        kept = self.base_fields.keys() - (() if ANY_UPLOAD.name in topologies else _UPLOAD_FIELDS)
+        kept = FIELDS.keys() - (() if ANY_UPLOAD.name in topologies else _UPLOAD_FIELDS)
         fields = {name: value for name, value in given.items() if name in kept}
         variants = [{"topology": one, **self._own_fields(one, given)} for one in topologies]
         if all("args" not in variant for variant in variants):
@@ -189,13 +126,13 @@ class RequestForm(forms.Form):
         value = self[name].value()
         return [str(one) for one in (value if isinstance(value, list) else [value]) if one]
 
-    def _own_fields(self, topology: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    def _own_fields(self, topology: str, given: Mapping[str, object]) -> dict[str, object]:
         parameters = self._workloads[topology].parameters if topology in self._workloads else ()
         named = ((one.name, _argument(topology, one.name)) for one in parameters)
         args = {name: given[field] for name, field in named if field in given}
         return {"args": args} if args else {}
 
-    def _take_text_from(self, file: Any) -> str:
+    def _take_text_from(self, file: "UploadedFile[bytes]") -> str:
         """Into the text field, where it outlasts a refusal. Returns why not, or nothing."""
         try:
             text = values.model_text(file.read(values.MAX_MODEL_BYTES + 1))
@@ -206,105 +143,104 @@ class RequestForm(forms.Form):
         self.data = entered
         return ""
 
-    def _layout(self) -> list[Any]:
-        terms = ["queue", *["pool"] * (len(self.offered["pool"]) > 2), "deadline", "budget"]
+    def _layout(self) -> list[Div | Fieldset]:
         upload = Div(*_UPLOAD_FIELDS[:2], css_id="upload-fields")
+        described = (one for one in self._workloads.values() if one.parameters or one.description)
         return [
             Fieldset(
-                "Benchmark",
-                Div(*_FIRST_FIELDS[:3], css_class="fields"),
+                Section.BENCHMARK,
+                _row(*_FIRST_ROW),
                 self._only_for(ANY_UPLOAD.name, "", upload, "input_shape"),
-                *(
-                    self._parameters(one)
-                    for one in self._workloads.values()
-                    if one.parameters or one.description
-                ),
-                Div(*_FIRST_FIELDS[3:], css_class="fields"),
-                Div("repeats", "soak", css_class="fields"),
-                Div("weight_update", "profiling", css_class="fields"),
+                *map(self._parameters, described),
+                _row(*_SECOND_ROW),
+                *self._rows(Section.BENCHMARK),
             ),
-            Fieldset("Time and money", Div(*terms, css_class="fields")),
-            self._folded(
-                "Power and clocks",
-                _POWER_FIELDS,
-                Div(*SETTINGS, css_class="fields"),
-                Div("gpu_boost", "eco", css_class="fields"),
-            ),
-            Fieldset("Stack", Div(*STACK_FIELDS, css_class="fields", css_id="stack-fields")),
-            self._folded(
-                "Advanced",
-                ADVANCED_FIELDS,
-                Div("name", "warmup", css_class="fields"),
-                Div("engine", "host", css_class="fields"),
-                Div("wall_time", "memory", css_class="fields"),
-                Div("private", "exclusive", css_class="fields"),
-            ),
+            Fieldset(Section.TERMS, _row(*self._names_in(Section.TERMS))),
+            self._folded(Section.POWER),
+            Fieldset(Section.STACK, Div(*STACK_FIELDS, css_class="fields", css_id="stack-fields")),
+            self._folded(Section.ADVANCED),
         ]
 
-    def _folded(self, title: str, names: Iterable[str], *parts: Any) -> Div:
-        in_use = any(self.chosen(name) not in ([], ["auto"]) for name in names)
-        section = Div(
-            *parts, css_class="open" if in_use else "closed", template="forms/advanced.html"
-        )
-        section.title = title
-        return section
+    def _names_in(self, section: Section) -> list[str]:
+        """Without the fields that have a place of their own, or nothing to choose from."""
+        left_out = {*_FIRST_ROW, *_SECOND_ROW, *_UPLOAD_FIELDS}
+        if self.offered["pool"] == {"", OWN}:
+            left_out.add("pool")
+        return [n for n, field in FIELDS.items() if field.section is section and n not in left_out]
+
+    def _rows(self, section: Section) -> list[Div]:
+        """The checkboxes come last, in rows of their own."""
+        names = self._names_in(section)
+        boxes = [name for name in names if isinstance(self.fields[name], forms.BooleanField)]
+        return [
+            _row(*group[start : start + _IN_A_ROW])
+            for group in ([name for name in names if name not in boxes], boxes)
+            for start in range(0, len(group), _IN_A_ROW)
+        ]
+
+    def _folded(self, section: Section) -> Div:
+        """A section that is open only if one of its fields is in use."""
+        in_use = any(self.chosen(n) not in ([], [UNSAID.get(n)]) for n in self._names_in(section))
+        state = "open" if in_use else "closed"
+        folded = Div(*self._rows(section), css_class=state, template="forms/advanced.html")
+        folded.title = section
+        return folded
 
     def _parameters(self, workload: Workload) -> Div:
         names = [_argument(workload.name, parameter.name) for parameter in workload.parameters]
         unit = workload.metrics[0].unit
         about = f"{workload.description} Measured in {unit}." if unit else workload.description
-        return self._only_for(workload.name, about.strip(), Div(*names, css_class="fields"))
+        return self._only_for(workload.name, about.strip(), _row(*names))
 
-    def _only_for(self, topology: str, about: str, *parts: Any) -> Div:
+    def _only_for(self, topology: str, about: str, *parts: Div | str) -> Div:
         section = Div(*parts, template="forms/topology.html")
         section.topology, section.about = topology, about
         section.shown = topology in self.chosen("topology")
         return section
 
 
-def form_values(fields: Mapping[str, Any]) -> dict[str, Any] | None:
+def form_values(fields: Mapping[str, object]) -> dict[str, object] | None:
     """For the fields of an accepted request. None if only a file can say them."""
-    given = {name: value for name, value in fields.items() if not is_blank(value)}
-    given["topology"] = lists.entries(given.get("topology", ANY_UPLOAD.name))
+    given = {name: value for name, value in fields.items() if not values.is_blank(value)}
+    topologies = given["topology"] = lists.entries(given.get("topology", ANY_UPLOAD.name))
     args = given.pop("args", {})
-    if not given.keys() <= FIELDS.keys() or any(isinstance(one, list) for one in args.values()):
+    if not (given.keys() <= FIELDS.keys() and isinstance(args, Mapping)):
         return None
-    shown = {name: _shown(name, value) for name, value in given.items()}
-    workloads = {
-        values.squeezed(one.name): one for one in on_offer(registered_workloads()).values()
-    }
+    shown = {name: _shown(FIELDS[name], value) for name, value in given.items()}
+    workloads = {values.squeezed(n): one for n, one in on_offer(registered_workloads()).items()}
     for name, value in args.items():
         homes = [
             _argument(workload.name, parameter.name)
-            for topology in given["topology"]
-            if (workload := workloads.get(values.squeezed(topology)))
+            for topology in topologies
+            if (workload := workloads.get(values.squeezed(str(topology))))
             for parameter in workload.parameters
             if values.squeezed(parameter.name) == values.squeezed(name)
         ]
-        if not homes:
+        if isinstance(value, list) or not homes:
             return None
         shown |= dict.fromkeys(homes, str(value).lower() if isinstance(value, bool) else value)
     return shown
 
 
-def _shown(name: str, value: Any) -> Any:
-    if name == "gpu_boost":
-        return "" if values.boolean(value) else "off"
-    if FIELDS[name].is_flag:
-        return values.boolean(value)
-    if name == "input_shape":
-        return "x".join(map(str, values.shape(value)))
-    if not FIELDS[name].swept:
-        return value
-    entries = list(map(str, lists.entries(value, FIELDS[name].numbers)))
-    return ", ".join(entries) if name in _TYPED_LISTS else entries
+def _shown(field: Field, value: object) -> object:
+    kind = field.kind
+    if not field.sweeps:
+        return kind.write(kind.read(value)) if kind in (kinds.FLAG, kinds.SHAPE) else value
+    entries = lists.entries(value, kind.numbers)
+    if kind in (kinds.FLAG, kinds.SWITCH):  # true, yes and on are one entry of the menu
+        entries = [kind.write(kind.read(entry)) for entry in entries]
+    return list(map(str, entries))
+
+
+def _row(*names: str) -> Div:
+    return Div(*names, css_class="fields")
 
 
 def _argument(workload: str, parameter: str) -> str:
     return f"args-{workload}-{parameter}"
 
 
-def _helper(*layout: Any) -> FormHelper:
+def _helper(*layout: Div | Fieldset | str) -> FormHelper:
     helper = FormHelper()
     helper.layout = Layout(*layout)
     return helper

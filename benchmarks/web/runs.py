@@ -13,8 +13,8 @@ from benchmarks.dispatch.endings import cancel_run
 from benchmarks.editing import curation
 from benchmarks.models import PackageList
 from benchmarks.reports import downloads
-from benchmarks.spec.fields import SETTINGS
 from benchmarks.spec.problems import InvalidRequest
+from benchmarks.spec.sameness import CARD_SETTING
 from benchmarks.web.new_request import submit_again
 from benchmarks.web.query import number_in
 from benchmarks.web.run_view import RunView
@@ -103,8 +103,6 @@ def sweep_range(http: HttpRequest, run_id: int) -> HttpResponse:
     """The same run on the same card, over the whole range of its power limit or core clock."""
     run = repeatable(visible_run(http, run_id))
     field = "gpu_clock" if http.POST.get("field") == "gpu_clock" else "power_limit"
-    cleared = dict.fromkeys(
-        (*SETTINGS, "gpu_boost", "eco", "profiling", "name", "deadline", "budget")
-    )
+    cleared = dict.fromkeys((*CARD_SETTING, "profiling", "name", "deadline", "budget"))
     swept = {"gpu_model": run.device_id, "batch_size": run.batch_size, field: "all"}
     return submit_again(http, {**run.fields_to_repeat(), **cleared, **swept})

@@ -1,22 +1,25 @@
-"""An option for each request field, made from the table that reads them."""
+"""An option for each request field, made from its declaration."""
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
+from typer._click import Context
 from typer.core import TyperCommand
 
 from benchmarks.spec import lists, values
-from benchmarks.spec.fields import ARGUMENT, FIELDS, field_named
+from benchmarks.spec.fields import ARGUMENT
+from benchmarks.spec.names import FIELDS_BY_NAME, WORKLOAD, field_named
 from portal.client.errors import BadInput
+from portal.client.files import Part
 
 PANEL = "Request fields"
-_FIELDS = {name: field for name, field in FIELDS.items() if name != "prototxt"}
+_FIELDS = {name: field for name, field in FIELDS_BY_NAME.items() if name != "prototxt"}
 
 
 def with_field_options(command: Callable[..., None]) -> Callable[..., None]:
-    """They take the place of its `**fields`."""
+    """Gives a command an option for each field, in place of its `**fields`."""
     signature = inspect.signature(command)
     own = [one for one in signature.parameters.values() if one.kind is not one.VAR_KEYWORD]
     command.__signature__ = signature.replace(parameters=[*own, *map(_option, _FIELDS)])  # type: ignore[attr-defined]
@@ -27,9 +30,9 @@ def _option(name: str) -> inspect.Parameter:
     field = _FIELDS[name]
     option = typer.Option(
         _spelt(name),
-        help=field.about,
-        metavar="BOOL" if field.is_flag else "LIST" if field.swept else "VALUE",
-        autocompletion=lambda: list(field.choices),
+        help="Another name for --topology." if name == WORKLOAD else field.help,
+        metavar="BOOL" if field.is_flag else "LIST" if field.sweeps else "VALUE",
+        autocompletion=lambda: list(field.kind.words),
         rich_help_panel=PANEL,
     )
     kind = list[str] | None
@@ -41,7 +44,7 @@ def _option(name: str) -> inspect.Parameter:
 class LenientCommand(TyperCommand):
     """Takes a field's name as a file spells it, and a flag with or without its value."""
 
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+    def parse_args(self, ctx: Context, args: list[str]) -> list[str]:
         return super().parse_args(ctx, list(_regular(args)))
 
 
@@ -61,17 +64,19 @@ def _regular(words: list[str]) -> Iterator[str]:
             yield _spelt(name) + equals + value
 
 
-def parts_of(fields: Mapping[str, list[str] | None], args: list[str]) -> list[tuple[str, Any]]:
-    """Of the form that the API takes."""
+def parts_of(fields: Mapping[str, list[str] | None], args: list[str]) -> list[Part]:
+    """The options as parts of the multipart form that the API takes."""
     parts: list[tuple[str, str]] = []
     for name, given in fields.items():
-        if given and len(given) > 1 and not _FIELDS[name].swept:
+        if given and len(given) > 1 and not _FIELDS[name].sweeps:
             raise BadInput(
                 f"{_spelt(name)} is given twice, and cannot be swept. Use variants in a file."
             )
         if given:
             text = "; ".join(given)
-            parts.append((name, lists.as_typed(text) if _FIELDS[name].numbers == "whole" else text))
+            parts.append(
+                (name, lists.as_typed(text) if _FIELDS[name].lists_whole_numbers else text)
+            )
     for one in args:
         name, equals, value = one.partition("=")
         if not (name and equals):

@@ -5,6 +5,9 @@ from pathlib import Path
 
 from portal.client.errors import BadInput
 
+# Of a multipart form: its name, and a value or a file's name and content.
+Part = tuple[str, bytes | tuple[str, bytes]]
+
 
 def content_of(path: Path, most_bytes: int) -> bytes:
     """One byte more than is allowed, so that whoever reads it can say so. A dash is the input."""

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -14,6 +14,7 @@ from benchmarks.spec.files.limits import MAX_FILE_BYTES
 from benchmarks.spec.problems import InvalidRequest, unknown
 from portal.client import display
 from portal.client.commands import AsJson, connect
+from portal.client.display import Document
 from portal.client.errors import FAILED, INCONCLUSIVE, INTERRUPTED, REGRESSION, BadInput, OutOfTime
 from portal.client.field_options import PANEL, parts_of, with_field_options
 from portal.client.files import content_of
@@ -65,16 +66,15 @@ def submit(
     """Submit a request. Options override the file's fields, and a LIST such as 32,64 sweeps."""
     parts = parts_of(fields, args or [])
     for name, path in (("file", file), ("prototxt", prototxt)):
-        parts += (
-            [(name, (f"request{path.suffix}", content_of(path, MAX_FILE_BYTES)))] if path else []
-        )
+        if path:
+            parts.append((name, (f"request{path.suffix}", content_of(path, MAX_FILE_BYTES))))
     if not (parts or preset):
         raise BadInput("Give a file, a --preset, or fields: --framework caffe --topology lenet")
     if fail_on_regression and not fields["repeats"]:
         parts.append(("repeats", b"auto"))
     limit_s, wait = _seconds(timeout), wait or bool(timeout) or fail_on_regression
     portal = connect()
-    portal.patience_s = _PATIENCE_TO_SUBMIT_S * wait
+    portal.patience_s = _PATIENCE_TO_SUBMIT_S if wait else 0
     saved = f"presets/{_preset_id(portal, preset)}" if preset else ""
     if dry_run:
         quote = portal.post(f"{saved}/quote" if saved else "quotes", parts)
@@ -88,11 +88,12 @@ def submit(
         (display.as_json if as_json else display.request)(request)
         return
     ended = _wait(portal, request, limit_s, as_json)
-    status = FAILED * (ended["counts"].keys() != {"succeeded"})
-    raise typer.Exit(status or (_judged(ended["runs"]) if fail_on_regression else 0))
+    if ended["counts"].keys() != {"succeeded"}:
+        raise typer.Exit(FAILED)
+    raise typer.Exit(_judged(ended["runs"]) if fail_on_regression else 0)
 
 
-def _judged(runs: list[dict[str, Any]]) -> int:
+def _judged(runs: list[Document]) -> int:
     standings = Counter(run["standing"] for run in runs)
     said = {
         "regression": "regressed",
@@ -101,12 +102,12 @@ def _judged(runs: list[dict[str, Any]]) -> int:
     }
     parts = (f"{count:,} {said.get(name, 'inconclusive')}" for name, count in standings.items())
     display.remark(f"Against the baselines: {', '.join(parts)}.")
-    return (
-        REGRESSION if standings["regression"] else INCONCLUSIVE * (standings.keys() != {"steady"})
-    )
+    if standings["regression"]:
+        return REGRESSION
+    return 0 if standings.keys() == {"steady"} else INCONCLUSIVE
 
 
-def _wait(portal: "Portal", request: dict[str, Any], limit_s: float, as_json: bool) -> Any:
+def _wait(portal: "Portal", request: Document, limit_s: float, as_json: bool) -> Document:
     """Returns the request once it has ended."""
     number, status = request["id"], 0
     goes_on = f"Request {number} goes on. To stop it: benchyard cancel {number}"
@@ -122,7 +123,7 @@ def _wait(portal: "Portal", request: dict[str, Any], limit_s: float, as_json: bo
         portal.patience_s, status = 0, INCONCLUSIVE
     portal.deadline = float("inf")
     try:
-        ended = portal.get(f"requests/{number}")
+        ended: Document = portal.get(f"requests/{number}")
     except BadInput:
         if not status:
             raise
@@ -141,7 +142,7 @@ def check(file: Annotated[Path, _FILE]) -> None:
     from benchmarks.scheduling.abilities import objection_anywhere
     from benchmarks.spec.files.reading import read_file
     from benchmarks.spec.parsing import parse_request
-    from benchmarks.spec.schema import LeftOut, as_answered, by_reason, none_left
+    from benchmarks.spec.planned import LeftOut, by_reason, none_left
 
     try:
         given = read_file(content_of(file, MAX_FILE_BYTES), file.name)
@@ -157,15 +158,15 @@ def check(file: Annotated[Path, _FILE]) -> None:
         raise BadInput("\n".join(f"{p.field}: {p.text}" for p in error.problems)) from None
     display.remarks({"notes": spec.notes, "left_out": by_reason(left_out)})
     terms = {  # a deadline gets no offset that it lacks: only a portal knows the user's zone
-        "private": spec.private,
-        "queue": spec.queue,
-        "pool": spec.pool or None,
-        "deadline": spec.deadline and dates.as_iso(values.text(spec.asked["deadline"])),
-        "budget": None if spec.budget is None else float(spec.budget),
+        "private": spec.terms.private,
+        "queue": spec.terms.queue,
+        "pool": spec.terms.pool or None,
+        "deadline": spec.terms.deadline and dates.as_iso(values.text(spec.asked["deadline"])),
+        "budget": None if spec.terms.budget is None else float(spec.terms.budget),
     }
     display.as_json(
         [
-            {**as_answered(run.as_fields()), "name": run.name or spec.name or None, **terms}
+            {**run.as_answered(), "name": run.name or spec.terms.name or None, **terms}
             for run in runs
         ]
     )

@@ -4,7 +4,7 @@ import pytest
 from pydantic import TypeAdapter
 
 from benchmarks.api import schemas
-from benchmarks.spec.fields import FIELDS
+from benchmarks.spec.schema import FIELDS
 from tests.api import test_routes
 from tests.support.cast import script_of
 
@@ -108,4 +108,9 @@ def _names(value):
 
 def test_openapi_describes_every_request_field(db, client):
     described = client.get("/api/v1/openapi.json").json()["components"]["schemas"]
-    assert described["RequestFields"]["properties"].keys() == {*FIELDS, "args", "variants"}
+    assert described["RequestFields"]["properties"].keys() == {
+        *FIELDS,
+        "workload",
+        "args",
+        "variants",
+    }

@@ -123,13 +123,15 @@ def test_row_above_the_header_is_named_unless_it_is_a_title():
     ],
 )
 def test_deadline_is_read_in_any_spelling_that_names_one_day(written):
-    deadline = outcome({**LEAST, "deadline": written}).deadline
+    deadline = outcome({**LEAST, "deadline": written}).terms.deadline
     assert deadline == datetime(2031, 5, 6, 17, tzinfo=UTC)
 
 
 @pytest.mark.parametrize("written", ["5/26/2031 9:00", "26/05/2031 09:00", "5/26/31 9:00 AM"])
 def test_day_above_twelve_settles_the_order(written):
-    assert outcome({**LEAST, "deadline": written}).deadline == datetime(2031, 5, 26, 9, tzinfo=UTC)
+    assert outcome({**LEAST, "deadline": written}).terms.deadline == datetime(
+        2031, 5, 26, 9, tzinfo=UTC
+    )
 
 
 def test_deadline_that_could_be_two_days_is_refused_with_both():
@@ -139,7 +141,7 @@ def test_deadline_that_could_be_two_days_is_refused_with_both():
 
 @pytest.mark.parametrize("written", ["1.75E+01", "1,75e1", "17,50 €"])
 def test_budget_is_read_as_a_spreadsheet_saves_it(written):
-    assert outcome({**LEAST, "budget": written}).budget == Decimal("17.5")
+    assert outcome({**LEAST, "budget": written}).terms.budget == Decimal("17.5")
 
 
 def test_none_is_accepted_where_it_is_the_default():
@@ -165,7 +167,10 @@ def test_name_of_a_family_of_networks_is_answered_with_all_of_them():
 def test_name_survives_its_code_page_and_the_guess_is_shown(name, encoding, said):
     text = f"name: {name}\nframework: caffe\ntopology: lenet\n"
     spec = outcome(read_file(text.encode(encoding)))
-    assert (spec.name, [said in note and name in note for note in spec.notes]) == (name, [True])
+    assert (spec.terms.name, [said in note and name in note for note in spec.notes]) == (
+        name,
+        [True],
+    )
     assert outcome(read_file(text.encode())).notes == ()
 
 
@@ -173,7 +178,7 @@ def test_name_survives_its_code_page_and_the_guess_is_shown(name, encoding, said
 def test_unicode_is_never_taken_for_a_code_page(encoding):
     text = "name: Night 👩\u200d🔬 ✅\nframework: caffe\ntopology: lenet\n"
     assert len(outcome(read_file((PLAN + "caffe,lenet,8\n" * 200).encode(encoding))).runs) == 201
-    assert outcome(read_file(text.encode(encoding))).name == "Night 👩\u200d🔬 ✅"
+    assert outcome(read_file(text.encode(encoding))).terms.name == "Night 👩\u200d🔬 ✅"
 
 
 def test_file_that_was_copied_from_markdown_keeps_its_line_numbers():

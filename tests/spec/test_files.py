@@ -187,7 +187,7 @@ def test_cells_are_read_as_the_spreadsheet_shows_them():
         ("caffe", 32, timedelta(minutes=90), True, "12.6"),
         ("caffe", 8, timedelta(hours=30), False, "8"),
     ]
-    assert spec.deadline.isoformat() == "2031-03-04T05:06:00+00:00"
+    assert spec.terms.deadline.isoformat() == "2031-03-04T05:06:00+00:00"
     assert spec.notes == ('Only the sheet "Sheet" is read.', 'The column "# why" is ignored.')[::-1]
 
 

@@ -1,7 +1,6 @@
 """A request means the same in every format, however it was saved and typed."""
 
 import random
-from dataclasses import replace
 
 import pytest
 
@@ -9,6 +8,7 @@ from benchmarks.spec.files import yaml_file
 from benchmarks.spec.files.reading import read_file
 from benchmarks.spec.folding import fold
 from benchmarks.spec.parsing import parse_request
+from benchmarks.spec.planned import Origin
 from tests.spec import formats
 
 SWEPT = {
@@ -113,10 +113,10 @@ def test_request_reads_back_the_same_from_every_format(seed):
 
 def test_runs_fold_into_a_file_that_gives_them_again_in_order():
     for rng in map(random.Random, range(200)):
-        runs = [replace(run, variant=0) for run in parse_request(some_request(rng)).runs]
+        runs = [run.but(origin=Origin()) for run in parse_request(some_request(rng)).runs]
         text = yaml_file.write(fold([run.as_fields() for run in runs], {"name": "Again"}))
         again = parse_request(read_file(text, "again.yaml"))
-        assert [replace(run, variant=0) for run in again.runs] == runs, text
+        assert [run.but(origin=Origin()) for run in again.runs] == runs, text
 
 
 def test_plain_sweep_folds_into_its_lists():

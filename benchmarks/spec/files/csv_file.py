@@ -4,12 +4,13 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from benchmarks.spec.fields import FIELDS, field_named
 from benchmarks.spec.files.csv_rows import MOST_COLUMNS, BadRow, Row, find_header, rows_of
 from benchmarks.spec.files.limits import FILE, ValueCount
 from benchmarks.spec.files.remarks import holds_remarks
 from benchmarks.spec.given import Given, unknown_field
+from benchmarks.spec.names import field_named
 from benchmarks.spec.problems import InvalidRequest, Problem, nearest, quoted, refusal
+from benchmarks.spec.schema import FIELDS
 
 NO_HEADER = (
     "No row names the columns. A plan needs a header such as framework,topology,batch_size; "

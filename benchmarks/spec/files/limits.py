@@ -3,6 +3,7 @@
 from benchmarks.spec.problems import refusal
 
 MAX_FILE_BYTES = 5 * 2**20
+MAX_RUNS = 10_000  # unless the lab sets another limit
 MAX_VALUES = 300_000  # 10,000 runs with 30 fields each
 MAX_DEPTH = 8
 

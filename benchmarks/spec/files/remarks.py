@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from benchmarks.spec.fields import FIELDS
+from benchmarks.spec.names import KNOWN_NAMES
 from benchmarks.spec.problems import nearest
+from benchmarks.spec.schema import FIELDS
 from benchmarks.spec.values import MAX_TEXT
 
 _REMARK_WORDS = {
@@ -12,8 +13,8 @@ _REMARK_WORDS = {
     *("author", "owner", "status", "ticket"),
 }
 # A heading with one of these was meant to set something.
-_FIELD_WORDS = {word for name in (*FIELDS, "args", "variants") for word in name.split("_")} | {
-    *("network", "net", "workload", "card", "device", "machine", "node", "dtype", "due"),
+_FIELD_WORDS = {word for name in KNOWN_NAMES for word in name.split("_")} | {
+    *("network", "net", "card", "device", "machine", "node", "dtype", "due"),
     *("version", "timeout", "step", "trial", "ram", "bs"),
 }
 _NEAR_MISS = 0.7

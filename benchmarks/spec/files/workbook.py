@@ -14,11 +14,11 @@ from openpyxl.styles.stylesheet import apply_stylesheet
 from openpyxl.utils import range_boundaries
 from openpyxl.worksheet._read_only import ReadOnlyWorksheet
 
-from benchmarks.spec.fields import field_named
 from benchmarks.spec.files.csv_file import NO_HEADER
 from benchmarks.spec.files.csv_rows import MOST_COLUMNS, best_header
 from benchmarks.spec.files.limits import FILE, MAX_FILE_BYTES
 from benchmarks.spec.files.shown_cells import shown
+from benchmarks.spec.names import field_named
 from benchmarks.spec.problems import InvalidRequest, Problem, quoted, refusal
 from benchmarks.wording import first_few
 

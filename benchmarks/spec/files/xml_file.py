@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, field
 from xml.parsers import expat
 
-from benchmarks.spec.fields import FIELDS, field_named
 from benchmarks.spec.files.limits import FILE, MAX_DEPTH, ValueCount
 from benchmarks.spec.given import Given
+from benchmarks.spec.names import FIELDS_BY_NAME, field_named
 from benchmarks.spec.problems import Problem, quoted, refusal
 
 _VARIANT_DEPTH = 3  # below the document, its root and `variants`
@@ -75,10 +75,10 @@ def _fill(found: Given, element: _Element, problems: list[Problem]) -> Given:
         found.put(name, value, element.place)
     for child in element.children:
         name, given = child.name, _value(child, problems)
-        known = FIELDS.get(field_named(name) or "")
-        if name in found and (known.swept if known else field_named(element.name) == "args"):
-            found[name] = _listed(found[name])
-            found[name] += _listed(given)
+        known = FIELDS_BY_NAME.get(field_named(name) or "")
+        if name in found and (known.sweeps if known else field_named(element.name) == "args"):
+            found[name] = earlier = _listed(found[name])
+            earlier += _listed(given)
         else:
             found.put(name, given, child.place)
     return found

@@ -1,0 +1,51 @@
+"""A run's fields in words."""
+
+import json
+from collections.abc import Iterable
+
+from benchmarks.spec.sameness import CARD_SETTING, CONFIGURATION, without
+from benchmarks.spec.schema import RUN_FIELDS, WHOLE_RANGE, RunSpec
+from benchmarks.workloads.frameworks import FRAMEWORKS
+from benchmarks.workloads.protocol import Workload
+
+# Titles and pages have a wording or a place of their own for these.
+_WORDED_APART = ("framework", "topology", "input_shape", "batch_size", "gpu_model", "soak")
+_OPTIONS = without(CONFIGURATION, *_WORDED_APART, "args", *CARD_SETTING)
+
+
+def network_title(title: str, spec: RunSpec, workload: Workload) -> str:
+    """`title` is its workload's."""
+    if spec.framework in FRAMEWORKS:
+        title += f" on {FRAMEWORKS[spec.framework]}"
+    return joined(title, options_of(spec, workload))
+
+
+def options_of(spec: RunSpec, workload: Workload) -> str:
+    """What tells the runs of one workload apart, leaving out what is usual. It may be blank."""
+    batch = f"batch {spec.batch_size}" if spec.batch_size else "largest batch"
+    return joined(batch if workload.has_batch else "", *phrases(spec, [*_OPTIONS, "args"]))
+
+
+def phrases(spec: RunSpec, names: Iterable[str]) -> list[str]:
+    """One for each of these fields that is not at its default, and one for each argument."""
+    chosen = spec.chosen(names)
+    args = spec.args if chosen.pop("args", None) else ()
+    return [
+        *(RUN_FIELDS[name].phrase(value) for name, value in chosen.items()),
+        *(f"{name} {json.dumps(value, ensure_ascii=False)}" for name, value in args),
+    ]
+
+
+def setting_name(spec: RunSpec) -> str:
+    """Blank for the card as it is."""
+    setting = spec.setting
+    if WHOLE_RANGE in (setting.power_limit, setting.gpu_clock, setting.memory_clock):
+        return "its whole range"
+    if spec.eco:
+        return f"eco: {setting}" if setting else "eco"
+    return str(setting) if setting else ""
+
+
+def joined(*parts: str) -> str:
+    """With commas, leaving out the blank ones."""
+    return ", ".join(filter(None, parts))
