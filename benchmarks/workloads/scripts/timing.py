@@ -12,7 +12,7 @@ import statistics
 import sys
 import time
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, SupportsFloat
 
 # Runs one step and returns only when the device has finished it.
 Step = Callable[[], object]
@@ -30,11 +30,19 @@ _REPORT_EVERY_STEPS = 1000
 _FILE_PIECE_BYTES = 24_000
 
 
-def emit(event: str, **fields: Any) -> None:
+def emit(event: str, **fields: object) -> None:
     if event in ("phase", "steps"):  # so that a delay in the pipe moves no window of energy
         fields["clock"] = time.monotonic()
     sys.stdout.write(json.dumps({"event": event, **fields}) + "\n")
     sys.stdout.flush()
+
+
+def metric(name: str, value: SupportsFloat) -> None:
+    """Reports one of the workload's metrics. The value may be a NumPy or a torch scalar."""
+    number = float(value)
+    if not math.isfinite(number):
+        raise ValueError(f"The metric {name} is {number}, and must be a finite number.")
+    emit("metric", name=name, value=number)
 
 
 def emit_file(name: str, content: bytes) -> None:
