@@ -88,6 +88,8 @@ def _arguments(settings: EngineSettings, recipe: Recipe) -> dict[str, str]:
 def _context(recipe: Recipe) -> dict[str, str]:
     if recipe.kind == "dockerfile":
         return {"Dockerfile": recipe.items[0]}
+    if recipe.is_bare:
+        return {"Dockerfile": "ARG BASE_IMAGE\nFROM ${BASE_IMAGE}\n"}
     files = {
         "Dockerfile": (FOLDER / f"{recipe.kind}.Dockerfile").read_text(),
         "packages.txt": "".join(f"{item}\n" for item in recipe.packages),

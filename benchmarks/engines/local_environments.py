@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -76,9 +77,8 @@ def _installed(location: str, packages: Sequence[str]) -> Installed:
 
 def build(cache: Path, recipe: Recipe) -> None:
     if recipe.kind in ON_THE_HOST:
-        raise EngineError(
-            f"This host has no {recipe.items[0]}{'/bin' * (recipe.kind == 'prefix')}."
-        )
+        missing = f"{recipe.items[0]}/bin" if recipe.kind == "prefix" else recipe.items[0]
+        raise EngineError(f"This host has no {missing}.")
     prefix = _prefix(cache, recipe)
     if prefix.exists():
         print("Removing what an unfinished install left behind")
@@ -96,6 +96,9 @@ def build(cache: Path, recipe: Recipe) -> None:
 
 
 def _pip(prefix: Path, cache: Path, recipe: Recipe) -> str:
+    if recipe.is_bare:
+        _run("venv", sys.executable, "-m", "venv", "--without-pip", str(prefix))
+        return f"Python {platform.python_version()}\n"
     if python := recipe.python_requirement:
         paths = (FOLDER / "install_python.py", prefix, cache / "conda")
         _run(f"The install of {python}", sys.executable, *map(str, paths), python)

@@ -4,7 +4,6 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass
-from typing import Any
 
 KINDS_BY_ENGINE = {
     "docker": ("image", "dockerfile", "pip", "conda"),
@@ -25,7 +24,8 @@ class Recipe:
     - `image`: an image to pull
     - `dockerfile`: its text, then each build argument as NAME=VALUE
     - `python`, `prefix`: an interpreter or an environment that is already on the host
-    - `pip`: requirements, installed into a new environment. One may be for Python: `python<3.12`
+    - `pip`: requirements, installed into a new environment. One may be for Python: `python<3.12`.
+      `python` alone is an environment with no packages
     - `conda`: exact conda-forge builds, installed without solving
     """
 
@@ -33,10 +33,11 @@ class Recipe:
     items: tuple[str, ...]
 
     @classmethod
-    def parse(cls, data: Any, engine: str) -> "Recipe":
+    def parse(cls, data: object, engine: str) -> "Recipe":
         """Reads `{"pip": [...]}`, `{"dockerfile": "...", "args": {...}}` and so on."""
         kinds = KINDS_BY_ENGINE[engine]
-        named = [key for key in data if key != "args"] if isinstance(data, dict) else []
+        data = data if isinstance(data, dict) else {}
+        named = [key for key in data if key != "args"]
         if len(named) != 1 or named[0] not in kinds:
             raise ValueError(f"A {engine} recipe is an object with one of: {', '.join(kinds)}.")
         kind, value = named[0], data[named[0]]
@@ -45,7 +46,7 @@ class Recipe:
         if not (isinstance(items, list) and items and all(i and isinstance(i, str) for i in items)):
             raise ValueError(f'"{kind}" takes {"a name" if single else "a list of packages"}.')
         _check(kind, items)
-        return cls(kind, (*items, *_arguments(kind, value, data.get("args", {}))))
+        return cls(kind, (*items, *_arguments(kind, items[0], data.get("args", {}))))
 
     @property
     def build_arguments(self) -> dict[str, str]:
@@ -55,6 +56,10 @@ class Recipe:
     def python_requirement(self) -> str:
         """Of a pip recipe. Blank if any Python will do."""
         return next(filter(_FOR_PYTHON.match, self.items), "") if self.kind == "pip" else ""
+
+    @property
+    def is_bare(self) -> bool:
+        return (self.kind, self.items) == ("pip", ("python",))
 
     @property
     def packages(self) -> tuple[str, ...]:
@@ -79,7 +84,7 @@ def _check(kind: str, items: list[str]) -> None:
         raise ValueError("The Dockerfile has no FROM line.")
 
 
-def _arguments(kind: str, dockerfile: Any, given: Any) -> list[str]:
+def _arguments(kind: str, dockerfile: str, given: object) -> list[str]:
     if given and kind != "dockerfile":
         raise ValueError("Only a Dockerfile takes build arguments.")
     if not isinstance(given, dict) or not all(isinstance(value, str) for value in given.values()):

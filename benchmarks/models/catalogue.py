@@ -30,7 +30,9 @@ class Stack(models.Model):
     framework = models.CharField(max_length=20, choices=list(STACK_FRAMEWORKS.items()))
     source = models.SlugField(max_length=40, help_text="Whose build it is, such as bvlc.")
     version = models.CharField(max_length=40)
-    device_kind = models.CharField(max_length=3, choices=[("gpu", "GPU"), ("cpu", "CPU")])
+    device_kind = models.CharField(
+        max_length=3, choices=[("gpu", "GPU"), ("cpu", "CPU"), ("any", "CPU or GPU")]
+    )
     cuda = _version_field("CUDA")
     cudnn = _version_field("cuDNN")
     machine = models.CharField("architecture", max_length=32, blank=True)

@@ -34,7 +34,7 @@ def entries(**filters: Any) -> list[Entry]:
     for stack in Stack.objects.filter(**filters):
         view, misfits = stack.view(), dict[str, str | None]()
         for device in devices:
-            if device.kind == stack.device_kind and misfits.get(device.model, "unknown"):
+            if view.is_for(device.kind) and misfits.get(device.model, "unknown"):
                 misfits[device.model] = misfit(view, device)
         found.append(Entry(stack, misfits, [one for one in installs if one.stack_id == stack.pk]))
     found.sort(key=lambda entry: entry.stack.view().age_order, reverse=True)

@@ -84,6 +84,9 @@ class StackView:
     def label(self) -> str:
         return self.title or self.name
 
+    def is_for(self, device_kind: str) -> bool:
+        return self.device_kind in (device_kind, "any")
+
     @property
     def age_order(self) -> tuple[Version, ...]:
         return version(self.version), version(self.cuda), version(self.cudnn)
@@ -115,7 +118,7 @@ def engine_for(stack: StackView, device: DeviceView, wanted: str = "") -> str | 
 
 def misfit(stack: StackView, device: DeviceView, engine: str = "") -> str | None:
     """Why the stack cannot run on the device, or None if it can."""
-    if stack.device_kind != device.kind:
+    if not stack.is_for(device.kind):
         return f"{stack.label} is for a {stack.device_kind.upper()}"
     if stack.machine not in ("", device.machine):
         return f"{stack.label} needs {stack.machine}, and {device.host} is {device.machine}"

@@ -1,5 +1,6 @@
 """What this fleet can run, and a first benchmark that suits it."""
 
+from benchmarks.scheduling.abilities import only_for_workloads
 from benchmarks.scheduling.fleet import DeviceView, Fleet, StackView, any_fits
 from benchmarks.workloads.registry import BUILT_IN
 
@@ -26,6 +27,8 @@ def runnable_models(fleet: Fleet) -> dict[str, list[DeviceView]]:
 
 
 def suggestion(fleet: Fleet) -> dict[str, object]:
+    for_networks = {pk: one for pk, one in fleet.stacks.items() if not only_for_workloads(one)}
+    fleet = Fleet(fleet.devices, for_networks)
     models = runnable_models(fleet)
     online = [model for model, devices in models.items() if any(d.usable for d in devices)]
     model = next(iter(online or models), "cpu")
