@@ -1,12 +1,12 @@
 """Benchyard's choices within django-allauth."""
 
 from datetime import timedelta
-from typing import Any
 
 from allauth.account.adapter import DefaultAccountAdapter
 from django.conf import settings
 from django.contrib import messages
 from django.core.exceptions import ValidationError
+from django.forms import BaseForm
 from django.http import HttpRequest
 
 from accounts import enrolment, outbox
@@ -25,7 +25,9 @@ class AccountAdapter(DefaultAccountAdapter):
             raise ValidationError(f"Use an address at {' or '.join(domains)}.")
         return email
 
-    def save_user(self, request: HttpRequest, user: User, form: Any, commit: bool = True) -> User:
+    def save_user(
+        self, request: HttpRequest, user: User, form: BaseForm, commit: bool = True
+    ) -> User:
         if settings.BENCHYARD_APPROVAL:
             user.is_active, user.awaiting_approval = False, True
         super().save_user(request, user, form, commit)
@@ -33,7 +35,7 @@ class AccountAdapter(DefaultAccountAdapter):
             enrolment.ask_for_approval(user)
         return user
 
-    def send_mail(self, template_prefix: str, email: str, context: dict[str, Any]) -> None:
+    def send_mail(self, template_prefix: str, email: str, context: dict[str, object]) -> None:
         site = {"name": "Benchyard", "domain": settings.BENCHYARD_URL}
         message = self.render_mail(template_prefix, email, {**context, "current_site": site})
         # Someone is waiting for this one, so the first attempt is made now.
@@ -50,8 +52,8 @@ class AccountAdapter(DefaultAccountAdapter):
         request: HttpRequest,
         level: int,
         message_template: str | None = None,
-        *args: Any,
-        **kwargs: Any,
+        *args: object,
+        **kwargs: object,
     ) -> None:
         if message_template == _CONFIRMATION_SENT and (unsent := request.session.get(UNSENT_MAIL)):
             messages.error(request, f"No mail could be sent to {unsent['to']}: {unsent['why']}")

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.contrib import admin
 from django.contrib.admin.models import LogEntry
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 
@@ -16,7 +16,14 @@ class RecordAdmin(admin.ModelAdmin[Any]):
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
 
-    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+    def has_change_permission(self, request: HttpRequest, obj: Model | None = None) -> bool:
+        return False
+
+
+class LastingRecordAdmin(RecordAdmin):
+    """For records that are never deleted by hand, or only with the row that they belong to."""
+
+    def has_delete_permission(self, request: HttpRequest, obj: Model | None = None) -> bool:
         return False
 
 
@@ -45,7 +52,7 @@ class KeepingAdmin(AuditedAdmin):
 
 
 @admin.register(LogEntry)
-class AuditTrailAdmin(RecordAdmin):
+class AuditTrailAdmin(LastingRecordAdmin):
     list_display = ["action_time", "user", "content_type", "object_repr", "what"]
     list_filter = ["action_flag", "content_type"]
     search_fields = ["user__email", "object_repr", "change_message"]
@@ -53,9 +60,6 @@ class AuditTrailAdmin(RecordAdmin):
 
     def what(self, entry: LogEntry) -> str:
         return entry.get_change_message() or "Deleted."
-
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
 
 
 @admin.register(ApiToken)

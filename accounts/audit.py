@@ -5,6 +5,7 @@ from typing import Any
 from django.contrib import admin
 from django.contrib.admin.models import CHANGE, LogEntry
 from django.db.models import Model, QuerySet
+from django.forms import BaseForm
 from django.http import HttpRequest
 
 from accounts.editing import changes_only
@@ -24,14 +25,16 @@ class AuditedAdmin(admin.ModelAdmin[Any]):
     """Saves only what was changed, and records from what to what."""
 
     def get_form(
-        self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any
+        self, request: HttpRequest, obj: Model | None = None, change: bool = False, **kwargs: Any
     ) -> Any:
         return changes_only(super().get_form(request, obj, change=change, **kwargs))
 
     def get_changelist_form(self, request: HttpRequest, **kwargs: Any) -> Any:
         return changes_only(super().get_changelist_form(request, **kwargs))
 
-    def get_object(self, request: HttpRequest, object_id: str, from_field: Any = None) -> Any:
+    def get_object(
+        self, request: HttpRequest, object_id: str, from_field: str | None = None
+    ) -> Model | None:
         row = super().get_object(request, object_id, from_field)
         return row and watch(request, self.model._base_manager.all(), row)
 
@@ -39,7 +42,7 @@ class AuditedAdmin(admin.ModelAdmin[Any]):
         obj.save(update_fields=form.changed_columns() if change else None)
 
     def construct_change_message(
-        self, request: HttpRequest, form: Any, formsets: Any, add: bool = False
+        self, request: HttpRequest, form: BaseForm, formsets: Any, add: bool = False
     ) -> Any:
         message = super().construct_change_message(request, form, formsets, add)
         if message and not add and form.changed_data and "changed" in message[0]:
@@ -47,7 +50,7 @@ class AuditedAdmin(admin.ModelAdmin[Any]):
         return message
 
 
-def _change(form: Any, name: str) -> str:
+def _change(form: BaseForm, name: str) -> str:
     if "password" in name:  # the form that sets one has no field of this name
         return "Password"
     label = str(form[name].label)

@@ -19,7 +19,7 @@ class ChangesOnlyForm(forms.ModelForm[Any]):
             for field in editable:
                 field.field.show_hidden_initial = True
 
-    def _columns(self) -> dict[str, Any]:
+    def _columns(self) -> dict[str, object]:
         fields = self.instance._meta.concrete_fields
         return {field.attname: getattr(self.instance, field.attname) for field in fields}
 
@@ -50,7 +50,7 @@ class ChangesOnlyForm(forms.ModelForm[Any]):
         return self.instance
 
 
-def changes_only(form: type[forms.ModelForm[Any]]) -> type[Any]:
+def changes_only(form: type[forms.ModelForm[Any]]) -> type[ChangesOnlyForm]:
     if issubclass(form, ChangesOnlyForm):
         return form
     return type(form.__name__, (ChangesOnlyForm, form), {})

@@ -1,5 +1,3 @@
-from typing import Any
-
 from django import forms
 from django.contrib.auth.password_validation import validate_password
 from django.http import HttpRequest
@@ -15,7 +13,7 @@ class BrowserTimeZone(forms.CharField):
     def __init__(self) -> None:
         super().__init__(required=False, widget=forms.HiddenInput({"data-time-zone": True}))
 
-    def clean(self, value: Any) -> str:
+    def clean(self, value: object) -> str:
         return str(value) if value in time_zones() else "UTC"
 
 

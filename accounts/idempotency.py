@@ -7,7 +7,7 @@ can leave a key without its row.
 import hashlib
 import json
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from django.db import IntegrityError, models
 from django.http import HttpRequest
@@ -74,7 +74,7 @@ def create_from_form(http: HttpRequest, model: type[_Row], create: Callable[...,
     """All the buttons of a page share its key, so what was sent is a part of the key."""
     if not http.POST.get(FORM_FIELD):
         return create()
-    fields: dict[str, Any] = dict(http.POST.lists())
+    fields: dict[str, object] = dict(http.POST.lists())
     fields.pop("csrfmiddlewaretoken", None)
     digest = digest_of_call([http.path, fields, digests_of_files(http)])
     # No Idempotency-Key header has a line break, so none can collide with this.

@@ -35,13 +35,13 @@ def digest_of(secret: str) -> str:
 
 
 class UserManager(BaseUserManager["User"]):
-    def create_user(self, email: str, password: str | None = None, **fields: Any) -> "User":
+    def create_user(self, email: str, password: str | None = None, **fields: object) -> "User":
         user = self.model(email=email, **fields)
         user.set_password(password)
         user.save()
         return user
 
-    def create_superuser(self, email: str, password: str | None = None, **fields: Any) -> "User":
+    def create_superuser(self, email: str, password: str | None = None, **fields: object) -> "User":
         return self.create_user(email, password, is_superuser=True, **fields)
 
     def get_by_natural_key(self, username: str | None) -> "User":
@@ -115,7 +115,7 @@ class ApiToken(CreatedOnce):
         return f"{self.name} ({self.prefix}…)"
 
     @classmethod
-    def generate(cls, user: User, name: str, **marks: Any) -> "ApiToken":
+    def generate(cls, user: User, name: str, **marks: str) -> "ApiToken":
         """Its `secret` is not stored, and cannot be shown again."""
         secret = f"by_{secrets.token_urlsafe(32)}"
         token = cls.objects.create(

@@ -63,20 +63,20 @@ def _own_page(path: str) -> str:
 
 
 class SignInView(LoginView):
-    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+    def dispatch(self, request: HttpRequest, *args: object, **kwargs: object) -> HttpResponse:
         response: HttpResponse = super().dispatch(request, *args, **kwargs)
         if request.user.is_authenticated and (carried := self._carried()):
             request.session[_INTERRUPTED] = carried
             return redirect("resume")
         return response
 
-    def post(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+    def post(self, request: HttpRequest, *args: object, **kwargs: object) -> Any:
         if _INTERRUPTED in request.GET:  # the fields are those of the interrupted form
             blank = self.get_form_class()(request=request)
             return self.render_to_response(self.get_context_data(form=blank))
         return super().post(request, *args, **kwargs)
 
-    def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
+    def get_context_data(self, **kwargs: object) -> dict[str, object]:
         return {**super().get_context_data(**kwargs), _INTERRUPTED: self._carried()}
 
     def _carried(self) -> str:

@@ -1,8 +1,8 @@
-"""What a user may see and do, in pages and API. Someone else's private work does not exist."""
+"""Loading rows for a page or a route, under `access_policy`. What is hidden does not exist."""
 
+from collections.abc import Callable
 from typing import TypeVar
 
-from django.core.exceptions import PermissionDenied
 from django.db.models import Model, QuerySet
 from django.http import Http404, HttpRequest
 
@@ -10,7 +10,8 @@ from accounts import audit
 from accounts.models import User
 from accounts.vanishing import watch
 from accounts.views import signed_in
-from benchmarks.models import Install, Preset, Request, Run, Simulation
+from benchmarks import access_policy
+from benchmarks.models import Install, Preset, Request, Run, Simulation, Stack
 
 _Row = TypeVar("_Row", bound=Model)
 _Work = TypeVar("_Work", Request, Run)
@@ -32,8 +33,8 @@ def repeatable(row: _Work) -> _Work:
 
 
 def visible_install(http: HttpRequest, install_id: int) -> Install:
-    visible = {} if signed_in(http).is_superuser else {"stack__enabled": True}
-    return _found(http, Install.objects.filter(**visible), "install", install_id)
+    stacks = Stack.objects.filter(access_policy.stacks_visible_to(signed_in(http)))
+    return _found(http, Install.objects.filter(stack__in=stacks), "install", install_id)
 
 
 def own_preset(http: HttpRequest, preset_id: int) -> Preset:
@@ -41,24 +42,30 @@ def own_preset(http: HttpRequest, preset_id: int) -> Preset:
 
 
 def own_simulation(http: HttpRequest, simulation_id: int) -> Simulation:
-    """It may hold its owner's private runs."""
-    user = signed_in(http)
-    rows = Simulation.objects.all() if user.is_superuser else user.simulations.all()
+    rows = Simulation.objects.filter(access_policy.simulations_visible_to(signed_in(http)))
     return _found(http, rows, "simulation", simulation_id)
 
 
 def canceller(http: HttpRequest, request: Request, action: str = "Cancel") -> User:
     """The user, if they may cancel it or retry its runs."""
-    if not request.may_be_cancelled_by(signed_in(http)):
-        raise PermissionDenied("Only its owner or an administrator can cancel or retry a request.")
-    if request.owner_id != http.user.pk:
-        audit.record(signed_in(http), request, f"{action}.")
+    access_policy.require_manager(signed_in(http), request, "cancel or retry a request")
+    record_intervention(signed_in(http), request, f"{action}.")
     return signed_in(http)
 
 
+def record_intervention(by: User, request: Request, action: str) -> None:
+    """The audit trail has what is done to somebody else's request."""
+    if not access_policy.owns(by, request):
+        audit.record(by, request, action)
+
+
 def require_administrator(http: HttpRequest) -> None:
-    if not signed_in(http).is_superuser:
-        raise PermissionDenied("Only an administrator can do this.")
+    access_policy.require_administrator(signed_in(http))
+
+
+def permissions(http: HttpRequest) -> dict[str, Callable[[], bool]]:
+    """For every template. The user is loaded only if it asks."""
+    return {"may_administer": lambda: access_policy.may_administer(http.user)}
 
 
 def _found(http: HttpRequest, rows: QuerySet[_Row], what: str, number: int) -> _Row:

@@ -1,5 +1,3 @@
-from typing import Any
-
 from django.apps import AppConfig
 from django.db.models.signals import post_migrate
 
@@ -11,7 +9,7 @@ class BenchmarksConfig(AppConfig):
         post_migrate.connect(_fill_catalogue, sender=self)
 
 
-def _fill_catalogue(**kwargs: Any) -> None:
+def _fill_catalogue(**kwargs: object) -> None:
     from django.db import connection
 
     from benchmarks.models.catalogue import Stack, add_shipped_stacks

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from django import db
 from django.apps import apps
-from django.core.exceptions import FieldDoesNotExist, ValidationError
+from django.core.exceptions import ValidationError
 from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
@@ -42,8 +42,19 @@ _DAMAGE = (
     TypeError,
     EOFError,
     ValidationError,
-    FieldDoesNotExist,
 )
+
+
+class _Table(TypedDict):
+    columns: list[str]
+    rows: int
+
+
+class _Manifest(TypedDict):
+    format: int
+    version: str
+    migrations: list[tuple[str, str]]
+    tables: dict[str, _Table]
 
 
 @dataclass(frozen=True)
@@ -79,7 +90,7 @@ def write_backup(file: Path) -> int:
     return sum(table["rows"] for table in tables.values())
 
 
-def _write_table(archive: zipfile.ZipFile, model: type[Model]) -> dict[str, Any]:
+def _write_table(archive: zipfile.ZipFile, model: type[Model]) -> _Table:
     columns, count = [one.attname for one in model._meta.concrete_fields if not one.generated], 0
     rows = model._base_manager.order_by("pk").values_list(*columns)
     with archive.open(f"{model._meta.label_lower}.jsonl", "w", force_zip64=True) as stream:
@@ -127,7 +138,7 @@ def restore_backup(file: Path, *, replace: bool) -> Restored:
     return Restored(sum(table["rows"] for table in manifest["tables"].values()), notes)
 
 
-def _prepare_tables(manifest: dict[str, Any], executor: MigrationExecutor) -> list[type[Model]]:
+def _prepare_tables(manifest: _Manifest, executor: MigrationExecutor) -> list[type[Model]]:
     """The tables as they were when the backup was made."""
     wanted, loader = {(app, name) for app, name in manifest["migrations"]}, executor.loader
     if manifest["format"] != FORMAT or not wanted <= loader.graph.nodes.keys():
@@ -146,7 +157,7 @@ def _prepare_tables(manifest: dict[str, Any], executor: MigrationExecutor) -> li
 
 
 def _load(
-    archive: zipfile.ZipFile, tables: dict[str, Any], models: list[type[Model]], replace: bool
+    archive: zipfile.ZipFile, tables: dict[str, _Table], models: list[type[Model]], replace: bool
 ) -> None:
     by_label, quote = (
         {model._meta.label_lower: model for model in models},
@@ -171,12 +182,13 @@ def _load(
         _advance_sequence(by_label[label])
 
 
-def _insert(model: type[Model], columns: list[str], rows: Iterator[list[Any]]) -> int:
+def _insert(model: type[Model], columns: list[str], rows: Iterator[list[object]]) -> int:
     """Not through the model, which would put the present time into some of its fields."""
-    fields: list[Any] = [model._meta.get_field(name) for name in columns]
+    by_column = {field.attname: field for field in model._meta.concrete_fields}
+    fields = [by_column[name] for name in columns]
     quote, count = connection.ops.quote_name, 0
     names, marks = (
-        ", ".join(quote(field.column) for field in fields),
+        ", ".join(quote(field.column or "") for field in fields),
         ", ".join(["%s"] * len(fields)),
     )
     while some := list(itertools.islice(rows, _ROWS_AT_ONCE)):

@@ -108,6 +108,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
+                "benchmarks.access.permissions",
             ],
             "libraries": {"figures": "benchmarks.web.figures"},
         },

@@ -4,7 +4,6 @@ import fcntl
 import os
 
 import django
-from django.apps import apps
 from django.conf import settings
 from django.core.management import call_command
 from django.db import DatabaseError, connection
@@ -34,10 +33,8 @@ def prepare(*, migrate: bool, as_portal: bool = False) -> None:
                     "version. Start `benchyard up` first, or mend DATABASE_URL or BENCHYARD_HOME."
                 )
             call_command("migrate", verbosity=0, interactive=False)
-        else:
-            _check_tables()
-            if migrate:
-                add_shipped_stacks()
+        elif migrate:
+            add_shipped_stacks()
         if as_portal or (migrate and not Lab.objects.exists()):
             Lab.stamp()
         elif not migrate and (problem := version_problem()):
@@ -52,19 +49,6 @@ def version_problem() -> str:
         return ""
     cause = f"This is Benchyard {ours}, and the database belongs to {theirs}"
     return f"{cause}. Install {theirs} here, or start the portal with {ours}."
-
-
-def _check_tables() -> None:
-    """Before the first release, the first migration itself still changes."""
-    try:
-        for model in apps.get_models():
-            next(iter(model._default_manager.order_by()[:1]), None)
-    except DatabaseError as error:
-        cause = first_line(error)
-        raise ConfigError(
-            f"The database was made by an unreleased version, and cannot be upgraded ({cause}). "
-            "It is unchanged. Start with a new BENCHYARD_HOME, or a new DATABASE_URL."
-        ) from None
 
 
 def unapplied_migrations() -> bool:

@@ -20,23 +20,23 @@ class RowForm(ChangesOnlyForm):
 
 
 class _Parsed(forms.CharField):
-    parse: Callable[[object], Any]
+    parse: Callable[[object], object]
 
-    def to_python(self, value: Any) -> Any:
+    def to_python(self, value: object) -> Any:
         text = super().to_python(self.prepare_value(value))  # it may be the stored value
         try:
             return self.parse(text) if text else None
         except ValueError as error:
             raise forms.ValidationError(str(error)) from None
 
-    def run_validators(self, value: Any) -> None:
+    def run_validators(self, value: object) -> None:
         """Those of a text do not apply to what it has become."""
 
 
 class TimeField(_Parsed):
     parse = staticmethod(values.duration)
 
-    def prepare_value(self, value: Any) -> Any:
+    def prepare_value(self, value: object) -> object:
         if not isinstance(value, timedelta):
             return value
         seconds = value.total_seconds()
@@ -48,14 +48,14 @@ class TimeField(_Parsed):
 class SizeField(_Parsed):
     parse = staticmethod(values.memory_bytes)
 
-    def prepare_value(self, value: Any) -> Any:
+    def prepare_value(self, value: object) -> object:
         if not isinstance(value, int):
             return value
         return f"{value / 2**20:.10g}M" if value % 2**30 else f"{value // 2**30}G"
 
 
 class _CodeField(forms.CharField):
-    def to_python(self, value: Any) -> str:
+    def to_python(self, value: object) -> str:
         """A browser sends CRLF, which would look like a change, and build everything anew."""
         return str(super().to_python(value)).replace("\r\n", "\n")
 

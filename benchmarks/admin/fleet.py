@@ -7,7 +7,7 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from accounts.admin import KeepingAdmin, RecordAdmin
+from accounts.admin import KeepingAdmin, LastingRecordAdmin, RecordAdmin
 from accounts.audit import AuditedAdmin
 from accounts.models import User
 from benchmarks.admin.fields import RowForm, SizeField, TimeField
@@ -29,13 +29,15 @@ class AgentsRowAdmin(KeepingAdmin):
     edited = _STEERED
     removal = "It is disabled and hidden, and its results stay. Waiting runs that need it fail."
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Device | Host]:
         return super().get_queryset(request).filter(removed=False)
 
     def retire(self, row: Device | Host, by: HttpRequest) -> None:
         remove(row)
 
-    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
+    def get_readonly_fields(
+        self, request: HttpRequest, obj: Device | Host | None = None
+    ) -> list[str]:
         return [field.name for field in self.model._meta.fields if field.name not in self.edited]
 
     def formfield_for_foreignkey(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
@@ -123,7 +125,4 @@ class QueueAdmin(EditableListAdmin):
 admin.site.register(WorkHistory, RecordAdmin)
 
 
-@admin.register(Lab)
-class LabAdmin(RecordAdmin):
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
+admin.site.register(Lab, LastingRecordAdmin)

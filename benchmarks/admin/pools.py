@@ -1,7 +1,6 @@
 """Registering a Slurm partition as a pool."""
 
 import shlex
-from typing import Any
 
 from django import forms
 from django.contrib import admin
@@ -65,7 +64,9 @@ class PoolAdmin(KeepingAdmin):
     def get_readonly_fields(self, request: HttpRequest, obj: Pool | None = None) -> list[str]:
         return ["name"] if obj else []  # scripts name it
 
-    def save_model(self, request: HttpRequest, obj: Pool, form: Any, change: bool) -> None:
+    def save_model(
+        self, request: HttpRequest, obj: Pool, form: forms.ModelForm[Pool], change: bool
+    ) -> None:
         super().save_model(request, obj, form, change)
         host_of(obj)
 

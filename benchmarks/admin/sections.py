@@ -1,7 +1,5 @@
 """The admin's index and side bar, by what an administrator does with a table."""
 
-from typing import Any
-
 from django.contrib import admin
 from django.http import HttpRequest
 
@@ -11,13 +9,13 @@ _SECTIONS = {
 }
 
 
-def app_list(request: HttpRequest, app_label: str | None = None) -> list[dict[str, Any]]:
+def app_list(request: HttpRequest, app_label: str | None = None) -> list[dict[str, object]]:
     """A table that no section names is internal."""
     apps = admin.AdminSite.get_app_list(admin.site, request, app_label)
     if app_label:
         return apps
     left = {table["object_name"]: table for app in apps for table in app["models"]}
-    sections: list[dict[str, Any]] = [
+    sections: list[dict[str, object]] = [
         {"name": title, "models": [left.pop(name) for name in names.split() if name in left]}
         for title, names in _SECTIONS.items()
     ]

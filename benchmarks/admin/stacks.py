@@ -1,5 +1,6 @@
 """The catalogue of stacks, with a field for each way to obtain one."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from django import forms
@@ -74,7 +75,9 @@ class StackForm(forms.ModelForm[Stack]):
             setattr(self.instance, f"{engine}_recipe", given[chosen[0]] if chosen else None)
             self._check(engine, chosen, given)
 
-    def _check(self, engine: str, chosen: list[str], given: dict[str, Any]) -> None:
+    def _check(
+        self, engine: str, chosen: list[str], given: Mapping[str, Mapping[str, object]]
+    ) -> None:
         try:
             if len(chosen) > 1:
                 raise ValueError(f"The {engine} engine can follow only one recipe.")
@@ -84,7 +87,7 @@ class StackForm(forms.ModelForm[Stack]):
             if not self.has_error(_FIELDS[chosen[-1]]):
                 self.add_error(_FIELDS[chosen[-1]], str(error))
 
-    def _recipe(self, kind: str) -> dict[str, Any]:
+    def _recipe(self, kind: str) -> dict[str, object]:
         text = self.cleaned_data[_FIELDS[kind]]
         if kind in _LISTS:
             return {kind: _entries(text)}
@@ -132,7 +135,9 @@ class StackAdmin(KeepingAdmin):
         count = sum(one.state != "ready" for one in installs)
         self.message_user(request, f"Installs under way: {count}.")
 
-    def save_model(self, request: HttpRequest, obj: Stack, form: Any, change: bool) -> None:
+    def save_model(
+        self, request: HttpRequest, obj: Stack, form: forms.ModelForm[Stack], change: bool
+    ) -> None:
         if change and not set(_RECIPE_FIELDS).isdisjoint(form.changed_data):
             obj.untried = obj.untried or "untried" not in form.changed_data
         obj.removed = obj.removed and not obj.enabled

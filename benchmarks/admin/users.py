@@ -15,6 +15,7 @@ from django.template.response import TemplateResponse
 
 from accounts import enrolment
 from accounts.admin import KeepingAdmin, RecordAdmin
+from accounts.editing import ChangesOnlyForm
 from accounts.models import User
 from accounts.views import signed_in
 from benchmarks.models.states import scheduling_lock
@@ -70,7 +71,11 @@ class UserAdmin(KeepingAdmin, DjangoUserAdmin[User]):
         return super().get_queryset(request).filter(removed=False)
 
     def change_view(
-        self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
+        self,
+        request: HttpRequest,
+        object_id: str,
+        form_url: str = "",
+        extra_context: dict[str, object] | None = None,
     ) -> HttpResponse:
         if request.method != "POST":
             return super().change_view(request, object_id, form_url, extra_context)
@@ -94,7 +99,9 @@ class UserAdmin(KeepingAdmin, DjangoUserAdmin[User]):
         }
         return TemplateResponse(request, "admin/deactivation.html", context)
 
-    def save_model(self, request: HttpRequest, obj: User, form: Any, change: bool) -> None:
+    def save_model(
+        self, request: HttpRequest, obj: User, form: ChangesOnlyForm, change: bool
+    ) -> None:
         if not change:
             obj.save()
             return

@@ -11,6 +11,7 @@ from ninja import Router
 from accounts.forms import ProfileForm, TokenForm
 from accounts.models import ApiToken, User
 from accounts.views import signed_in
+from benchmarks import access_policy
 from benchmarks.api import schemas
 from benchmarks.api.answers import Body, Words, answer, described
 from benchmarks.api.idempotency import created
@@ -77,7 +78,7 @@ def _check(form: BaseForm) -> None:
 
 def _account(user: User) -> dict[str, Any]:
     own = {name: getattr(user, name) for name in ("email", "name", "time_zone")}
-    return {**own, "administrator": user.is_superuser}
+    return {**own, "administrator": access_policy.may_administer(user)}
 
 
 def _token(token: ApiToken) -> dict[str, Any]:

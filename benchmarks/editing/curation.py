@@ -1,9 +1,8 @@
 """What owners say of their results: that one is not to be compared, or is the baseline."""
 
-from django.core.exceptions import PermissionDenied
-
 from accounts import audit
 from accounts.models import User
+from benchmarks import access_policy
 from benchmarks.models import Run, clock
 from benchmarks.models.states import scheduling_lock
 from benchmarks.results.conclusions import review_peers
@@ -42,8 +41,7 @@ def unpin(run: Run, by: User) -> None:
 
 
 def _check(run: Run, by: User) -> None:
-    if not run.request.may_be_cancelled_by(by):
-        raise PermissionDenied("Only its owner or an administrator can exclude or pin a run.")
+    access_policy.require_manager(by, run.request, "exclude or pin a run")
     if run.state != "succeeded":
         raise refusal("run", f"Run {run.pk} has not succeeded, so it is in no comparison.")
 

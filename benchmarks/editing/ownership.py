@@ -1,9 +1,8 @@
 """What an owner may do with a request or an import afterwards: rename, hide and delete it."""
 
-from django.core.exceptions import PermissionDenied
-
-from accounts import audit
 from accounts.models import User
+from benchmarks import access_policy
+from benchmarks.access import record_intervention
 from benchmarks.models import Request, Run
 from benchmarks.models.bulk import in_parts
 from benchmarks.models.states import scheduling_lock
@@ -14,8 +13,7 @@ from benchmarks.upkeep.deletion import delete_request
 
 
 def require_owner(request: Request, user: User) -> None:
-    if not request.may_be_cancelled_by(user):
-        raise PermissionDenied("Only its owner or an administrator can change or delete a request.")
+    access_policy.require_manager(user, request, "change or delete a request")
 
 
 def change(
@@ -23,8 +21,8 @@ def change(
 ) -> None:
     """What is None stays as it is. Raises InvalidRequest, and then changes nothing."""
     require_owner(request, by)
-    if private is False and request.private and by.pk != request.owner_id:
-        raise PermissionDenied("Only its owner can make a request public.")
+    if private is False and request.private:
+        access_policy.require_publisher(by, request)
     if name is not None:
         _rename(request, by, _checked_name(name))
     if private is not None:
@@ -33,7 +31,7 @@ def change(
 
 def delete(request: Request, by: User) -> None:
     require_owner(request, by)
-    _record(request, by, "Delete.")
+    record_intervention(by, request, "Delete.")
     delete_request(request, by)
 
 
@@ -51,7 +49,7 @@ def _rename(request: Request, by: User, name: str) -> None:
     """Its fields get the name too, since they are what Run again submits."""
     asked = request.asked if request.imported else {**request.asked, "name": name}
     Request.objects.filter(pk=request.pk).update(name=name, asked=asked)
-    _record(request, by, "Rename.")
+    record_intervention(by, request, "Rename.")
 
 
 def _set_privacy(request: Request, by: User, private: bool) -> None:
@@ -59,7 +57,7 @@ def _set_privacy(request: Request, by: User, private: bool) -> None:
     with scheduling_lock():
         ids = [request.pk, *_retries_of(request)] if private else [request.pk]
         Request.objects.filter(pk__in=ids, deleted=False).update(private=private)
-        _record(request, by, "Make private." if private else "Make public.")
+        record_intervention(by, request, "Make private." if private else "Make public.")
     for part in in_parts(Run.objects.filter(request__in=ids).values_list("pk", flat=True)):
         reconsider(part)
         if not private:
@@ -73,8 +71,3 @@ def _retries_of(request: Request) -> set[int]:
         latest = set(retried.values_list("retried_in", flat=True))
         found |= latest
     return found
-
-
-def _record(request: Request, by: User, action: str) -> None:
-    if by.pk != request.owner_id:
-        audit.record(by, request, action)

@@ -1,9 +1,10 @@
 """Saved requests, which may repeat by themselves."""
 
 import calendar
-from datetime import UTC, datetime, time, timedelta
+from datetime import UTC, datetime, time
 from zoneinfo import ZoneInfo
 
+from cronsim import CronSim
 from django.db import models
 from django.urls import reverse
 
@@ -52,10 +53,14 @@ class Preset(CreatedOnce):
 
     def next_turn(self, after: datetime) -> datetime | None:
         """A time that a clock change skips comes an hour later; one that it repeats comes once."""
-        zone = ZoneInfo(self.owner.time_zone)
-        for day in (after.astimezone(zone).date() + timedelta(days=n) for n in range(8)):
-            on_its_day = self.repeat == "weekly" and list(WEEKDAYS)[day.weekday()] == self.weekday
-            moment = datetime.combine(day, self.at, zone).astimezone(UTC)
-            if (on_its_day or self.repeat == "nightly") and moment > after:
-                return moment
-        return None
+        if self.repeat == "never":
+            return None
+        zone, day = (
+            ZoneInfo(self.owner.time_zone),
+            self.weekday[:3] if self.repeat == "weekly" else "*",
+        )
+        # On the bare wall clock, because cron itself would take a skipped turn as the clock jumps.
+        wall_clock = after.astimezone(zone).replace(tzinfo=None)
+        turns = CronSim(f"{self.at.minute} {self.at.hour} * * {day}", wall_clock)
+        moments = (turn.replace(tzinfo=zone, fold=0).astimezone(UTC) for turn in turns)
+        return next(moment for moment in moments if moment > after)

@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from accounts.idempotency import CreatedOnce, one_row_for_each_key
 from accounts.models import User
+from benchmarks import access_policy
 from benchmarks.models import clock
 from benchmarks.models.money import DIGITS, PLACES
 from benchmarks.models.presets import Preset
@@ -23,21 +24,13 @@ FINAL = ("succeeded", "failed", "cancelled")
 
 class RequestQuerySet(models.QuerySet["Request"]):
     def visible_to(self, user: User) -> "RequestQuerySet":
-        kept = self.filter(deleted=False)
-        if user.is_superuser:
-            return kept
-        return kept.filter(models.Q(private=False) | models.Q(owner=user))
+        return self.exclude(access_policy.requests_hidden_from(user))
 
     def hidden_from(self, user: User) -> "RequestQuerySet":
-        """A deleted request is private too."""
-        if user.is_superuser:
-            return self.filter(deleted=True)
-        return self.filter(private=True).exclude(owner=user, deleted=False)
+        return self.filter(access_policy.requests_hidden_from(user))
 
     def hidden_from_work_of(self, private_to: int | None) -> "RequestQuerySet":
-        """Those that nothing may be learnt from, for a request with this `private_to`."""
-        private = self.filter(private=True)
-        return private.exclude(owner=private_to, deleted=False) if private_to else private
+        return self.filter(access_policy.requests_hidden_from_work_of(private_to))
 
 
 class Request(Stateful, CreatedOnce):
@@ -98,7 +91,7 @@ class Request(Stateful, CreatedOnce):
         return reverse("request", args=[self.pk])
 
     def may_be_cancelled_by(self, user: User) -> bool:
-        return user.is_superuser or user.pk == self.owner_id
+        return access_policy.may_manage(user, self)
 
     @property
     def private_to(self) -> int | None:

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-from django.contrib.auth import SESSION_KEY
-from django.contrib.sessions.models import Session
 from django.db.models import Count, Q
 
 from accounts.models import ApiToken, User
+from accounts.sessions import sign_out_everywhere
 from benchmarks.dispatch.endings import cancel_request
 from benchmarks.dispatch.passes import dispatch
 from benchmarks.models import Device, Host, Preset, Request, Run
@@ -40,7 +39,7 @@ def commitments_of(user: User) -> Commitments:
 def end_commitments(user: User, by: User | None) -> None:
     """Its presets stay, but no longer repeat."""
     with scheduling_lock():
-        _sign_out(user)
+        sign_out_everywhere(user)
         Host.objects.filter(reserved_for=user).update(reserved_for=None)
         Device.objects.filter(reserved_for=user).update(reserved_for=None)
         user.presets.exclude(repeat="never").update(repeat="never", due_at=None)
@@ -51,11 +50,3 @@ def end_commitments(user: User, by: User | None) -> None:
             cancel_request(request, by)
             Request.objects.filter(pk=request.pk).update(held=False)
     dispatch()
-
-
-def _sign_out(user: User) -> None:
-    """Or they would work again if the account were ever activated again."""
-    user.tokens.all().delete()
-    for session in Session.objects.iterator():
-        if session.get_decoded().get(SESSION_KEY) == str(user.pk):
-            session.delete()

@@ -13,6 +13,7 @@ from django.views.decorators.http import require_POST
 from accounts import audit, enrolment
 from accounts.models import ApiToken, User
 from accounts.views import signed_in
+from benchmarks import access_policy
 from benchmarks.access import require_administrator
 from benchmarks.dispatch.messages import broker_problem
 from benchmarks.reports import downloads
@@ -55,7 +56,7 @@ def metrics(http: HttpRequest) -> HttpResponse:
     own = settings.BENCHYARD_METRICS_TOKEN
     if scheme.lower() == "bearer":
         user = ApiToken.user_of(token)
-        if (own and constant_time_compare(token, own)) or (user and user.is_superuser):
+        if (own and constant_time_compare(token, own)) or access_policy.may_administer(user):
             return HttpResponse(
                 exposition(broker_up=not broker_problem()),
                 "text/plain; version=0.0.4; charset=utf-8",

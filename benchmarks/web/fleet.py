@@ -1,7 +1,6 @@
 """The fleet and queue pages, where administrators also steer."""
 
 from collections import Counter, defaultdict
-from typing import Any
 
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
@@ -12,6 +11,7 @@ from django.views.decorators.http import require_POST
 
 from accounts.models import User
 from accounts.views import signed_in
+from benchmarks import access_policy
 from benchmarks.access import require_administrator, visible_request
 from benchmarks.dispatch.queue_forecast import queue_forecast
 from benchmarks.models import Device, Host, Queue, Request, Run
@@ -30,7 +30,7 @@ def fleet_page(http: HttpRequest) -> HttpResponse:
     timeline = timeline_of(view)
     ids = {bar.request_id for row in timeline.rows.values() for bar in row}
     visible = Request.objects.visible_to(user).select_related("owner").defer("asked").in_bulk(ids)
-    hosts: dict[Host, list[dict[str, Any]]] = defaultdict(list)
+    hosts: dict[Host, list[dict[str, object]]] = defaultdict(list)
     for status in statuses:
         bars = timeline.placed(status.device.pk)
         hosts[status.device.host].append(
@@ -41,10 +41,11 @@ def fleet_page(http: HttpRequest) -> HttpResponse:
                 "bars": [{**one, "request": visible.get(one["bar"].request_id)} for one in bars],
             }
         )
+    users = User.objects.filter(is_active=True).order_by("email")
     context = {
         "hosts": dict(hosts),
         "timeline": timeline,
-        "users": User.objects.filter(is_active=True).order_by("email") if user.is_superuser else [],
+        "users": users if access_policy.may_administer(user) else [],
     }
     return page_or_part(http, "fleet/fleet.html", "fleet/_fleet.html", context)
 

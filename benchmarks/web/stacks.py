@@ -2,12 +2,13 @@
 
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_POST
 
 from accounts.views import signed_in
+from benchmarks import access_policy
 from benchmarks.access import require_administrator, visible_install
 from benchmarks.dispatch import install_orders
 from benchmarks.models import Install, Stack
@@ -30,10 +31,8 @@ def stacks(http: HttpRequest) -> HttpResponse:
 
 @login_required
 def stack_page(http: HttpRequest, name: str) -> HttpResponse:
-    visible = {} if signed_in(http).is_superuser else {"enabled": True}
-    if not (found := catalogue.entries(name=name, **visible)):
-        raise Http404
-    [entry] = found
+    visible = Stack.objects.filter(access_policy.stacks_visible_to(signed_in(http)))
+    [entry] = catalogue.entries(pk=get_object_or_404(visible, name=name).pk)
     latest = [install.pk for install in entry.installs]
     installs = install_orders.with_last_use(entry.stack.installs.exclude(state="gone"))
     context = {

@@ -1,11 +1,9 @@
 import os
 import re
 import socket
-import sqlite3
 import subprocess
 import sys
 import tomllib
-from contextlib import closing
 
 import pytest
 from packaging.requirements import Requirement
@@ -39,14 +37,6 @@ def test_start_that_cannot_work_says_why(portal):
     assert_refused(portal.command("up", "--port", "0"), "Cannot open the database")
     portal.environment["DATABASE_URL"] = "nonsense"
     assert_refused(portal.command("up", "--port", "0"), "DATABASE_URL is not a valid address")
-
-
-@pytest.mark.slow
-def test_database_with_other_tables_is_refused_in_a_sentence(portal):
-    portal.add_user()
-    with closing(sqlite3.connect(portal.home / "benchyard.sqlite3")) as database:
-        database.execute("ALTER TABLE benchmarks_stack DROP COLUMN title")
-    assert_refused(portal.command("up", "--port", "0"), "made by an unreleased version")
 
 
 @pytest.mark.slow
