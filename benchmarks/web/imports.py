@@ -1,7 +1,6 @@
 """The page that imports old logs."""
 
 from functools import partial
-from typing import Any
 
 from django import forms
 from django.contrib.auth.decorators import login_required
@@ -55,7 +54,7 @@ class ImportForm(forms.Form):
 def import_page(http: HttpRequest) -> HttpResponse:
     form = ImportForm(http.POST if http.method == "POST" else None, label_suffix="")
     if form.is_valid():
-        told: dict[str, Any] = {
+        told: dict[str, object] = {
             name: value for name, value in form.cleaned_data.items() if name != "file"
         }
         store = partial(import_logs, signed_in(http), http.FILES.getlist("file"), told)

@@ -136,7 +136,7 @@ def save(file: "Download", target: Path, as_json: bool) -> None:
 
 def devices(as_json: AsJson = False) -> None:
     """List the lab's devices with their state and readings."""
-    found = connect().get("devices")
+    found = connect().get_list("devices")
     if found or as_json:
         (display.as_json if as_json else display.devices)(found)
     else:

@@ -3,7 +3,7 @@
 import json
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from email.message import Message
@@ -13,7 +13,9 @@ from urllib.parse import urlencode
 
 import urllib3
 
+from portal.client.display import Document
 from portal.client.errors import BadInput, OutOfTime
+from portal.client.files import Part
 from portal.config import client_config
 
 _TIMEOUT = urllib3.Timeout(connect=10, read=300)  # a large workbook takes a while
@@ -40,24 +42,30 @@ class Portal:
         self.patience_s = 0.0  # for how long a call is tried again while the portal is away
         self.deadline = float("inf")  # on the monotonic clock
 
-    def get(self, path: str, **query: Any) -> Any:
-        return self._json(self._call("GET", path, query))
+    def get(self, path: str, **query: object) -> Document:
+        return dict(self._json(self._call("GET", path, query)))
 
-    def post(self, path: str, parts: Any = None, key: str = "", **query: Any) -> Any:
+    def get_list(self, path: str) -> list[Document]:
+        """For a route that answers with a whole list. `items` reads one that has pages."""
+        return list(self._json(self._call("GET", path, {})))
+
+    def post(
+        self, path: str, parts: Sequence[Part] = (), key: str = "", **query: object
+    ) -> Document:
         """With `key`, it is safe to send twice."""
         headers, body = {"Idempotency-Key": key} if key else {}, None
         if parts:
             body, headers["Content-Type"] = urllib3.encode_multipart_formdata(parts)
-        return self._json(self._call("POST", path, query, headers, body))
+        return dict(self._json(self._call("POST", path, query, headers, body)))
 
-    def items(self, path: str, most: int, **query: Any) -> Iterator[Any]:
+    def items(self, path: str, most: int, **query: object) -> Iterator[Document]:
         for offset in range(0, most, _PAGE):
             page = self.get(path, limit=min(_PAGE, most - offset), offset=offset, **query)
             yield from page["items"]
             if not page["next"]:
                 return
 
-    def download(self, path: str, **query: Any) -> Download:
+    def download(self, path: str, **query: object) -> Download:
         response, header = self._call("GET", path, query), Message()
         header["Content-Disposition"] = response.headers.get("Content-Disposition", "")
         return Download(PurePath(header.get_filename() or path).name, response.data)
@@ -71,7 +79,7 @@ class Portal:
         self,
         method: str,
         path: str,
-        query: Mapping[str, Any],
+        query: Mapping[str, object],
         headers: Mapping[str, str] | None = None,
         body: bytes | None = None,
     ) -> urllib3.BaseHTTPResponse:
@@ -109,7 +117,7 @@ class Portal:
             raise BadInput(f"The portal at {self.url} does not accept BENCHYARD_TOKEN.")
         if response.status >= 300:
             errors = self._json(response).get("errors") or []
-            lines = [f"{e['field']}: " * bool(e["field"]) + e["message"] for e in errors]
+            lines = [": ".join(filter(None, [one["field"], one["message"]])) for one in errors]
             raise BadInput("\n".join(lines)) if lines else self._stranger(response)
         return response
 

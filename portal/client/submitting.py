@@ -123,7 +123,7 @@ def _wait(portal: "Portal", request: Document, limit_s: float, as_json: bool) ->
         portal.patience_s, status = 0, INCONCLUSIVE
     portal.deadline = float("inf")
     try:
-        ended: Document = portal.get(f"requests/{number}")
+        ended = portal.get(f"requests/{number}")
     except BadInput:
         if not status:
             raise
@@ -180,7 +180,7 @@ def _seconds(timeout: str) -> float:
 
 
 def _preset_id(portal: "Portal", name: str) -> int:
-    presets: dict[str, int] = {one["name"]: one["id"] for one in portal.get("presets")}
+    presets: dict[str, int] = {one["name"]: one["id"] for one in portal.get_list("presets")}
     found = (pk for own, pk in presets.items() if name.lower() == own.lower())
     if (number := next(found, None)) is None:
         raise BadInput(unknown("preset", name, presets))

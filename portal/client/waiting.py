@@ -46,7 +46,7 @@ def _ended(request: Document) -> tuple[int, int]:
 
 
 def why_waiting(run: Document) -> str:
-    installing = "Its stack is being installed." * (run["state"] == "preparing")
+    installing = "Its stack is being installed." if run["state"] == "preparing" else ""
     return str(run["waiting_for"] or installing)
 
 
