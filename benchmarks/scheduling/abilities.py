@@ -35,7 +35,7 @@ def stack_objection(stack: StackView, spec: PlannedRun) -> Problem | None:
         return Problem("topology", f"{stack.label} runs only registered workloads")
     if problem := _framework_objection(stack.framework, spec):
         return problem
-    if stack.device_kind not in workload.devices:
+    if not any(map(stack.is_for, workload.devices)):
         return Problem("gpu_model", f"{workload.title} is not for a {stack.device_kind.upper()}")
     if not _has_precision(stack, spec.precision):
         return Problem("precision", f"{stack.label} cannot compute in {spec.precision}")

@@ -10,6 +10,7 @@ from benchmarks.scheduling.fleet import DeviceView, Fleet, StackView, any_fits, 
 from benchmarks.spec.planned import PlannedRun
 from benchmarks.spec.problems import Problem, either
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
+from benchmarks.workloads.protocol import Workload
 
 _STACKS_OFFERED = 3
 _NARROWING = ("stack", "cuda", "cudnn", "source")
@@ -18,6 +19,7 @@ _NARROWING = ("stack", "cuda", "cudnn", "source")
 def cannot_run(spec: PlannedRun, demand: Demand, stacks: list[StackView], fleet: Fleet) -> Problem:
     """`stacks` are those that the request names, newest first, whether or not they can do it."""
     anywhere = demand.plain
+    stacks = [stack for stack in stacks if _is_meant_for(stack, spec.workload)] or stacks
     if problem := _no_device(anywhere, fleet):
         return problem
     devices = anywhere.devices(fleet)
@@ -52,6 +54,11 @@ def precisions_for(
     ]
 
 
+def _is_meant_for(stack: StackView, workload: Workload) -> bool:
+    """Why any other stack cannot run it would explain nothing."""
+    return stack.framework in workload.frameworks or stack.id in (workload.stacks or ())
+
+
 def _no_device(demand: Demand, fleet: Fleet) -> Problem | None:
     if not fleet.devices or demand.devices(fleet):
         return None
@@ -65,7 +72,7 @@ def _no_device(demand: Demand, fleet: Fleet) -> Problem | None:
 def _cause(
     spec: PlannedRun, demand: Demand, stacks: list[StackView], devices: list[DeviceView]
 ) -> Problem:
-    suited = [s for s in stacks if not devices or s.device_kind == devices[0].kind]
+    suited = [s for s in stacks if not devices or s.is_for(devices[0].kind)]
     if not suited:
         kind, field = (
             devices[0].kind.upper(),

@@ -79,7 +79,7 @@ def stack_choices(fleet: Fleet, named: list[str], gpu_models: list[str]) -> dict
     """For several frameworks, only what all of them have. A misfit can be chosen, to learn why."""
     devices = [one for model in gpu_models or ["any"] for one in meant_devices(fleet, model)]
     kinds = {device.kind for device in devices}
-    stacks = [s for s in fleet.stacks.values() if not kinds or s.device_kind in kinds]
+    stacks = [s for s in fleet.stacks.values() if not kinds or any(map(s.is_for, kinds))]
     fitting = [stack for stack in stacks if not devices or any_fits([stack], devices)]
     frameworks = [name for name in named if name in STACK_FRAMEWORKS]
     if "all" in named or not frameworks:
