@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import math
 from contextlib import nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import nn
 from torch.nn import functional
 
+if TYPE_CHECKING:
+    from benchmarks.workloads.scripts import timing
+
 LABEL = "layer:"
 
 
 class Model(nn.Module):
-    def __init__(self, job: dict[str, Any]) -> None:
+    def __init__(self, job: timing.Job) -> None:
         super().__init__()
         layers = job["layers"]
         self.labelled = False  # whether a profiler is told where each layer begins
@@ -90,7 +93,7 @@ class FirstToken(nn.Module):
         return x[:, 0]
 
 
-def _module(layer: dict[str, Any], source: list[int]) -> Any:
+def _module(layer: timing.Layer, source: list[int]) -> Any:
     channels = layer["shape"][0]
     window = layer["kernel"], layer["stride"], layer["pad"]
     makers = {

@@ -22,7 +22,7 @@ _BACKWARD = "autograd::engine::evaluate_function: "
 
 
 class Steps:
-    def __init__(self, job: dict[str, Any], model: Any, device: str) -> None:
+    def __init__(self, job: timing.Job, model: Any, device: str) -> None:
         self.model, self.device = model, device
         self.half_type = _HALF_TYPES.get(job["precision"])
         self.loss_scale = timing.loss_scale(job)
@@ -74,7 +74,7 @@ class Steps:
             torch.cuda.synchronize()
 
 
-def configure(job: dict[str, Any], device: str) -> dict[str, Any]:
+def configure(job: timing.Job, device: str) -> dict[str, object]:
     """Sets what PyTorch would otherwise choose, and returns what is then in force."""
     torch.manual_seed(0)
     torch.backends.cuda.matmul.allow_tf32 = job["precision"] == "tf32"
@@ -93,7 +93,7 @@ def configure(job: dict[str, Any], device: str) -> dict[str, Any]:
     }
 
 
-def profile(job: dict[str, Any], steps: Steps) -> None:
+def profile(job: timing.Job, steps: Steps) -> None:
     activities = [torch.profiler.ProfilerActivity.CPU]
     if steps.device == "cuda":
         activities.append(torch.profiler.ProfilerActivity.CUDA)

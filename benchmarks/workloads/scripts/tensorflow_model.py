@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Dict
+from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
 
-Layer = Dict[str, Any]
+if TYPE_CHECKING:
+    from benchmarks.workloads.scripts import timing
+
 
 _TYPES = {"fp16": tf.float16, "bf16": tf.bfloat16}
 _STATISTICS_RATE = 0.1
@@ -16,8 +18,8 @@ _STATISTICS_RATE = 0.1
 class Model:
     """Weights are always fp32, and are cast where they are used, as in Keras's mixed precision."""
 
-    def __init__(self, job: dict[str, Any]) -> None:
-        self.layers: list[Layer] = job["layers"]
+    def __init__(self, job: timing.Job) -> None:
+        self.layers: list[timing.Layer] = job["layers"]
         self.type = _TYPES.get(job["precision"], tf.float32)
         self.shapes = {"data": job["input_shape"]}
         self.shapes.update((layer["name"], layer["shape"]) for layer in self.layers)
@@ -35,7 +37,7 @@ class Model:
             values[layer["name"]] = output
         return tf.cast(output, tf.float32)
 
-    def _initial_weights(self, layer: Layer) -> list[Any]:
+    def _initial_weights(self, layer: timing.Layer) -> list[Any]:
         op, source, (outputs, tokens, _) = layer["op"], self._source(layer), layer["shape"]
         size, groups = layer["kernel"], layer["groups"]
         bias = [tf.zeros([outputs])] if layer["bias"] else []
@@ -56,7 +58,7 @@ class Model:
         running = [tf.zeros([outputs]), tf.ones([outputs])] if op == "batch_norm" else []
         return [*map(tf.Variable, values), *(tf.Variable(one, trainable=False) for one in running)]
 
-    def _apply(self, layer: Layer, inputs: list[Any], training: bool) -> Any:
+    def _apply(self, layer: timing.Layer, inputs: list[Any], training: bool) -> Any:
         x, size = inputs[0], layer["kernel"]
         ways = {
             "conv": lambda: self._convolve(layer, x),
@@ -83,11 +85,11 @@ class Model:
         }
         return ways[layer["op"]]()
 
-    def _multiply(self, layer: Layer, x: Any) -> Any:
+    def _multiply(self, layer: timing.Layer, x: Any) -> Any:
         kernel, bias = self._cast_weights(layer)
         return tf.nn.bias_add(tf.matmul(x, kernel), bias)
 
-    def _convolve(self, layer: Layer, x: Any) -> Any:
+    def _convolve(self, layer: timing.Layer, x: Any) -> Any:
         """Groups are convolved one by one, as in Caffe; a CPU has no gradient for them at once."""
         kernels, stride, padding = self._cast_weights(layer), layer["stride"], self._padding(layer)
         bias = kernels.pop() if layer["bias"] else None
@@ -100,7 +102,7 @@ class Model:
             y = tf.concat([tf.nn.conv2d(*pair, stride, padding) for pair in pairs], axis=3)
         return y if bias is None else tf.nn.bias_add(y, bias)
 
-    def _batch_norm(self, layer: Layer, x: Any, training: bool) -> Any:
+    def _batch_norm(self, layer: timing.Layer, x: Any, training: bool) -> Any:
         scale, offset, *running = self.weights[layer["name"]]
         y, *updated = tf.compat.v1.nn.fused_batch_norm(
             x,
@@ -114,7 +116,7 @@ class Model:
             variable.assign(value)
         return y
 
-    def _padding(self, layer: Layer) -> Any:
+    def _padding(self, layer: timing.Layer) -> Any:
         """The definition's own padding, by its TensorFlow name where it has one."""
         size, before = self._source(layer)[1], layer["pad"]
         reach = (layer["shape"][1] - 1) * layer["stride"] + layer["kernel"]
@@ -127,13 +129,13 @@ class Model:
             return "SAME"
         return [[0, 0], [before, after], [before, after], [0, 0]]
 
-    def _cast_weights(self, layer: Layer) -> list[Any]:
+    def _cast_weights(self, layer: timing.Layer) -> list[Any]:
         return [tf.cast(variable, self.type) for variable in self.weights[layer["name"]]]
 
-    def _depthwise(self, layer: Layer) -> bool:
+    def _depthwise(self, layer: timing.Layer) -> bool:
         return bool(1 < layer["groups"] == self._source(layer)[0] == layer["shape"][0])
 
-    def _source(self, layer: Layer) -> Any:
+    def _source(self, layer: timing.Layer) -> Any:
         return self.shapes[layer["inputs"][0]]
 
 

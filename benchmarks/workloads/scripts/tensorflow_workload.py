@@ -19,7 +19,7 @@ else:
     import timing
 
 
-def make_steps(job: dict[str, Any], model: Any) -> tuple[timing.Step, timing.Step]:
+def make_steps(job: timing.Job, model: Any) -> tuple[timing.Step, timing.Step]:
     channels, height, width = job["input_shape"]
     images = tf.random.normal([job["batch_size"], height, width, channels])
     classes = model.layers[-1]["shape"][0]
@@ -64,7 +64,7 @@ def synchronised(function: Any, *arguments: Any) -> timing.Step:
     return step
 
 
-def configure(job: dict[str, Any]) -> dict[str, Any]:
+def configure(job: timing.Job) -> dict[str, object]:
     """Sets what TensorFlow would otherwise choose, and returns what is then in force."""
     tf.config.experimental.enable_tensor_float_32_execution(job["precision"] == "tf32")
     tf.config.optimizer.set_jit(False)
@@ -95,7 +95,7 @@ def wheel_version(prefix: str) -> str | None:
     return next((wheel.version for wheel in wheels), None)
 
 
-def profile(job: dict[str, Any], step: timing.Step) -> None:
+def profile(job: timing.Job, step: timing.Step) -> None:
     with tempfile.TemporaryDirectory() as folder:
         timing.run_profiled(job, step, tf.profiler.experimental.Profile(folder))
         trace = next(Path(folder).rglob("*.xplane.pb")).read_bytes()

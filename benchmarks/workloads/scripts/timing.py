@@ -12,7 +12,7 @@ import statistics
 import sys
 import time
 from pathlib import Path
-from typing import Any, Callable, SupportsFloat
+from typing import Any, Callable, ContextManager, Mapping, SupportsFloat, TypedDict
 
 # Runs one step and returns only when the device has finished it.
 Step = Callable[[], object]
@@ -28,6 +28,52 @@ _WARMUP_LIMIT_SECONDS = 10.0
 _REPORT_EVERY_SECONDS = 0.5
 _REPORT_EVERY_STEPS = 1000
 _FILE_PIECE_BYTES = 24_000
+
+
+class Layer(TypedDict):
+    """As in `networks.network.Layer`."""
+
+    name: str
+    op: str
+    inputs: list[str]
+    shape: list[int]
+    kernel: int
+    stride: int
+    pad: int
+    groups: int
+    bias: bool
+    gain: float
+    rate: float
+    alpha: float
+    beta: float
+
+
+class Auto(TypedDict):
+    """How long to time for, when the number of iterations is "auto"."""
+
+    seconds: float
+    min_steps: int
+    max_steps: int
+
+
+class Job(TypedDict):
+    """What job.json holds."""
+
+    topology: str
+    unit: str
+    args: dict[str, object]
+    device_kind: str
+    batch_size: int
+    precision: str
+    weight_update: bool
+    iterations: int | None
+    warmup: int | None
+    soak_s: float
+    auto: Auto
+    profile: bool
+    profile_steps: int
+    input_shape: list[int]  # this and the layers only for a built-in network
+    layers: list[Layer]
 
 
 def emit(event: str, **fields: object) -> None:
@@ -51,18 +97,19 @@ def emit_file(name: str, content: bytes) -> None:
         emit("file", name=name, base64=base64.b64encode(piece).decode())
 
 
-def read_job() -> dict[str, Any]:
-    return dict(json.loads(Path("job.json").read_text()))
+def read_job() -> Job:
+    job: Job = json.loads(Path("job.json").read_text())
+    return job
 
 
-def announce(job: dict[str, Any], framework: str, device: str, facts: dict[str, Any]) -> None:
+def announce(job: Job, framework: str, device: str, facts: Mapping[str, object]) -> None:
     print(f"{framework} {facts['framework_version']} computes on the {device.upper()}")
     emit("environment", device=device, **facts)
     if device != job["device_kind"]:
         sys.exit(f"Asked for the {job['device_kind'].upper()}; not measuring.")
 
 
-def announce_network(job: dict[str, Any], parameters: int, type_name: str) -> None:
+def announce_network(job: Job, parameters: int, type_name: str) -> None:
     """`type_name` is what its layers really compute in, such as float16."""
     precision = _TYPE_NAMES.get(type_name, "tf32" if job["precision"] == "tf32" else "fp32")
     print(
@@ -76,7 +123,7 @@ def announce_loss(loss: Any) -> None:
     emit("environment", finite=math.isfinite(float(loss)))
 
 
-def loss_scale(job: dict[str, Any]) -> float:
+def loss_scale(job: Job) -> float:
     """Keeps fp16 gradients from becoming zeros. It is fixed, because a dynamic one skips steps."""
     return 128.0 if job["precision"] == "fp16" else 1.0
 
@@ -90,7 +137,7 @@ def cudnn_version(number: int | None) -> str | None:
 
 
 def measure(
-    job: dict[str, Any],
+    job: Job,
     forward: Step | None = None,
     training: Step | None = None,
     items_per_step: float | None = None,
@@ -100,10 +147,10 @@ def measure(
     emit("phase", name="warmup")
     warm = {name: _warm_up(name, step, job["warmup"]) for name, step in steps.items()}
     _soak(list(steps.values())[-1], job["soak_s"])
-    job = {**job, "phase_s": job["auto"]["seconds"] / len(steps)}
-    emit("plan", phases={name: _plan(job, times) for name, (times, _) in warm.items()})
+    phase_s = job["auto"]["seconds"] / len(steps)
+    emit("plan", phases={name: _plan(job, phase_s, times) for name, (times, _) in warm.items()})
     items = items_per_step or job["batch_size"]
-    timed = {name: _time(name, step, job, items) for name, step in steps.items()}
+    timed = {name: _time(name, step, job, phase_s, items) for name, step in steps.items()}
     emit("phase", name="finishing")
     emit(
         "result",
@@ -116,7 +163,7 @@ def measure(
     return [returned for _, returned in timed.values()][-1]
 
 
-def run_profiled(job: dict[str, Any], step: Step, profiler: Any) -> None:
+def run_profiled(job: Job, step: Step, profiler: ContextManager[object]) -> None:
     emit("phase", name="warmup")
     for _ in range(2):  # the first autotunes, and the second settles the allocator
         step()
@@ -127,7 +174,7 @@ def run_profiled(job: dict[str, Any], step: Step, profiler: Any) -> None:
     emit("phase", name="finishing")
 
 
-def emit_layers(job: dict[str, Any], totals_s: dict[tuple[str, str], float]) -> None:
+def emit_layers(job: Job, totals_s: dict[tuple[str, str], float]) -> None:
     """From the seconds that each (name, kind) took in all the profiled steps together."""
     rows = [
         {"name": name, "kind": kind, "step_s": seconds / job["profile_steps"]}
@@ -180,32 +227,32 @@ def _settle(step: Step) -> tuple[list[float], bool]:
     return times, False
 
 
-def _plan(job: dict[str, Any], warm_times: list[float]) -> dict[str, Any]:
+def _plan(job: Job, phase_s: float, warm_times: list[float]) -> dict[str, float | None]:
     step_s = statistics.median(warm_times[1:] or warm_times or [0.0])
     if job["iterations"]:
         return {"steps": job["iterations"], "seconds": job["iterations"] * step_s}
-    return {"steps": None, "seconds": max(job["phase_s"], job["auto"]["min_steps"] * step_s)}
+    return {"steps": None, "seconds": max(phase_s, job["auto"]["min_steps"] * step_s)}
 
 
-def _finished(job: dict[str, Any], count: int, total_s: float) -> bool:
+def _finished(job: Job, phase_s: float, count: int, total_s: float) -> bool:
     if job["iterations"]:
-        return bool(count >= job["iterations"])
+        return count >= job["iterations"]
     auto = job["auto"]
-    long_enough = total_s >= job["phase_s"] and count >= auto["min_steps"]
-    return bool(long_enough or count >= auto["max_steps"])
+    long_enough = total_s >= phase_s and count >= auto["min_steps"]
+    return long_enough or count >= auto["max_steps"]
 
 
-def _time(name: str, step: Step, job: dict[str, Any], items: float) -> tuple[float, object]:
+def _time(name: str, step: Step, job: Job, phase_s: float, items: float) -> tuple[float, object]:
     """The mean step time, and the last step's value. Reports go out between the timed steps."""
     emit("phase", name=name)
     count, total_s, reported_s = 0, 0.0, 0.0
     fresh: list[float] = []
-    while not _finished(job, count, total_s):
+    while not _finished(job, phase_s, count, total_s):
         step_s, returned = _run(step)
         fresh.append(step_s)
         count, total_s = count + 1, total_s + step_s
         due = total_s - reported_s >= _REPORT_EVERY_SECONDS or len(fresh) >= _REPORT_EVERY_STEPS
-        if due or _finished(job, count, total_s):
+        if due or _finished(job, phase_s, count, total_s):
             emit("steps", seconds=[round(seconds, 7) for seconds in fresh])
             print(f"{name}: step {count}, {statistics.fmean(fresh) * 1000:.3f} ms a step")
             fresh, reported_s = [], total_s
