@@ -1,0 +1,56 @@
+"""A built-in workload that is one Python function, declared in the same file as that function."""
+
+import hashlib
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from benchmarks.workloads.job import Job, Stage
+from benchmarks.workloads.protocol import Workload
+from benchmarks.workloads.script_stage import SCRIPT_FILE, python_stage
+
+_SCRIPT = """\
+from __future__ import annotations
+
+import timing
+
+{source}
+
+job = timing.read_job()
+{name}(job, **job["args"])
+"""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuiltInScript(Workload):
+    """`function` is called in the stack, with the job and with each parameter as a keyword.
+
+    Only its own text is copied there. It can use `timing`, must import all else itself, and must
+    run on Python 3.8, which old stacks have.
+    """
+
+    function: Callable[..., None]
+    framework: str
+    job_fields: tuple[str, ...] = ()  # those that it acts on, such as batch_size
+    precisions: tuple[str, ...] = ("fp32",)
+    weight_update: str = "never"
+    profiles: bool = False
+
+    @property
+    def frameworks(self) -> tuple[str, ...]:
+        return (self.framework,)
+
+    def takes(self, job_field: str) -> bool:
+        return job_field in self.job_fields
+
+    def stages(self, job: Job) -> Iterator[Stage]:
+        yield python_stage(job, {SCRIPT_FILE: self._script})
+
+    @cached_property
+    def script_digest(self) -> str:
+        return hashlib.sha256(self._script.encode()).hexdigest()
+
+    @cached_property
+    def _script(self) -> str:
+        return _SCRIPT.format(source=inspect.getsource(self.function), name=self.function.__name__)

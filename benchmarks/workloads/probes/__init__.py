@@ -1,0 +1,1 @@
+"""Built-in workloads that measure the hardware itself, one to a file."""
