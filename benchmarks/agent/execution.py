@@ -17,7 +17,7 @@ from benchmarks.agent.spools import spool_of, spooled_jobs
 from benchmarks.agent.uploader import Uploader
 from benchmarks.dispatch.endings import end_trial, withdraw_trial
 from benchmarks.dispatch.idleness import check_before_start
-from benchmarks.dispatch.quarantine import confirmed, examine_card, script_facts
+from benchmarks.dispatch.quarantine import confirmed, examine_card
 from benchmarks.engines.base import EngineError
 from benchmarks.engines.registry import engine_named
 from benchmarks.models import Device, PackageList, Run, Trial, clock
@@ -148,7 +148,7 @@ def _setting(trial: Trial, device: Device, digest: str) -> dict[str, str]:
         "stack_version": stack.version,
         "stack_cuda": stack.cuda,
         "stack_cudnn": stack.cudnn,
-        **script_facts(stack),
+        "script_digest": trial.run.workload.digest_on(stack.script) or "",
         **(
             {"pool": trial.device.host.name, "slurm_job": trial.slurm_job}
             if trial.slurm_job

@@ -38,13 +38,14 @@ LABELS = {
     "cudnn_autotune": "cuDNN autotuning",
     "layout": "Input layout",
     "stack_digest": "Stack digest",
+    "script_digest": "Script",
 }
 # Trials that differ in one of these are never averaged.
 _OF_THE_MACHINE = ("device_id", "driver", "vbios", "kernel")
-_DECISIVE = (*_OF_THE_MACHINE, "power_limit_w", "stack_digest")
+_DECISIVE = (*_OF_THE_MACHINE, "power_limit_w", "stack_digest", "script_digest")
 _UNSET = {"setting": "nothing", "held_clock_mhz": "not held"}
 _SHOWN_ELSEWHERE = (
-    *("device", "parameters", "forward_flops", "training_flops", "script_digest"),
+    *("device", "parameters", "forward_flops", "training_flops"),
     *("batch_size", "precision", "finite", "held_memory_clock_mhz", "held_power_limit_w"),
 )
 

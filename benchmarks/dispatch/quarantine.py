@@ -4,7 +4,6 @@ Failures alone cannot tell the two apart. So the card's worker asks CUDA itself,
 failures in a row it runs a control: work that is known to have succeeded.
 """
 
-import hashlib
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,7 +11,7 @@ from dataclasses import replace
 from django.db.models import F, Q, QuerySet
 
 from benchmarks.hardware import cuda
-from benchmarks.models import Device, Stack, Trial
+from benchmarks.models import Device, Trial
 from benchmarks.reasons import Fault, Reason
 from benchmarks.runner.plan import Outcome
 
@@ -97,12 +96,6 @@ def judge_cards(ended: Trial) -> None:
         Device.objects.filter(pk=device.pk).update(suspect=_awaits_a_control(device))
 
 
-def script_facts(stack: Stack) -> dict[str, str]:
-    """For a trial's environment. Work whose script has been edited since proves nothing."""
-    digest = hashlib.sha256(stack.script.encode()).hexdigest()[:16]
-    return {"script_digest": digest} if stack.script else {}
-
-
 def _in_service() -> QuerySet[Device]:
     return Device.objects.filter(kind="gpu", host__pool=None, quarantine="")
 
@@ -115,10 +108,12 @@ def _control_for(failed: Trial) -> Trial | None:
         known_here | _same_stack(failed), state="succeeded", purpose="measure", device__kind="gpu"
     )
     latest = successes.select_related("run__definition", "run__request", "install__stack")
+    # Work whose script has been edited since proves nothing.
     unchanged = [
         one
         for one in latest.order_by("-pk")[:_CANDIDATES]
-        if script_facts(one.install.stack).items() <= one.environment.items()
+        if one.run.workload.digest_on(one.install.stack.script)
+        in (None, one.environment.get("script_digest"))
     ]
     return min(
         unchanged, key=lambda one: (one.run.author != Fault.PLATFORM, one.used_s or 0), default=None

@@ -15,6 +15,8 @@ from benchmarks.workloads.job import IMAGES, JOB_FIELDS, PRECISIONS, Job, Stage
 from benchmarks.workloads.networks.flops import Flops
 from benchmarks.workloads.parameters import Parameter
 
+RECORDED_DIGITS = 16
+
 
 class Stored(NamedTuple):
     """What a request keeps of a workload that is not built in. It has one of the two."""
@@ -108,6 +110,10 @@ class Workload:
     def script_digest(self) -> str | None:
         """With another one, it is a variant: it is held against the same baseline."""
         return None
+
+    def digest_on(self, stack_script: str) -> str | None:
+        """What a trial records of the script that it runs, on a stack that may bring its own."""
+        return self.script_digest and self.script_digest[:RECORDED_DIGITS]
 
     @property
     def request_fields(self) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """A built-in network as a workload, in each framework that has its layers."""
 
+import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from functools import cached_property, partial
@@ -10,7 +11,7 @@ from benchmarks.workloads.job import Job, Stage
 from benchmarks.workloads.networks.caffe_model import caffe_layers, lacking
 from benchmarks.workloads.networks.flops import Flops, flops_of
 from benchmarks.workloads.networks.network import Network
-from benchmarks.workloads.protocol import Objection, Workload
+from benchmarks.workloads.protocol import RECORDED_DIGITS, Objection, Workload
 from benchmarks.workloads.script_stage import SCRIPT_FILE, python_stage, script_text
 
 
@@ -41,6 +42,10 @@ class Topology(Workload):
             yield from caffe.notes(warmup)
             if any(layer.op == "relu6" for layer in self.network.layers):
                 yield f"Caffe has no ReLU6, so {self.title} uses a plain ReLU there."
+
+    def digest_on(self, stack_script: str) -> str | None:
+        digest = hashlib.sha256(stack_script.encode()).hexdigest()
+        return digest[:RECORDED_DIGITS] if stack_script else None
 
     def stages(self, job: Job) -> Iterator[Stage]:
         if job.framework == "caffe" and not job.script:
