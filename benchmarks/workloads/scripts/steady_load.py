@@ -92,7 +92,8 @@ def cpu_step() -> None:
 
 
 def main() -> None:
-    job = {**timing.read_job(), "unit": "steps/s"}
+    job = timing.read_job()
+    job["unit"] = "steps/s"
     step = Card().step if job["device_kind"] == "gpu" else cpu_step
     timing.emit("environment", device=job["device_kind"])
     timing.measure(job, training=step)
