@@ -34,7 +34,7 @@ class AuditedAdmin(admin.ModelAdmin[Any]):
 
     def get_object(
         self, request: HttpRequest, object_id: str, from_field: str | None = None
-    ) -> Model | None:
+    ) -> Any:
         row = super().get_object(request, object_id, from_field)
         return row and watch(request, self.model._base_manager.all(), row)
 

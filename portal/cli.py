@@ -126,7 +126,9 @@ def adduser(
         user = create_verified_user(email, password, administrator=admin)
     except ValidationError as error:
         raise ConfigError(f"Cannot add {email}: {' '.join(error.messages)}") from None
-    audit.record(user, user, f"Added on the command line{', as an administrator' * admin}.")
+    audit.record(
+        user, user, f"Added on the command line{', as an administrator' if admin else ''}."
+    )
     print(f"Created {'the administrator' if admin else 'the user'} {user.email}.")
     if password is None:
         print('There is no password yet; "Forgot your password?" on the sign-in page sets one.')

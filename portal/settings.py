@@ -1,18 +1,19 @@
-"""Django's settings, derived from `portal.config`."""
+"""Django's settings, derived from `portal.server_config`."""
 
 import atexit
 import gc
+from datetime import timedelta
 from importlib.util import find_spec
 from logging import LogRecord
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
 import django_stubs_ext
 
 from benchmarks.engines.base import EngineSettings
 from benchmarks.spec.files.limits import MAX_FILE_BYTES
-from portal.config import read_config
+from portal.config import address, max_runs
+from portal.server_config import database_settings, generated_secret, read_config, smtp_settings
 
 # At Python's own 700, and again at exit, looking for cycles takes a quarter of the time of a
 # command, and a third of that of a large sweep.
@@ -20,7 +21,7 @@ gc.set_threshold(20_000)
 atexit.register(gc.freeze)
 
 django_stubs_ext.monkeypatch()
-_config = read_config()
+_config, _smtp = read_config(), smtp_settings()
 # A wheel has `templates` and `static` inside this package, and a checkout has them beside it.
 _package = Path(__file__).parent
 _assets = _package if (_package / "templates/base.html").exists() else _package.parent
@@ -29,25 +30,31 @@ BENCHYARD_HOME = _config.home
 BENCHYARD_URL = _config.url
 BENCHYARD_HOST_NAME = _config.host_name
 BENCHYARD_SIMULATED = _config.simulated
-BENCHYARD_MAX_RUNS = _config.max_runs
-BENCHYARD_OFFLINE_AFTER = _config.offline_after
-BENCHYARD_KEEP_LOGS = _config.keep_logs
-BENCHYARD_KEEP_TELEMETRY = _config.keep_telemetry
-BENCHYARD_BUSY_SHARES = _config.busy_shares
+BENCHYARD_MAX_RUNS = max_runs()
+BENCHYARD_OFFLINE_AFTER = timedelta(seconds=_config.offline_seconds)
+BENCHYARD_KEEP_LOGS = timedelta(days=_config.keep_logs_days) or None
+BENCHYARD_KEEP_TELEMETRY = timedelta(days=_config.keep_telemetry_days) or None
+BENCHYARD_BUSY_SHARES = {
+    "gpu": _config.busy_percent_gpu / 100,
+    "cpu": _config.busy_percent_cpu / 100,
+}
 BENCHYARD_METRICS_TOKEN = _config.metrics_token
 # Django's error pages hide a setting whose name has SECRET in it.
 BENCHYARD_SECRET_JOB_ENVIRONMENT = _config.for_jobs
-BENCHYARD_SMTP = _config.smtp is not None
-BENCHYARD_EMAIL_DOMAINS = _config.email_domains
+BENCHYARD_SMTP = bool(_smtp)
+BENCHYARD_EMAIL_DOMAINS = [domain.lstrip("@") for domain in _config.email_domains]
 # Without mail nobody can prove an address, so a person vouches for each stranger.
 BENCHYARD_APPROVAL = _config.exposed and not BENCHYARD_SMTP
 BENCHYARD_ENGINES = EngineSettings(
-    _config.installation, _config.cache, _config.base_image, _config.build_network
+    generated_secret(_config.home / "installation-id", 8),
+    _config.cache,
+    _config.base_image,
+    _config.build_network,
 )
 
 DEBUG = _config.debug
-SECRET_KEY = _config.secret_key
-ALLOWED_HOSTS = _config.allowed_hosts
+SECRET_KEY = _config.secret_key or generated_secret(_config.home / "secret-key", 48)
+ALLOWED_HOSTS = _config.own_names
 CSRF_TRUSTED_ORIGINS = [_config.url]
 if _config.simulated:  # browsers share cookies between ports, and a demo must sign nobody out
     SESSION_COOKIE_NAME = "demo-session"
@@ -123,10 +130,7 @@ USE_I18N = False
 TIME_ZONE = "UTC"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
-_database: dict[str, Any] = _config.database or {
-    "ENGINE": "django.db.backends.sqlite3",
-    "NAME": _config.home / "benchyard.sqlite3",
-}
+_database = database_settings(_config.home)
 if _database["ENGINE"].endswith("sqlite3"):
     # A deferred transaction that reads and then writes fails at once, whatever the timeout.
     _database["OPTIONS"] = {
@@ -182,15 +186,15 @@ ACCOUNT_SESSION_REMEMBER = True
 
 DEFAULT_FROM_EMAIL = _config.mail_from
 EMAIL_TIMEOUT = 10  # to connect; the outbox waits longer for an acknowledgement
-if _config.smtp:
-    vars().update({name: value for name, value in _config.smtp.items() if value is not None})
+if _smtp:
+    vars().update({name: value for name, value in _smtp.items() if value is not None})
 else:
     EMAIL_BACKEND = "accounts.mail_files.EmailBackend"
     EMAIL_FILE_PATH = _config.home / "mail"
 
-if _config.redis_url:
-    CELERY_BROKER_URL = _config.redis_url
-    CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any] = {
+if _redis_url := address("REDIS_URL", ("redis", "rediss")):
+    CELERY_BROKER_URL = _redis_url
+    CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, object] = {
         "socket_timeout": 5,
         "socket_connect_timeout": 2,
         "socket_keepalive": True,

@@ -12,6 +12,7 @@ from pydantic import Field
 from accounts.models import User
 from accounts.views import signed_in
 from benchmarks.access import require_administrator
+from benchmarks.answers.dashboard import Dashboard
 from benchmarks.api import schemas
 from benchmarks.api.answers import Paging, Words, answer, described, page
 from benchmarks.dispatch.queue_forecast import queue_forecast
@@ -64,11 +65,11 @@ def _steer(place: Device | Host, how: Steering, by: User) -> HttpResponse:
     return answer(list(map(device_document, touched)))
 
 
-@router.get("/dashboard", response=described(dict[str, Any]))
+@router.get("/dashboard", response=described(Dashboard))
 def get_dashboard(request: HttpRequest, days: int = Query(7, ge=1, le=3660)) -> HttpResponse:  # type: ignore[type-arg]
     """For administrators: the figures of the dashboard page."""
     require_administrator(request)
-    return answer(dashboard(days))
+    return answer(dashboard(days).model_dump(mode="json"))
 
 
 @router.get("/queues", response=described(list[dict[str, Any]]))

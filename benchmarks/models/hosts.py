@@ -12,6 +12,7 @@ from benchmarks.models import clock
 from benchmarks.models.money import price_field
 from benchmarks.models.pools import Pool
 from benchmarks.scheduling.fleet import DeviceView
+from benchmarks.states import Availability
 
 COOL_WITHIN_C = 5
 _NO_RANGES = Ranges()
@@ -65,15 +66,15 @@ class Host(Steered):
         )
 
     @property
-    def state(self) -> str:
+    def state(self) -> Availability:
         states = {
-            "offline": not self.online,
-            "faulty": self.problem,
-            "drained": self.drained,
-            "draining": self.draining or self.stopping,
-            "disabled": not self.enabled,
+            Availability.OFFLINE: not self.online,
+            Availability.FAULTY: self.problem,
+            Availability.DRAINED: self.drained,
+            Availability.DRAINING: self.draining or self.stopping,
+            Availability.DISABLED: not self.enabled,
         }
-        return next((state for state, holds in states.items() if holds), "online")
+        return next((state for state, holds in states.items() if holds), Availability.ONLINE)
 
     @property
     def install_queue(self) -> str:
@@ -149,7 +150,7 @@ class Device(Steered):
 
     @property
     def hindrance(self) -> str:
-        return self.blocked or _SUSPECT * self.suspect
+        return self.blocked or (_SUSPECT if self.suspect else "")
 
     @property
     def queue(self) -> str:

@@ -1,7 +1,6 @@
 """The fleet as it is now, for the scheduler and for people."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from django.db.models import Case, Q, QuerySet, When
 
@@ -11,6 +10,7 @@ from benchmarks.models.installs import Install
 from benchmarks.models.trials import Lease, Trial
 from benchmarks.scheduling.demand import InstallKey
 from benchmarks.scheduling.fleet import Fleet
+from benchmarks.states import Availability
 
 
 def _scheduled() -> QuerySet[Device]:
@@ -58,23 +58,27 @@ class DeviceStatus:
     trial: Trial | None
 
     @property
-    def state(self) -> str:
+    def state(self) -> Availability:
         if not self.device.host.online:
-            return "offline"
+            return Availability.OFFLINE
         if self.device.quarantine:
-            return "quarantined"
+            return Availability.QUARANTINED
         if self.device.problem or self.device.host.problem:
-            return "faulty"
+            return Availability.FAULTY
         view = self.device.view()
         if self.trial:
-            return "draining" if view.drained or self.device.host.stopping else "busy"
+            return (
+                Availability.DRAINING
+                if view.drained or self.device.host.stopping
+                else Availability.BUSY
+            )
         states = {
-            "disabled": not view.enabled,
-            "drained": view.drained or self.device.host.stopping,
-            "blocked": view.blocked,
-            "cooling": view.cooling,
+            Availability.DISABLED: not view.enabled,
+            Availability.DRAINED: view.drained or self.device.host.stopping,
+            Availability.BLOCKED: view.blocked,
+            Availability.COOLING: view.cooling,
         }
-        return next((state for state, holds in states.items() if holds), "idle")
+        return next((state for state, holds in states.items() if holds), Availability.IDLE)
 
     @property
     def note(self) -> str:
@@ -89,7 +93,7 @@ class DeviceStatus:
         )
 
     @property
-    def reading(self) -> dict[str, Any]:
+    def reading(self) -> dict[str, float | None]:
         """Empty once it is stale."""
         return dict(self.device.reading) if self.device.host.online else {}
 

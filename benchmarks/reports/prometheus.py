@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 from accounts.models import User
 from benchmarks.models import Usage, clock
 from benchmarks.models.overview import device_statuses
-from benchmarks.reports.dashboard import queue_rows, unsent_mail
+from benchmarks.reports.dashboard import queue_loads, unsent_mail
 
 Samples = Iterable[tuple[Iterable[object], float | None]]
 
@@ -66,10 +66,12 @@ def _fleet() -> Iterator[Metric]:
 
 def _work() -> Iterator[Metric]:
     now = clock.now()
-    queues = queue_rows(now, since=now)
-    depths = (((q["queue"], state), q[state]) for q in queues for state in ("waiting", "running"))
+    queues = queue_loads(now, since=now)
+    depths = (
+        ((q.queue, state), getattr(q, state)) for q in queues for state in ("waiting", "running")
+    )
     yield _metric("runs", "Runs that have not ended.", ["queue", "state"], depths)
-    oldest = (([q["queue"]], q["oldest_s"] or 0) for q in queues)
+    oldest = (([q.queue], q.oldest_s or 0) for q in queues)
     yield _metric("oldest_wait_seconds", "Since its request was submitted.", ["queue"], oldest)
     ended = Usage.objects.filter(ran_here=True)
     counts = ended.values_list("state", "reason").annotate(Count("pk"))

@@ -38,7 +38,10 @@ def fleet_page(http: HttpRequest) -> HttpResponse:
                 "status": status,
                 "shows_run": status.trial is not None and status.trial.run.request_id in visible,
                 "free_at": view.ahead.free_at.get(status.device.pk),
-                "bars": [{**one, "request": visible.get(one["bar"].request_id)} for one in bars],
+                "bars": [
+                    {"bar": bar, "x": x, "width": width, "request": visible.get(bar.request_id)}
+                    for bar, x, width in bars
+                ],
             }
         )
     users = User.objects.filter(is_active=True).order_by("email")

@@ -1,7 +1,6 @@
 """The planner's pages."""
 
 from functools import partial
-from typing import Any
 
 from django import forms
 from django.contrib.auth.decorators import login_required
@@ -97,7 +96,7 @@ def simulation_page(http: HttpRequest, simulation_id: int) -> HttpResponse:
     return HttpResponse(headers={"HX-Refresh": "true"})
 
 
-def _in_kwh(results: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _in_kwh(results: list[dict[str, float]]) -> list[dict[str, float]]:
     """The best first, and any that misses a deadline after all that do not."""
     ranked = sorted(results, key=lambda one: (one["deadline_misses"], one["total_energy"]))
     return [

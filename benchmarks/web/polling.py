@@ -1,6 +1,6 @@
 """Pages with a part that htmx fetches again and again."""
 
-from typing import Any
+from collections.abc import Mapping
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -9,7 +9,7 @@ from django_htmx.http import HTMX_STOP_POLLING
 
 
 def page_or_part(
-    http: HttpRequest, page: str, part: str, context: dict[str, Any], *, ended: bool = False
+    http: HttpRequest, page: str, part: str, context: Mapping[str, object], *, ended: bool = False
 ) -> HttpResponse:
     if "HX-Request" in http.headers:
         response = render(http, part, context, status=HTMX_STOP_POLLING if ended else 200)

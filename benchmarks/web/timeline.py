@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from typing import Any
 
 from benchmarks.dispatch.queue_forecast import QueueForecast
 from benchmarks.wording import duration
@@ -32,14 +31,15 @@ class Timeline:
         labels = [f"+{duration(self.span_s * part / _TICKS)}" for part in range(1, _TICKS + 1)]
         return list(zip(range(0, 101, 100 // _TICKS), ["now", *labels], strict=True))
 
-    def placed(self, device_id: str) -> list[dict[str, Any]]:
+    def placed(self, device_id: str) -> list[tuple[Bar, str, str]]:
+        """Each bar with its left edge and its width, in percent."""
         scale = 100 / self.span_s
         return [
-            {
-                "bar": bar,
-                "x": f"{bar.start_s * scale:.2f}",
-                "width": f"{max((min(bar.end_s, self.span_s) - bar.start_s) * scale, 0.4):.2f}",
-            }
+            (
+                bar,
+                f"{bar.start_s * scale:.2f}",
+                f"{max((min(bar.end_s, self.span_s) - bar.start_s) * scale, 0.4):.2f}",
+            )
             for bar in self.rows.get(device_id, [])[:_BARS_A_ROW]
             if bar.start_s < self.span_s
         ]
