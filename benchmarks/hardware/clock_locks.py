@@ -4,7 +4,6 @@ NVML has no query for one, but a card at rest shows it: its clocks do not fall.
 """
 
 import time
-from typing import Any
 
 import pynvml
 
@@ -52,7 +51,7 @@ def _core_is_free(reading: Reading, clocks: dict[int, tuple[int, ...]], explaine
     return min(clocks) <= _IDLE_MEMORY_MHZ and bool(reasons & _IDLE)
 
 
-def _has_own_application_clocks(handle: Any) -> bool:
+def _has_own_application_clocks(handle: object) -> bool:
     """Those can be read, and so put back."""
     now, usual = (
         optional(query, handle, pynvml.NVML_CLOCK_GRAPHICS)

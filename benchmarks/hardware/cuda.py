@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 _PROBE = Path(__file__).with_name("cuda_probe.py")
 # Without its Fabric Manager a board can keep cuInit waiting for a long time.
@@ -48,6 +48,16 @@ class NoCudaLibrary(CudaUnavailable):
     pass
 
 
+class _Answer(TypedDict, total=False):
+    """What cuda_probe.py prints."""
+
+    no_library: bool
+    call: str
+    code: int
+    corrupt: bool
+    version: int
+
+
 def start(uuid: str, *, with_context: bool = False) -> str:
     """Initialises CUDA for that card. Returns the newest CUDA version that the driver runs.
 
@@ -67,7 +77,7 @@ def start(uuid: str, *, with_context: bool = False) -> str:
     return f"{answer['version'] // 1000}.{answer['version'] % 1000 // 10}"
 
 
-def _probe(uuid: str, options: list[str]) -> dict[str, Any]:
+def _probe(uuid: str, options: list[str]) -> _Answer:
     try:
         done = subprocess.run(
             [sys.executable, "-I", "-S", _PROBE, *options],
@@ -82,4 +92,5 @@ def _probe(uuid: str, options: list[str]) -> dict[str, Any]:
     if done.returncode:
         raise CudaUnavailable(f"Starting CUDA crashed with status {done.returncode}. {_REBOOT}")
     # A library that shares a card between containers may print lines of its own.
-    return dict(json.loads(next(one for one in done.stdout.splitlines() if one.startswith("{"))))
+    answer: _Answer = json.loads(next(one for one in done.stdout.splitlines() if one[:1] == "{"))
+    return answer

@@ -108,7 +108,7 @@ def _facts(index: int) -> DeviceFacts:
     )
 
 
-def _problem(handle: Any) -> str:
+def _problem(handle: object) -> str:
     if recovery := _RECOVERIES.get(field_value(handle, _RECOVERY_ACTION) or 0):
         return f"The driver asks for {recovery}."
     mig = optional("nvmlDeviceGetMigMode", handle)
@@ -197,16 +197,16 @@ class GpuSensor:
         averaged: int | None = self._ask("nvmlDeviceGetPowerUsage")
         return averaged
 
-    def _newest(self, queries: tuple[str, str], *arguments: Any) -> tuple[Any, int]:
+    def _newest(self, queries: tuple[str, str], *arguments: object) -> tuple[Any, int]:
         """The second query is the first one's older form."""
         value, code = attempt(queries[0], self._handle, *arguments)
         return attempt(queries[1], self._handle, *arguments) if value is None else (value, code)
 
-    def _ask(self, query: str, *arguments: Any) -> Any:
+    def _ask(self, query: str, *arguments: object) -> Any:
         return optional(query, self._handle, *arguments)
 
 
-def _memory(handle: Any) -> tuple[Any, int]:
+def _memory(handle: object) -> tuple[Any, int]:
     """The second version leaves the driver's reserved memory out of `used`."""
     memory, code = attempt("nvmlDeviceGetMemoryInfo", handle, pynvml.nvmlMemory_v2)
     return (memory, code) if memory else attempt("nvmlDeviceGetMemoryInfo", handle)

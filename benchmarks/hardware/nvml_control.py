@@ -1,7 +1,6 @@
 """Changing a card's power limit and clocks, and changing them back. Use it inside a session."""
 
 from collections.abc import Callable
-from typing import Any
 
 import pynvml
 
@@ -11,7 +10,7 @@ from benchmarks.hardware.nvml_ranges import ranges_of
 from benchmarks.hardware.settings import Setting
 
 # One of `_UNDOERS` and its arguments, as JSON can hold them.
-Undo = list[Any]
+Undo = list[str | int]
 
 _UNDOERS = {
     "power limit": "nvmlDeviceSetPowerManagementLimit",
@@ -93,18 +92,18 @@ class Controls:
         if core and boost and boost[0]:  # Kepler and Maxwell would climb above it
             self._change(["auto boost", 1], pynvml.nvmlDeviceSetAutoBoostedClocksEnabled, 0)
 
-    def _read(self, query: str, *arguments: Any) -> Any:
+    def _read(self, query: str, *arguments: int) -> int:
         if (value := optional(query, self._handle, *arguments)) is None:
             raise Refused(
                 "The card does not report its present setting, so it could not be put back."
             )
-        return value
+        return int(value)
 
-    def _change(self, undo: Undo, setter: Callable[..., Any], *values: int) -> None:
+    def _change(self, undo: Undo, setter: Callable[..., object], *values: int) -> None:
         self._write_down([*self._undos, undo])
         try:
             _call(
-                f"set the {undo[0].replace('default', 'application')}",
+                f"set the {str(undo[0]).replace('default', 'application')}",
                 setter,
                 self._handle,
                 *values,
@@ -120,7 +119,7 @@ def undo(uuid: str, undos: list[Undo]) -> None:
     handle, failures = handle_of(uuid), []
     for name, *values in reversed(undos):
         try:
-            _call(f"restore the {name}", getattr(pynvml, _UNDOERS[name]), handle, *values)
+            _call(f"restore the {name}", getattr(pynvml, _UNDOERS[str(name)]), handle, *values)
         except _Lacking:
             continue
         except Refused as error:
@@ -129,7 +128,7 @@ def undo(uuid: str, undos: list[Undo]) -> None:
         raise failures[0]
 
 
-def _call(what: str, setter: Callable[..., Any], *arguments: Any) -> None:
+def _call(what: str, setter: Callable[..., object], *arguments: object) -> None:
     try:
         setter(*arguments)
     except pynvml.NVMLError as error:

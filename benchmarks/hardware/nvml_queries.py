@@ -12,19 +12,19 @@ _BROKEN = {
 }
 
 
-def handle_of(uuid: str) -> Any:
+def handle_of(uuid: str) -> object:
     try:
         return pynvml.nvmlDeviceGetHandleByUUID(uuid)
     except pynvml.NVMLError as error:
         raise DeviceLost(f"NVML cannot reach {uuid}: {error}") from error
 
 
-def raise_if_broken(error: Any) -> None:
+def raise_if_broken(error: pynvml.NVMLError) -> None:
     if error.value in _BROKEN:
         raise DeviceLost(_BROKEN[error.value]) from error
 
 
-def attempt(query: str, *arguments: Any) -> tuple[Any, int]:
+def attempt(query: str, *arguments: object) -> tuple[Any, int]:
     """A query's answer or None, and NVML's code. By name, because an older pynvml lacks some."""
     if not hasattr(pynvml, query):
         return None, pynvml.NVML_ERROR_FUNCTION_NOT_FOUND
@@ -35,17 +35,17 @@ def attempt(query: str, *arguments: Any) -> tuple[Any, int]:
         return None, error.value
 
 
-def optional(query: str, *arguments: Any) -> Any:
+def optional(query: str, *arguments: object) -> Any:
     """Support varies by field, card and driver, so every query may come back empty."""
     return attempt(query, *arguments)[0]
 
 
-def field_value(handle: Any, field: int) -> int | None:
+def field_value(handle: object, field: int) -> int | None:
     values = optional("nvmlDeviceGetFieldValues", handle, [field])
     if values is None or values[0].nvmlReturn != pynvml.NVML_SUCCESS:
         return None
     return int(values[0].value.uiVal)
 
 
-def capability_of(handle: Any) -> tuple[int, ...]:
+def capability_of(handle: object) -> tuple[int, ...]:
     return tuple(optional("nvmlDeviceGetCudaComputeCapability", handle) or ())

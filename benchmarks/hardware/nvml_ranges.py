@@ -1,7 +1,6 @@
 """The power limits and clocks that a card really takes, which are fewer than NVML lists."""
 
 import math
-from typing import Any
 
 import pynvml
 
@@ -14,7 +13,7 @@ _DEFERS_MEMORY_CLOCK = (9, 10)
 _LAST_WITH_A_BASE_CLOCK = (8, 0)
 
 
-def ranges_of(handle: Any) -> Ranges:
+def ranges_of(handle: object) -> Ranges:
     limits = optional("nvmlDeviceGetPowerManagementLimitConstraints", handle)
     usual = optional("nvmlDeviceGetPowerManagementDefaultLimit", handle)
     power_w = (
@@ -32,7 +31,7 @@ def ranges_of(handle: Any) -> Ranges:
     return Ranges(power_w, default_mhz if is_base else None, clocks)
 
 
-def listed_clocks(handle: Any) -> tuple[tuple[int, tuple[int, ...]], ...]:
+def listed_clocks(handle: object) -> tuple[tuple[int, tuple[int, ...]], ...]:
     """Each memory clock with its core clocks, all ascending."""
     clocks = (
         (memory, optional("nvmlDeviceGetSupportedGraphicsClocks", handle, memory))

@@ -1,8 +1,7 @@
 """A card's power limit and clocks: what a run asks for, and what a card offers."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 _SWEEP_STEPS = 8
 
@@ -19,9 +18,12 @@ class Setting(NamedTuple):
         return self != Setting()
 
     def __str__(self) -> str:
-        parts = [f"{self.power_limit} W" if self.power_limit else ""]
-        parts += [f"{self.gpu_clock} MHz" if self.gpu_clock else "boost off" * (not self.gpu_boost)]
-        parts += [f"memory {self.memory_clock} MHz" if self.memory_clock else ""]
+        parts = [
+            f"{self.power_limit} W" if self.power_limit else "",
+            f"{self.gpu_clock} MHz" if self.gpu_clock else "",
+            "" if self.gpu_clock or self.gpu_boost else "boost off",
+            f"memory {self.memory_clock} MHz" if self.memory_clock else "",
+        ]
         return ", ".join(filter(None, parts)) or "the card's own settings"
 
 
@@ -32,11 +34,6 @@ class Ranges:
     power_w: tuple[int, ...] = ()  # lowest, default, highest
     base_mhz: int | None = None
     clocks_mhz: tuple[tuple[int, tuple[int, ...]], ...] = ()  # each memory clock's core clocks
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> "Ranges":
-        clocks = tuple((memory, tuple(cores)) for memory, cores in data.get("clocks_mhz", ()))
-        return cls(tuple(data.get("power_w", ())), data.get("base_mhz"), clocks)
 
     def cores_at(self, memory_mhz: int | None) -> tuple[int, ...]:
         """Ascending. Under load a card runs at its highest memory clock unless it is told."""

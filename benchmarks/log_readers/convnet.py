@@ -68,4 +68,5 @@ def _unfinished(after_forward: Sequence[str], device_kind: str | None) -> list[s
     reason, line = failure(after_forward, device_kind)
     if reason is not Reason.INCOMPLETE:
         return [f'The forward-backward pass failed with "{line}".']
-    return ["The log ends during the forward-backward pass."] * bool(first(STEP, after_forward))
+    is_cut_off = first(STEP, after_forward)
+    return ["The log ends during the forward-backward pass."] if is_cut_off else []

@@ -5,6 +5,7 @@ import math
 from django.conf import settings
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
+from pydantic import TypeAdapter
 
 from accounts.models import User
 from benchmarks.hardware.settings import Ranges
@@ -15,7 +16,7 @@ from benchmarks.scheduling.fleet import DeviceView
 from benchmarks.states import Availability
 
 COOL_WITHIN_C = 5
-_NO_RANGES = Ranges()
+_NO_RANGES, _RANGES = Ranges(), TypeAdapter(Ranges)
 _SUSPECT = "its last runs failed, so it rests while another card tries the same work"
 
 
@@ -194,6 +195,6 @@ class Device(Steered):
             cooling=self.cooling,
             used_s=self.used_s,
             allows_settings=self.takes_settings,
-            ranges=Ranges.from_json(self.ranges) if self.takes_settings else _NO_RANGES,
+            ranges=_RANGES.validate_python(self.ranges) if self.takes_settings else _NO_RANGES,
             queue_served_at=self.queue_served_at,
         )

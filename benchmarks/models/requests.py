@@ -15,8 +15,10 @@ from benchmarks.models.money import DIGITS, PLACES
 from benchmarks.models.presets import Preset
 from benchmarks.models.queues import Queue
 from benchmarks.models.states import Stateful
+from benchmarks.models.typed_json import TypedJSONField
 from benchmarks.scheduling.snapshot import Affinity, RequestView
 from benchmarks.workloads.protocol import Stored, Workload
+from benchmarks.workloads.registered.definition import Registered
 from benchmarks.workloads.registry import restored
 
 FINAL = ("succeeded", "failed", "cancelled")
@@ -158,7 +160,7 @@ class Definition(models.Model):
 
     request = models.ForeignKey(Request, models.CASCADE, related_name="definitions")
     prototxt = models.TextField(blank=True)
-    workload = models.JSONField(null=True)
+    workload = TypedJSONField[Registered | None](Registered, null=True)
 
     def __str__(self) -> str:
         return f"Definition {self.pk}: {self.restored.title}"

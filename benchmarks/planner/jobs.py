@@ -4,7 +4,6 @@ import csv
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,7 +36,7 @@ class BadJobs(ValueError):
 
 @dataclass(frozen=True, eq=False)
 class Jobs:
-    job_id: NDArray[Any]
+    job_id: NDArray[np.generic]
     arrival: Floats
     utilization: Floats
     D: Floats
@@ -106,7 +105,7 @@ def jobs_csv(jobs: Jobs) -> str:
     return as_csv(COLUMNS, (getattr(jobs, name) for name in COLUMNS))
 
 
-def as_csv(header: Sequence[str], columns: Iterable[NDArray[Any]]) -> str:
+def as_csv(header: Sequence[str], columns: Iterable[NDArray[np.generic]]) -> str:
     """At full precision."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")

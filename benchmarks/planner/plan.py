@@ -3,7 +3,7 @@
 import math
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
@@ -17,6 +17,36 @@ REASONS = {
     "needs_dvfs": "It is too slow at factory clocks; faster ones would do.",
     "cluster_full": "No GPU was free in time: the cluster is too small for this policy.",
 }
+
+
+class LateJob(TypedDict):
+    job_id: str
+    minutes_late: float
+    reason: str  # one of REASONS
+    why: str
+
+
+class Summary(TypedDict):
+    """Energies are in watt-minutes."""
+
+    policy: str
+    dvfs: bool
+    theta: float | None
+    cluster: dict[str, float | None]
+    jobs: int
+    run_energy: float
+    idle_energy: float
+    turn_on_energy: float
+    total_energy: float
+    bound: float
+    above_bound: float | None
+    factory_energy: float
+    nodes_used: int
+    peak_nodes: int
+    turn_ons: int
+    last_end: float
+    deadline_misses: int
+    late_jobs: list[LateJob]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,20 +65,26 @@ class Plan:
     def end(self) -> Floats:
         return self.start + self.settings.minutes
 
-    def summary(self) -> dict[str, Any]:
-        energies, late = self._energies(), self._late_jobs()
-        total, factory = sum(energies.values()), float(optimum.factory(self.jobs).energy.sum())
+    def summary(self) -> Summary:
+        cluster, late = self.cluster, self._late_jobs()
+        powered = math.fsum(len(cluster.gpus_of(n)) * (off - on) for n, on, off in self._spells)
+        run = float(self.settings.energy.sum())
+        idle = cluster.idle_w * max(powered - float(self.settings.minutes.sum()), 0.0)
+        turn_on = float(cluster.turn_on * len(self._spells))
+        total = sum([run, idle, turn_on])
         return {
             "policy": self.policy,
             "dvfs": self.dvfs,
             "theta": self.theta,
             "cluster": asdict(self.cluster),
             "jobs": len(self.jobs),
-            **energies,
+            "run_energy": run,
+            "idle_energy": idle,
+            "turn_on_energy": turn_on,
             "total_energy": total,
             "bound": self.bound,
             "above_bound": total / self.bound - 1 if self.bound else None,
-            "factory_energy": factory,
+            "factory_energy": float(optimum.factory(self.jobs).energy.sum()),
             "nodes_used": len({node for node, _, _ in self._spells}),
             "peak_nodes": max(self.nodes_powered()[1]),
             "turn_ons": len(self._spells),
@@ -88,16 +124,7 @@ class Plan:
             spells.append((node, on, off))
         return spells
 
-    def _energies(self) -> dict[str, float]:
-        cluster = self.cluster
-        powered = math.fsum(len(cluster.gpus_of(n)) * (off - on) for n, on, off in self._spells)
-        return {
-            "run_energy": float(self.settings.energy.sum()),
-            "idle_energy": cluster.idle_w * max(powered - float(self.settings.minutes.sum()), 0.0),
-            "turn_on_energy": float(cluster.turn_on * len(self._spells)),
-        }
-
-    def _late_jobs(self) -> list[dict[str, Any]]:
+    def _late_jobs(self) -> list[LateJob]:
         jobs, end, deadline = self.jobs, self.end, self.jobs.deadline
 
         def too_long(minutes: Floats) -> Flags:

@@ -1,9 +1,11 @@
 """What a run will accept, and the ways in which the fleet can meet that."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from pydantic import TypeAdapter
 
 from benchmarks.hardware.settings import Setting
 from benchmarks.scheduling.abilities import device_objection
@@ -31,9 +33,8 @@ class Demand:
     shares_host: bool = False  # and the first on each model chooses the host
 
     @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> "Demand":
-        lists = {name: tuple(data[name]) for name in ("stacks", "models", "hosts")}
-        return cls(**{**data, **lists, "setting": Setting(*data["setting"])})
+    def from_json(cls, data: object) -> "Demand":
+        return _READER.validate_python(data)
 
     @property
     def plain(self) -> "Demand":
@@ -54,6 +55,9 @@ class Demand:
             and not device_objection(device, self.precision)
             and not setting_objection(device, self.setting, self.eco)
         ]
+
+
+_READER = TypeAdapter(Demand)
 
 
 class InstallKey(NamedTuple):

@@ -1,7 +1,6 @@
 """A workload's parameters, as a request gives them in `args`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from benchmarks.spec import lists, values
 from benchmarks.spec.problems import InvalidRequest, Problem, quoted, refusal, unknown
@@ -13,14 +12,14 @@ _NUMBERS = {Kind.INTEGER: "whole", Kind.NUMBER: "decimal"}
 
 
 def argument_axes(
-    given: Mapping[str, Any], workloads: Sequence[Workload]
+    given: Mapping[str, object], workloads: Sequence[Workload]
 ) -> dict[str, dict[str, list[Value]]]:
     """For each workload by name, the values to sweep for each of its parameters."""
     known = list(dict.fromkeys(p.name for workload in workloads for p in workload.parameters))
     if given and not known:
         raise refusal("args", "Only a workload with parameters takes args.")
     spelt = {values.squeezed(name): name for name in known}
-    named: dict[str, Any] = {}
+    named: dict[str, object] = {}
     problems = []
     for written, value in given.items():
         name = written if written in known else spelt.get(values.squeezed(written), "")

@@ -29,7 +29,8 @@ def unheeded(run: PlannedRun) -> Iterator[Problem]:
     """What the run asks for that its workload would not do. Nothing may be ignored in silence."""
     workload, title = run.workload, run.workload.title
     if run.batch_size != workload.usual_batch and not workload.takes("batch_size"):
-        yield Problem("batch_size", f"{title} always has a batch of {workload.usual_batch}.")
+        fixed = f"{title} always has a batch of {workload.usual_batch}."
+        yield Problem("batch_size", fixed if workload.has_batch else f"{title} takes no batch.")
     for name in run.chosen(["iterations", "warmup"]):
         if not workload.takes(name):
             yield Problem(name, f'{title} decides this by itself. Leave it at "auto".')

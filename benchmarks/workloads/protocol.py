@@ -4,9 +4,9 @@ Code outside this package reads these fields and calls these methods. It never a
 workload it has.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from benchmarks.metrics import Metric, step_throughputs
 from benchmarks.reasons import Fault
@@ -15,6 +15,9 @@ from benchmarks.workloads.job import IMAGES, JOB_FIELDS, PRECISIONS, Job, Stage
 from benchmarks.workloads.networks.flops import Flops
 from benchmarks.workloads.parameters import Parameter
 
+if TYPE_CHECKING:
+    from benchmarks.workloads.registered.definition import Registered
+
 RECORDED_DIGITS = 16
 
 
@@ -22,7 +25,7 @@ class Stored(NamedTuple):
     """What a request keeps of a workload that is not built in. It has one of the two."""
 
     prototxt: str = ""
-    registered: Mapping[str, object] | None = None
+    registered: "Registered | None" = None
 
 
 class Objection(NamedTuple):

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 from benchmarks.workloads.networks.topologies import TOPOLOGIES
 from benchmarks.workloads.protocol import Stored, Workload
-from benchmarks.workloads.registered.definition import Registered
 from benchmarks.workloads.uploads.workload import UploadedModel
 
 BUILT_IN: dict[str, Workload] = {
@@ -29,6 +28,4 @@ def named(name: str, title: str) -> Workload:
 
 def restored(stored: Stored) -> Workload:
     """It does not parse an upload, which therefore lacks its own title and usual batch."""
-    if stored.registered:
-        return Registered.from_json(stored.registered)
-    return UploadedModel(title="Uploaded model", prototxt=stored.prototxt)
+    return stored.registered or UploadedModel(title="Uploaded model", prototxt=stored.prototxt)

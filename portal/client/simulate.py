@@ -71,7 +71,7 @@ def simulate(
         _write(save_jobs, jobs_csv(jobs))
     if schedule:
         _write(schedule, plans[0].schedule_csv())
-    _report([plan.summary() for plan in plans], as_json)
+    _report([dict(plan.summary()) for plan in plans], as_json)
 
 
 def _refuse_overwriting(*paths: Path | None) -> None:

@@ -2,6 +2,7 @@
 
 import pytest
 from django.contrib.admin.models import LogEntry
+from django.db.models import JSONField, Value
 
 from benchmarks.metrics import Better, Metric, step_throughputs
 from benchmarks.models import Definition, Run
@@ -117,5 +118,5 @@ def test_copy_that_was_stored_without_metrics_has_the_throughputs(yard, call):
         **{"usual_iterations": None, "precisions": ["fp32"], "weight_update": "never"},
         **{"profiles": False, "description": ""},
     }
-    Definition.objects.update(workload=stored)
+    Definition.objects.update(workload=Value(stored, JSONField()))
     assert Run.objects.get(pk=run.pk).workload.metrics == step_throughputs("tokens/s")

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from benchmarks.workloads.caffe.prototxt import Message
 from benchmarks.workloads.caffe.synthetic_input import SYNTHETIC
@@ -38,14 +38,14 @@ class ShapeReader:
             shape = [int(size) for size in found[2].split()]
             self._tops.setdefault(found[1] or self._current, []).append(shape)
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> dict[str, int]:
         """Empty where the log lacks something that the counts need."""
         try:
             return self._count()
         except (LookupError, ValueError, ArithmeticError):
             return {}
 
-    def _count(self) -> dict[str, Any]:
+    def _count(self) -> dict[str, int]:
         learned: dict[str, int] = {}  # by the name under which layers may share a blob
         with_gradient: set[str] = set()
         products, batch_size = [], 0

@@ -1,7 +1,6 @@
 """The built-in networks, each defined once."""
 
 from functools import partial
-from typing import Any
 
 from benchmarks.workloads.networks.network import Network
 from benchmarks.workloads.networks.workload import Topology
@@ -96,9 +95,27 @@ def _googlenet() -> Network:
 
 
 def _conv_norm(
-    net: Network, name: str, channels: int, kernel: int, gain: float = 1.0, **options: Any
+    net: Network,
+    name: str,
+    channels: int,
+    kernel: int,
+    gain: float = 1.0,
+    *,
+    stride: int = 1,
+    groups: int = 1,
+    after: str | None = None,
 ) -> str:
-    net.conv(name, channels, kernel, pad=kernel // 2, bias=False, relu=False, **options)
+    net.conv(
+        name,
+        channels,
+        kernel,
+        stride=stride,
+        pad=kernel // 2,
+        groups=groups,
+        bias=False,
+        relu=False,
+        after=after,
+    )
     return net.batch_norm(f"{name}_norm", gain)
 
 

@@ -4,11 +4,9 @@ import hashlib
 import re
 import shlex
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
-from benchmarks.metrics import Better, Metric
 from benchmarks.reasons import Fault
 from benchmarks.workloads.job import JOB_FIELDS, Job, Stage
 from benchmarks.workloads.parameters import Kind, Parameter, Value, written
@@ -33,21 +31,8 @@ class Registered(Workload):
     weight_update: str = "never"
     profiles: bool = False
 
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> "Registered":
-        fields = {**data, "stacks": tuple(data["stacks"]), "precisions": tuple(data["precisions"])}
-        fields["devices"] = tuple(data.get("devices", cls.devices))
-        fields["parameters"] = tuple(
-            Parameter(**{**one, "kind": Kind(one["kind"]), "choices": tuple(one["choices"])})
-            for one in data["parameters"]
-        )
-        fields["metrics"] = tuple(
-            Metric(**{**one, "better": Better(one["better"])}) for one in data.get("metrics", ())
-        )
-        return cls(**fields)
-
     def stored(self) -> Stored:
-        return Stored(registered=asdict(self))
+        return Stored(registered=self)
 
     @cached_property
     def script_digest(self) -> str:
