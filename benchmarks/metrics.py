@@ -51,9 +51,13 @@ class Metric:
         return title_of(self.name)
 
     @property
+    def heading(self) -> str:
+        return f"{self.title} ({self.unit})" if self.unit else self.title
+
+    @property
     def phase(self) -> str | None:
         """The timed phase that it is the throughput of."""
-        return _PHASE_OF.get(self.name)
+        return phase_of(self.name)
 
     @property
     def short_name(self) -> str:
@@ -65,8 +69,23 @@ class Metric:
         return self.better is Better.HIGHER and self.unit.endswith("/s")
 
 
+def phase_of(name: str) -> str | None:
+    return _PHASE_OF.get(name)
+
+
 def title_of(name: str) -> str:
-    return name.replace("_", " ").capitalize()
+    """A workload's own names are shown as it writes them."""
+    return name.replace("_", " ").capitalize() if name in _PHASE_OF else name
+
+
+def short_title(name: str) -> str:
+    """For the head of a narrow column."""
+    return _PHASE_OF[name].capitalize() if name in _PHASE_OF else name
+
+
+def full_name(name: str) -> str:
+    """Of a metric that may be given by its `short_name`."""
+    return THROUGHPUT_OF.get(name, name)
 
 
 def step_throughputs(unit: str) -> tuple[Metric, ...]:

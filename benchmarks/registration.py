@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from benchmarks.metrics import DEFAULT_THRESHOLD, MOST_METRICS, Better, Metric, title_of
+from benchmarks.metrics import DEFAULT_THRESHOLD, MOST_METRICS, Better, Metric
 from benchmarks.spec import values
 from benchmarks.spec.arguments import argument
 from benchmarks.spec.problems import InvalidRequest, Problem, quoted, unknown
@@ -179,7 +179,7 @@ class WorkloadEntry(Entry):
 
     @model_validator(mode="after")
     def _is_told_what_may_vary(self) -> Self:
-        self.title = self.title or title_of(self.name)
+        self.title = self.title or self.name.replace("_", " ").capitalize()
         self.precisions = tuple(dict.fromkeys(self.precisions))
         if not _RATE.fullmatch(self.unit):
             raise _BrokenRule("unit", f"{_WRITE_A_RATE} For anything else, declare a metric.")

@@ -1,15 +1,15 @@
 """One way to write a number, a length of time, a size, a sum of money, a change and an error."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 NOT_AVAILABLE = "not available"
-_CANNOT_TELL = "Cannot tell if it regressed:"
 
 
 def figure(value: float, digits: int = 4) -> str:
-    """At least `digits` significant digits, and never an exponent."""
+    """At least `digits` significant digits, and an exponent only where no eye could count them."""
+    if value and not 1e-12 <= abs(value) < 1e18:
+        return f"{value:.{max(digits, 1)}g}"
     whole_digits = math.floor(math.log10(abs(value))) + 1 if value else digits
     return f"{value:,.{max(digits - whole_digits, 0)}f}"
 
@@ -77,16 +77,13 @@ def margin(share: float | None) -> str:
     return "" if share is None else f"±{share:.{2 if share < 0.001 else 1}%}"
 
 
-def standing(name: str, against: Mapping[str, Any]) -> str:
-    """A run against its baseline, from its `standing` and `against`."""
-    if name == "baseline":
-        return "The first clean result of this configuration on this card: it became the baseline."
-    parts = [{"regression": "Regression:", "steady": "No regression:"}.get(name, _CANNOT_TELL)]
-    if against.get("change") is not None:
-        moved = change(against["change"], against["low"], against["high"])
-        parts.append(f"{against['phase']} {moved} against the baseline, run {against['baseline']}.")
-    why = against.get("why", "")
-    return " ".join([*parts, why if parts[1:] else why[:1].lower() + why[1:]]).strip()
+def difference(amount: float, unit: str) -> str:
+    """A change that has no share, because it is from zero."""
+    return f"{'+' if amount >= 0 else ''}{figure(amount, 3)} {unit}".strip()
+
+
+def counted_as(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def fact(value: object) -> str:
@@ -94,11 +91,3 @@ def fact(value: object) -> str:
     return (
         "unknown" if value is None else figure(value, 3) if isinstance(value, float) else str(value)
     )
-
-
-def why_rows(why: Mapping[str, Any]) -> Iterator[tuple[str, list[Any]]]:
-    """What may explain a change, each with its two values."""
-    for one in (*why["fingerprint"], *why["conditions"]):
-        yield one["label"], one["values"]
-    for one in why["layers"]:
-        yield f"{one['name']}, {one['kind']} (ms)", [1000.0 * seconds for seconds in one["step_s"]]

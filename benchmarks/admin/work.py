@@ -16,10 +16,12 @@ from benchmarks.models import (
     Preset,
     Request,
     Run,
+    RunMetric,
     Simulation,
     SimulationFile,
     TelemetryBlock,
     Trial,
+    TrialMetric,
     Usage,
 )
 from benchmarks.upkeep.deletion import delete_request
@@ -84,6 +86,11 @@ class TrialAdmin(PartAdmin):
     list_display = ["__str__", "purpose", "device_id", "state", "reason", "started_at"]
     list_filter = ["state", "purpose"]
     ordering = ["-pk"]
+
+
+@admin.register(RunMetric, TrialMetric)
+class MetricAdmin(PartAdmin):
+    list_display = ["__str__", "value"]
 
 
 @admin.register(Definition)

@@ -23,23 +23,41 @@ _MOST_SPANS = 50
 class Spans:
     """When something was seen. Past a limit the last span grows, so memory stays flat."""
 
-    windows: list[list[float]] = field(default_factory=list)
+    windows: list[Window] = field(default_factory=list)
     count: int = 0
     longest: int = 0  # sightings in a row
     _in_a_row: int = 0
 
     def add(self, time: float, seen: bool) -> None:
         if seen and (self._in_a_row or len(self.windows) == _MOST_SPANS):
-            self.windows[-1][1] = time
+            self.windows[-1] = (self.windows[-1][0], time)
         elif seen:
-            self.windows.append([time, time])
+            self.windows.append((time, time))
         self.count += seen
         self._in_a_row = self._in_a_row + 1 if seen else 0
         self.longest = max(self.longest, self._in_a_row)
 
 
-def conditions(samples: Iterable[Sample], windows: Sequence[Window]) -> dict[str, object]:
-    """Means, extremes, and the share of samples for each cause. None where nothing was read."""
+@dataclass(frozen=True)
+class Slowdown:
+    share: float  # of the samples
+    spans: list[Window]
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """Means and extremes. Each is None where nothing was read."""
+
+    clock_mhz: float | None = None
+    memory_clock_mhz: float | None = None
+    temperature_c: float | None = None
+    lowest_clock_mhz: float | None = None
+    highest_temperature_c: float | None = None
+    capped_share: float | None = None  # of the samples, those at the power limit
+    slowdowns: dict[str, Slowdown] = field(default_factory=dict)  # "thermal" and "hardware"
+
+
+def conditions(samples: Iterable[Sample], windows: Sequence[Window]) -> Conditions:
     totals: dict[str, float] = dict.fromkeys(_AVERAGED, 0.0)
     counts: Counter[str] = Counter()
     slowed = {name: Spans() for name in _SLOWDOWNS}
@@ -47,7 +65,7 @@ def conditions(samples: Iterable[Sample], windows: Sequence[Window]) -> dict[str
     for sample in samples:
         time = sample["time"] or 0.0
         inside = any(start <= time <= end for start, end in windows)
-        mask = int(sample["throttle_reasons"] or 0) * inside
+        mask = int(sample["throttle_reasons"] or 0) if inside else 0
         for name, bits in _SLOWDOWNS.items():
             slowed[name].add(time, bool(mask & bits))
         if not inside:
@@ -62,17 +80,17 @@ def conditions(samples: Iterable[Sample], windows: Sequence[Window]) -> dict[str
     known = counts["throttle_reasons"]
     if not (counts["braked"] or _lasts(slowed["hardware"], known)):
         del slowed["hardware"]
-    return {
+    return Conditions(
         **{name: totals[name] / counts[name] if counts[name] else None for name in _AVERAGED},
-        "lowest_clock_mhz": lowest_mhz,
-        "highest_temperature_c": hottest_c,
-        "capped_share": counts["capped"] / known if known else None,
-        "slowdowns": {
-            name: {"share": spans.count / known, "spans": spans.windows}
+        lowest_clock_mhz=lowest_mhz,
+        highest_temperature_c=hottest_c,
+        capped_share=counts["capped"] / known if known else None,
+        slowdowns={
+            name: Slowdown(spans.count / known, spans.windows)
             for name, spans in slowed.items()
             if spans.count
         },
-    }
+    )
 
 
 def utilization_over(samples: Iterable[Sample], windows: Sequence[Window]) -> float | None:

@@ -65,16 +65,20 @@ def _matched(entries: Sequence[Entry], keys: list[str]) -> set[Hashable]:
     return {source for sources in met if len(sources) > 1 for source in sources}
 
 
+@dataclass(frozen=True)
+class MovedLayer:
+    name: str
+    kind: str
+    step_s: tuple[float, float]  # before and after
+
+
 def moved_layers(
     before: Iterable[Mapping[str, Any]], after: Iterable[Mapping[str, Any]]
-) -> list[dict[str, Any]]:
+) -> list[MovedLayer]:
     """Of the layers that both profiles have, those whose time changed most."""
     old, new = _totals(before), _totals(after)
     moved = sorted((key for key in old if key in new), key=lambda key: -abs(new[key] - old[key]))
-    return [
-        {"name": key[0], "kind": key[1], "step_s": [old[key], new[key]]}
-        for key in moved[:_LAYERS_NAMED]
-    ]
+    return [MovedLayer(*key, (old[key], new[key])) for key in moved[:_LAYERS_NAMED]]
 
 
 def _totals(layers: Iterable[Mapping[str, Any]]) -> dict[tuple[str, str], float]:

@@ -4,52 +4,49 @@ import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from benchmarks.analysis.intervals import Estimate, change
-from benchmarks.analysis.regressions import CLEAR, REGRESSION
+from benchmarks.analysis.intervals import Estimate, Results, in_common
+from benchmarks.analysis.regressions import is_clearly_worse, is_far_worse, strict_confidence
+from benchmarks.metrics import Metric
 
 FEWEST_PEERS = 2
-
-Estimates = Mapping[str, Estimate]  # by timed phase
+_USUAL_RUNS = 50  # the tests are held to the level of a request of so many
 
 
 @dataclass(frozen=True)
 class Shortfall:
-    phase: str
-    share: float  # against the median of the cards ahead: -0.12 is 12% less
+    metric: Metric
+    own: float
+    usual: float  # the median of the cards that are ahead
     ahead: tuple[str, ...]  # those cards
 
 
-def shortfall(own: Estimates, peers: Mapping[str, Estimates]) -> Shortfall | None:
-    """That of the worse of the timed phases. `peers` has one result for each other card."""
-    found = []
-    for phase, estimate in own.items():
-        others = {card: result[phase] for card, result in peers.items() if phase in result}
-        if len(ahead := _clearly_ahead(estimate, others)) >= FEWEST_PEERS:
+def shortfall(own: Results, peers: Mapping[str, Results]) -> Shortfall | None:
+    """That of the first metric that has one. `peers` has one result for each other card."""
+    confidence = strict_confidence(_USUAL_RUNS * len(own))
+    for name, result in own.items():
+        others = {
+            card: theirs
+            for card, results in peers.items()
+            for _, theirs, _ in in_common(results, {name: result})
+        }
+        ahead = _clearly_ahead(result.metric, result.estimate, others, confidence)
+        if len(ahead) >= FEWEST_PEERS:
             usual = statistics.median(others[card].mean for card in ahead)
-            found.append(Shortfall(phase, estimate.mean / usual - 1, tuple(ahead)))
-    return min(found, key=lambda one: one.share, default=None)
+            return Shortfall(result.metric, result.value, usual, tuple(ahead))
+    return None
 
 
-def is_far_below(throughput: float, other: float) -> bool:
-    return throughput / other - 1 <= REGRESSION
-
-
-def _clearly_ahead(own: Estimate, others: Mapping[str, Estimate]) -> list[str]:
+def _clearly_ahead(
+    metric: Metric, own: Estimate, others: Mapping[str, Estimate], confidence: float
+) -> list[str]:
     """Two single trials tell nothing of the noise. Then the spread between the other cards does."""
-    ahead = [card for card, one in others.items() if is_far_below(own.mean, one.mean)]
+    ahead = [card for card, one in others.items() if is_far_worse(metric, one.mean, own.mean)]
     if len(ahead) < FEWEST_PEERS:
         return []
     together = Estimate.of([one.mean for one in others.values()])
+    references = {
+        card: together if own.trials == others[card].trials == 1 else others[card] for card in ahead
+    }
     return [
-        card
-        for card in ahead
-        if _is_clearly_below(own, together if _are_single(own, others[card]) else others[card])
+        card for card, one in references.items() if is_clearly_worse(metric, one, own, confidence)
     ]
-
-
-def _are_single(*results: Estimate) -> bool:
-    return all(one.spread is None for one in results)
-
-
-def _is_clearly_below(own: Estimate, reference: Estimate) -> bool:
-    return change(reference, own, confidence=CLEAR).conclusion == "slower"

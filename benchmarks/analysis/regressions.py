@@ -1,50 +1,184 @@
-"""Whether a result has fallen below its baseline."""
+"""Whether a result is worse than its baseline."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from decimal import Decimal
+from enum import StrEnum
+from typing import NamedTuple
 
-from benchmarks.analysis.intervals import Change, Estimate, change
+from benchmarks import wording
+from benchmarks.analysis.changes import Change, change_in
+from benchmarks.analysis.intervals import Estimate, Results, in_common
+from benchmarks.metrics import Metric
 
-REGRESSION = -0.05
-# Far above 95%, because a nightly request makes a hundred such tests and should raise no alarm.
-CLEAR = 0.9998
-# A result is not called steady while its interval still reaches this far down.
-_CANNOT_RULE_OUT = -0.10
-_WORST_FIRST = ("regression", "unclear", "steady")
+SUSPECT = "The result is suspect."
+# Each metric of each run is one test, and a request's tests share this chance of a false alarm.
+_FALSE_ALARMS = 0.02
+_FEWEST_TESTS = 100  # a small request is sent again and again, so it is held to as much
+_OTHERS_NAMED = 6
+
+
+class Standing(StrEnum):
+    REGRESSION = "regression"
+    UNCLEAR = "unclear"
+    STEADY = "steady"
+    BASELINE = "baseline"
 
 
 @dataclass(frozen=True)
-class Standing:
-    name: str  # one of `_WORST_FIRST`
-    phase: str
+class Against:
+    """A run against its baseline. The figures are of the metric that decided its standing."""
+
+    baseline: int | None = None  # a run's id
+    why: str = ""  # it is unclear, or a metric was not judged
+    metric: str | None = None
+    phase: str | None = None  # the timed phase that this metric is the throughput of
+    change: float | None = None  # as a share of the baseline's value, unless that is zero
+    low: float | None = None
+    high: float | None = None
+    changes: list[Change] = field(default_factory=list)  # of every metric, that one first
+
+    def sentence(self, standing: str) -> str:
+        if standing == Standing.BASELINE:
+            return (
+                "The first clean result of this configuration on this card: it became the baseline."
+            )
+        openings = {"regression": "Regression:", "steady": "No regression:"}
+        opening = openings.get(standing, "Cannot tell if it regressed:")
+        if self.change is not None:
+            moved = wording.change(self.change, self.low, self.high)
+        elif self.changes:
+            moved = in_figures(self.changes[0])
+        else:
+            return f"{opening} {self.why[:1].lower()}{self.why[1:]}"
+        decided = f"{self.phase or self.metric} {moved} against the baseline, run {self.baseline}."
+        return " ".join(filter(None, [opening, decided, *self._others(), self.why]))
+
+    def _others(self) -> list[str]:
+        """So that a change that helps one metric and harms another says both."""
+        worse = [one for one in self.changes[1:] if one.conclusion.is_loss]
+        better = [one for one in self.changes[1:] if one.conclusion.is_gain]
+        return [
+            f"{title}: {wording.first_few(named, _OTHERS_NAMED)}."
+            for title, changes in (("Worse", worse), ("Better", better))
+            if (named := [f"{one.metric} {in_figures(one)}" for one in changes])
+        ]
+
+
+def in_figures(change: Change) -> str:
+    if change.change is None:
+        return wording.difference(change.difference, change.unit)
+    return wording.change(change.change, change.low, change.high)
+
+
+class _Test(NamedTuple):
+    standing: Standing
+    metric: Metric
     change: Change
-    why: str = ""  # it is unclear
+    why: str = ""
 
 
-def standing(
-    baseline: Mapping[str, Estimate], result: Mapping[str, Estimate], *, interleaved: bool = False
-) -> Standing | None:
-    """That of the worse of the timed phases. None if the two have no phase in common."""
-    each = [
-        _of_phase(phase, baseline[phase], result[phase], interleaved)
-        for phase in result
-        if phase in baseline
+def judge(
+    baseline: Results,
+    result: Results,
+    *,
+    runs_in_request: int = 1,
+    interleaved: bool = False,
+    noisy: Collection[str] = (),
+) -> tuple[Standing, Against] | None:
+    """By its worst metric. None if the two have no metric in common.
+
+    A `noisy` metric can be a regression, since its interval allows for the noise, but not steady.
+    """
+    confidence = strict_confidence(runs_in_request * len(result))
+    tests = [
+        _test(metric, before, after, interleaved, confidence, metric.name in noisy)
+        for metric, before, after in in_common(baseline, result)
     ]
-    return min(each, key=lambda one: (_WORST_FIRST.index(one.name), one.change.share), default=None)
+    if not tests:
+        return None
+    tests.sort(key=_worst_first)
+    standing, metric, worst, why = tests[0]
+    if unmatched := sorted(result.keys() - {one.metric.name for one in tests}):
+        named = wording.first_few(unmatched, _OTHERS_NAMED)
+        why = f"{why} The baseline has no {named} in this unit; pin a newer result.".strip()
+    return standing, Against(
+        why=why,
+        metric=metric.name,
+        phase=metric.phase,
+        change=worst.change,
+        low=worst.low,
+        high=worst.high,
+        changes=[one.change for one in tests],
+    )
 
 
-def _of_phase(phase: str, baseline: Estimate, result: Estimate, interleaved: bool) -> Standing:
-    found = change(baseline, result, interleaved=interleaved)
-    strictly = change(baseline, result, interleaved=interleaved, confidence=CLEAR)
-    if found.low is None:
-        return Standing("unclear", phase, found, "Each is one trial, so the noise is unknown.")
-    if found.share <= REGRESSION and strictly.conclusion == "slower":
-        return Standing("regression", phase, found)
-    if found.share > REGRESSION and found.low > _CANNOT_RULE_OUT:
-        return Standing("steady", phase, found)
-    why = f"The noise could hide a drop of {-_CANNOT_RULE_OUT:.0%}."
-    if found.share <= REGRESSION:
-        why = "The drop does not stand clearly above the noise."
+def strict_confidence(tests: int) -> float:
+    """Bonferroni's correction: 99.98% for up to a hundred tests, and higher for more."""
+    return 1 - _FALSE_ALARMS / max(tests, _FEWEST_TESTS)
+
+
+def is_far_worse(metric: Metric, reference: float, value: float) -> bool:
+    """By the metric's threshold or more. Against a reference of zero, by anything."""
+    loss = metric.better.sign * (reference - value)
+    return loss > 0 and loss >= metric.threshold * abs(reference)
+
+
+def is_clearly_worse(
+    metric: Metric,
+    reference: Estimate,
+    other: Estimate,
+    confidence: float,
+    interleaved: bool = False,
+) -> bool:
+    found = change_in(metric, reference, other, interleaved=interleaved, confidence=confidence)
+    return found.conclusion.is_loss and not _may_be_rounding(reference, other, confidence)
+
+
+def _may_be_rounding(reference: Estimate, other: Estimate, confidence: float) -> bool:
+    """A count, or a figure of few digits, can repeat by chance, and then seems to have no noise.
+
+    If it is as often 10 as 11, three times 10 and then three times 11 come once in 64 runs.
+    """
+    if reference.deviation or other.deviation:
+        return False
+    first, second = (Decimal(repr(one.mean)).normalize() for one in (reference, other))
+    last_place = min(0, *(int(one.as_tuple().exponent) for one in (first, second)))
+    by_one_step = abs(first - second) == Decimal(1).scaleb(last_place)
+    return by_one_step and 0.5 ** (reference.trials + other.trials) > 1 - confidence
+
+
+def _test(
+    metric: Metric,
+    baseline: Estimate,
+    result: Estimate,
+    interleaved: bool,
+    confidence: float,
+    noisy: bool,
+) -> _Test:
+    found = change_in(metric, baseline, result, interleaved=interleaved)
+    if found.difference_interval is None:
+        return _Test(Standing.UNCLEAR, metric, found, "Each is one trial, so the noise is unknown.")
+    far_worse = is_far_worse(metric, baseline.mean, result.mean)
+    if far_worse and is_clearly_worse(metric, baseline, result, confidence, interleaved):
+        return _Test(Standing.REGRESSION, metric, found)
+    largest_loss = max(-metric.better.sign * end for end in found.difference_interval)
+    unchanged = not (found.difference or baseline.deviation or result.deviation)
+    if noisy:
+        why = SUSPECT
+    elif far_worse and _may_be_rounding(baseline, result, confidence):
+        why = "It moved by one step of its last digit. Report more digits, or use more repeats."
+    elif far_worse:
+        why = "The loss does not stand clearly above the noise."
+    elif unchanged or largest_loss <= 2 * metric.threshold * abs(baseline.mean):
+        return _Test(Standing.STEADY, metric, found)
+    else:
+        why = f"The noise could hide a loss of {200 * metric.threshold:.3g}%."
     if baseline.trials == 1:
         why += " The baseline is one trial; pin a result with repeats."
-    return Standing("unclear", phase, found, why)
+    return _Test(Standing.UNCLEAR, metric, found, why)
+
+
+def _worst_first(test: _Test) -> tuple[int, float]:
+    moved = test.change.difference if test.change.change is None else test.change.change
+    return list(Standing).index(test.standing), test.metric.better.sign * moved

@@ -1,44 +1,42 @@
 """A run's result: which of its trials count, what they add up to, and whether more are needed."""
 
-import statistics
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from benchmarks.analysis import intervals
-from benchmarks.analysis.fingerprints import decisive_changes
-from benchmarks.analysis.intervals import Estimate
-from benchmarks.analysis.verdicts import FROM_OUTSIDE, MOST_VARIATION, OF_STEPS, timed_windows
-from benchmarks.metrics import TIMED_PHASES
+from benchmarks.analysis.fingerprints import Fingerprint, decisive_changes
+from benchmarks.analysis.intervals import Estimate, MetricResult, Results
+from benchmarks.analysis.measurements import Measurement
+from benchmarks.analysis.verdicts import FROM_OUTSIDE, MOST_VARIATION, OF_STEPS, Doubt, DoubtReason
+from benchmarks.metrics import DEFAULT_THRESHOLD, Metric
+from benchmarks.wording import counted_as, first_few
 
-_OF_PHASE = ("energy_j", "mean_power_w", "per_joule")
-_CONDITIONS = ("clock_mhz", "memory_clock_mhz", "temperature_c")
+_METRICS_NAMED = 6
 
 
 @dataclass(frozen=True)
-class Taken:
-    """A trial that has a measurement."""
-
+class MeasuredTrial:
     number: int
-    measurement: Mapping[str, Any]
-    environment: Mapping[str, Any]
-    doubts: Sequence[Mapping[str, Any]] = ()
+    metrics: Mapping[str, float]
+    measurement: Measurement
+    environment: Fingerprint
+    doubts: Sequence[Doubt] = ()
 
     @property
     def disturbed(self) -> bool:
-        return any(doubt["reason"] in FROM_OUTSIDE for doubt in self.doubts)
+        return any(doubt.reason in FROM_OUTSIDE for doubt in self.doubts)
 
 
 @dataclass(frozen=True)
 class Selection:
-    counted: list[Taken]
+    counted: list[MeasuredTrial]
     set_aside: dict[int, str]  # why, by the trial's number
     replacement_owed: bool  # until it has been made, the disturbed trial counts
 
 
-def select(trials: Iterable[Taken]) -> Selection:
-    counted: list[Taken] = []
+def select(trials: Iterable[MeasuredTrial]) -> Selection:
+    counted: list[MeasuredTrial] = []
     aside: dict[int, str] = {}
     owed = False
     for trial in trials:
@@ -53,12 +51,16 @@ def select(trials: Iterable[Taken]) -> Selection:
     return Selection(counted, aside, owed)
 
 
-def estimates(counted: Sequence[Taken]) -> dict[str, Estimate]:
-    rates = {way: [t.measurement[f"{way}_throughput"] for t in counted] for way in TIMED_PHASES}
-    return {way: Estimate.of(values) for way, values in rates.items() if all(values)}
+def results_of(counted: Sequence[MeasuredTrial], declared: Iterable[Metric]) -> Results:
+    """An optional metric is estimated from the trials that have it."""
+    return {
+        metric.name: MetricResult(metric, Estimate.of(values))
+        for metric in declared
+        if (values := [one.metrics[metric.name] for one in counted if metric.name in one.metrics])
+    }
 
 
-def trials_wanted(selection: Selection, repeats: int | None) -> int:
+def trials_wanted(selection: Selection, results: Results, repeats: int | None) -> int:
     """How many more are sure to be needed. `repeats` is a run's: false unless it is a number."""
     count = len(selection.counted)
     if len(selection.set_aside) > 3 * (repeats or intervals.AUTO_MOST):
@@ -66,88 +68,56 @@ def trials_wanted(selection: Selection, repeats: int | None) -> int:
     more = max((repeats or intervals.AUTO_FEWEST) - count, 0) + selection.replacement_owed
     if repeats or more or count >= intervals.AUTO_MOST:
         return more
-    return int(not intervals.precise(estimates(selection.counted).values()))
+    return 0 if intervals.are_precise(results) else 1
 
 
-def summary(counted: Sequence[Taken]) -> dict[str, Any]:
-    """Means over the trials. A figure that any of them lacks is None."""
-    measured = [trial.measurement for trial in counted]
-    return {
-        "trials": len(counted),
-        "method": measured[0]["method"],
-        **{name: _mean(m[name] for m in measured) for name in ("timed_s", "mean_power_w")},
-        "lead_s": _mean(min(timed_windows(one), default=[0])[0] for one in measured),
-        "step_s": _mean(_step_s(one) for one in measured),
-        "energy_j": _mean(one["energy_j"] for one in measured),
-        "energy_method": " and ".join(sorted({m["energy_method"] for m in measured} - {""})),
-        **{name: _mean(m["conditions"].get(name) for m in measured) for name in _CONDITIONS},
-        **{way: _phase(way, one, measured) for way, one in estimates(counted).items()},
-    }
-
-
-def _phase(way: str, estimate: Estimate, measured: list[Mapping[str, Any]]) -> dict[str, Any]:
-    phases, margin = [one["phases"].get(way, {}) for one in measured], estimate.margin
-    return {
-        "throughput": estimate.mean,
-        "spread": estimate.spread,
-        "margin": margin,
-        "low": None if margin is None else max(estimate.mean * (1 - margin), 0),
-        "high": None if margin is None else estimate.mean * (1 + margin),
-        **{n: _mean(one.get(n) for one in phases) for n in ("median_s", "p95_s", *_OF_PHASE)},
-    }
-
-
-def _step_s(measured: Mapping[str, Any]) -> float:
-    """What one more iteration would add to a trial."""
-    rates = (measured[f"{way}_throughput"] for way in measured["steps"])
-    return float(sum(measured["items_per_step"] / rate for rate in rates if rate))
-
-
-def doubts_of_run(counted: Sequence[Taken], repeats: int | None) -> list[dict[str, Any]]:
+def doubts_of_run(
+    counted: Sequence[MeasuredTrial], results: Results, repeats: int | None
+) -> list[Doubt]:
     """One for each reason, in the words of the first trial that has it."""
-    found: dict[str, dict[str, Any]] = {}
-    shares = Counter(reason for t in counted for reason in {d["reason"] for d in t.doubts})
+    texts: dict[DoubtReason, dict[int, str]] = defaultdict(dict)
     for trial in counted:
         for doubt in trial.doubts:
-            reason = doubt["reason"]
-            if reason not in OF_STEPS or 2 * shares[reason] >= len(counted):
-                some = f"In {shares[reason]} of {len(counted)} trials: " * (len(counted) > 1)
-                entry = found.setdefault(reason, _doubt(reason, some + doubt["text"]))
-                entry["trials"] = sorted({*entry["trials"], trial.number})
-    if between := list(_between_trials(counted, repeats)):
-        entry = found.setdefault("variation", _doubt("variation", ""))
-        entry["text"] = " ".join([*between, entry["text"]]).strip()
+            texts[doubt.reason].setdefault(trial.number, doubt.text)
+    found = {}
+    for reason, by_trial in texts.items():
+        if reason not in OF_STEPS or 2 * len(by_trial) >= len(counted):
+            some = f"In {len(by_trial)} of {len(counted)} trials: " if len(counted) > 1 else ""
+            found[reason] = Doubt(reason, some + by_trial[min(by_trial)], trials=list(by_trial))
+    if noisy := dict(_noisy_metrics(results, repeats)):
+        text = first_few(list(noisy.values()), _METRICS_NAMED, " ", " So did {:,} more.")
+        if of_steps := found.get(reason := DoubtReason.VARIATION):
+            found[reason] = Doubt(reason, f"{text} {of_steps.text}", trials=of_steps.trials)
+        else:
+            found[reason] = Doubt(reason, text, metrics=list(noisy))
     return list(found.values())
 
 
-def cut_short(count: int, more: int, why: str) -> dict[str, Any]:
+def cut_short(count: int, more: int, why: str) -> Doubt:
     """For a run that could not have the trials that it still needed."""
-    text = f"It has {count} trial{'s' * (count != 1)}, and needed at least {more} more. {why}"
-    return _doubt("cut_short", text.strip())
+    text = f"It has {counted_as(count, 'trial')}, and needed at least {more} more. {why}"
+    return Doubt(DoubtReason.CUT_SHORT, text.strip())
 
 
-def stopped_early(count: int, reached: Mapping[str, Estimate]) -> str:
+def stopped_early(count: int, reached: Results) -> str:
     """The note of a run with the default repeats whose time ran out before it was precise."""
-    margin = max(one.margin or 0 for one in reached.values())
+    margin = max(one.estimate.margin or 0 for one in reached.values())
     return (
         f"It stopped at {count} trials and ±{margin:.1%}, because by default none is added after "
         f'{intervals.DEFAULT_SECONDS / 60:g} minutes. "repeats: auto" has no such limit.'
     )
 
 
-def _between_trials(counted: Sequence[Taken], repeats: int | None) -> Iterator[str]:
-    for way, one in estimates(counted).items():
-        if (one.spread or 0) > MOST_VARIATION:
-            yield f"The {way} throughput varied by {one.spread:.1%} between trials."
-        elif not repeats and one.trials >= intervals.AUTO_MOST and not intervals.precise([one]):
-            yield f"After {one.trials} trials the {way} interval is still ±{one.margin:.1%}."
-
-
-def _doubt(reason: str, text: str) -> dict[str, Any]:
-    return {"reason": reason, "text": text, "trials": []}
-
-
-def _mean(values: Iterable[float | None]) -> float | None:
-    listed = list(values)
-    known = [value for value in listed if value is not None]
-    return statistics.fmean(known) if len(known) == len(listed) else None
+def _noisy_metrics(results: Results, repeats: int | None) -> Iterator[tuple[str, str]]:
+    """Each with a sentence. A wide threshold allows more noise, but a narrow one no less."""
+    for name, result in results.items():
+        estimate, title = result.estimate, result.metric.title.lower()
+        allowance = max(result.metric.threshold / DEFAULT_THRESHOLD, 1)
+        at_its_end = not repeats and estimate.trials >= intervals.AUTO_MOST
+        if (estimate.spread or 0) > allowance * MOST_VARIATION:
+            yield name, f"The {title} varied by {estimate.spread:.1%} between trials."
+        elif at_its_end and (estimate.margin or 0) > allowance * intervals.AUTO_MARGIN:
+            yield (
+                name,
+                f"After {estimate.trials} trials the {title} is still ±{estimate.margin:.1%}.",
+            )

@@ -5,9 +5,10 @@ from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpRequest, HttpResponse
 from ninja import Schema
 from pydantic import AfterValidator, Field, model_validator
+from pydantic_core import to_json
 
 from benchmarks.api.schemas import Errors
 from benchmarks.models.states import one_moment
@@ -42,7 +43,7 @@ def described(schema: Any, status: int = 200) -> dict[Any, Any]:
 
 
 def answer(document: Any, status: int = 200) -> HttpResponse:
-    return JsonResponse(document, status=status, safe=False)
+    return HttpResponse(to_json(document), "application/json", status)
 
 
 def page(

@@ -11,7 +11,7 @@ from accounts.views import signed_in
 from benchmarks.api.answers import answer
 from benchmarks.api.idempotency import created
 from benchmarks.models import Request
-from benchmarks.reports.documents import request_summary, write_request
+from benchmarks.reports.runs import request_summary, write_request
 from benchmarks.spec.files import json_file
 from benchmarks.spec.files.limits import FILE, MAX_FILE_BYTES
 from benchmarks.spec.files.reading import TOO_LARGE, as_request, read_file, text_of

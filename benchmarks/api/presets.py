@@ -11,6 +11,7 @@ from pydantic import Field
 
 from accounts.views import signed_in
 from benchmarks.access import own_preset, repeatable, visible_request
+from benchmarks.answers import runs as run_answers
 from benchmarks.api import schemas
 from benchmarks.api.answers import Body, Id, answer, described
 from benchmarks.api.bodies import overrides_in, submitted
@@ -79,7 +80,7 @@ def delete_preset(request: HttpRequest, preset_id: int) -> HttpResponse:
 
 @router.post(
     "/presets/{int:preset_id}/submit",
-    response=described(schemas.Request, 201),
+    response=described(run_answers.Request, 201),
     openapi_extra=takes_fields(required=False) | TAKES_A_KEY,
 )
 def submit_preset(request: HttpRequest, preset_id: int, runs: bool = True) -> HttpResponse:

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from accounts.views import signed_in
 from benchmarks.access import canceller, repeatable, require_administrator, visible_request
+from benchmarks.answers import runs as run_answers
 from benchmarks.api import schemas
 from benchmarks.api.answers import (
     Body,
@@ -31,7 +32,8 @@ from benchmarks.editing import ownership
 from benchmarks.lookup.search import in_requests, search
 from benchmarks.models import Queue, Request, Run
 from benchmarks.reports import downloads
-from benchmarks.reports.documents import Document, quote_document, request_summary
+from benchmarks.reports.documents import quote_document
+from benchmarks.reports.runs import request_summary
 from benchmarks.spec.schema import as_answered
 from benchmarks.submission.intake import Draft, draft, submit
 from benchmarks.submission.retries import retry_failed
@@ -39,7 +41,7 @@ from benchmarks.upkeep import steering
 
 router = Router(tags=["Requests"])
 CREATES: dict[str, Any] = {
-    "response": described(schemas.Request, 201),
+    "response": described(run_answers.Request, 201),
     "openapi_extra": TAKES_A_KEY,
 }
 REPEATS: dict[str, Any] = {**CREATES, "openapi_extra": takes_fields(required=False) | TAKES_A_KEY}
@@ -65,7 +67,7 @@ def owner_named(request: HttpRequest, owner: str) -> str:
 
 @router.post(
     "/requests",
-    response=described(schemas.Request, 201),
+    response=described(run_answers.Request, 201),
     openapi_extra=takes_fields() | TAKES_A_KEY,
 )
 def submit_request(request: HttpRequest, runs: bool = True) -> HttpResponse:
@@ -95,7 +97,7 @@ def quote_answer(accepted: Draft) -> HttpResponse:
     )
 
 
-@router.get("/requests", response=described(schemas.Page[schemas.RequestSummary]))
+@router.get("/requests", response=described(schemas.Page[run_answers.RequestSummary]))
 def list_requests(request: HttpRequest, filters: Query[Filters]) -> HttpResponse:
     only_known(request, filters)
     wanted = {
@@ -111,7 +113,7 @@ def list_requests(request: HttpRequest, filters: Query[Filters]) -> HttpResponse
     return page(request, filters, listed, _summaries)
 
 
-def _summaries(requests: list[Request]) -> list[Document]:
+def _summaries(requests: list[Request]) -> list[run_answers.RequestSummary]:
     counts: dict[int, dict[str, int]] = defaultdict(dict)
     runs = Run.objects.filter(request__in=requests).order_by("state")
     for request_id, state, count in runs.values_list("request", "state").annotate(Count("pk")):
@@ -119,13 +121,13 @@ def _summaries(requests: list[Request]) -> list[Document]:
     return [request_summary(one, counts[one.pk]) for one in requests]
 
 
-@router.get("/requests/{int:request_id}", response=described(schemas.Request))
+@router.get("/requests/{int:request_id}", response=described(run_answers.Request))
 def get_request(request: HttpRequest, request_id: int, runs: bool = True) -> HttpResponse:
     """Poll a large sweep with `runs=false`."""
     return request_answer(visible_request(request, request_id), runs)
 
 
-@router.patch("/requests/{int:request_id}", response=described(schemas.RequestSummary))
+@router.patch("/requests/{int:request_id}", response=described(run_answers.RequestSummary))
 def change_request(request: HttpRequest, request_id: int, change: RequestChange) -> HttpResponse:
     """For its owner or an administrator. What is not named stays as it is."""
     found = visible_request(request, request_id)
@@ -140,7 +142,7 @@ def delete_request(request: HttpRequest, request_id: int) -> HttpResponse:
     return HttpResponse(status=204)
 
 
-@router.post("/requests/{int:request_id}/cancel", response=described(schemas.Request))
+@router.post("/requests/{int:request_id}/cancel", response=described(run_answers.Request))
 def cancel_request(request: HttpRequest, request_id: int, runs: bool = True) -> HttpResponse:
     """Runs that have ended keep their results. A running trial takes a moment more to stop."""
     found = visible_request(request, request_id)
@@ -163,7 +165,7 @@ def retry_failed_runs(request: HttpRequest, request_id: int, runs: bool = True) 
     return submitted(request, runs, partial(retry_failed, found))
 
 
-@router.post("/requests/{int:request_id}/steer", response=described(schemas.RequestSummary))
+@router.post("/requests/{int:request_id}/steer", response=described(run_answers.RequestSummary))
 def steer_request(
     request: HttpRequest, request_id: int, action: Literal["hold", "release", "promote", "demote"]
 ) -> HttpResponse:

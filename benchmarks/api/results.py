@@ -10,7 +10,8 @@ from pydantic import Field
 from accounts.idempotency import digests_of_files
 from accounts.views import signed_in
 from benchmarks.access import visible_request, visible_run
-from benchmarks.api import result_schemas, schemas
+from benchmarks.answers import results as answers
+from benchmarks.answers import runs as run_answers
 from benchmarks.api.answers import Body, Words, answer, described, named, only_known
 from benchmarks.api.bodies import form_in, request_answer
 from benchmarks.api.idempotency import created
@@ -20,14 +21,16 @@ from benchmarks.imports.corrections import correct
 from benchmarks.imports.intake import import_logs
 from benchmarks.log_readers import MAX_RUNS
 from benchmarks.lookup.selections import selection_in
+from benchmarks.metrics import full_name
 from benchmarks.models import Request, Run
 from benchmarks.reports import downloads
 from benchmarks.reports.comparisons import comparison
-from benchmarks.reports.documents import run_document
-from benchmarks.reports.leaderboards import leaderboard, ranked_topologies
+from benchmarks.reports.leaderboards import latest_results, leaderboard, ranked_topologies
+from benchmarks.reports.runs import metric_names, run_answer
 from benchmarks.reports.sweet_spots import USUAL_SLOWDOWN_PCT, curves_in, sweet_spot
 from benchmarks.reports.trends import trend
 from benchmarks.spec.import_fields import Told
+from benchmarks.spec.problems import refusal
 from benchmarks.submission.retries import results_of
 from benchmarks.workloads.registry import BUILT_IN
 
@@ -44,15 +47,26 @@ class Compared(Schema):
     reference: str = Field("", description="A run: it, or its request, is the reference.")
 
 
-class Ranking(Schema):
+class OfAMetric(Schema):
+    metric: Words = Field("", description="By default the headline.")
+    phase: Literal["training", "forward"] | None = Field(None, description="For its throughput.")
+
+    def name_among(self, measured: list[str]) -> str:
+        """Blank if none is asked for. A misspelt one would list nothing."""
+        if self.metric and self.phase:
+            raise refusal("metric", "Give a metric or a phase, not both.")
+        return full_name(self.phase or "") or named("metric", full_name(self.metric), measured)
+
+
+class Ranking(OfAMetric):
     topology: Words = Field(min_length=1)
-    by: Literal["throughput", "per_joule", "cost_per_million", "per_price"] = "throughput"
-    phase: Literal["training", "forward"] = "training"
+    by: answers.RankedBy = Field(answers.RankedBy.VALUE, description="throughput: its own value.")
 
 
-class Tradeoff(Schema):
-    slowdown: float = Field(USUAL_SLOWDOWN_PCT, ge=0, le=1000, description="More time, in percent.")
-    phase: Literal["training", "forward"] = "training"
+class Tradeoff(OfAMetric):
+    slowdown: float = Field(
+        USUAL_SLOWDOWN_PCT, ge=0, le=1000, description="In percent: more time, or a worse value."
+    )
 
 
 class Exclusion(Body):
@@ -65,7 +79,7 @@ class Correction(Body):
     topology: str = Field("", description='A built-in network, or "logged" for the log\'s own.')
 
 
-@router.get("/comparison", response=described(result_schemas.Comparison))
+@router.get("/comparison", response=described(answers.Comparison))
 def compare(request: HttpRequest, query: Query[Compared]) -> HttpResponse:
     """One request alone compares its own runs."""
     only_known(request, query)
@@ -81,59 +95,60 @@ def download_comparison(
     return downloads.export_comparison(selection_in(request), extension)
 
 
-@router.get("/runs/{int:run_id}/trend", response=described(result_schemas.Trend))
+@router.get("/runs/{int:run_id}/trend", response=described(answers.Trend))
 def get_trend(request: HttpRequest, run_id: int) -> HttpResponse:
     """The results of its configuration, card by card."""
     return answer(trend(visible_run(request, run_id), Run.objects.visible_to(signed_in(request))))
 
 
-@router.get("/leaderboard", response=described(result_schemas.Leaderboard))
+@router.get("/leaderboard", response=described(answers.Leaderboard))
 def get_leaderboard(request: HttpRequest, query: Query[Ranking]) -> HttpResponse:
     only_known(request, query)
     visible = Run.objects.visible_to(signed_in(request))
     topology = named("topology", query.topology, [*BUILT_IN, *ranked_topologies(visible)])
-    return answer(leaderboard(visible, topology, query.by, query.phase))
+    results = latest_results(visible, topology)
+    return answer(leaderboard(topology, results, query.name_among(metric_names(results)), query.by))
 
 
-@router.get(
-    "/requests/{int:request_id}/sweet-spots", response=described(list[result_schemas.SweetSpot])
-)
+@router.get("/requests/{int:request_id}/sweet-spots", response=described(list[answers.SweetSpot]))
 def get_sweet_spots(request: HttpRequest, request_id: int, query: Query[Tradeoff]) -> HttpResponse:
     """One for each network and card on which it swept power limits or clocks."""
     only_known(request, query)
-    curves = curves_in(results_of(visible_request(request, request_id)), query.phase)
-    return answer([sweet_spot(curve, query.phase, query.slowdown / 100) for curve in curves])
+    results = results_of(visible_request(request, request_id))
+    name = query.name_among(measured := metric_names(results)) or next(iter(measured), "")
+    curves = curves_in(results, name)
+    return answer([sweet_spot(curve, name, query.slowdown / 100) for curve in curves])
 
 
-@router.post("/runs/{int:run_id}/exclusion", response=described(schemas.Run))
+@router.post("/runs/{int:run_id}/exclusion", response=described(run_answers.Run))
 def exclude_run(request: HttpRequest, run_id: int, body: Exclusion) -> HttpResponse:
     """Keeps it out of comparisons, trends, leaderboards and baselines."""
     curation.exclude(visible_run(request, run_id), signed_in(request), body.note)
-    return answer(run_document(visible_run(request, run_id)))
+    return answer(run_answer(visible_run(request, run_id)))
 
 
-@router.delete("/runs/{int:run_id}/exclusion", response=described(schemas.Run))
+@router.delete("/runs/{int:run_id}/exclusion", response=described(run_answers.Run))
 def include_run(request: HttpRequest, run_id: int) -> HttpResponse:
     curation.include(visible_run(request, run_id), signed_in(request))
-    return answer(run_document(visible_run(request, run_id)))
+    return answer(run_answer(visible_run(request, run_id)))
 
 
-@router.post("/runs/{int:run_id}/baseline", response=described(schemas.Run))
+@router.post("/runs/{int:run_id}/baseline", response=described(run_answers.Run))
 def pin_baseline(request: HttpRequest, run_id: int) -> HttpResponse:
     """Later runs of its configuration on its card are held against it."""
     curation.pin(visible_run(request, run_id), signed_in(request))
-    return answer(run_document(visible_run(request, run_id)))
+    return answer(run_answer(visible_run(request, run_id)))
 
 
-@router.delete("/runs/{int:run_id}/baseline", response=described(schemas.Run))
+@router.delete("/runs/{int:run_id}/baseline", response=described(run_answers.Run))
 def unpin_baseline(request: HttpRequest, run_id: int) -> HttpResponse:
     curation.unpin(visible_run(request, run_id), signed_in(request))
-    return answer(run_document(visible_run(request, run_id)))
+    return answer(run_answer(visible_run(request, run_id)))
 
 
 @router.post(
     "/imports",
-    response=described(schemas.Request, 201),
+    response=described(run_answers.Request, 201),
     openapi_extra={"requestBody": {"content": _FORM}} | TAKES_A_KEY,
 )
 def import_old_logs(request: HttpRequest) -> HttpResponse:
@@ -148,7 +163,7 @@ def import_old_logs(request: HttpRequest) -> HttpResponse:
     )
 
 
-@router.post("/requests/{int:request_id}/correction", response=described(schemas.Request))
+@router.post("/requests/{int:request_id}/correction", response=described(run_answers.Request))
 def correct_import(request: HttpRequest, request_id: int, body: Correction) -> HttpResponse:
     """Corrects all of its runs, or none. What is left out stays as it is."""
     found = visible_request(request, request_id)
@@ -156,9 +171,9 @@ def correct_import(request: HttpRequest, request_id: int, body: Correction) -> H
     return request_answer(found, runs=True)
 
 
-@router.post("/runs/{int:run_id}/correction", response=described(schemas.Run))
+@router.post("/runs/{int:run_id}/correction", response=described(run_answers.Run))
 def correct_imported_run(request: HttpRequest, run_id: int, body: Correction) -> HttpResponse:
     """What is left out stays as it is."""
     run = visible_run(request, run_id)
     correct(run.request, [run], signed_in(request), body.model_dump())
-    return answer(run_document(visible_run(request, run_id)))
+    return answer(run_answer(visible_run(request, run_id)))

@@ -1,7 +1,6 @@
 """Finding runs, and what each has produced."""
 
 from collections.abc import Iterator
-from typing import Literal
 
 from django.http import FileResponse, Http404, HttpRequest, HttpResponse
 from ninja import Query, Router, Schema
@@ -10,7 +9,10 @@ from pydantic import Field
 from accounts.views import signed_in
 from benchmarks.access import canceller, repeatable, visible_run
 from benchmarks.analysis import telemetry
+from benchmarks.analysis.regressions import Standing
 from benchmarks.analysis.steps import times_in
+from benchmarks.analysis.verdicts import Verdict
+from benchmarks.answers import runs as run_answers
 from benchmarks.api import schemas
 from benchmarks.api.answers import (
     Id,
@@ -30,10 +32,10 @@ from benchmarks.dispatch.queue_forecast import expectation_of
 from benchmarks.lookup.search import in_runs, search
 from benchmarks.metrics import TIMED_PHASES
 from benchmarks.models import Chunk, Host, Run, Stack, TelemetryBlock, Trial, Workload
-from benchmarks.models.run_queries import RunQuerySet
+from benchmarks.models.run_queries import RunQuerySet, with_trials
 from benchmarks.reasons import Reason
 from benchmarks.reports import downloads
-from benchmarks.reports.documents import Document, digests_of, packages_of, run_document
+from benchmarks.reports.runs import digests_of, packages_of, run_answer, whole_run_answer
 from benchmarks.spec.problems import refusal
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
 from benchmarks.workloads.registry import on_offer
@@ -52,8 +54,8 @@ class Choice(Schema):
     stack: Words = ""
     device: Words = Field("", description="Part of its device's model.")
     host: Words = ""
-    verdict: Literal["clean", "suspect", "unchecked"] | None = None
-    standing: Literal["baseline", "steady", "regression", "unclear"] | None = None
+    verdict: Verdict | None = None
+    standing: Standing | None = None
     since: Since | None = Field(None, description="A date or time; in UTC unless it has an offset.")
 
 
@@ -61,10 +63,10 @@ class Filters(Choice, Paging):
     pass
 
 
-@router.get("/runs", response=described(schemas.Page[schemas.Run]))
+@router.get("/runs", response=described(schemas.Page[run_answers.Run]))
 def list_runs(request: HttpRequest, filters: Query[Filters]) -> HttpResponse:
-    def documents(ids: list[int]) -> list[Document]:
-        return list(map(run_document, Run.objects.filter(pk__in=ids).order_by("-pk").whole()))
+    def documents(ids: list[int]) -> list[run_answers.Run]:
+        return list(map(run_answer, Run.objects.filter(pk__in=ids).order_by("-pk").whole()))
 
     return page(request, filters, _chosen(request, filters).values_list("pk", flat=True), documents)
 
@@ -99,18 +101,20 @@ def _chosen(request: HttpRequest, filters: Choice) -> RunQuerySet:
     return search(rows, in_runs, filters.q).order_by("-pk")
 
 
-@router.get("/runs/{int:run_id}", response=described(schemas.RunDetail))
+@router.get("/runs/{int:run_id}", response=described(run_answers.RunDetail))
 def get_run(request: HttpRequest, run_id: int) -> HttpResponse:
     run = visible_run(request, run_id)
+    with_trials([run])
+    packages = packages_of(digests_of(run))
     place = expectation.place if (expectation := expectation_of(run)) else None
-    return answer({**run_document(run), "place": place, "packages": packages_of(digests_of(run))})
+    return answer(whole_run_answer(run, run_answers.RunDetail, place=place, packages=packages))
 
 
-@router.post("/runs/{int:run_id}/cancel", response=described(schemas.Run))
+@router.post("/runs/{int:run_id}/cancel", response=described(run_answers.Run))
 def cancel_run(request: HttpRequest, run_id: int) -> HttpResponse:
     run = visible_run(request, run_id)
     cancel(run, canceller(request, run.request, f"Cancel run {run.pk}"))
-    return answer(run_document(visible_run(request, run_id)))
+    return answer(run_answer(visible_run(request, run_id)))
 
 
 @router.post("/runs/{int:run_id}/again", **REPEATS)

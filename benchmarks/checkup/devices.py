@@ -6,7 +6,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.analysis import verdicts
@@ -175,7 +175,7 @@ def _trial_findings(stack: Stack, evidence: Evidence) -> Iterator[Finding]:
         text = " ".join([*filter(None, said), _REMEDIES.get(reason, REPORT_IT)])
         yield Finding(FAULT, "Trial", text, excerpt=outcome.excerpt)
         return
-    rate = figure(measured.training_throughput or 0)
+    rate = figure(outcome.metrics["training_throughput"])
     text = f"{stack.title} ran at {rate} steps/s."
     if stack.framework:
         facts = (("framework_version", "version"), ("cuda", "CUDA"), ("cudnn", "cuDNN"))
@@ -183,6 +183,6 @@ def _trial_findings(stack: Stack, evidence: Evidence) -> Iterator[Finding]:
         work = ", ".join([job.workload.name, f"batch {job.batch_size}", *told])
         text = f"{stack.title} trained at {rate} images/s ({work})."
     yield Finding(OK, "Trial", text)
-    for doubt in verdicts.doubts(asdict(measured), outcome.environment):
+    for doubt in verdicts.doubts(measured, outcome.environment):
         if doubt.reason in _TOLD_AS_NOTES and (stack.framework or doubt.reason != "host_bound"):
             yield Finding(NOTE, "Trial", doubt.text)

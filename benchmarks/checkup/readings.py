@@ -3,12 +3,12 @@
 import statistics
 from collections.abc import Iterator, Mapping
 
+from benchmarks.analysis.measurements import Recognition
 from benchmarks.analysis.verdicts import ENERGY_AGREES_WITHIN
 from benchmarks.checkup.findings import FAULT, NOTE, OK, REPORT_IT, Finding
 from benchmarks.checkup.trials import Evidence, Series
 from benchmarks.hardware import host
 from benchmarks.hardware.readings import Reading
-from benchmarks.runner.plan import Recognition
 
 _LAG_SECONDS = 1.0  # power and utilisation are averages over up to this long
 _AT_WORK_PCT = 25
@@ -32,7 +32,7 @@ class Marks:
         assert evidence.outcome.measurement is not None
         self._uuid, self._evidence, self._rest = uuid, evidence, rest
         self._measured = evidence.outcome.measurement
-        self._start_s, self._end_s = self._measured.phases["training"]["windows"][-1]
+        self._start_s, self._end_s = self._measured.phases["training"].windows[-1]
         self._witnessed = evidence.witnessed.get(uuid, [])
         self._has_witness = any(self._is_timed(time) for time, _ in self._witnessed)
         self._series = self._witnessed if self._has_witness else evidence.own
@@ -118,7 +118,7 @@ class Marks:
         return Finding(FAULT, "Energy", f"{text} Trust none of its energy figures. {REPORT_IT}")
 
     def _process(self) -> Finding:
-        strangers = ", ".join(str(one["pid"]) for one in self._measured.foreign)
+        strangers = ", ".join(str(one.pid) for one in self._measured.foreign)
         recognition = self._measured.recognition
         if recognition == Recognition.BY_PID:
             return Finding(OK, "Process", "NVML listed the workload, and it was known as ours.")

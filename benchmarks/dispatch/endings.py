@@ -1,7 +1,6 @@
 """How trials, runs and requests end."""
 
 import logging
-from dataclasses import asdict
 from datetime import timedelta
 from typing import Any
 
@@ -105,20 +104,20 @@ def _close(trial: Trial, outcome: Outcome) -> bool:
     now = clock.now()
     if trial.started_at and outcome.duration_s is not None:  # the outcome may arrive late
         now = min(now, trial.started_at + timedelta(seconds=outcome.duration_s))
-    measured = asdict(outcome.measurement) if outcome.measurement else None
     closed = trial.move(
         _TRIAL_STATES.get(outcome.reason, "failed"),
         reason=outcome.reason,
         detail=outcome.detail,
         excerpt=outcome.excerpt,
         finished_at=now,
-        measurement=measured,
+        measurement=outcome.measurement,
         layers=outcome.layers,
         environment={**trial.environment, **outcome.environment},
-        **assess_trial(trial, measured, outcome.environment),
+        **assess_trial(trial, outcome.measurement, outcome.environment),
         **usage_of(trial, outcome),
     )
     if closed:
+        trial.keep_metrics(outcome.metrics)
         book(trial)
         judge_cards(trial)
     if closed and not outcome.may_linger:

@@ -7,16 +7,17 @@ from datetime import timedelta
 from typing import Any
 
 from benchmarks.analysis import telemetry, verdicts
+from benchmarks.analysis.measurements import Measurement, TimedPhase
 from benchmarks.analysis.steps import step_figures, step_samples
 from benchmarks.log_readers import LoggedRun
+from benchmarks.metrics import THROUGHPUT_OF
 from benchmarks.models import Run, TelemetryBlock, Trial
-from benchmarks.runner.plan import Measurement
 from benchmarks.runner.spool import EVENTS, LOG
 
 
 def store_trial(run: Run, logged: LoggedRun) -> None:
     phases, events = _timeline(logged)
-    measured = asdict(_measurement(logged, phases)) if logged.state == "succeeded" else None
+    measured = _measurement(logged, phases) if logged.state == "succeeded" else None
     environment: dict[str, Any] = {**logged.environment, "device_model": logged.device_model}
     if logged.finite is not None:
         environment["finite"] = logged.finite
@@ -34,8 +35,11 @@ def store_trial(run: Run, logged: LoggedRun) -> None:
         log_digest=hashlib.sha256(log).hexdigest(),
         layers=logged.layers,
         notes=logged.notes,
-        doubts=list(map(asdict, verdicts.doubts(measured, environment))) if measured else [],
+        doubts=verdicts.doubts(measured, environment) if measured else [],
     )
+    if measured:
+        rates = {name: getattr(logged, name) for name in THROUGHPUT_OF.values()}
+        trial.keep_metrics({name: rate for name, rate in rates.items() if rate})
     lines = "".join(f"{json.dumps(event)}\n" for event in events)
     for stream, data in ((LOG, log), (EVENTS, lines.encode())):
         trial.chunks.create(stream=stream, offset=0, end=len(data), data=data)
@@ -61,17 +65,13 @@ def _measurement(logged: LoggedRun, phases: list[dict[str, Any]]) -> Measurement
     for phase in phases:
         seconds = logged.step_times_s[phase["name"]]
         if figures := step_figures(seconds, len(seconds)):
-            timed[phase["name"]] = {
-                "windows": [[phase["start_s"], phase["end_s"]]],
-                **asdict(figures),
-            }
+            timed[phase["name"]] = TimedPhase(
+                [(phase["start_s"], phase["end_s"])], **asdict(figures)
+            )
     return Measurement(
-        forward_throughput=logged.forward_throughput,
-        training_throughput=logged.training_throughput,
         items_per_step=logged.batch_size or 0,
         method=logged.method,
         steps=logged.steps,
         timed_s=logged.timed_s,
-        warmup_steps={},
         phases=timed,
     )

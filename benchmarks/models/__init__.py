@@ -4,6 +4,7 @@ from benchmarks.models.catalogue import Stack
 from benchmarks.models.hosts import Device, Host
 from benchmarks.models.installs import Install, PackageList
 from benchmarks.models.lab import Lab
+from benchmarks.models.metrics import RunMetric, TrialMetric
 from benchmarks.models.pools import Pool
 from benchmarks.models.presets import Preset
 from benchmarks.models.queues import Queue, WorkHistory
@@ -29,11 +30,13 @@ __all__ = [
     "Queue",
     "Request",
     "Run",
+    "RunMetric",
     "Simulation",
     "SimulationFile",
     "Stack",
     "TelemetryBlock",
     "Trial",
+    "TrialMetric",
     "Usage",
     "WorkHistory",
     "Workload",

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from django.db.models import Max
 
+from benchmarks.analysis.verdicts import DoubtReason
 from benchmarks.models.bulk import in_parts
 from benchmarks.models.runs import Run
 from benchmarks.scheduling.eco import Point
@@ -38,21 +39,21 @@ def points_of(network_keys: Iterable[str], private_to: int | None) -> Points:
 
 def _point(run: Run) -> Point | None:
     """Heat is how the card behaves at that setting. Any other doubt is a fault of the result."""
-    if any(doubt["reason"] != "thermal" for doubt in run.doubts):
+    if any(doubt.reason != DoubtReason.THERMAL for doubt in run.doubts):
         return None
     summary = run.summary
-    phase = summary.get("training") or summary["forward"]
-    soak_s = run.soak.total_seconds() if run.soak else 0
-    return (
-        Point(
-            setting=run.card_setting,
-            stack_id=run.stack_id or 0,
-            joules_per_item=1 / phase["per_joule"],
-            power_w=summary["mean_power_w"],
-            lead_s=max(summary["lead_s"] - soak_s, 0),
-            step_s=summary["step_s"],
-            timed_s=summary["timed_s"],
-        )
-        if phase["per_joule"]
-        else None
+    if summary.step_s and (phase := summary.training or summary.forward):  # it spares a query
+        joules = 1 / phase.per_joule if phase.per_joule else None
+    else:
+        joules = summary.joules_for(next(iter(run.metrics.values())))
+    if not (joules and summary.mean_power_w and summary.timed_s):
+        return None
+    return Point(
+        setting=run.card_setting,
+        stack_id=run.stack_id or 0,
+        joules_per_item=joules,
+        power_w=summary.mean_power_w,
+        lead_s=max(summary.lead_s - (run.soak.total_seconds() if run.soak else 0), 0),
+        step_s=summary.step_s,
+        timed_s=summary.timed_s,
     )

@@ -1,13 +1,16 @@
 """The part of a run that sums up its trials, and what people have said about it."""
 
-from typing import Any
+from functools import cached_property
 
 from django.db import models
 
 from accounts.models import User
-from benchmarks.analysis.intervals import Estimate
-from benchmarks.analysis.verdicts import titled
-from benchmarks.metrics import TIMED_PHASES
+from benchmarks.analysis.intervals import Results
+from benchmarks.analysis.regressions import Against
+from benchmarks.analysis.summaries import Summary
+from benchmarks.analysis.verdicts import Doubt
+from benchmarks.models.metrics import RunMetric
+from benchmarks.models.typed_json import TypedJSONField
 
 # What the scheduler never reads.
 BULKY = ("summary", "fingerprint", "doubts", "notes", "against", "words")
@@ -21,20 +24,18 @@ class Result(models.Model):
     parameters = models.BigIntegerField(null=True)
     forward_flops = models.BigIntegerField(null=True)  # for each image, or whatever the unit counts
     training_flops = models.BigIntegerField(null=True)
-    forward_throughput = models.FloatField(null=True)
-    training_throughput = models.FloatField(null=True)
     energy_j = models.FloatField(null=True)  # of one trial
-    summary = models.JSONField(default=dict)  # see `analysis.results.summary`
+    summary = TypedJSONField(Summary, default=dict)
     fingerprint = models.JSONField(default=dict)
 
-    verdict = models.CharField(max_length=10, blank=True)  # clean, suspect or unchecked
-    doubts = models.JSONField(default=list)
+    verdict = models.CharField(max_length=10, blank=True)  # a `Verdict`
+    doubts = TypedJSONField(list[Doubt], default=list)
     notes = models.JSONField(default=list)
     excluded = models.TextField(blank=True, help_text="Why it is kept out of comparisons.")
 
-    # Against the baseline that it had when it ended: baseline, steady, regression or unclear.
-    standing = models.CharField(max_length=10, blank=True)
-    against = models.JSONField(default=dict)
+    # Against the baseline that it had when it ended.
+    standing = models.CharField(max_length=10, blank=True)  # a `Standing`
+    against = TypedJSONField(Against, default=dict)
     judged_at = models.DateTimeField(null=True)
     pinned_at = models.DateTimeField(null=True, help_text="When it was made the baseline.")
     pinned_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
@@ -44,28 +45,18 @@ class Result(models.Model):
 
     @property
     def measured(self) -> bool:
-        return self.training_throughput is not None or self.forward_throughput is not None
+        return self.trials_counted > 0
+
+    @cached_property
+    def metrics(self) -> Results:
+        """For many runs, `with_metrics` fills this in one query."""
+        return RunMetric.read([self.pk])[self.pk]
 
     @property
-    def forward_tflops(self) -> float | None:
-        return _tflops(self.forward_throughput, self.forward_flops)
+    def standing_text(self) -> str:
+        return self.against.sentence(self.standing) if self.standing else ""
 
-    @property
-    def training_tflops(self) -> float | None:
-        return _tflops(self.training_throughput, self.training_flops)
-
-    @property
-    def estimates(self) -> dict[str, Estimate]:
-        phases = {way: self.summary[way] for way in TIMED_PHASES if way in self.summary}
-        return {
-            way: Estimate(one["throughput"], self.trials_counted, one["spread"])
-            for way, one in phases.items()
-        }
-
-    @property
-    def titled_doubts(self) -> list[dict[str, Any]]:
-        return titled(self.doubts)
-
-
-def _tflops(throughput: float | None, flops: int | None) -> float | None:
-    return throughput * flops / 1e12 if throughput and flops else None
+    def tflops(self, phase: str | None) -> float | None:
+        timed = self.summary.phase(phase)
+        flops = self.training_flops if phase == "training" else self.forward_flops
+        return timed.throughput * flops / 1e12 if timed and flops else None

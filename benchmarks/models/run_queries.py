@@ -2,7 +2,7 @@
 
 import gc
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from django.db import models
@@ -10,6 +10,7 @@ from django.db.models.functions import Concat, Lower
 
 from accounts.models import User
 from benchmarks.models.bulk import PART, in_parts
+from benchmarks.models.metrics import RunMetric, TrialMetric
 from benchmarks.models.requests import Request
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ _SEARCHED = (
 _COMPARABLE = models.Q(state="succeeded", excluded="")
 _LISTED = [
     *("id", "request", "state", "verdict", "standing", "framework", "topology", "batch_size"),
-    *("device_model", "forward_throughput", "training_throughput", "finished_at"),
+    *("device_model", "finished_at"),
 ]
 
 _POINTED_TO = {
@@ -75,6 +76,24 @@ INDEXES = [
 ]
 
 
+def with_metrics(runs: Iterable["Run"]) -> list["Run"]:
+    listed = list(runs)
+    found = RunMetric.read(run.pk for run in listed)
+    for run in listed:
+        run.metrics = found[run.pk]
+    return listed
+
+
+def with_trials(runs: list["Run"]) -> list["Run"]:
+    """And with the trials' own metrics."""
+    models.prefetch_related_objects(runs, models.Prefetch("trials", to_attr="all_trials"))
+    trials = [trial for run in runs for trial in run.all_trials]
+    found = TrialMetric.read(trial.pk for trial in trials)
+    for trial in trials:
+        trial.metrics = found[trial.pk]
+    return runs
+
+
 class RunQuerySet(models.QuerySet["Run"]):
     def visible_to(self, user: User) -> "RunQuerySet":
         return self.exclude(request__in=Request.objects.hidden_from(user))
@@ -97,11 +116,7 @@ class RunQuerySet(models.QuerySet["Run"]):
                 known[name] |= field.related_model.objects.select_related(*further).in_bulk(new)
                 for run, pk in zip(part, ids, strict=True):
                     field.set_cached_value(run, known[name].get(pk))
-            if trials:
-                models.prefetch_related_objects(
-                    part, models.Prefetch("trials", to_attr="all_trials")
-                )
-            yield from part
+            yield from with_metrics(with_trials(part) if trials else part)
             if len(part) == PART:
                 gc.collect()  # a run and its trials point to each other
 

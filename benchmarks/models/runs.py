@@ -115,9 +115,7 @@ class Run(Stateful, Explained, Result):
         indexes = INDEXES
         constraints = [
             models.CheckConstraint(
-                condition=~models.Q(
-                    state="succeeded", forward_throughput=None, training_throughput=None
-                ),
+                condition=~models.Q(state="succeeded", trials_counted=0),
                 name="success_has_a_result",
             ),
             models.CheckConstraint(
@@ -144,6 +142,11 @@ class Run(Stateful, Explained, Result):
         if self.definition:
             return self.definition.restored
         return named(self.topology, self.topology_title)
+
+    @property
+    def headline(self) -> str:
+        """The name of the metric that lists show."""
+        return next(iter(self.metrics)) if self.measured else self.workload.metrics[0].name
 
     @property
     def network_title(self) -> str:

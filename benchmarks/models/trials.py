@@ -1,16 +1,21 @@
 """Trials, and their hold on devices."""
 
+from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, TypeVar
 
 from django.db import models
 
-from benchmarks.analysis.verdicts import named
+from benchmarks.analysis.measurements import Measurement
+from benchmarks.analysis.verdicts import Doubt, Neighbour, named
 from benchmarks.models import clock
 from benchmarks.models.hosts import Device
 from benchmarks.models.installs import Install
+from benchmarks.models.metrics import TrialMetric
 from benchmarks.models.money import DIGITS, PLACES
 from benchmarks.models.runs import Run
 from benchmarks.models.states import Explained, Stateful
+from benchmarks.models.typed_json import TypedJSONField
 
 _Row = TypeVar("_Row", bound=models.Model)
 
@@ -61,12 +66,14 @@ class Trial(Stateful, Explained):
     cost = models.DecimalField(max_digits=DIGITS, decimal_places=PLACES, null=True)
 
     progress = models.JSONField(default=dict)
-    measurement = models.JSONField(null=True)
+    measurement = TypedJSONField[Measurement | None](Measurement, null=True)
     environment = models.JSONField(default=dict)
     layers = models.JSONField(default=list)
     notes = models.JSONField(default=list)
-    doubts = models.JSONField(default=list)
-    neighbours = models.JSONField(default=list, help_text="Other trials and installs on its host.")
+    doubts = TypedJSONField(list[Doubt], default=list)
+    neighbours = TypedJSONField(
+        list[Neighbour], default=list, help_text="Other trials and installs on its host."
+    )
     set_aside = models.CharField(max_length=200, blank=True, help_text="Why it does not count.")
     log_digest = models.CharField(max_length=64, blank=True, help_text="Of an imported log.")
     log_thinned = models.BooleanField(null=True)  # empty until retention has looked at it
@@ -95,6 +102,16 @@ class Trial(Stateful, Explained):
     def __str__(self) -> str:
         return f"Trial {self.number} of run {self.run_id}"
 
+    @cached_property
+    def metrics(self) -> Mapping[str, float]:
+        """For many trials, `with_trials` fills this in one query."""
+        return TrialMetric.read([self.pk])[self.pk]
+
+    def keep_metrics(self, values: Mapping[str, float]) -> None:
+        TrialMetric.objects.bulk_create(
+            TrialMetric(trial=self, name=name, value=value) for name, value in values.items()
+        )
+
     @property
     def job(self) -> str:
         return f"trial-{self.pk}"
@@ -106,7 +123,7 @@ class Trial(Stateful, Explained):
 
     @property
     def beside(self) -> str:
-        return named(one["name"] for one in self.neighbours)
+        return named(one.name for one in self.neighbours)
 
     @property
     def paid_s(self) -> float | None:

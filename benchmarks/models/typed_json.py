@@ -25,6 +25,10 @@ class TypedJSONField(models.JSONField[_Value, _Value]):
     def _adapter(self) -> TypeAdapter[_Value]:
         return TypeAdapter(self._holds)
 
+    def get_default(self) -> Any:
+        default = super().get_default()
+        return None if default is None else self._adapter.validate_python(default)
+
     def from_db_value(self, value: Any, expression: Any, connection: Any) -> Any:
         if value is None or isinstance(expression, KeyTransform):
             return super().from_db_value(value, expression, connection)

@@ -1,16 +1,31 @@
 """A comparison of runs, as one document for the page, the API and the workbook."""
 
 import json
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from benchmarks.analysis import intervals, matching
+from benchmarks.analysis import matching
+from benchmarks.analysis.changes import Change, Conclusion, change_in
 from benchmarks.analysis.fingerprints import differences
+from benchmarks.analysis.intervals import in_common
+from benchmarks.analysis.verdicts import Verdict
+from benchmarks.answers.results import (
+    ComparedResult,
+    Comparison,
+    Difference,
+    Group,
+    NotCompared,
+    Why,
+)
+from benchmarks.answers.runs import Result
 from benchmarks.models import Run, Trial
 from benchmarks.models.bulk import in_parts
-from benchmarks.reports.documents import Document, brief_document
+from benchmarks.models.run_queries import with_metrics
+from benchmarks.reports.runs import result_answer
 from benchmarks.spec.schema import setting_name
+from benchmarks.wording import first_few
 
 _CONDITIONS = {
     "clock_mhz": "Mean core clock (MHz)",
@@ -19,6 +34,7 @@ _CONDITIONS = {
     "mean_power_w": "Mean power (W)",
 }
 _WIDE = 0.1
+_METRICS_NAMED = 6
 
 
 @dataclass(frozen=True)
@@ -33,7 +49,7 @@ class Selection:
         return [run for source in self.sources for run in source]
 
 
-def comparison(selection: Selection) -> Document:
+def comparison(selection: Selection) -> Comparison:
     alone = len(selection.sources) == 1  # then its runs are compared with each other
     kept = [
         (run.pk if alone else number, run)
@@ -41,30 +57,34 @@ def comparison(selection: Selection) -> Document:
         for run in source
         if not _why_left_out(run)
     ]
-    runs = [run for _, run in kept]
-    entries = [matching.Entry(source, run.unit, _aspects(run)) for source, run in kept]
+    runs = with_metrics(run for _, run in kept)
+    entries = [matching.Entry(source, _rate_unit(run), _aspects(run)) for source, run in kept]
     layers = _layers([run.pk for run in runs if run.profiling or run.imported])
     groups = matching.match(entries, selection.across)
     pairs = [[(runs[index], entries[index]) for index in group] for group in groups if group[1:]]
-    return {
-        "varying": matching.varying(entries),
-        "across": selection.across or None,
-        "groups": [
-            {
-                "reference": brief_document(reference),
-                "differs_in": matching.varying([entry for _, entry in group]),
-                "runs": [_compared(reference, run, layers) for run, _ in group[1:]],
-            }
+    return Comparison(
+        varying=matching.varying(entries),
+        across=selection.across or None,
+        groups=[
+            Group(
+                reference=result_answer(group[0][0], Result),
+                differs_in=matching.varying([entry for _, entry in group]),
+                runs=[_compared(group[0][0], run, layers) for run, _ in group[1:]],
+            )
             for group in pairs
-            for reference in [group[0][0]]
         ],
-        "unmatched": [brief_document(runs[group[0]]) for group in groups if not group[1:]],
-        "left_out": [
-            {"id": run.pk, "title": str(run), "why": why}
+        unmatched=[result_answer(runs[group[0]], Result) for group in groups if not group[1:]],
+        left_out=[
+            NotCompared(id=run.pk, title=str(run), why=why)
             for run in selection.runs
             if (why := _why_left_out(run))
         ],
-    }
+    )
+
+
+def _rate_unit(run: Run) -> str:
+    """Steps that count different things never meet."""
+    return next((one.metric.unit for one in run.metrics.values() if one.metric.phase), "")
 
 
 def _why_left_out(run: Run) -> str:
@@ -87,41 +107,45 @@ def _aspects(run: Run) -> dict[str, Hashable]:
     }
 
 
-def _compared(reference: Run, run: Run, layers: dict[int, list[Any]]) -> Document:
-    interleaved, before = run.interleaved_with(reference), reference.estimates
+def _compared(reference: Run, run: Run, layers: dict[int, list[Any]]) -> ComparedResult:
+    interleaved = run.interleaved_with(reference)
     changes = {
-        phase: intervals.change(before[phase], after, interleaved=interleaved)
-        for phase, after in run.estimates.items()
-        if phase in before
+        metric.short_name: change_in(metric, before, after, interleaved=interleaved)
+        for metric, before, after in in_common(reference.metrics, run.metrics)
     }
-    return {
-        **brief_document(run),
-        "changes": {
-            phase: {
-                "change": one.share,
-                "low": one.low,
-                "high": one.high,
-                "conclusion": one.conclusion,
-            }
-            for phase, one in changes.items()
-        },
-        "interleaved": interleaved,
-        "unlike": list(_unlike(reference, run)),
-        "cautions": list(_cautions(reference, run, list(changes.values()))),
-        "why": {
-            "fingerprint": [
-                one
-                for one in differences(reference.fingerprint, run.fingerprint)
-                if None not in one["values"] or not (reference.imported or run.imported)
-            ],
-            "conditions": [
-                {"field": name, "label": label, "values": values}
-                for name, label in _CONDITIONS.items()
-                if any(values := [one.summary[name] for one in (reference, run)])
-            ],
-            "layers": matching.moved_layers(layers.get(reference.pk, ()), layers.get(run.pk, ())),
-        },
-    }
+    why = Why(
+        fingerprint=[
+            Difference.model_validate(one)
+            for one in differences(reference.fingerprint, run.fingerprint)
+            if None not in one["values"] or not (reference.imported or run.imported)
+        ],
+        conditions=[
+            Difference(field=name, label=label, values=values)
+            for name, label in _CONDITIONS.items()
+            if any(values := [getattr(one.summary, name) for one in (reference, run)])
+        ],
+        layers=matching.moved_layers(layers.get(reference.pk, ()), layers.get(run.pk, ())),
+    )
+    return result_answer(
+        run,
+        ComparedResult,
+        changes=changes,
+        outcome=_outcome(changes),
+        interleaved=interleaved,
+        unlike=list(_unlike(reference, run)),
+        cautions=list(_cautions(reference, run, list(changes.values()))),
+        why=why,
+    )
+
+
+def _outcome(changes: dict[str, Change]) -> str:
+    """Losses come first, so that no gain in another metric hides one."""
+    names: dict[Conclusion, list[str]] = defaultdict(list)
+    for name, one in sorted(changes.items(), key=lambda pair: not pair[1].conclusion.is_loss):
+        names[one.conclusion].append(name)
+    parts = [f"{found} in {first_few(named, _METRICS_NAMED)}" for found, named in names.items()]
+    sentence = "; ".join(parts) or "nothing to compare"
+    return f"{sentence[0].upper()}{sentence[1:]}."
 
 
 def _unlike(reference: Run, run: Run) -> Iterator[str]:
@@ -133,7 +157,7 @@ def _unlike(reference: Run, run: Run) -> Iterator[str]:
             "batch": one.batch_size,
             "precision": one.precision or "unknown",
             "weight update": "on" if one.weight_update else "off",
-            "timing method": one.summary["method"],
+            "timing method": one.summary.method,
             "card's setting": setting_name(one.card_setting, one.eco) or "its own",
             "soak": one.asked["soak"] or "none",
             "device": one.device_kind.upper() or "unknown",
@@ -148,21 +172,23 @@ def _unlike(reference: Run, run: Run) -> Iterator[str]:
         yield "topology: another network of the same name"
 
 
-def _cautions(reference: Run, run: Run, changes: list[intervals.Change]) -> Iterator[str]:
+def _cautions(reference: Run, run: Run, changes: list[Change]) -> Iterator[str]:
     for one in (reference, run):
-        if one.verdict == "suspect":
-            reasons = ", ".join(doubt["title"].lower() for doubt in one.titled_doubts)
+        if one.verdict == Verdict.SUSPECT:
+            reasons = ", ".join(doubt.reason.label.lower() for doubt in one.doubts)
             yield f"Run {one.pk} is suspect: {reasons}."
     singles = [one.pk for one in (reference, run) if one.trials_counted == 1]
-    if not changes:
-        yield "The two have no timed phase in common."
-    elif len(singles) == 2:
+    compared = {one.metric for one in changes}
+    if left := [name for name in {**reference.metrics, **run.metrics} if name not in compared]:
+        yield f"Only one has these, or their units differ: {first_few(left, _METRICS_NAMED)}."
+    if len(singles) == 2:
         yield "Each is one trial, so there is no interval. Run one of them with repeats."
     elif singles:
         yield f"Run {singles[0]} is one trial; the interval takes it to be as noisy as the other."
     if run.shares_interleave_group(reference) and not run.interleaved_with(reference):
         yield "They were to take turns, but the machine changed between them. Run them again."
-    if any(one.conclusion == "no measurable difference" and one.reach > _WIDE for one in changes):
+    same = (one for one in changes if one.conclusion == Conclusion.SAME)
+    if any(max(-(one.low or 0), one.high or 0) > _WIDE for one in same):
         yield f"The interval is so wide that a change of over {_WIDE:.0%} could be hiding in it."
 
 

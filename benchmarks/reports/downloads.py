@@ -1,22 +1,23 @@
 """Files that the pages and the API both hand out."""
 
-import json
 import tempfile
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import IO
 
-from django.db.models import Prefetch, prefetch_related_objects
 from django.http import FileResponse, Http404, HttpResponse, QueryDict
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
+from pydantic_core import to_json
 
+from benchmarks.answers.results import Comparison
 from benchmarks.models import Chunk, Request, Run, Simulation, Trial
-from benchmarks.models.run_queries import RunQuerySet
+from benchmarks.models.run_queries import RunQuerySet, with_metrics, with_trials
 from benchmarks.models.states import one_moment
 from benchmarks.reports.comparisons import Selection, comparison
-from benchmarks.reports.documents import Document, runs_of, write_request, write_runs
 from benchmarks.reports.request_file import request_yaml
+from benchmarks.reports.runs import runs_of, write_request, write_runs
+from benchmarks.reports.spreadsheets.metric_columns import MetricColumns
 from benchmarks.runner.spool import LOG, PROFILE
 
 _Write = Callable[[IO[bytes]], object]
@@ -56,14 +57,13 @@ def export_history(runs: RunQuerySet, filters: QueryDict, extension: str) -> Fil
 
 
 def export_comparison(selection: Selection, extension: str) -> FileResponse:
-    runs, compared = selection.runs, comparison(selection)
-    prefetch_related_objects(runs, Prefetch("trials", to_attr="all_trials"))
+    runs, compared = with_metrics(with_trials(selection.runs)), comparison(selection)
     about = {"Comparison of": ", ".join(dict.fromkeys(run.request.name for run in runs))}
-    about |= {f"Run {one['id']} is left out": one["why"] for one in compared["left_out"][:100]}
+    about |= {f"Run {one.id} is left out": one.why for one in compared.left_out[:100]}
     writers: dict[str, _Write] = {
         "xlsx": partial(_workbook, runs, about, compared),
         "csv": partial(_comparison_csv, compared),
-        "json": partial(_json, compared),
+        "json": lambda file: file.write(to_json(compared, indent=2)),
     }
     return _download("comparison", extension, writers)
 
@@ -85,7 +85,7 @@ def _download(name: str, extension: str, writers: Mapping[str, _Write]) -> FileR
     )
 
 
-def _request_workbook(runs: RunQuerySet, about: Document, file: IO[bytes]) -> None:
+def _request_workbook(runs: RunQuerySet, about: Mapping[str, str], file: IO[bytes]) -> None:
     """With its runs held against each other, unless they are very many."""
     from benchmarks.reports.spreadsheets.workbook import MANY_RUNS
 
@@ -98,36 +98,28 @@ def _request_workbook(runs: RunQuerySet, about: Document, file: IO[bytes]) -> No
 
 
 def _workbook(
-    runs: RunQuerySet | list[Run], about: Document, compared: Document | None, file: IO[bytes]
+    runs: RunQuerySet | list[Run],
+    about: Mapping[str, str],
+    compared: Comparison | None,
+    file: IO[bytes],
 ) -> None:
     from benchmarks.reports.spreadsheets.workbook import write_workbook
 
-    if isinstance(runs, list):
-        units = list(dict.fromkeys(run.unit for run in runs))
-        write_workbook(runs, len(runs), units, about, compared, file)
-    else:
-        write_workbook(runs.whole(), runs.count(), _units(runs), about, compared, file)
+    each, count = (runs, len(runs)) if isinstance(runs, list) else (runs.whole(), runs.count())
+    write_workbook(each, count, MetricColumns.of(runs), about, compared, file)
 
 
 def _results_csv(runs: RunQuerySet, file: IO[bytes]) -> None:
     from benchmarks.reports.spreadsheets import run_rows, tables
 
-    units, each = _units(runs), runs.whole(trials=False)
-    tables.write_csv((run_rows.result_row(run, units) for run in each), file)
+    columns, each = MetricColumns.of(runs), runs.whole(trials=False)
+    tables.write_csv((run_rows.result_row(run, columns) for run in each), file)
 
 
-def _comparison_csv(compared: Document, file: IO[bytes]) -> None:
+def _comparison_csv(compared: Comparison, file: IO[bytes]) -> None:
     from benchmarks.reports.spreadsheets import comparison_rows, tables
 
     tables.write_csv(comparison_rows.comparison_rows(compared), file)
-
-
-def _json(document: Document, file: IO[bytes]) -> None:
-    file.write(json.dumps(document, indent=2).encode())
-
-
-def _units(runs: RunQuerySet) -> list[str]:
-    return list(runs.order_by("unit").values_list("unit", flat=True).distinct())
 
 
 def log(run: Run, trial: Trial | None, offset: int = 0) -> HttpResponse:

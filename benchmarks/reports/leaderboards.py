@@ -7,21 +7,17 @@ from collections.abc import Hashable, Iterator
 from django.db.models import F, Max, Window
 from django.db.models.functions import RowNumber
 
+from benchmarks.analysis.verdicts import Verdict
+from benchmarks.answers.results import Leaderboard, Ranked, RankedBy, Table
 from benchmarks.log_readers import UNKNOWN_MODEL
+from benchmarks.metrics import THROUGHPUT_OF, phase_of
 from benchmarks.models import Device, Run
 from benchmarks.models.bulk import in_parts
-from benchmarks.models.run_queries import RunQuerySet
-from benchmarks.reports.documents import Document, brief_document
+from benchmarks.models.run_queries import RunQuerySet, with_metrics
+from benchmarks.reports.runs import metric_names, result_answer
 from benchmarks.scheduling.needs import HOUR
 from benchmarks.spec.schema import setting_name
 from benchmarks.workloads.registry import ANY_UPLOAD
-
-MEASURES = {
-    "throughput": "Throughput",
-    "per_joule": "Images per joule",
-    "cost_per_million": "Cost per million images",
-    "per_price": "Throughput per purchase price",
-}
 
 
 def ranked_topologies(visible: RunQuerySet) -> dict[str, str]:
@@ -31,20 +27,25 @@ def ranked_topologies(visible: RunQuerySet) -> dict[str, str]:
     return titles | ({ANY_UPLOAD.name: ANY_UPLOAD.title} if ANY_UPLOAD.name in titles else {})
 
 
-def leaderboard(visible: RunQuerySet, topology: str, by: str, phase: str) -> Document:
+def leaderboard(topology: str, results: list[Run], name: str, by: RankedBy) -> Leaderboard:
+    """By the metric of this name, or without one by the headline."""
+    measured = metric_names(results)
+    if not name:  # forward steps are ranked only where they are asked for
+        name = measured[0] if measured and not phase_of(measured[0]) else THROUGHPUT_OF["training"]
     tables: dict[Hashable, list[Run]] = defaultdict(list)
-    for run in _latest(visible, topology):
-        if phase in run.summary:
+    for run in results:
+        if result := run.metrics.get(name):
             digest = run.workload.digest or run.workload.script_digest
-            tables[_about(run), run.unit, digest, run.asked["input_shape"]].append(run)
-    found = [_table(runs, by, phase) for runs in tables.values()]
-    found.sort(
-        key=lambda table: (table["device_kind"] != "gpu", -len(table["rows"]), table["about"])
+            scale = (result.metric.unit, result.metric.better)
+            tables[_about(run), scale, digest, run.asked["input_shape"]].append(run)
+    found = [_table(runs, by, name) for runs in tables.values()]
+    found.sort(key=lambda table: (table.device_kind != "gpu", -len(table.rows), table.about))
+    return Leaderboard(
+        topology=topology, by=by, metric=name, phase=phase_of(name), metrics=measured, tables=found
     )
-    return {"topology": topology, "by": by, "phase": phase, "tables": found}
 
 
-def _latest(visible: RunQuerySet, topology: str) -> list[Run]:
+def latest_results(visible: RunQuerySet, topology: str) -> list[Run]:
     """Of each configuration and stack: the best of many reruns would only be the luckiest."""
     like = visible.comparable().filter(topology=topology).order_by()
     place = Window(
@@ -55,7 +56,7 @@ def _latest(visible: RunQuerySet, topology: str) -> list[Run]:
     measured = like.filter(stack__isnull=False).annotate(place=place).filter(place=1)
     ids = [*measured.values_list("pk", flat=True), *_latest_imported(like)]
     rows = visible.for_display()
-    return [run for part in in_parts(ids) for run in rows.filter(pk__in=part)]
+    return with_metrics(run for part in in_parts(ids) for run in rows.filter(pk__in=part))
 
 
 def _latest_imported(like: RunQuerySet) -> Iterator[int]:
@@ -78,7 +79,7 @@ def _latest_imported(like: RunQuerySet) -> Iterator[int]:
 def _about(run: Run) -> str:
     parts = [run.device_kind.upper() or "Device unknown", run.precision or "precision unknown"]
     parts += ["weight update" if run.weight_update else "no weight update"]
-    parts += [f"timed by {run.summary['method']}"]
+    parts += [f"timed by {run.summary.method}"]
     parts += ["eco"] if run.eco else ["set power limit or clocks"] * bool(run.card_setting)
     parts += (f"{name} {json.dumps(value)}" for name, value in sorted(run.args.items()))
     if run.workload.digest or run.workload.script_digest:  # its name may stand for several
@@ -86,35 +87,42 @@ def _about(run: Run) -> str:
     return " · ".join(parts)
 
 
-def _table(runs: list[Run], by: str, phase: str) -> Document:
-    def rank(row: Document) -> tuple[bool, float, float]:
-        value = row[by] or 0
-        return row[by] is None, value if by == "cost_per_million" else -value, -row["throughput"]
+def _table(runs: list[Run], by: RankedBy, name: str) -> Table:
+    metric = runs[0].metrics[name].metric
+
+    def rank(row: Ranked) -> tuple[bool, float, float]:
+        figure = row.figure(by)
+        sign = {RankedBy.VALUE: metric.better.sign, RankedBy.COST_PER_MILLION: -1}.get(by, 1)
+        return figure is None, -sign * (figure or 0), -metric.better.sign * row.value
 
     imported = {run.device_model for run in runs if run.imported}
     alike = {card.model: card for card in Device.objects.filter(model__in=imported)}
-    rows = [_row(run, phase, run.device or alike.get(run.device_model)) for run in runs]
-    best: dict[str, Document] = {}
+    rows = [_row(run, name, run.device or alike.get(run.device_model)) for run in runs]
+    best: dict[str | None, Ranked] = {}
     # A suspect result stands for its model only where there is no other.
-    for row in sorted(rows, key=lambda row: (row["verdict"] == "suspect", rank(row))):
-        best.setdefault(row["device_model"], row)
-    return {
-        "about": _about(runs[0]),
-        "device_kind": runs[0].device_kind or None,
-        "unit": runs[0].unit,
-        "rows": sorted(best.values(), key=rank),
-    }
+    for row in sorted(rows, key=lambda row: (row.verdict == Verdict.SUSPECT, rank(row))):
+        best.setdefault(row.device_model, row)
+    return Table(
+        about=_about(runs[0]),
+        device_kind=runs[0].device_kind or None,
+        unit=metric.unit,
+        metric=metric,
+        rows=sorted(best.values(), key=rank),
+    )
 
 
-def _row(run: Run, phase: str, device: Device | None) -> Document:
-    rate = run.summary[phase]["throughput"]
+def _row(run: Run, name: str, device: Device | None) -> Ranked:
+    result = run.metrics[name]
+    rate = result.value if result.metric.is_speed else None
     hourly, bought = (device.price, device.purchase_price) if device else (None, None)
-    return {
-        **brief_document(run),
-        "at": setting_name(run.card_setting, False),
-        "throughput": rate,
-        "margin": run.summary[phase]["margin"],
-        "per_joule": run.summary[phase]["per_joule"],
-        "cost_per_million": float(hourly) * 1e6 / rate / HOUR if hourly else None,
-        "per_price": 1000 * rate / float(bought) if bought else None,
-    }
+    return result_answer(
+        run,
+        Ranked,
+        at=setting_name(run.card_setting, False),
+        value=result.value,
+        margin=result.estimate.margin,
+        throughput=rate,
+        per_joule=run.summary.per_joule(result),
+        cost_per_million=float(hourly) * 1e6 / rate / HOUR if hourly and rate else None,
+        per_price=1000 * rate / float(bought) if bought and rate else None,
+    )

@@ -9,9 +9,11 @@ from django.urls import reverse
 from django.utils import timezone
 
 from accounts import outbox
+from benchmarks.metrics import short_title
 from benchmarks.models import Request, Run
-from benchmarks.reports.documents import runs_of
-from benchmarks.wording import duration, figure, margin, money, standing
+from benchmarks.models.run_queries import with_metrics
+from benchmarks.reports.runs import runs_of
+from benchmarks.wording import counted_as, duration, figure, margin, money
 
 _RUNS_LISTED = 50
 
@@ -41,13 +43,13 @@ def _body(request: Request, regressions: QuerySet[Run]) -> str:
     if len(counts := request.counts()) > 1 or max(counts.values(), default=0) > 1:
         parts.append(f"Runs: {', '.join(f'{n:,} {state}' for state, n in counts.items())}.")
     if count := regressions.count():
-        parts.append(f"{count:,} run{'s' * (count > 1)} fell clearly below the baseline:")
+        parts.append(f"{counted_as(count, 'run')} came out clearly worse than the baseline:")
         parts += map(_regression_text, regressions[:_RUNS_LISTED])
     parts += (f"Left out ({one['count']:,}): {one['reason']}" for one in request.left_out)
     if request.cost:
         of = "" if request.budget is None else f" of a budget of {money(float(request.budget))}"
         parts.append(f"It cost {money(float(request.cost))}{of}.")
-    parts += map(_run_text, runs_of(request).for_display()[:_RUNS_LISTED])
+    parts += map(_run_text, with_metrics(runs_of(request).for_display()[:_RUNS_LISTED]))
     if (more := sum(counts.values()) - _RUNS_LISTED) > 0:
         parts.append(f"{more:,} more runs are on the request's page.")
     workbook = reverse("export", args=[request.pk, "xlsx"])
@@ -59,28 +61,31 @@ def _body(request: Request, regressions: QuerySet[Run]) -> str:
 
 
 def _regression_text(run: Run) -> str:
-    why = f"{reverse('compare')}?runs={run.against['baseline']},{run.pk}"
-    lines = [f"{run}, on {run.device}", standing(run.standing, run.against)]
+    why = f"{reverse('compare')}?runs={run.against.baseline},{run.pk}"
+    lines = [f"{run}, on {run.device}", run.standing_text]
     return "\n  ".join([*lines, f"What differs: {settings.BENCHYARD_URL}{why}"])
 
 
 def _result_lines(run: Run) -> Iterator[str]:
     summary = run.summary
-    for way in run.estimates:
-        phase, tflops = summary[way], getattr(run, f"{way}_tflops")
-        parts = [f"{way.capitalize() + ':':9}", figure(phase["throughput"]), run.unit]
-        parts += [margin(phase["margin"]), tflops and f"({figure(tflops, 3)} TFLOP/s)"]
+    for result in run.metrics.values():
+        metric, tflops = result.metric, run.tflops(result.metric.phase)
+        parts = [f"{short_title(metric.name) + ':':9}", figure(result.value), metric.unit]
+        parts += [
+            margin(result.estimate.margin),
+            f"({figure(tflops, 3)} TFLOP/s)" if tflops else "",
+        ]
         yield " ".join(filter(None, parts))
-    if run.energy_j is not None:
-        window, power = duration(summary["timed_s"]), figure(summary["mean_power_w"], 3)
+    if run.energy_j and summary.timed_s and summary.mean_power_w:
+        window, power = duration(summary.timed_s), figure(summary.mean_power_w, 3)
         yield f"Energy:   {figure(run.energy_j, 3)} J in {window}, {power} W mean"
     count = run.trials_counted
     verdict = run.final_verdict or f"{run.verdict} so far"
     yield f"Verdict:  {verdict}, from {'one trial' if count == 1 else f'{count} trials'}"
-    yield from (doubt["text"] for doubt in run.doubts)
+    yield from (doubt.text for doubt in run.doubts)
     yield from run.notes
-    if "change" in run.against:
-        yield standing(run.standing, run.against)
+    if run.against.baseline:
+        yield run.standing_text
 
 
 def _run_text(run: Run) -> str:

@@ -1,23 +1,23 @@
-"""A sweep of power limits or clocks: its frontier, and the best setting for a given slowdown."""
+"""A sweep of power limits or clocks: its frontier, and the best setting for a given loss."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
 from benchmarks.analysis.sweet_spot import Operating, advise, frontier
+from benchmarks.analysis.verdicts import Verdict
+from benchmarks.answers.results import Advice, OperatingPoint, SweetSpot
 from benchmarks.models import Run
-from benchmarks.reports.documents import Document
 
 USUAL_SLOWDOWN_PCT = 10.0
 
 
-def curves_in(runs: Iterable[Run], phase: str) -> list[list[Run]]:
-    """The results that differ only in their card's setting, where there are several."""
+def curves_in(runs: Iterable[Run], name: str) -> list[list[Run]]:
+    """The results with this metric that differ only in their card's setting, if several do."""
     groups: dict[Hashable, list[Run]] = defaultdict(list)
     for run in runs:
-        if not run.eco and run.summary.get(phase, {}).get("per_joule"):
-            groups[run.network_key, run.batch_size, run.device_id, run.stack_id, run.soak].append(
-                run
-            )
+        if not run.eco and name in run.metrics and run.summary.joules_for(run.metrics[name]):
+            work = (run.network_key, run.batch_size, run.soak, run.metrics[name].metric.unit)
+            groups[work, run.device_id, run.stack_id].append(run)
     return [group for group in groups.values() if len({run.card_setting for run in group}) > 1]
 
 
@@ -25,48 +25,56 @@ def curve_title(runs: list[Run]) -> str:
     return f"{runs[0].network_title}, {runs[0].stack}, on {runs[0].device}"
 
 
-def sweet_spot(runs: list[Run], phase: str, slowdown: float) -> Document:
-    """The reference is the card as it is, or without such a run the fastest setting."""
-    from benchmarks.reports.clock_fits import fit_document, fit_of
+def sweet_spot(runs: list[Run], name: str, slowdown: float) -> SweetSpot:
+    """The reference is the card as it is, or without such a run the setting with the best value."""
+    from benchmarks.reports.clock_fits import fit_answer, fit_of
 
-    figures = [run.summary[phase] for run in runs]
-    points = [Operating(one["throughput"], 1 / one["per_joule"]) for one in figures]
-    first = max(range(len(runs)), key=lambda i: _as_reference(runs[i], points[i]))
-    candidates = _candidates(runs, first)
-    trusted = [points[index] for index in candidates]
-    best = [candidates[index] for index in frontier(trusted)]
-    advice, fitted = advise(trusted, points[first], slowdown), fit_of(runs, phase)
+    metric, points = runs[0].metrics[name].metric, [_point(run, name) for run in runs]
+    own = {run.pk for run in runs if not run.card_setting}
+    reference = max(
+        points,
+        key=lambda one: (
+            one.run in own,
+            one.verdict != Verdict.SUSPECT,
+            metric.better.sign * one.value,
+        ),
+    )
+    # A suspect result is advised only where there is no other beside the reference.
+    trusted = [one for one in points if one is reference or one.verdict != Verdict.SUSPECT]
+    candidates = trusted if len(trusted) > 1 else points
+    figures = [Operating(one.value, one.joules) for one in candidates]
+    for index in frontier(metric, figures):
+        candidates[index].on_frontier = True
+    advice = advise(metric, figures, Operating(reference.value, reference.joules), slowdown)
     assert advice is not None  # the reference itself is allowed
-    listed = [
-        {
-            "run": run.pk,
-            "setting": run.card_setting._asdict(),
-            "name": str(run.card_setting),
-            **point._asdict(),
-            **{name: one[name] for name in ("margin", "mean_power_w")},
-            "clock_mhz": run.summary["clock_mhz"],
-            "verdict": run.verdict,
-            "on_frontier": index in best,
-        }
-        for index, (run, point, one) in enumerate(zip(runs, points, figures, strict=True))
-    ]
-    return {
-        "title": curve_title(runs),
-        "unit": runs[0].unit,
-        "phase": phase,
-        "points": listed,
-        "reference": listed[first],
-        "reference_is_own": not runs[first].card_setting,
-        "advice": {**vars(advice), "best": listed[candidates[advice.best]]},
-        "fit": fitted and fit_document(fitted, runs[first], slowdown),
-    }
+    fitted = fit_of(runs, name)
+    return SweetSpot(
+        title=curve_title(runs),
+        unit=metric.unit,
+        metric=metric,
+        phase=metric.phase,
+        points=points,
+        reference=reference,
+        reference_is_own=reference.run in own,
+        advice=Advice.read(advice, best=candidates[advice.best]),
+        fit=fit_answer(fitted, metric, reference.run, slowdown) if fitted else None,
+    )
 
 
-def _as_reference(run: Run, point: Operating) -> tuple[bool, bool, float]:
-    return not run.card_setting, run.verdict != "suspect", point.throughput
-
-
-def _candidates(runs: list[Run], reference: int) -> list[int]:
-    """A suspect result is advised only where there is no other beside the reference."""
-    trusted = [i for i, run in enumerate(runs) if i == reference or run.verdict != "suspect"]
-    return trusted if len(trusted) > 1 else list(range(len(runs)))
+def _point(run: Run, name: str) -> OperatingPoint:
+    result, summary = run.metrics[name], run.summary
+    joules, is_rate = summary.joules_for(result), result.metric.is_speed
+    return OperatingPoint.read(
+        result,
+        run=run.pk,
+        setting=run.card_setting._asdict(),
+        name=str(run.card_setting),
+        margin=result.estimate.margin,
+        joules=joules,
+        throughput=result.value if is_rate else None,
+        joules_per_item=joules if is_rate else None,
+        mean_power_w=(summary.phase(result.metric.phase) or summary).mean_power_w,
+        clock_mhz=summary.clock_mhz,
+        verdict=run.verdict,
+        on_frontier=False,
+    )

@@ -4,48 +4,57 @@ from collections.abc import Iterator
 
 from django.db.models import Prefetch
 
+from benchmarks.answers.results import Series, Trend, TrendPoint
+from benchmarks.answers.runs import Result
+from benchmarks.metrics import Metric
 from benchmarks.models import Request, Run
 from benchmarks.models.baselines import baseline_ids
-from benchmarks.models.run_queries import RunQuerySet
-from benchmarks.reports.documents import BRIEF, Document, brief_document
+from benchmarks.models.run_queries import RunQuerySet, with_metrics
+from benchmarks.reports.runs import OF_A_RESULT, result_answer
 
 MOST_POINTS = 500
 
 
-def trend(run: Run, visible: RunQuerySet) -> Document:
+def trend(run: Run, visible: RunQuerySet) -> Trend:
     """A series for each card, oldest first. The newest results are kept."""
     like = visible.comparable().filter(configuration_key=run.configuration_key)
     like = like.exclude(configuration_key="").order_by("-finished_at", "-pk")
     shown = like.prefetch_related(
-        Prefetch("request", Request.objects.only("name", "private", "owner")), "device__host"
-    ).only(*BRIEF, "device")
+        Prefetch("request", Request.objects.only("name", "private", "owner")),
+        "device__host",
+        "definition",
+    ).only(*OF_A_RESULT, "device")
     by_card: dict[str | None, list[Run]] = {run.device_id: []}
-    for one in reversed(newest := list(shown[:MOST_POINTS])):
+    for one in reversed(newest := with_metrics(shown[:MOST_POINTS])):
         by_card.setdefault(one.device_id, []).append(one)
     # On each card, the baseline that this very request would get: a private one has its owner's.
     alike = (Run(request=run.request, device_id=card) for card in by_card)
     ids = baseline_ids(run.configuration_key, alike)
-    baselines = {one.device_id: one for one in shown.filter(pk__in=ids)}
-    return {
-        "title": str(run),
-        "device_model": run.device_model,
-        "unit": run.unit,
-        "older": like.count() - len(newest),
-        "series": [_series(runs, baselines.get(card)) for card, runs in by_card.items() if runs],
-    }
+    baselines = {one.device_id: one for one in with_metrics(shown.filter(pk__in=ids))}
+    metrics: dict[str, Metric] = {}
+    for result in (result for one in newest for result in one.metrics.values()):
+        metrics.setdefault(result.metric.heading, result.metric)
+    return Trend(
+        title=str(run),
+        device_model=run.device_model,
+        unit=run.unit,
+        metrics=list(metrics.values()),
+        older=like.count() - len(newest),
+        series=[_series(runs, baselines.get(card)) for card, runs in by_card.items() if runs],
+    )
 
 
-def _series(runs: list[Run], baseline: Run | None) -> Document:
+def _series(runs: list[Run], baseline: Run | None) -> Series:
     latest = runs[-1]
-    return {
-        "card": latest.device_id,
-        "name": latest.device.place if latest.device else "Imported",
-        "baseline": brief_document(baseline) if baseline else None,
-        "runs": [
-            {**brief_document(run), "changed": list(_changes(before, run))}
+    return Series(
+        card=latest.device_id,
+        name=latest.device.place if latest.device else "Imported",
+        baseline=result_answer(baseline, Result) if baseline else None,
+        runs=[
+            result_answer(run, TrendPoint, changed=list(_changes(before, run)))
             for before, run in zip([runs[0], *runs], runs, strict=False)
         ],
-    }
+    )
 
 
 def _changes(before: Run, run: Run) -> Iterator[str]:
@@ -56,3 +65,5 @@ def _changes(before: Run, run: Run) -> Iterator[str]:
         yield f"stack {new.get('stack')}"
     elif new.get("stack_digest") != old.get("stack_digest"):
         yield f"stack {new.get('stack')} rebuilt"
+    if new.get("script_digest") != old.get("script_digest"):
+        yield "script edited"

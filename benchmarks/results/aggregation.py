@@ -6,33 +6,41 @@ from django.db.models import Q, QuerySet, Sum
 
 from benchmarks.analysis import intervals, results, verdicts
 from benchmarks.analysis.fingerprints import fingerprint
-from benchmarks.models import Run, Trial
+from benchmarks.analysis.summaries import summarise
+from benchmarks.analysis.verdicts import Verdict
+from benchmarks.models import Run, RunMetric, Trial, TrialMetric
 
 
 def aggregate(run: Run) -> dict[str, Any]:
-    """Marks the trials that no longer count, and returns the changes to the run."""
+    """Stores its metrics, marks the trials that no longer count, and returns its other changes."""
     measured = run.trials.filter(measurement__isnull=False).defer("layers", "progress")
     trials = {trial.number: trial for trial in measured}
+    values = TrialMetric.read(trial.pk for trial in trials.values())
     chosen = results.select(
-        results.Taken(t.number, t.measurement, t.environment, t.doubts) for t in trials.values()
+        results.MeasuredTrial(one.number, values[one.pk], seen, one.environment, one.doubts)
+        for one in trials.values()
+        if (seen := one.measurement)
     )
     for number, why in chosen.set_aside.items():
         if not trials[number].set_aside:
             run.trials.filter(number=number).update(set_aside=why)
-    counted, summary = chosen.counted, results.summary(chosen.counted)
-    doubts = results.doubts_of_run(counted, run.repeats)
+    counted = chosen.counted
+    run.metrics = results.results_of(counted, run.workload.metrics)
+    RunMetric.replace(run.pk, run.metrics)
+    summary = summarise(counted, run.metrics)
+    doubts = results.doubts_of_run(counted, run.metrics, run.repeats)
+    undoubted = Verdict.UNCHECKED if run.imported else Verdict.CLEAN
+    notes = _notes([trials[one.number] for one in counted])
     return {
         "trials_counted": len(counted),
-        "trials_left": results.trials_wanted(chosen, run.repeats),
+        "trials_left": results.trials_wanted(chosen, run.metrics, run.repeats),
         "replacing": chosen.replacement_owed,
-        **{f"{way}_throughput": None for way in ("forward", "training")},
-        **{f"{way}_throughput": one.mean for way, one in results.estimates(counted).items()},
-        "energy_j": summary["energy_j"],
+        "energy_j": summary.energy_j,
         "summary": summary,
         "fingerprint": fingerprint(counted[0].environment),
-        "verdict": "suspect" if doubts else "unchecked" if run.imported else "clean",
+        "verdict": Verdict.SUSPECT if doubts else undoubted,
         "doubts": doubts,
-        "notes": [run.eco_note] * run.eco + _notes([trials[one.number] for one in counted]),
+        "notes": [run.eco_note, *notes] if run.eco else notes,
         **_arithmetic(run, counted[0].environment),
     }
 
@@ -79,16 +87,14 @@ def _is_out_of_time(run: Run, count: int) -> bool:
 def has_enough(run: Run) -> bool:
     """Whether it would have stopped, were it not for its partners."""
     return (
-        not (run.repeats or run.replacing)
-        and run.measured
-        and intervals.precise(run.estimates.values())
+        not (run.repeats or run.replacing) and run.measured and intervals.are_precise(run.metrics)
     )
 
 
 def _notes(trials: list[Trial]) -> list[str]:
     notes = list(dict.fromkeys(note for trial in trials for note in trial.notes))
-    beside = [one["name"] for trial in trials for one in trial.neighbours if one["kind"] == "trial"]
-    return notes + [f"It shared the host with {verdicts.named(beside)}."] * bool(beside)
+    beside = [one.name for trial in trials for one in trial.neighbours if one.kind == "trial"]
+    return [*notes, f"It shared the host with {verdicts.named(beside)}."] if beside else notes
 
 
 def _arithmetic(run: Run, environment: Any) -> dict[str, Any]:

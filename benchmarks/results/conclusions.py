@@ -1,30 +1,31 @@
 """What happens once a run has its result. Call all of it under the scheduling lock."""
 
-from typing import Any
+from dataclasses import replace
 
 from benchmarks.analysis import regressions, results
 from benchmarks.analysis.intervals import AUTO_MOST, DEFAULT_REPEATS, FEWEST_FOR_AN_INTERVAL
+from benchmarks.analysis.regressions import SUSPECT, Against, Standing
+from benchmarks.analysis.verdicts import DoubtReason, Verdict
 from benchmarks.models import Request, Run, clock
 from benchmarks.models.baselines import baseline_for
 from benchmarks.results import peers
 from benchmarks.results.aggregation import has_enough, partners
 
-_SUSPECT = "The result is suspect."
 # It is so every time, as it is for most networks at a batch of 1, so such results still compare.
-_USUAL_FOR_THE_WORK = {"host_bound"}
+_USUAL_FOR_THE_WORK = {DoubtReason.HOST_BOUND}
 
 
-def succeed(run: Run, why: str = "", **changes: Any) -> None:
+def succeed(run: Run, why: str = "", **changes: object) -> None:
     """`why` is what kept it from any trials that it still wanted."""
     for name, value in changes.items():
         setattr(run, name, value)
     if run.trials_left and not has_enough(run):
-        changes["verdict"] = "suspect"
+        changes["verdict"] = Verdict.SUSPECT
         if run.trials_left > run.replacing:  # a disturbed trial has its own doubt
             short = results.cut_short(run.trials_counted, run.trials_left, why)
             changes["doubts"] = [*run.doubts, short]
     elif run.repeats == DEFAULT_REPEATS and run.trials_counted < AUTO_MOST and not has_enough(run):
-        changes["notes"] = [*run.notes, results.stopped_early(run.trials_counted, run.estimates)]
+        changes["notes"] = [*run.notes, results.stopped_early(run.trials_counted, run.metrics)]
     # A later trial, which gave nothing, may have been on another card.
     card = {"device_id": run.fingerprint["device_id"]} if "device_id" in run.fingerprint else {}
     ending = {"finished_at": clock.now(), "waiting_for": "", **changes, **card}
@@ -38,7 +39,7 @@ def settle(request: Request) -> None:
         if not partners(run).exists():  # so that the first stack of a sweep becomes the baseline
             run.refresh_from_db(fields=["verdict", "doubts"])  # the review of another may set them
             run.request = request
-            Run.objects.filter(pk=run.pk).update(judged_at=clock.now(), **_judgement(run))
+            hold_against_baseline(run)
             review_peers(run)
     request.settle()
 
@@ -48,47 +49,49 @@ def review_peers(run: Run) -> None:
     changes = peers.review(run)
     for other in Run.objects.select_related("request").in_bulk(changes).values():
         doubt = changes[other.pk]
-        other.doubts = [one for one in other.doubts if one["reason"] != peers.DOUBT]
+        other.doubts = [one for one in other.doubts if one.reason != DoubtReason.UNLIKE_ITS_PEERS]
         other.doubts += [doubt] if doubt else []
-        other.verdict = "suspect" if other.doubts else "clean"
+        other.verdict = Verdict.SUSPECT if other.doubts else Verdict.CLEAN
         row = Run.objects.filter(pk=other.pk)
         row.update(doubts=other.doubts, verdict=other.verdict)
-        if doubt and other.standing in ("baseline", "steady"):
-            row.update(standing="unclear", against={**other.against, "why": _SUSPECT})
-        elif not doubt and other.standing == "unclear":
-            row.update(**_judgement(other))
+        if doubt and other.standing in (Standing.BASELINE, Standing.STEADY):
+            row.update(standing=Standing.UNCLEAR, against=replace(other.against, why=SUSPECT))
+        elif not doubt and other.standing == Standing.UNCLEAR:
+            hold_against_baseline(other)
 
 
-def judge_again(run: Run) -> None:
-    """Against its present baseline, for a run that may no longer show the one that it had."""
-    Run.objects.filter(pk=run.pk).update(**_judgement(run))
+def hold_against_baseline(run: Run) -> None:
+    """Against its present one. A run that is judged again keeps its place among the baselines."""
+    standing, against = _judge(run)
+    judged_at = run.judged_at or clock.now()
+    Run.objects.filter(pk=run.pk).update(standing=standing, against=against, judged_at=judged_at)
 
 
-def _judgement(run: Run) -> dict[str, Any]:
+def _judge(run: Run) -> tuple[Standing, Against]:
     baseline = baseline_for(run)
-    doubts = {doubt["reason"] for doubt in run.doubts} - _USUAL_FOR_THE_WORK
+    noisy = {name for doubt in run.doubts for name in doubt.metrics}
+    doubts = {doubt.reason for doubt in run.doubts if not doubt.metrics} - _USUAL_FOR_THE_WORK
     if baseline == run:
-        return {"standing": "baseline", "against": {}}
+        return Standing.BASELINE, Against()
     if baseline is None:
         why = "There is no baseline yet."
         if run.trials_counted < FEWEST_FOR_AN_INTERVAL:
             why += " One trial has no interval, so this becomes it only if it is pinned."
-        elif not doubts and not run.excluded:
-            return {"standing": "baseline", "against": {}}
-        return {"standing": "unclear", "against": {"why": why}}
-    interleaved = run.interleaved_with(baseline)
-    found = regressions.standing(baseline.estimates, run.estimates, interleaved=interleaved)
-    if found is None or baseline.summary["method"] != run.summary["method"]:
-        why = "The baseline was timed in another way."
-        return {"standing": "unclear", "against": {"baseline": baseline.pk, "why": why}}
-    # A card that has fallen behind its peers has really become slower, so that hides no regression.
-    suspect = doubts - {peers.DOUBT} if found.name == "regression" else doubts
-    return {
-        "standing": "unclear" if suspect else found.name,
-        "against": {
-            "baseline": baseline.pk,
-            "phase": found.phase,
-            **{"change": found.change.share, "low": found.change.low, "high": found.change.high},
-            "why": _SUSPECT if suspect else found.why,
-        },
-    }
+        elif not (doubts or run.excluded) and run.metrics.keys() - noisy:
+            return Standing.BASELINE, Against()
+        return Standing.UNCLEAR, Against(why=why)
+    found = regressions.judge(
+        baseline.metrics,
+        run.metrics,
+        runs_in_request=run.request.runs.count(),
+        interleaved=run.interleaved_with(baseline),
+        noisy=noisy,
+    )
+    if found is None or baseline.summary.method != run.summary.method:
+        return Standing.UNCLEAR, Against(baseline.pk, "The baseline was measured in another way.")
+    standing, against = found
+    if standing == Standing.REGRESSION:
+        doubts -= {DoubtReason.UNLIKE_ITS_PEERS}  # such a card has really fallen behind
+    if doubts:
+        return Standing.UNCLEAR, replace(against, baseline=baseline.pk, why=SUSPECT)
+    return standing, replace(against, baseline=baseline.pk)

@@ -1,25 +1,30 @@
 """What is known of a measurement beyond its own trial: the rest of the host, and its run's past."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 from datetime import datetime, timedelta
-from typing import Any
 
 from django.conf import settings
 from django.db.models import Q
 
 from benchmarks.analysis import verdicts
-from benchmarks.analysis.verdicts import Measured, Neighbour
+from benchmarks.analysis.conditions import Window
+from benchmarks.analysis.fingerprints import Fingerprint
+from benchmarks.analysis.measurements import Measurement
+from benchmarks.analysis.verdicts import Neighbour
 from benchmarks.models import Install, Trial
 
+_SIMULATED = "Simulated: these figures describe no real hardware."
 
-def assess_trial(trial: Trial, measured: Measured | None, environment: Any) -> dict[str, Any]:
+
+def assess_trial(
+    trial: Trial, measured: Measurement | None, environment: Fingerprint
+) -> dict[str, object]:
     """The trial's doubts, notes and neighbours."""
     if not (measured and trial.started_at):
         return {}
-    neighbours = list(_neighbours(trial, trial.started_at, verdicts.timed_windows(measured)))
+    neighbours = list(_neighbours(trial, trial.started_at, measured.windows))
     busy_above = settings.BENCHYARD_BUSY_SHARES[trial.device.kind]
-    notes = ["Simulated: these figures describe no real hardware."] * settings.BENCHYARD_SIMULATED
+    notes = [_SIMULATED] if settings.BENCHYARD_SIMULATED else []
     notes += verdicts.remarks(measured, environment)
     larger = trial.run.trials.filter(batch_size__gt=trial.batch_size or 0)
     if trial.run.search_from and (retreated := larger.first()):
@@ -28,13 +33,13 @@ def assess_trial(trial: Trial, measured: Measured | None, environment: Any) -> d
             "not fit at that size."
         )
     return {
-        "doubts": list(map(asdict, verdicts.doubts(measured, environment, neighbours, busy_above))),
+        "doubts": verdicts.doubts(measured, environment, neighbours, busy_above),
         "notes": notes,
-        "neighbours": list(map(asdict, neighbours)),
+        "neighbours": neighbours,
     }
 
 
-def _neighbours(trial: Trial, began: datetime, windows: list[Any]) -> Iterator[Neighbour]:
+def _neighbours(trial: Trial, began: datetime, windows: list[Window]) -> Iterator[Neighbour]:
     """A pool is one host to the scheduler, but its jobs may be on any of its nodes."""
     if trial.device.is_slot:
         return

@@ -4,17 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from benchmarks.analysis import peers
-from benchmarks.analysis.intervals import Estimate
-from benchmarks.metrics import TIMED_PHASES
-from benchmarks.models import Device, Run
-from benchmarks.wording import first_few
+from benchmarks.analysis.intervals import Results, in_common
+from benchmarks.analysis.regressions import is_far_worse
+from benchmarks.analysis.verdicts import Doubt, DoubtReason
+from benchmarks.models import Device, Run, RunMetric
+from benchmarks.wording import figure, first_few
 
-DOUBT = "unlike_its_peers"
-_FLATTERING = {"not_finite", "clock_not_held"}  # a result with such a doubt may be too fast
-_SAME_SOFTWARE = ("driver", "stack_version", "framework_version")
+# A result with one of these doubts may be too good.
+_FLATTERING = {DoubtReason.NOT_FINITE, DoubtReason.CLOCK_NOT_HELD}
+_SAME_SOFTWARE = ("driver", "stack_version", "framework_version", "script_digest")
 _CARDS_NAMED = 4
 
 
@@ -25,21 +25,18 @@ class _Result:
     finished_at: datetime
     private_to: int | None  # a user
     doubts: frozenset[str]
-    estimates: dict[str, Estimate]
+    metrics: Results
 
     def may_be_held_against(self, other: "_Result") -> bool:
         """A doubt is shown with its run, so it may tell only of what that run's readers see."""
         return other.private_to in (None, self.private_to) and not other.doubts & _FLATTERING
 
-    def is_far_below(self, other: "_Result") -> bool:
-        shared = self.estimates.keys() & other.estimates.keys()
-        return any(
-            peers.is_far_below(self.estimates[way].mean, other.estimates[way].mean)
-            for way in shared
-        )
+    def is_far_behind(self, other: "_Result") -> bool:
+        shared = in_common(other.metrics, self.metrics)
+        return any(is_far_worse(metric, theirs.mean, own.mean) for metric, theirs, own in shared)
 
 
-def review(run: Run) -> dict[int, dict[str, Any] | None]:
+def review(run: Run) -> dict[int, Doubt | None]:
     """By run, the doubt that each result should gain, or None for one that should lose it, now
     that this run has ended, or has been excluded or included."""
     twins = Device.objects.filter(kind="gpu", model=run.device_model)
@@ -50,11 +47,11 @@ def review(run: Run) -> dict[int, dict[str, Any] | None]:
         by_card[result.card].append(result)
     everything = [result for results in by_card.values() for result in results]
     new = next((result for result in everything if result.run_id == run.pk), None)
-    changes: dict[int, dict[str, Any] | None] = {}
+    changes: dict[int, Doubt | None] = {}
     for result in everything:
-        doubted = DOUBT in result.doubts
-        if doubted or result is new or (new and result.is_far_below(new)):
-            found = peers.shortfall(result.estimates, dict(_peers_of(result, by_card)))
+        doubted = DoubtReason.UNLIKE_ITS_PEERS in result.doubts
+        if doubted or result is new or (new and result.is_far_behind(new)):
+            found = peers.shortfall(result.metrics, dict(_peers_of(result, by_card)))
             if found or doubted:
                 changes[result.run_id] = _doubt(found) if found else None
     return changes
@@ -69,46 +66,39 @@ def _same_work(run: Run) -> Iterator[_Result]:
     like = Run.objects.comparable().filter(
         configuration_key=run.configuration_key,
         stack=run.stack_id,
-        summary__method=run.summary["method"],
+        summary__method=run.summary.method,
         device__isnull=False,
         request__deleted=False,
         **software,
     )
     columns = ("pk", "device", "finished_at", "request__private", "request__owner", "doubts")
-    figures = [f"{way}_throughput" for way in TIMED_PHASES]
-    spreads = [f"summary__{way}__spread" for way in TIMED_PHASES]
-    for row in like.values(*columns, "trials_counted", *figures, *spreads):
-        yield _Result(
-            run_id=row["pk"],
-            card=row["device"],
-            finished_at=row["finished_at"],
-            private_to=row["request__owner"] if row["request__private"] else None,
-            doubts=frozenset(doubt["reason"] for doubt in row["doubts"]),
-            estimates={
-                way: Estimate(row[figure], row["trials_counted"], row[spread])
-                for way, figure, spread in zip(TIMED_PHASES, figures, spreads, strict=True)
-                if row[figure]
-            },
-        )
+    rows = list(like.values_list(*columns))
+    metrics = RunMetric.read(pk for pk, *_ in rows)
+    for pk, card, finished_at, private, owner_id, doubts in rows:
+        reasons = frozenset(doubt.reason for doubt in doubts)
+        yield _Result(pk, card, finished_at, owner_id if private else None, reasons, metrics[pk])
 
 
 def _peers_of(
     result: _Result, by_card: Mapping[str, Sequence[_Result]]
-) -> Iterator[tuple[str, peers.Estimates]]:
+) -> Iterator[tuple[str, Results]]:
     """Each other card's result that is nearest in time. So the order in which they ended does not
     matter, and a change to the whole lab is held against no card."""
     for card, results in by_card.items():
         if card != result.card and (usable := list(filter(result.may_be_held_against, results))):
             nearest = min(usable, key=lambda one: abs(one.finished_at - result.finished_at))
-            yield card, nearest.estimates
+            yield card, nearest.metrics
 
 
-def _doubt(found: peers.Shortfall) -> dict[str, Any]:
+def _doubt(found: peers.Shortfall) -> Doubt:
     cards = Device.objects.filter(pk__in=found.ahead).select_related("host")
     places = first_few([card.place for card in cards], _CARDS_NAMED, "; ")
+    gap = abs(found.own - found.usual)
+    amount = f"{gap / abs(found.usual):.0%}" if found.usual else figure(gap, 3)
     text = (
-        f"Its {found.phase} throughput is {-found.share:.0%} below the same work, with the same "
+        f"Its {found.metric.title.lower()} is {amount} "
+        f"{'below' if found.own < found.usual else 'above'} the same work, with the same "
         f"stack and driver, on {len(found.ahead):,} other cards of its model ({places}). "
         "Check this card's cooling, power limit and PCIe link."
     )
-    return {"reason": DOUBT, "text": text, "trials": []}
+    return Doubt(DoubtReason.UNLIKE_ITS_PEERS, text)

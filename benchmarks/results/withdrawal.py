@@ -7,11 +7,11 @@ from contextlib import contextmanager
 
 from django.db.models import Q
 
+from benchmarks.analysis.verdicts import DoubtReason
 from benchmarks.models import Run, Trial, WorkHistory
 from benchmarks.models.bulk import in_parts
 from benchmarks.models.states import scheduling_lock
-from benchmarks.results import peers
-from benchmarks.results.conclusions import judge_again, review_peers
+from benchmarks.results.conclusions import hold_against_baseline, review_peers
 
 _JUDGED_AT_ONCE = 20
 
@@ -83,10 +83,10 @@ def _judge_afresh(configuration_keys: set[str]) -> None:
         allowed = (None, owner_id) if private else (None,)
         if baseline and (baseline not in readers or readers[baseline] not in allowed):
             stale.append(pk)
-        if any(doubt["reason"] == peers.DOUBT for doubt in doubts):
+        if any(doubt.reason == DoubtReason.UNLIKE_ITS_PEERS for doubt in doubts):
             doubted.append(pk)
     _in_short_turns(review_peers, doubted)
-    _in_short_turns(judge_again, stale)
+    _in_short_turns(hold_against_baseline, stale)
 
 
 def _in_short_turns(judge: Callable[[Run], None], ids: Sequence[int]) -> None:

@@ -1,13 +1,13 @@
 """Who else uses the card and the host's CPU while a workload is being timed."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from benchmarks.analysis.conditions import Spans
+from benchmarks.analysis.measurements import OtherProcess, Recognition
 from benchmarks.engines.base import Process
 from benchmarks.hardware import host
 from benchmarks.hardware.readings import CardProcess, Sensor
-from benchmarks.runner.plan import Recognition
 
 _FEWEST_SIGHTINGS = 2  # a child of the workload's may end between being listed and being known
 _MOST_OTHERS = 20
@@ -61,19 +61,19 @@ class Contention:
             other.disturbing.add(round(now_s, 3), pid in disturbing)
         self._count_cpu(process.usage.cpu_s or 0.0, now_s)
 
-    def foreign(self) -> list[dict[str, Any]]:
+    def foreign(self) -> list[OtherProcess]:
         """Those that computed, or drew, beside the workload."""
         presumed = self._presumed_workload()
         return [
-            {"pid": pid, "name": other.name, "spans": other.disturbing.windows}
+            OtherProcess(pid, other.name, other.disturbing.windows)
             for pid, other in self._others.items()
             if other.disturbing.count >= _FEWEST_SIGHTINGS and pid != presumed
         ]
 
-    def residents(self) -> list[dict[str, Any]]:
-        """A desktop's processes that were not seen to work. `watched`: whether it would show."""
+    def residents(self) -> list[OtherProcess]:
+        """A desktop's processes that were not seen to work."""
         return [
-            {"pid": pid, "name": other.name, "watched": self._use_is_told}
+            OtherProcess(pid, other.name, watched=self._use_is_told)
             for pid, other in self._others.items()
             if other.resident and other.disturbing.count < _FEWEST_SIGHTINGS
         ]

@@ -3,11 +3,13 @@
 import signal
 from dataclasses import dataclass, field, replace
 
+from benchmarks.analysis.verdicts import named
 from benchmarks.engines.base import Exit
 from benchmarks.hardware import cuda
 from benchmarks.reasons import Reason
 from benchmarks.runner.plan import Plan
 from benchmarks.runner.recorder import Recorder
+from benchmarks.runner.timeline import MEASURE
 from benchmarks.workloads.failures import classify, excerpt, readable
 
 _WHY_NO_GPU = (
@@ -59,29 +61,59 @@ class Judge:
 
     def check_has_result(self) -> None:
         recorder, job = self._recorder, self._plan.job
-        if not (recorder.layers if job.profile else recorder.result):
+        if not (recorder.layers if job.profile else recorder.result or recorder.metrics):
             reason, line = classify(recorder.log.last_lines(), job.device_kind)
             raise self._failed(reason or Reason.INCOMPLETE, line)
 
     def check_complete(self) -> None:
         self.check_has_result()
         recorder, job = self._recorder, self._plan.job
-        counts = [phase.steps for phase in recorder.timeline.timed]
-        if not (job.profile or (counts and all(counts))):
-            raise Failed(Reason.INCOMPLETE, "Its result has no timed phase with steps behind it.")
-        if "device" not in recorder.environment:
-            raise Failed(Reason.INCOMPLETE, "The workload never said which device it used.")
-        if job.iterations and not job.profile and set(counts) != {job.iterations}:
-            detail = f"It timed {counts} steps, and {job.iterations} were asked for."
-            raise Failed(Reason.INCOMPLETE, detail)
-        if counts and recorder.timeline.timed[0].start_s < job.soak_s:
+        if not job.profile:
+            self._check_steps()
+            self._check_metrics()
+        # A trial on the CPU sees no GPU, so a script that only reports metrics need not say it.
+        if "device" not in recorder.environment and (job.device_kind == "gpu" or recorder.result):
+            raise Failed(
+                Reason.INCOMPLETE,
+                'The workload never said which device it used: {"event": "environment", "device": '
+                f'"{job.device_kind}"}}.',
+            )
+        timed = recorder.timeline.timed
+        if timed and timed[0].start_s < job.soak_s:
             detail = f"It began to time before the soak of {job.soak_s:g} s was over."
+            raise Failed(Reason.INCOMPLETE, detail)
+        if job.soak_s and not (timed or job.profile):
+            detail = f'It marked no phase "{MEASURE}", so nothing shows that it soaked first.'
             raise Failed(Reason.INCOMPLETE, detail)
         for name in ("batch_size", "precision"):
             asked = getattr(job, name)
             if (used := recorder.environment.get(name, asked)) != asked:
                 detail = f"It reported the {name} {used}, and {asked} was asked for."
                 raise Failed(Reason.WORKLOAD_ERROR, readable(detail))
+
+    def _check_steps(self) -> None:
+        recorder, job = self._recorder, self._plan.job
+        counts = [phase.steps for phase in recorder.timeline.timed if phase.name != MEASURE]
+        if recorder.result and not (counts and all(counts)):
+            raise Failed(Reason.INCOMPLETE, "Its result has no timed phase with steps behind it.")
+        if recorder.result and job.iterations and set(counts) != {job.iterations}:
+            detail = f"It timed {counts} steps, and {job.iterations} were asked for."
+            raise Failed(Reason.INCOMPLETE, detail)
+
+    def _check_metrics(self) -> None:
+        declared = {metric.name: metric for metric in self._plan.job.workload.metrics}
+        reported = self._recorder.reported(self._plan.job.batch_size)
+        absent = [name for name in declared if name not in reported]
+        missing = [name for name in absent if not declared[name].optional]
+        if missing or len(absent) == len(declared):
+            detail = f"It did not report {named(missing or absent)}. It reported {named(reported)}."
+            raise Failed(Reason.INCOMPLETE, readable(detail))
+        for name, metric in declared.items():
+            if (unit := self._recorder.units.get(name, metric.unit)) != metric.unit:
+                detail = f'It reported {name} in "{unit}", and declares it in "{metric.unit}".'
+                raise Failed(Reason.WORKLOAD_ERROR, readable(detail))
+            if metric.phase and reported.get(name, 1) <= 0:
+                raise Failed(Reason.WORKLOAD_ERROR, f"Its {name} is not above zero.")
 
     def root_cause(self, failure: Failed) -> Failed:
         """Asks CUDA itself, because a framework that cannot start it may only carry on without."""

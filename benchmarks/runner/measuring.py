@@ -1,38 +1,45 @@
 """A finished trial's measurement, from its result, its events and its samples."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
 from benchmarks.analysis.conditions import Window, conditions, utilization_over
 from benchmarks.analysis.energy import energy_over
+from benchmarks.analysis.measurements import OWN_METRICS, Measurement, TimedPhase
 from benchmarks.analysis.steps import step_figures, times_in
 from benchmarks.runner.contention import Contention
-from benchmarks.runner.plan import Measurement
 from benchmarks.runner.recorder import Recorder
 from benchmarks.runner.spool import EVENTS, SAMPLES, Spool
+from benchmarks.runner.timeline import MEASURE
+from benchmarks.workloads.job import Job
 
 
-def measurement(
-    recorder: Recorder, spool: Spool, contention: Contention, batch_size: int
-) -> Measurement:
-    result = recorder.result
-    assert result is not None
+def measure(
+    job: Job, recorder: Recorder, spool: Spool, contention: Contention
+) -> tuple[Measurement, dict[str, float]]:
+    """With the values of the declared metrics. Without a timed phase, all of the trial counts."""
+    result, reported = recorder.result or {}, recorder.reported(job.batch_size)
+    declared = {
+        one.name: reported[one.name] for one in job.workload.metrics if one.name in reported
+    }
     windows: dict[str, list[Window]] = defaultdict(list)
-    steps: dict[str, int] = defaultdict(int)
+    steps: Counter[str] = Counter()
     for phase in recorder.timeline.timed:
         windows[phase.name].append((phase.start_s, phase.end_s or phase.start_s))
-        steps[phase.name] += phase.steps
+        if result and phase.name != MEASURE:
+            steps[phase.name] += phase.steps
+    if steps:
+        windows.pop(MEASURE, None)
+    elif not windows:
+        windows[MEASURE] = [_with_readings(spool) or (0, recorder.timeline.phases[-1].end_s or 0)]
     timed = [window for each in windows.values() for window in each]
     energy = energy_over(_read(spool, SAMPLES), timed)
-    items = result.get("items_per_step") or batch_size
-    forward_s, training_s = result.get("forward_step_s"), result.get("training_step_s")
-    return Measurement(
-        forward_throughput=forward_s and items / forward_s,
-        training_throughput=training_s and items / training_s,
+    items = result.get("items_per_step") or job.batch_size
+    measurement = Measurement(
         items_per_step=items,
-        method=result["method"],
+        method=result.get("method", OWN_METRICS),
         steps=dict(steps),
         timed_s=sum(end_s - start_s for start_s, end_s in timed),
         warmup_steps=result.get("warmup_steps", {}),
@@ -41,40 +48,45 @@ def measurement(
         mean_power_w=energy.mean_power_w if energy else None,
         energy_method=energy.method if energy else "",
         integrated_energy_j=energy.integrated_j if energy else None,
-        phases={name: _phase(spool, name, windows[name], steps[name], items) for name in steps},
+        phases={name: _phase(spool, name, windows[name], steps[name], items) for name in windows},
         conditions=conditions(_read(spool, SAMPLES), timed),
         foreign=contention.foreign(),
         residents=contention.residents(),
         recognition=contention.recognition(),
-        batch_size=batch_size,
+        batch_size=job.batch_size,
         others_cpu_share=contention.others_cpu_share(),
+        undeclared_metrics={name: reported[name] for name in reported if name not in declared},
+        repeated_metrics=sorted(recorder.repeated),
     )
+    return measurement, declared
 
 
 def whole_energy_j(spool: Spool) -> float | None:
-    """From the first sample that has a reading to the last."""
-    times = (
-        s["time"] for s in _read(spool, SAMPLES) if (s["energy_j"], s["power_w"]) != (None, None)
-    )
-    first_s = next(times, 0)
-    energy = energy_over(_read(spool, SAMPLES), [(first_s, max(times, default=first_s))])
+    window = _with_readings(spool)
+    energy = window and energy_over(_read(spool, SAMPLES), [window])
     return energy.joules if energy else None
 
 
-def _phase(
-    spool: Spool, name: str, windows: list[Window], steps: int, items: float
-) -> dict[str, Any]:
-    figures = step_figures(times_in(_read(spool, EVENTS), name), steps)
-    found: dict[str, Any] = {
-        "windows": list(map(list, windows)),
+def _with_readings(spool: Spool) -> Window | None:
+    """From the first sample that has energy or power to the last."""
+    times = (
+        s["time"] for s in _read(spool, SAMPLES) if (s["energy_j"], s["power_w"]) != (None, None)
+    )
+    first_s = next(times, None)
+    return None if first_s is None else (first_s, max(times, default=first_s))
+
+
+def _phase(spool: Spool, name: str, windows: list[Window], steps: int, items: float) -> TimedPhase:
+    figures = step_figures(times_in(_read(spool, EVENTS), name), steps) if steps else None
+    energy = energy_over(_read(spool, SAMPLES), windows)
+    return TimedPhase(
+        windows,
         **(asdict(figures) if figures else {}),
-    }
-    if (busy_pct := utilization_over(_read(spool, SAMPLES), windows)) is not None:
-        found["utilization_pct"] = busy_pct
-    if energy := energy_over(_read(spool, SAMPLES), windows):
-        found |= {"energy_j": energy.joules, "mean_power_w": energy.mean_power_w}
-        found["per_joule"] = steps * items / energy.joules
-    return found
+        utilization_pct=utilization_over(_read(spool, SAMPLES), windows),
+        energy_j=energy.joules if energy else None,
+        mean_power_w=energy.mean_power_w if energy else None,
+        per_joule=steps * items / energy.joules if energy and steps else None,
+    )
 
 
 def _read(spool: Spool, stream: str) -> Iterator[Any]:

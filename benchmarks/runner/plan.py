@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
 from typing import Any
 
+from benchmarks.analysis.measurements import Measurement
 from benchmarks.hardware.settings import Setting
 from benchmarks.workloads.job import Job
 
@@ -24,38 +24,6 @@ class Plan:
     environment: Mapping[str, str] = field(default_factory=dict)  # beside the workload's own
 
 
-class Recognition(StrEnum):
-    """How the workload was told from the other processes on its card."""
-
-    BY_PID = "by_pid"
-    PRESUMED = "presumed"
-    UNSEEN = "unseen"
-
-
-@dataclass(frozen=True)
-class Measurement:
-    forward_throughput: float | None  # a registered workload may time only one of the two
-    training_throughput: float | None
-    items_per_step: float
-    method: str
-    steps: dict[str, int]  # by timed phase
-    timed_s: float | None  # an imported log may not say
-    warmup_steps: dict[str, int]  # likewise
-    unsettled: bool = False
-    energy_j: float | None = None
-    mean_power_w: float | None = None
-    energy_method: str = ""
-    integrated_energy_j: float | None = None
-    # By timed phase: its windows, the figures of its steps, and its own energy.
-    phases: dict[str, dict[str, Any]] = field(default_factory=dict)
-    conditions: dict[str, Any] = field(default_factory=dict)  # see `analysis.conditions`
-    foreign: list[dict[str, Any]] = field(default_factory=list)  # each with its pid and spans
-    residents: list[dict[str, Any]] = field(default_factory=list)  # a desktop's idle processes
-    recognition: str = Recognition.UNSEEN
-    batch_size: int | None = None
-    others_cpu_share: float | None = None  # of the host's CPU time, what other work took
-
-
 @dataclass(frozen=True)
 class Outcome:
     """Without a reason the trial succeeded, and has a measurement, a profile or a batch size."""
@@ -69,6 +37,11 @@ class Outcome:
     may_linger: bool = False  # the workload, or its setting, may still be on the device
     energy_j: float | None = None  # of the whole trial
     measurement: Measurement | None = None
+    metrics: Mapping[str, float] = field(default_factory=dict)  # the declared ones
     largest_batch: int | None = None
     layers: list[dict[str, Any]] = field(default_factory=list)
     environment: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if bool(self.measurement) != bool(self.metrics):
+            raise ValueError("A measurement and its metrics come together.")

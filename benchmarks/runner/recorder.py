@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any
 
+from benchmarks.metrics import THROUGHPUT_OF
 from benchmarks.runner.log import Lines, Log
 from benchmarks.runner.spool import EVENTS, PROFILE, Spool
 from benchmarks.runner.timeline import Timeline
@@ -23,6 +24,8 @@ _EVENT_BYTES = 128 * 2**20
 _FACT_BYTES = 64 * 2**10
 _LAYER_BYTES = 4 * 2**20
 _FILES = 100
+_METRICS = 1000
+_OF_A_PROBE = ("environment", "result", "metric")
 _LONGEST_LAG_SECONDS = 5.0
 _TRANSLATED_BYTES = 12  # what a step of Caffe's takes once it is merged with its neighbours
 
@@ -35,6 +38,9 @@ class Recorder:
         self.timeline = Timeline()
         self.environment: dict[str, Any] = {}
         self.result: Event | None = None
+        self.metrics: dict[str, float] = {}
+        self.units: dict[str, object] = {}  # of the metrics whose events give one
+        self.repeated: set[str] = set()
         self.layers: list[dict[str, Any]] = []
         self.fault = ""  # how the workload broke the protocol
         self._spool, self._clock = spool, clock
@@ -56,6 +62,7 @@ class Recorder:
         with self._lock:
             self.timeline.begin("search", self._clock())
             self.timeline.trying_batch, self.result = batch_size, None
+            self.metrics.clear()
             self.log.note(f"Trying a batch of {batch_size}")
 
     def on_output(self, stream: str, data: bytes) -> None:
@@ -70,6 +77,13 @@ class Recorder:
     def note(self, message: str) -> None:
         with self._lock:
             self.log.note(message)
+
+    def reported(self, batch_size: int) -> dict[str, float]:
+        """Its metrics, with the throughputs that follow from its `result`."""
+        result = self.result or {}
+        items = result.get("items_per_step") or batch_size
+        step_s = {name: result.get(f"{phase}_step_s") for phase, name in THROUGHPUT_OF.items()}
+        return {name: items / seconds for name, seconds in step_s.items() if seconds} | self.metrics
 
     def flush(self) -> None:
         with self._lock:
@@ -112,20 +126,22 @@ class Recorder:
         events = [event] if event else self._translate(text) if self._translate else []
         for one in events:
             self.fault = self.fault or self._excess(one, len(line) if event else _TRANSLATED_BYTES)
-            counts = self.timeline.trying_batch is None or one["event"] in ("environment", "result")
+            counts = self.timeline.trying_batch is None or one["event"] in _OF_A_PROBE
             if counts and not self.fault:
                 self._apply(one)
 
     def _excess(self, event: Event, size: int) -> str:
         kind = event["event"]
         self._event_bytes += size
-        self._layer_bytes += size * (kind == "layers")
+        self._layer_bytes += size if kind == "layers" else 0
         if self._event_bytes > _EVENT_BYTES:
             return f"The workload printed over {_EVENT_BYTES // 2**20} MiB of events."
         if self._layer_bytes > _LAYER_BYTES:
             return f"The workload printed over {_LAYER_BYTES // 2**20} MiB of layers."
         if kind == "environment" and len(str({**self.environment, **event})) > _FACT_BYTES:
             return f"The workload's environment events hold over {_FACT_BYTES // 2**10} KiB."
+        if kind == "metric" and len(self.metrics) >= _METRICS and event["name"] not in self.metrics:
+            return f"The workload reported over {_METRICS:,} metrics."
         if kind == "file" and len({*self._files, event["name"]}) > _FILES:
             return f"The workload's profile has over {_FILES} files."
         return ""
@@ -145,6 +161,8 @@ class Recorder:
                 self.timeline.add_steps(event["count"], event["count"] * (event["mean_s"] or 0))
             case "result":
                 self.result = event
+            case "metric":
+                self._add_metric(event["name"], event["value"], event.get("unit"))
             case "layers":
                 self.layers += event["rows"]
                 return
@@ -152,6 +170,13 @@ class Recorder:
                 self._files[event["name"]] += base64.b64decode(event["base64"])
                 return
         self._keep({**event, "time": round(now_s, 4)})
+
+    def _add_metric(self, name: str, value: float, unit: object) -> None:
+        if name in self.metrics:
+            self.repeated.add(name)
+        self.metrics[name] = float(value)
+        if unit is not None:
+            self.units[name] = unit
 
     def _keep(self, event: Event) -> None:
         """Caffe reports each step alone, and may take millions."""

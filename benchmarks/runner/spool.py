@@ -14,7 +14,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from benchmarks.runner.plan import Measurement, Outcome
+from benchmarks.runner.plan import Outcome
 
 LOG, EVENTS, SAMPLES, PROFILE = "log", "events", "samples", "profile"
 
@@ -116,10 +116,13 @@ class Spool:
         self._replace("outcome.json", asdict(outcome))
 
     def outcome(self) -> Outcome | None:
-        if not (data := self._load("outcome.json")):
+        """None too if it cannot be read. The trial is then lost, and is run again."""
+        from pydantic import TypeAdapter  # a bare machine lacks it, and never reads an outcome
+
+        try:
+            return TypeAdapter(Outcome).validate_python(self._load("outcome.json"))
+        except ValueError:
             return None
-        measurement = data.pop("measurement")
-        return Outcome(**data, measurement=measurement and Measurement(**measurement))
 
     def _replace(self, name: str, value: Any) -> None:
         draft = self.folder / f"{name}.{os.getpid()}"

@@ -5,6 +5,8 @@ from typing import Any
 
 from benchmarks.metrics import TIMED_PHASES
 
+MEASURE = "measure"  # the phase that a workload which times no steps may mark as its measurement
+_TIMED = (*TIMED_PHASES, MEASURE)
 _MAX_PHASES = 100
 
 
@@ -25,11 +27,11 @@ class Timeline:
 
     @property
     def timed(self) -> list[Phase]:
-        return [phase for phase in self.phases if phase.name in TIMED_PHASES]
+        return [phase for phase in self.phases if phase.name in _TIMED]
 
     @property
     def is_timing(self) -> bool:
-        return self.phases[-1].name in TIMED_PHASES
+        return self.phases[-1].name in _TIMED
 
     def begin(self, name: str, now_s: float) -> None:
         if name != self.phases[-1].name and len(self.phases) < _MAX_PHASES:

@@ -26,7 +26,7 @@ from benchmarks.runner.batch_search import largest_batch
 from benchmarks.runner.clocks import held_at
 from benchmarks.runner.contention import Contention
 from benchmarks.runner.judgement import Failed, Judge
-from benchmarks.runner.measuring import measurement, whole_energy_j
+from benchmarks.runner.measuring import measure, whole_energy_j
 from benchmarks.runner.plan import Outcome, Plan
 from benchmarks.runner.recorder import Recorder
 from benchmarks.runner.sampler import Sampler, open_sensor
@@ -56,6 +56,7 @@ class _Trial:
         self._judge = Judge(plan, self._recorder)
         self._host: dict[str, Any] = {"cpu": cpu_model(), "kernel": platform.release()}
         self._usage, self._contention = Usage(), Contention()
+        self._contention_throughout = Contention()  # for a workload that marks no timed phase
         self._largest_batch = 0
         self._too_large: Failed | None = None
 
@@ -78,8 +79,9 @@ class _Trial:
             return replace(outcome, largest_batch=self._largest_batch, detail=self._batch_limit())
         if self._plan.job.profile:
             return outcome
-        made = measurement(self._recorder, self._spool, self._contention, self._plan.job.batch_size)
-        return replace(outcome, measurement=made)
+        seen = self._contention if self._recorder.timeline.timed else self._contention_throughout
+        measurement, metrics = measure(self._plan.job, self._recorder, self._spool, seen)
+        return replace(outcome, measurement=measurement, metrics=metrics)
 
     def _attempt(self) -> Failed | None:
         plan = self._plan
@@ -167,6 +169,8 @@ class _Trial:
                 sampler.check()
                 if self._recorder.timeline.is_timing:
                     self._contention.look(sampler.sensor, process, self._clock())
+                elif not self._recorder.timeline.timed:
+                    self._contention_throughout.look(sampler.sensor, process, self._clock())
                 self._check_may_go_on()
                 if self._judge.misbehaves():
                     _stop(process)

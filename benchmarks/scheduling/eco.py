@@ -23,11 +23,16 @@ class Point:
     joules_per_item: float
     power_w: float
     lead_s: float  # before the timing, less any soak
-    step_s: float
+    step_s: float  # 0 for a workload that times no steps
     timed_s: float
 
     def trial_s(self, iterations: int | None, soak_s: float) -> float:
-        return self.lead_s + soak_s + (iterations * self.step_s if iterations else self.timed_s)
+        return self.lead_s + soak_s + ((iterations or 0) * self.step_s or self.timed_s)
+
+    @property
+    def work_s(self) -> float:
+        """What the same work takes at each setting."""
+        return self.step_s or self.timed_s
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,7 @@ def choose(points: Sequence[Point], iterations: int | None, soak_s: float, room_
         why = f"no measured setting fits the {duration(room_s)} it has for a trial"
         return Choice(Setting(), f"Eco chose {Setting()}: {why}.")
     else:
-        best, why = min(points, key=lambda point: point.step_s), "the fastest, since time is short"
+        best, why = min(points, key=lambda point: point.work_s), "the fastest, since time is short"
     said = f"Eco chose {best.setting}: {why}.{_saving(best, points)}"
     return Choice(best.setting, said, lengths[best], lengths[best] * best.power_w)
 
@@ -74,7 +79,7 @@ def _saving(best: Point, points: Sequence[Point]) -> str:
     own = next((point for point in points if not point.setting), best)
     if own is best:
         return ""
-    energy, time = best.joules_per_item / own.joules_per_item - 1, best.step_s / own.step_s - 1
+    energy, time = best.joules_per_item / own.joules_per_item - 1, best.work_s / own.work_s - 1
     return (
         f" Against the card's own settings it measured {energy:+.0%} energy and {time:+.0%} time."
     )

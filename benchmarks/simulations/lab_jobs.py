@@ -9,9 +9,11 @@ from django.db.models import Count, Q, Sum
 
 from accounts.models import User
 from benchmarks.models import Run, clock
+from benchmarks.models.run_queries import RunQuerySet, with_metrics
 from benchmarks.planner.fitting import Fit
 from benchmarks.planner.jobs import MAX_JOBS, BadJobs, Jobs
 from benchmarks.reports.clock_fits import fit_of
+from benchmarks.reports.runs import metric_names
 from benchmarks.reports.sweet_spots import curves_in
 
 _SWEPT_RUNS_READ = 5000
@@ -57,15 +59,15 @@ def lab_jobs(user: User, days: int, allowance: float) -> tuple[Jobs, list[str]]:
     return jobs, _notes(own, recent.count(), allowance)
 
 
-def _fits(runs: Any) -> dict[tuple[str, str], Fit]:
+def _fits(runs: RunQuerySet) -> dict[tuple[str, str], Fit]:
     """The latest sweep of clocks for each network and model."""
     swept = runs.comparable().filter(request__sweeps_settings=True).order_by("-pk")
-    latest = list(swept[:_SWEPT_RUNS_READ])
+    latest = with_metrics(swept[:_SWEPT_RUNS_READ])
     found: dict[tuple[str, str], Fit] = {}
-    for phase in ("training", "forward"):
-        for curve in curves_in(latest, phase):
+    for name in metric_names(latest):
+        for curve in curves_in(latest, name):
             key = (curve[0].network_key, curve[0].device_model)
-            if key not in found and (fitted := fit_of(curve, phase)):
+            if key not in found and (fitted := fit_of(curve, name)):
                 found[key] = fitted.fit
     return found
 

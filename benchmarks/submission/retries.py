@@ -6,6 +6,7 @@ from django.db.models import QuerySet
 
 from benchmarks.models import Request, Run
 from benchmarks.models.bulk import in_parts
+from benchmarks.models.run_queries import with_metrics
 from benchmarks.models.states import scheduling_lock
 from benchmarks.reports.request_file import resolved_fields
 from benchmarks.spec.problems import refusal
@@ -40,7 +41,9 @@ def retry_failed(request: Request, **marks: Any) -> Request:
 
 def results_of(request: Request) -> list[Run]:
     """Its own and its retries', less those that are excluded."""
-    return list(Run.objects.filter(request__in=family_of(request)).comparable().for_display())
+    return with_metrics(
+        Run.objects.filter(request__in=family_of(request)).comparable().for_display()
+    )
 
 
 def family_of(request: Request) -> list[int]:

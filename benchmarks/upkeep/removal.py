@@ -51,7 +51,7 @@ def _fail(run_ids: list[int], detail: str) -> None:
     for part in in_parts(run_ids):
         runs = Run.objects.filter(pk__in=part)
         request_ids.update(runs.values_list("request", flat=True))
-        unmeasured = runs.filter(forward_throughput=None, training_throughput=None)
+        unmeasured = runs.filter(trials_counted=0)
         Run.move_all(unmeasured, "failed", finished_at=clock.now(), **ending)
         fail_runs(list(runs.exclude(state="failed")), Reason.PLATFORM_ERROR, detail)
     for request in Request.objects.in_bulk(request_ids).values():

@@ -1,7 +1,5 @@
 """The pages that put results side by side: a comparison, a trend and a leaderboard."""
 
-from typing import Any
-
 from django.contrib.auth.decorators import login_required
 from django.http import FileResponse, Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -10,24 +8,33 @@ from django.utils import timezone
 from accounts.views import signed_in
 from benchmarks.access import visible_run
 from benchmarks.analysis.matching import ASPECTS
+from benchmarks.answers.results import Comparison, Ranked, RankedBy, Series, Table
 from benchmarks.lookup.selections import selection_in
 from benchmarks.models import Request, Run
 from benchmarks.reports import downloads
 from benchmarks.reports.comparisons import comparison
-from benchmarks.reports.documents import Document
-from benchmarks.reports.leaderboards import MEASURES, leaderboard, ranked_topologies
+from benchmarks.reports.leaderboards import latest_results, leaderboard, ranked_topologies
 from benchmarks.reports.trends import trend
 from benchmarks.spec.problems import InvalidRequest
+from benchmarks.web.menus import Menus
 
 _PAIRS_SHOWN = 60
 _OTHERS_SHOWN = 20
 _REQUESTS_OFFERED = 12
+_TREND_COLUMNS = 4
+_CHARTED = {"id", "finished_at", "metrics", "stack", "verdict", "standing", "changed"}
+_MEASURES = {
+    "throughput": "Throughput",
+    "per_joule": "Work per joule",
+    "cost_per_million": "Cost per million",
+    "per_price": "Throughput per purchase price",
+}
 
 
 @login_required
 def compare(http: HttpRequest) -> HttpResponse:
     ended = Request.objects.visible_to(signed_in(http)).filter(finished_at__isnull=False)
-    context: dict[str, Any] = {
+    context: dict[str, object] = {
         name: ", ".join(filter(None, http.GET.getlist(name))) for name in ("requests", "runs")
     }
     if not any(context.values()):
@@ -42,20 +49,19 @@ def compare(http: HttpRequest) -> HttpResponse:
     return render(http, "results/compare.html", context)
 
 
-def _shown(document: Document) -> dict[str, Any]:
+def _shown(compared: Comparison) -> dict[str, object]:
     groups, room = [], _PAIRS_SHOWN
-    for group in document["groups"]:
-        if runs := group["runs"][:room]:
-            differs = [ASPECTS[name] for name in group["differs_in"]]
-            groups.append({**group, "runs": runs, "differs": differs})
+    for group in compared.groups:
+        if runs := group.runs[:room]:
+            groups.append(group.model_copy(update={"runs": runs}))
             room -= len(runs)
     return {
-        "compared": document,
+        "compared": compared,
         "groups": groups,
-        "hidden": sum(len(group["runs"]) for group in document["groups"]) - _PAIRS_SHOWN + room,
-        "aspects": {name: ASPECTS[name] for name in document["varying"]},
-        "unmatched": document["unmatched"][:_OTHERS_SHOWN],
-        "left_out": document["left_out"][:_OTHERS_SHOWN],
+        "hidden": len(compared.pairs()) - _PAIRS_SHOWN + room,
+        "aspects": {name: ASPECTS[name] for name in compared.varying},
+        "unmatched": compared.unmatched[:_OTHERS_SHOWN],
+        "left_out": compared.left_out[:_OTHERS_SHOWN],
     }
 
 
@@ -70,27 +76,53 @@ def export(http: HttpRequest, extension: str) -> FileResponse | HttpResponse:
 @login_required
 def trend_page(http: HttpRequest, run_id: int) -> HttpResponse:
     run = visible_run(http, run_id)
-    document = trend(run, Run.objects.visible_to(signed_in(http)))
-    document["zone"] = timezone.get_current_timezone_name()
-    return render(http, "results/trend.html", {"run": run, "trend": document})
+    found = trend(run, Run.objects.visible_to(signed_in(http)))
+    context = {
+        "run": run,
+        "trend": found,
+        "columns": list(dict.fromkeys(metric.name for metric in found.metrics))[:_TREND_COLUMNS],
+        "charted": {
+            "series": list(map(_charted, found.series)),
+            "zone": timezone.get_current_timezone_name(),
+        },
+    }
+    return render(http, "results/trend.html", context)
+
+
+def _charted(series: Series) -> dict[str, object]:
+    """Only what the chart reads, since a series may have hundreds of runs."""
+    return {
+        "name": series.name,
+        "baseline": series.baseline and series.baseline.model_dump(mode="json", include=_CHARTED),
+        "runs": [run.model_dump(mode="json", include=_CHARTED) for run in series.runs],
+    }
 
 
 @login_required
 def leaderboard_page(http: HttpRequest) -> HttpResponse:
-    visible = Run.objects.visible_to(signed_in(http))
-    menus = {
-        "topology": ("Topology", ranked_topologies(visible)),
-        "by": ("Ranked by", MEASURES),
-        "phase": ("Phase", {"training": "Training", "forward": "Forward"}),
+    visible, menus = Run.objects.visible_to(signed_in(http)), Menus(http.GET.dict())
+    if not (topologies := ranked_topologies(visible)):
+        return render(http, "results/leaderboard.html")
+    topology = menus.add("topology", "Workload", topologies)
+    results = latest_results(visible, topology)
+    metrics = {name: one.metric for run in results for name, one in run.metrics.items()}
+    name = menus.add("metric", "Metric", {name: one.title for name, one in metrics.items()})
+    by = RankedBy(
+        menus.add("by", "Ranked by", _MEASURES) if metrics[name].is_speed else "throughput"
+    )
+    board = leaderboard(topology, results, name, by)
+    context = {
+        "board": board,
+        "menus": menus.offered,
+        "tables": [(table, _bars(table, by)) for table in board.tables],
     }
-    chosen = {
-        name: value if (value := http.GET.get(name, "")) in choices else next(iter(choices), "")
-        for name, (_, choices) in menus.items()
-    }
-    board = leaderboard(visible, chosen["topology"], chosen["by"], chosen["phase"])
-    for table in board["tables"]:
-        most = max(row[chosen["by"]] or 0 for row in table["rows"])
-        for row in table["rows"]:
-            row["share"] = row[chosen["by"]] and row[chosen["by"]] / most
-    offered = [(name, *menu, chosen[name]) for name, menu in menus.items()]
-    return render(http, "results/leaderboard.html", {"board": board, "menus": offered})
+    return render(http, "results/leaderboard.html", context)
+
+
+def _bars(table: Table, by: RankedBy) -> list[tuple[Ranked, float | None, float | None]]:
+    """Each row with its figure and its share of the largest, unless a figure is negative."""
+    figures = [row.figure(by) for row in table.rows]
+    known = [figure for figure in figures if figure is not None]
+    most = max(known) if known and min(known) >= 0 else 0
+    shares = [figure / most if figure is not None and most else None for figure in figures]
+    return list(zip(table.rows, figures, shares, strict=True))

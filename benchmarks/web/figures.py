@@ -1,16 +1,21 @@
 """Template filters and tags, so that every page shows a state, a number or a time alike."""
 
 import math
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from decimal import Decimal
 
 from django import template
 from django.conf import settings
 from django.utils import timezone
-from django.utils.html import format_html
+from django.utils.html import format_html, json_script
+from pydantic_core import to_jsonable_python
 
 from accounts.models import User
 from benchmarks import wording
+from benchmarks.analysis.intervals import MetricResult
+from benchmarks.answers import runs as answers
+from benchmarks.metrics import short_title, title_of
 from benchmarks.models import Run, clock
 from benchmarks.scheduling.forecast import Moment
 
@@ -24,6 +29,7 @@ _PHASES = {
     "soak": "Soaking",
     "forward": "Timing forward",
     "training": "Timing training",
+    "measure": "Measuring",
     "profile": "Profiling",
     "finishing": "Finishing",
 }
@@ -106,11 +112,6 @@ def badge(state: str) -> str:
 
 
 @register.filter
-def margin(share: object) -> str:
-    return wording.margin(share) if isinstance(share, float) else ""
-
-
-@register.filter
 def share(value: float | None) -> str:
     return "" if value is None else f"{value:,.1%}"
 
@@ -121,10 +122,29 @@ def milliseconds(seconds: object) -> str:
 
 
 @register.filter
-def standing(run: Run) -> str:
-    return wording.standing(run.standing, run.against)
+def as_json(answer: object, element_id: str) -> str:
+    """Like `json_script`, for the API's answers."""
+    return json_script(to_jsonable_python(answer), element_id)
 
 
+@register.filter
+def lookup(mapping: Mapping[str, object], key: str) -> object:
+    return mapping.get(key)
+
+
+@register.filter
+def uncertainty(result: MetricResult | answers.Metric) -> str:
+    """Half of its interval: as a share, or near zero in its unit."""
+    margin = result.estimate.margin if isinstance(result, MetricResult) else result.margin
+    if result.interval and margin is None:
+        return f"±{wording.figure(result.interval[1] - result.value, 2)}"
+    return wording.margin(margin) or "one trial"
+
+
+register.filter("tflops", Run.tflops)
+register.filter("short_title", short_title)
+register.filter("metric_title", title_of)
+register.filter("difference", wording.difference)
 register.filter("percent", wording.percent)
 register.filter("fact", wording.fact)
 

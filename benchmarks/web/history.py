@@ -12,7 +12,8 @@ from django.shortcuts import render
 
 from accounts.views import signed_in
 from benchmarks.lookup.search import in_runs, search
-from benchmarks.models import Device, Run, Workload, clock
+from benchmarks.metrics import title_of
+from benchmarks.models import Device, Run, RunMetric, Workload, clock
 from benchmarks.models.requests import FINAL
 from benchmarks.reasons import Reason
 from benchmarks.reports import downloads
@@ -57,6 +58,11 @@ def _topologies() -> list[tuple[str, str]]:
     ]
 
 
+def _metrics() -> list[tuple[str, str]]:
+    names = RunMetric.objects.order_by("name").values_list("name", flat=True)
+    return [(name, title_of(name)) for name in names.distinct()]
+
+
 def _choice(label: str, choices: Any, field: str) -> django_filters.ChoiceFilter:
     return django_filters.ChoiceFilter(field, label=label, choices=choices, empty_label="Any")
 
@@ -76,6 +82,9 @@ class RunFilter(django_filters.FilterSet):
         method="judged",
         choices=[(name, name.capitalize()) for name in _RESULTS],
         empty_label="Any",
+    )
+    metric = django_filters.ChoiceFilter(
+        "metric_rows__name", label="Metric", choices=_metrics, empty_label="Any"
     )
     reason = _choice("Reason", [(reason.value, reason.value) for reason in Reason], "reason")
     days = django_filters.ChoiceFilter(
@@ -104,7 +113,9 @@ def history(http: HttpRequest) -> HttpResponse:
     filters = RunFilter(http.GET, runs, request=http)
     context = {
         "form": filters.form,
-        "table": paged(filters.qs if filters.is_valid() else runs.none(), http),
+        "table": paged(
+            filters.qs if filters.is_valid() else runs.none(), http, http.GET.get("metric", "")
+        ),
         "with_owner": True,
         "choosing": True,
         "filtered": any(http.GET.get(name) for name in filters.filters),

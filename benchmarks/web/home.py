@@ -21,11 +21,14 @@ def home(http: HttpRequest) -> HttpResponse:
     active = mine.filter(state__in=Run.OPEN)
     running_first = active.order_by(Case(When(state="running", then=0), default=1), "pk")
     finished = mine.exclude(state__in=Run.OPEN).order_by("-finished_at", "-pk")
-    runs = [*listed(running_first[:_ACTIVE_SHOWN]), *listed(finished[:_RUNS_SHOWN])][:_RUNS_SHOWN]
+    ids = [
+        *running_first.values_list("pk", flat=True)[:_ACTIVE_SHOWN],
+        *finished.values_list("pk", flat=True)[:_RUNS_SHOWN],
+    ]
     statuses = device_statuses()
     held_by = [status.trial.run_id for status in statuses if status.trial]
     context = {
-        "table": RunTable(runs, orderable=False),
+        "table": RunTable(listed(ids[:_RUNS_SHOWN])),
         "active_count": active.count(),
         "statuses": statuses,
         "visible_runs": set(

@@ -33,7 +33,7 @@ def request_page(http: HttpRequest, request_id: int) -> HttpResponse:
     others = [pk for pk in family_of(request) if pk != request.pk]
     context = {
         "item": request,  # "request" is Django's own, in a template
-        "table": paged(runs, http, exclude=["submitted"]),
+        "table": paged(runs, http),
         "in_request": True,
         "counts": counts,
         "shown_state": state if state in shown else "",

@@ -1,25 +1,44 @@
 """What a run's page shows, and what is new on it since the browser last asked."""
 
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from django.http import HttpRequest
 from django.template.loader import render_to_string
+from pydantic_core import to_jsonable_python
 
 from accounts.views import signed_in
 from benchmarks.analysis import telemetry
 from benchmarks.analysis.fingerprints import environment_rows
-from benchmarks.analysis.verdicts import titled
+from benchmarks.analysis.intervals import MetricResult
+from benchmarks.analysis.measurements import OWN_METRICS
+from benchmarks.analysis.summaries import PhaseSummary
 from benchmarks.dispatch.queue_forecast import Expectation, expectation_of
 from benchmarks.metrics import TIMED_PHASES
 from benchmarks.models import Chunk, PackageList, Run, TelemetryBlock, Trial, clock
 from benchmarks.models.baselines import baseline_for
+from benchmarks.models.run_queries import with_trials
+from benchmarks.reports.runs import doubt_answers
 from benchmarks.runner.spool import LOG
+from benchmarks.runner.timeline import MEASURE
 from benchmarks.web.query import number_in
 
 PARTS = ("heading", "status", "result", "log_links", "details")
 _LOG_TAIL_BYTES = 64 * 2**10
 _LAYERS_SHOWN = 15
+_TRIAL_COLUMNS = 3
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A metric, with what follows from it for a rate."""
+
+    result: MetricResult
+    phase: PhaseSummary | None
+    step_s: float | None
+    tflops: float | None
+    per_joule: float | None
 
 
 class RunView:
@@ -28,7 +47,7 @@ class RunView:
         self.trials = run.all_trials
         self.may_cancel = run.request.may_be_cancelled_by(signed_in(http))
         # Of those that count, one that shows what made the run suspect.
-        doubted = {number for doubt in run.doubts for number in doubt["trials"]}
+        doubted = {number for doubt in run.doubts for number in doubt.trials}
         counted = [trial for trial in self.trials if trial.counts]
         self.measured = min(counted, key=lambda trial: trial.number not in doubted, default=None)
         self.active = next((trial for trial in self.trials if trial.is_open), None)
@@ -63,28 +82,34 @@ class RunView:
         return (clock.now() - started).total_seconds() if started else None
 
     @property
-    def rates(self) -> list[dict[str, Any]]:
-        assert self.measured is not None
-        run, items = self.run, self.measured.measurement["items_per_step"]
-        step = "forward, backward and update" if run.weight_update else "forward and backward"
+    def figures(self) -> list[Figure]:
+        run, seen = self.run, self.measured and self.measured.measurement
         return [
-            {
-                **run.summary.get(way, {}),
-                "way": way,
-                "rate": rate,
-                "ms": rate and 1000 * items / rate,
-                "tflops": tflops,
-                "of": of,
-            }
-            for way, rate, tflops, of in (
-                ("forward", run.forward_throughput, run.forward_tflops, "a step"),
-                ("training", run.training_throughput, run.training_tflops, step),
+            Figure(
+                result=result,
+                phase=run.summary.phase(result.metric.phase),
+                step_s=seen.items_per_step / result.value
+                if seen and result.metric.phase and seen.method != OWN_METRICS
+                else None,
+                tflops=run.tflops(result.metric.phase),
+                per_joule=run.summary.per_joule(result),
             )
+            for result in run.metrics.values()
         ]
+
+    @cached_property
+    def trial_columns(self) -> list[str]:
+        """Asking for them reads the trials' metrics, which a poll of the progress does not need."""
+        with_trials([self.run])
+        return list(self.run.metrics)[:_TRIAL_COLUMNS]
 
     @cached_property
     def baseline(self) -> Run | None:
         return baseline_for(self.run) if self.run.state == "succeeded" else None
+
+    @property
+    def is_pinned_baseline(self) -> bool:
+        return self.baseline == self.run and self.run.pinned_at is not None
 
     @cached_property
     def expectation(self) -> Expectation | None:
@@ -166,8 +191,10 @@ class RunView:
             **_series(self.trial, offset, steps_at),
             "replace": not offset,
             "replace_steps": not steps_at,
-            "doubts": titled(self.trial.doubts),
-            "phases": [{**p, "timed": p["name"] in TIMED_PHASES} for p in self.trial.phases],
+            "doubts": to_jsonable_python(doubt_answers(self.trial.doubts)),
+            "phases": [
+                {**p, "timed": p["name"] in (*TIMED_PHASES, MEASURE)} for p in self.trial.phases
+            ],
         }
 
     def detail(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What a request's chart shows: throughput against a swept field, with its retries."""
+"""What a request's chart shows: a metric against a swept field, with its retries."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,7 +6,9 @@ from typing import Any
 from django.urls import reverse
 
 from benchmarks.analysis import sweeps
-from benchmarks.models import Device, Request, Run, Stack
+from benchmarks.analysis.intervals import MetricResult
+from benchmarks.metrics import Metric
+from benchmarks.models import Device, Request, Run, RunMetric, Stack
 from benchmarks.spec.fields import ARGUMENT
 from benchmarks.submission.retries import family_of
 from benchmarks.web.menus import Menus
@@ -31,42 +33,41 @@ _TITLES = {
     },
 }
 _SPEAK_FOR_THEMSELVES = ("framework", "topology", "precision", "gpu_model", "host", "stack", "name")
-_METRICS = {"training_throughput": "Training", "forward_throughput": "Forward"}
 _COLUMNS = (
     "pk",
     "request",
     "asked",
     "topology_title",
     "batch_size",
-    "unit",
     "engine",
     "stack",
     "device",
-    *("summary", "verdict", "excluded"),
+    *("trials_counted", "verdict", "excluded"),
 )
 
 
 def sweep_chart(request: Request, chosen: Mapping[str, str]) -> dict[str, Any]:
     """`chosen` has the values of the menus."""
     family = family_of(request)
-    rows = Run.objects.filter(request__in=family, imported=False).values(*_COLUMNS, *_METRICS)
+    rows = Run.objects.filter(request__in=family, imported=False).values(*_COLUMNS)
     devices, stacks = Device.objects.select_related("host").in_bulk(), Stack.objects.in_bulk()
     asked = [_asked(row, devices) for row in rows if row["request"] == family[0]]
-    measured = [
-        row for row in rows if any(row[metric] for metric in _METRICS) and not row["excluded"]
-    ]
+    measured = [row for row in rows if row["trials_counted"] and not row["excluded"]]
     if not ((axes := sweeps.swept(asked)) and measured):
         return {"menus": [], "series": []}
     results = [_got(row, devices, stacks) for row in measured]
     menus = Menus(chosen)
     x = menus.add("x", "Against", {name: _title(name) for name in _likeliest_first(axes, asked)})
-    metric, _, unit = menus.add("y", "Measure", _metrics(measured)).partition(" ")
+    metrics = RunMetric.read(row["pk"] for row in measured)
+    offered = {
+        _key(one.metric): one.metric.heading for each in metrics.values() for one in each.values()
+    }
+    y = menus.add("y", "Measure", offered)
+    heights = {
+        pk: one for pk, each in metrics.items() for one in each.values() if _key(one.metric) == y
+    }
     by = sweeps.independent(asked, x)
-    kept = [
-        (r, got)
-        for r, got in zip(measured, results, strict=True)
-        if r[metric] and r["unit"] == unit
-    ]
+    kept = [(row, got) for row, got in zip(measured, results, strict=True) if row["pk"] in heights]
     for name in by:
         present = {str(got.get(name)): _shown(got.get(name)) for got in results}
         if only := menus.add(f"only.{name}", _title(name), {"": "All", **present}):
@@ -78,14 +79,15 @@ def sweep_chart(request: Request, chosen: Mapping[str, str]) -> dict[str, Any]:
     return {
         "menus": menus.offered,
         "x": _title(x),
-        "y": f"{_METRICS[metric]} ({unit})",
+        "y": offered[y],
+        "better": next(iter(heights.values())).metric.better,
         "numeric": numeric,
         "categories": list(dict.fromkeys(_shown(run.get(x)) for run in asked)),
         "hidden": len(found[_MOST_SERIES:]),
         "series": [
             {
                 "name": _name(one),
-                "points": [_point(*kept[i], x, metric, numeric) for i in one.members],
+                "points": [_point(*kept[i], x, heights, numeric) for i in one.members],
             }
             for one in found[:_MOST_SERIES]
         ],
@@ -121,24 +123,21 @@ def _likeliest_first(axes: list[str], asked: list[dict[str, Any]]) -> list[str]:
     return sorted(axes, key=lambda n: (n != "name", len({run.get(n) for run in asked})))[::-1]
 
 
-def _metrics(measured: list[Any]) -> dict[str, str]:
-    return {
-        f"{metric} {row['unit']}": f"{title} ({row['unit']})"
-        for metric, title in _METRICS.items()
-        for row in measured
-        if row[metric]
-    }
+def _key(metric: Metric) -> str:
+    return f"{metric.name} {metric.unit}"
 
 
-def _point(row: Any, got: Mapping[str, Any], x: str, metric: str, numeric: bool) -> dict[str, Any]:
+def _point(
+    row: Any, got: Mapping[str, Any], x: str, heights: Mapping[int, MetricResult], numeric: bool
+) -> dict[str, Any]:
     return {
         "x": got[x] if numeric else _shown(got.get(x)),
-        "y": row[metric],
+        "y": heights[row["pk"]].value,
         "about": "Run {pk} · batch {batch_size} · {stack} · {gpu_model}".format(
             pk=row["pk"], **got
         ),
         "suspect": row["verdict"] == "suspect",
-        "margin": row["summary"][metric.removesuffix("_throughput")]["margin"],
+        "interval": heights[row["pk"]].interval,
         "url": reverse("run", args=[row["pk"]]),
     }
 

@@ -86,6 +86,12 @@ def _result(event: Event) -> bool:
     return bool(times) and positive and counted and isinstance(event["method"], str)
 
 
+def _metric(event: Event) -> bool:
+    name, value = event["name"], event["value"]
+    is_number = type(value) in (int, float) and abs(value) < 1e30
+    return is_number and isinstance(name, str) and 0 < len(name) <= 200
+
+
 def _layers(event: Event) -> bool:
     return all(
         isinstance(row["name"], str) and isinstance(row["kind"], str) and _seconds(row["step_s"])
@@ -104,6 +110,7 @@ _CHECKS: dict[str, Callable[[Event], bool]] = {
     "plan": _plan,
     "steps": _steps,
     "result": _result,
+    "metric": _metric,
     "layers": _layers,
     "file": _file,
 }

@@ -7,19 +7,20 @@ from datetime import datetime
 from typing import Any
 
 from benchmarks import wording
+from benchmarks.metrics import short_title
 
 Document = dict[str, Any]
 
+_METRIC_COLUMNS = 4  # of one run; `benchyard status --run` lists the others
 _COLOURS = {"succeeded": "green", "idle": "green", "failed": "red", "faulty": "red"}
 _COLOURS |= {"clean": "green", "faster": "green", "suspect": "yellow", "slower": "red"}
+_COLOURS |= {"better": "green", "worse": "red"}
 _COLOURS |= dict.fromkeys(["running", "busy", "preparing"], "blue")
 _NUMBERS = (
     "ID",
     "Run",
     "Trial",
     "Trials",
-    "Forward",
-    "Training",
     "Temperature",
     "Clock",
     "Power",
@@ -44,30 +45,33 @@ def remarks(document: Document) -> None:
         remark("\n".join(f"  {run}" for run in [*one["runs"], *more]))
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def table(
+    header: Sequence[str], rows: Iterable[Sequence[object]], numbers: Sequence[str] = ()
+) -> None:
     """Empty columns are left out. In a pipe, a row is one line however long it is."""
     cells = [["" if cell is None else str(cell) for cell in row] for row in rows]
     kept = [index for index in range(len(header)) if any(row[index] for row in cells)]
     titles, cells = [header[i] for i in kept], [[row[i] for i in kept] for row in cells]
+    numbers = (*_NUMBERS, *numbers)
     if sys.stdout.isatty():
-        _fitted(titles, cells)
+        _fitted(titles, cells, numbers)
         return
     widths = [max(map(len, column)) for column in zip(titles, *cells, strict=True)]
-    formats = [f"{'>' if t in _NUMBERS else '<'}{w}" for t, w in zip(titles, widths, strict=True)]
+    formats = [f"{'>' if t in numbers else '<'}{w}" for t, w in zip(titles, widths, strict=True)]
     for row in (titles, *cells):
         print("  ".join(map(format, row, formats)).rstrip())
 
 
-def _fitted(titles: list[str], cells: list[list[str]]) -> None:
+def _fitted(titles: list[str], cells: list[list[str]], numbers: Sequence[str]) -> None:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
     shown = Table(box=None, pad_edge=False)
     for title in titles:
-        whole = title in (*_NUMBERS, "State")
+        whole = title in (*numbers, "State")
         shown.add_column(
-            title, justify="right" if title in _NUMBERS else "left", no_wrap=whole, overflow="fold"
+            title, justify="right" if title in numbers else "left", no_wrap=whole, overflow="fold"
         )
     for row in cells:
         shown.add_row(*(Text(cell, _COLOURS.get(cell, "")) for cell in row))
@@ -100,11 +104,13 @@ def request(document: Document) -> None:
 
 
 def runs(listed: list[Document], request_name: str) -> None:
+    names = _metric_names(listed)
+    titles = list(map(short_title, names))
     rows = (
         (
             *(run["id"], run["name"] * (run["name"] != request_name), run["title"], run["state"]),
             *(run["stack"], run["device_model"]),
-            *(rate(run, phase) for phase in ("forward", "training")),
+            *(value_of(run, name) for name in names),
             *(run["summary"] and run["summary"]["trials"], run["verdict"]),
         )
         for run in listed
@@ -117,19 +123,18 @@ def runs(listed: list[Document], request_name: str) -> None:
             "State",
             "Stack",
             "Device",
-            "Forward",
-            "Training",
+            *titles,
             "Trials",
             "Verdict",
         ),
         rows,
+        titles,
     )
     said: dict[str, list[int]] = {}
     for run in listed:
         why = "\n  ".join(filter(None, [run["reason"], run["detail"], run["advice"]]))
         notes = [*(doubt["text"] for doubt in run["doubts"]), *run["notes"]]
-        if run["standing"]:
-            notes.append(wording.standing(run["standing"], run["against"] or {}))
+        notes.append(run["standing_text"])
         for text in filter(None, [why * (run["state"] == "failed"), run["waiting_for"], *notes]):
             said.setdefault(text, []).append(run["id"])
     for number, (text, ids) in enumerate(said.items()):
@@ -148,6 +153,11 @@ def run(document: Document) -> None:
     runs([document], document["name"])
     if document["energy_j"] is not None:
         print(f"Energy: {wording.figure(document['energy_j'], 3)} J")
+    names = _metric_names([document])
+    titles = list(map(short_title, names))
+    if more := [name for name in document["metrics"] if name not in names]:
+        print()
+        table(("Metric", "Value"), ((name, value_of(document, name)) for name in more), ["Value"])
     if trials := document["trials"]:
         print()
         rows = (
@@ -157,15 +167,12 @@ def run(document: Document) -> None:
                 t["state"],
                 t["reason"],
                 t["used_s"] and wording.duration(t["used_s"]),
-                *(
-                    _figure(t["measurement"], f"{way}_throughput")
-                    for way in ("forward", "training")
-                ),
+                *(_figure(t["metrics"].get(name)) for name in names),
                 t["set_aside"] or ", ".join(doubt["title"] for doubt in t["doubts"]),
             )
             for t in trials
         )
-        table(("Trial", "Purpose", "State", "Reason", "Took", "Forward", "Training", "Note"), rows)
+        table(("Trial", "Purpose", "State", "Reason", "Took", *titles, "Note"), rows, titles)
 
 
 def quote(document: Document) -> None:
@@ -202,16 +209,20 @@ def devices(listed: list[Document]) -> None:
     table(("Host", "Model", "State", "Temperature", "Clock", "Power", "Ask for", "Note"), rows)
 
 
-def rate(run: Document, phase: str) -> str:
-    if not (found := (run["summary"] or {}).get(phase)):
+def _metric_names(runs: list[Document]) -> list[str]:
+    firsts = (name for run in runs for name in list(run["metrics"])[:_METRIC_COLUMNS])
+    return list(dict.fromkeys(firsts))
+
+
+def value_of(run: Document, name: str) -> str:
+    if not (found := run["metrics"].get(name)):
         return ""
-    parts = (wording.figure(found["throughput"]), run["unit"], wording.margin(found["margin"]))
-    text = " ".join(parts).strip()
-    return f"{text} (provisional)" if run.get("provisional") else text
+    parts = [wording.figure(found["value"]), found["unit"], wording.margin(found["margin"])]
+    return " ".join(filter(None, [*parts, "(provisional)" if run.get("provisional") else ""]))
 
 
-def _figure(document: Document | None, name: str) -> str:
-    return wording.figure(document[name]) if document and document[name] else ""
+def _figure(value: float | None) -> str:
+    return "" if value is None else wording.figure(value)
 
 
 def _local(moment: str) -> str:

@@ -1,6 +1,5 @@
 """The commands that compare results, choose baselines and bring old logs."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +8,6 @@ import typer
 from benchmarks import wording
 from portal.client import display
 from portal.client.commands import AsJson, OfRun, connect, save
-from portal.client.display import Document
 from portal.client.files import content_of
 
 RunId = Annotated[int, typer.Argument(metavar="RUN", min=1, help="A run's number.")]
@@ -35,54 +33,49 @@ def compare(
         (display.as_json if as_json else _show)(connect().get("comparison", **query))
 
 
-def _show(document: Any) -> None:
-    pairs = [(group["reference"], run) for group in document["groups"] for run in group["runs"]]
+def _show(document: object) -> None:
+    from benchmarks.analysis.regressions import in_figures
+    from benchmarks.answers.results import Comparison
+
+    compared = Comparison.model_validate(document)
+    rows = [
+        (
+            *(run.id, run.title, run.device_model, run.stack, name),
+            display.value_of(run.model_dump(include={"metrics"}), found.metric),
+            *(f"run {reference.id}", in_figures(found), found.conclusion),
+        )
+        for reference, run in compared.pairs()
+        for name, found in run.changes.items()
+    ]
     header = (
         "Run",
         "What",
         "Device",
         "Stack",
-        "Phase",
-        "Throughput",
+        "Metric",
+        "Value",
         "Against",
         "Change",
         "Conclusion",
     )
-    if pairs:
-        display.table(header, (row for pair in pairs for row in _rows(*pair)))
+    if compared.groups:
+        display.table(header, rows)
     else:
         print("No two results match.")
-    for reference, run in pairs:
-        unlike = [f"Unlike in {'; '.join(run['unlike'])}."] * bool(run["unlike"])
-        lines = [
-            f"\nRun {reference['id']} → run {run['id']}",
-            *unlike,
-            *run["cautions"],
-            *_why(run["why"]),
-        ]
-        print("\n  ".join(lines))
-    if (across := document["across"]) and across not in ("all", *document["varying"]):
-        display.remark(f"These runs do not differ in {across}.")
-    for one in document["unmatched"]:
-        display.remark(f"Run {one['id']} has no match: {one['title']}")
-    for one in document["left_out"]:
-        display.remark(f"Run {one['id']} is left out. {one['why']}")
-
-
-def _why(why: Document) -> Iterator[str]:
-    for label, values in wording.why_rows(why):
-        yield f"{label}: {' → '.join(map(wording.fact, values))}"
-
-
-def _rows(reference: Document, run: Document) -> Iterator[tuple[object, ...]]:
-    for phase, found in run["changes"].items():
-        yield (
-            *(run["id"], run["title"], run["device_model"], run["stack"], phase),
-            display.rate(run, phase),
-            f"run {reference['id']}",
-            wording.change(found["change"], found["low"], found["high"]),
-            found["conclusion"],
+    for reference, run in compared.pairs():
+        lines = [f"\nRun {reference.id} → run {run.id}", run.outcome, *run.cautions]
+        if run.unlike:
+            lines.insert(1, f"Unlike in {'; '.join(run.unlike)}.")
+        lines += (
+            f"{label}: {' → '.join(map(wording.fact, pair))}" for label, pair in run.why.rows()
         )
+        print("\n  ".join(lines))
+    if compared.across not in (None, "all", *compared.varying):
+        display.remark(f"These runs do not differ in {compared.across}.")
+    for lone in compared.unmatched:
+        display.remark(f"Run {lone.id} has no match: {lone.title}")
+    for one in compared.left_out:
+        display.remark(f"Run {one.id} is left out. {one.why}")
 
 
 def baseline(number: RunId, as_json: AsJson = False) -> None:

@@ -2,15 +2,15 @@
 
 import { colour, CONFIG, embedded, keepDrawn, look, openOnClick, plain, whiskers } from "./plots.js";
 
-const TONES = { faster: "--good", slower: "--bad", "no measurable difference": "--memory", "cannot tell": "--warn" };
+const TONES = { faster: "--good", better: "--good", slower: "--bad", worse: "--bad", "no measurable difference": "--memory", "cannot tell": "--warn" };
 const element = document.getElementById("compare-chart");
 const rows = embedded("compare-data").flatMap(({ reference, runs }) =>
-  runs.flatMap((run) => ["training", "forward"].filter((phase) => run.changes[phase]).map((phase) => ({ reference, run, phase, ...run.changes[phase] }))),
-);
+  runs.flatMap((run) => Object.entries(run.changes).map(([name, change]) => ({ reference, run, name, ...change }))),
+).filter(({ change }) => change !== null); // a change from zero has no share
 
-function label({ reference, run, phase }, roomy) {
-  const own = ["device_model", "stack"].filter((name) => run[name] !== reference[name]).map((name) => run[name]);
-  return plain([`#${run.id}`, ...(roomy ? [run.title, ...own] : []), phase].filter(Boolean).join(" · "));
+function label({ reference, run, name }, roomy) {
+  const own = ["device_model", "stack"].filter((field) => run[field] !== reference[field]).map((field) => run[field]);
+  return plain([`#${run.id}`, ...(roomy ? [run.title, ...own] : []), name].filter(Boolean).join(" · "));
 }
 
 function trace([conclusion, tone]) {
@@ -37,10 +37,11 @@ async function draw() {
     margin: { l: 10, r: 14, t: 30, b: 10 },
     showlegend: true,
     legend: { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "bottom" },
-    xaxis: { ...axis, rangemode: "tozero", ticksuffix: "%", tickformat: "+,~r", zerolinecolor: colour("--text"), title: { text: "Change in throughput", standoff: 8 } },
+    xaxis: { ...axis, rangemode: "tozero", ticksuffix: "%", tickformat: "+,~r", zerolinecolor: colour("--text"), title: { text: "Change in the value", standoff: 8 } },
     yaxis: { ...axis, zeroline: false, tickvals: rows.map((_, index) => index), ticktext, ticklabelstandoff: 8, range: [rows.length - 0.5, -0.5] },
   }, CONFIG);
   openOnClick(element);
 }
 
+element.closest(".card").hidden = !rows.length;
 keepDrawn(element, draw);

@@ -36,6 +36,9 @@ export const whiskers = (reaches, color = colour("--muted")) => ({
   width: 4,
 });
 
+// A metric's interval as a reach for `whiskers`.
+export const reachOf = (value, interval) => interval && [value - interval[0], interval[1] - value];
+
 // A point's `customdata` is its address.
 export function openOnClick(element) {
   element.removeAllListeners("plotly_click");

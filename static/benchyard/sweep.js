@@ -1,7 +1,7 @@
 // A sweep's chart.
 
 import { follow } from "./following.js";
-import { colour, CONFIG, keepDrawn, look, openOnClick, plain, seriesColour, SERIES_COLOURS, whiskers } from "./plots.js";
+import { colour, CONFIG, keepDrawn, look, openOnClick, plain, reachOf, seriesColour, SERIES_COLOURS, whiskers } from "./plots.js";
 
 const [card, menus, element, note] = ["sweep", "sweep-menus", "sweep-chart", "sweep-note"].map((id) => document.getElementById(id));
 let chart = { series: [] };
@@ -13,7 +13,7 @@ function trace({ name, points }, index) {
     name: plain(name),
     x: sorted.map(({ x }) => (chart.numeric ? x : plain(x))),
     y: sorted.map(({ y }) => y),
-    error_y: whiskers(sorted.map(({ y, margin }) => (margin === null ? null : [y * margin, y * margin]))),
+    error_y: whiskers(sorted.map(({ y, interval }) => reachOf(y, interval))),
     customdata: sorted.map(({ url }) => url),
     hovertext: sorted.map(({ about, suspect }) => [name, about, suspect ? "Suspect: see its page." : ""].filter(Boolean).map(plain).join("<br>")),
     hovertemplate: "<b>%{y:,.4~r}</b><br>%{hovertext}<extra></extra>",
@@ -37,7 +37,7 @@ async function draw() {
   if (card.hidden) return;
   const points = chart.series.flatMap((series) => series.points);
   const heights = points.map(({ y }) => y);
-  const wide = Math.max(...heights) > 100 * Math.min(...heights);
+  const wide = Math.min(...heights) > 0 && Math.max(...heights) > 100 * Math.min(...heights);
   const axis = { gridcolor: colour("--line"), zeroline: false, automargin: true, fixedrange: true };
   await Plotly.react(element, chart.series.map(trace), {
     ...look(element),
@@ -50,7 +50,8 @@ async function draw() {
   }, CONFIG);
   openOnClick(element);
   note.textContent = [
-    points.some(({ margin }) => margin !== null) ? "Whiskers are 95% intervals; a result without is one trial." : "Each result is one trial.",
+    chart.better === "lower" ? "Lower is better." : "Higher is better.",
+    points.some(({ interval }) => interval) ? "Whiskers are 95% intervals; a result without is one trial." : "Each result is one trial.",
     "Click a result to open its run.",
     points.some(({ suspect }) => suspect) ? `${chart.numeric ? "A hollow point" : "A star"} marks a suspect run.` : "",
     chart.hidden ? `${chart.hidden} more series are not shown; narrow the choice above.` : "",

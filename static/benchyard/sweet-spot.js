@@ -1,17 +1,17 @@
-// Throughput against energy for each image, with the frontier, the best setting and the fitted model.
+// A metric against energy, with the frontier, the best setting and the fitted model.
 
 import { follow } from "./following.js";
-import { colour, CONFIG, keepDrawn, look, openOnClick, plain, whiskers } from "./plots.js";
+import { colour, CONFIG, keepDrawn, look, openOnClick, plain, reachOf, whiskers } from "./plots.js";
 
 const MOST_LABELS = 16;
 const byId = (id) => document.getElementById(id);
 const element = byId("spot-chart");
 let spot = {};
 
-const xy = (points) => ({ x: points.map((one) => one.joules_per_item), y: points.map((one) => one.throughput) });
+const xy = (points) => ({ x: points.map((one) => one.joules ?? one.joules_per_item), y: points.map((one) => one.value ?? one.throughput) });
 
 function traces({ points, advice, fit }) {
-  const frontier = points.filter((one) => one.on_frontier).toSorted((a, b) => a.throughput - b.throughput);
+  const frontier = points.filter((one) => one.on_frontier).toSorted((a, b) => a.value - b.value);
   const model = (fit?.curves ?? []).map((curve, index) => ({ ...xy(curve), name: "Model", showlegend: !index, mode: "lines", line: { color: colour("--power"), width: 1.5, dash: "dot" }, hoverinfo: "skip" }));
   const names = points.map(({ name }) => name.replace("the card's own settings", "as it is"));
   return [
@@ -25,13 +25,18 @@ function traces({ points, advice, fit }) {
       text: names.map((name) => `   ${name}`),
       textposition: "bottom right",
       cliponaxis: false,
-      error_y: whiskers(points.map(({ throughput, margin }) => (margin === null ? null : [throughput * margin, throughput * margin]))),
+      error_y: whiskers(points.map(({ value, interval }) => reachOf(value, interval))),
       marker: { size: 8, color: points.map((one) => colour(one.on_frontier ? "--load" : "--memory")), symbol: points.map((one) => (one.verdict === "suspect" ? "circle-open" : "circle")) },
       customdata: points.map(({ run }) => `/runs/${run}/`),
       hovertext: points.map((one, index) => `<b>${names[index]}</b>, ${one.verdict}<br>${Math.round(one.mean_power_w)} W at ${Math.round(one.clock_mhz)} MHz`),
       hovertemplate: "%{hovertext}<br>%{y:,.4~r} at %{x:.3~r} J<extra></extra>",
     },
   ];
+}
+
+function counted() {
+  if (spot.reference.joules_per_item === null) return "trial";
+  return spot.unit === "images/s" ? "image" : "item";
 }
 
 async function draw() {
@@ -42,8 +47,8 @@ async function draw() {
     height: 400,
     margin: { l: 10, r: 60, t: 30, b: 10 },
     legend: { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "bottom" },
-    xaxis: { ...axis, title: { text: `Joules for each ${spot.unit === "images/s" ? "image" : "item"}`, standoff: 8 } },
-    yaxis: { ...axis, tickformat: ",~r", title: { text: `Throughput (${plain(spot.unit)})`, standoff: 8 } },
+    xaxis: { ...axis, title: { text: `Joules for each ${counted()}`, standoff: 8 } },
+    yaxis: { ...axis, tickformat: ",~r", title: { text: plain(spot.heading), standoff: 8 } },
   }, CONFIG);
   openOnClick(element);
 }

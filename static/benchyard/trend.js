@@ -1,9 +1,9 @@
-// A configuration's results over time: a chart for each phase, and a series for each card.
+// A configuration's results over time: a chart for each metric, and a series for each card.
 
-import { colour, CONFIG, embedded, keepDrawn, look, openOnClick, plain, seriesColour, whiskers } from "./plots.js";
+import { colour, CONFIG, embedded, keepDrawn, look, openOnClick, plain, reachOf, seriesColour, whiskers } from "./plots.js";
 
 const MOST_LABELS = 12;
-const { series, unit, zone } = embedded("trend-data");
+const { series, zone } = embedded("trend-data");
 const local = (moment) => new Date(moment).toLocaleString("sv-SE", { timeZone: zone }); // as ISO 8601 writes it
 
 // Left to itself, plotly gives results of one second ticks of milliseconds.
@@ -14,17 +14,17 @@ function range() {
   return [local(first - room), local(last + room)];
 }
 
-function trace({ name, runs }, index, phase) {
-  const own = runs.filter(({ summary }) => summary[phase]);
-  const figures = own.map(({ summary }) => summary[phase]);
+function trace({ name, runs }, index, figureOf) {
+  const own = runs.filter(figureOf);
+  const figures = own.map(figureOf);
   const color = seriesColour(index);
   const symbol = own.map((run) => (run.standing === "regression" ? "triangle-down" : run.verdict === "suspect" ? "circle-open" : "circle"));
   return {
     name: plain(name),
     mode: "lines+markers",
     x: own.map((run) => local(run.finished_at)),
-    y: figures.map(({ throughput }) => throughput),
-    error_y: whiskers(figures.map(({ throughput, low, high }) => (low === null ? null : [throughput - low, high - throughput])), color),
+    y: figures.map(({ value }) => value),
+    error_y: whiskers(figures.map(({ value, interval }) => reachOf(value, interval)), color),
     line: { color, width: 1.2 },
     marker: { symbol, size: own.map((run) => (run.standing === "regression" ? 13 : 8)), color: own.map((run) => (run.standing === "regression" ? colour("--bad") : color)) },
     customdata: own.map(({ id }) => `/runs/${id}/`),
@@ -33,13 +33,13 @@ function trace({ name, runs }, index, phase) {
   };
 }
 
-function marks(phase) {
+function marks(figureOf) {
   const changed = series.flatMap(({ runs }) => runs.filter((run) => run.changed.length));
   const line = { type: "line", layer: "below" };
   const shapes = changed.map((run) => ({ ...line, x0: local(run.finished_at), x1: local(run.finished_at), yref: "paper", y0: 0, y1: 1, line: { color: colour("--field-line"), width: 1, dash: "dot" } }));
   series.forEach(({ baseline }, index) => {
-    const y = baseline?.summary[phase]?.throughput;
-    if (y) shapes.push({ ...line, xref: "paper", x0: 0, x1: 1, y0: y, y1: y, line: { color: seriesColour(index), width: 1, dash: "dash" } });
+    const y = baseline && figureOf(baseline)?.value;
+    if (typeof y === "number") shapes.push({ ...line, xref: "paper", x0: 0, x1: 1, y0: y, y1: y, line: { color: seriesColour(index), width: 1, dash: "dash" } });
   });
   const annotations = changed.slice(-MOST_LABELS).map((run, index) => ({
     x: local(run.finished_at), yref: "paper", y: 1, yanchor: "bottom", yshift: 14 * (index % 2), xanchor: "right", showarrow: false, text: plain(run.changed.join(", ")),
@@ -47,10 +47,10 @@ function marks(phase) {
   return { shapes, annotations };
 }
 
-for (const element of document.querySelectorAll("[data-phase]")) {
-  const { phase } = element.dataset;
-  const traces = () => series.map((one, index) => trace(one, index, phase));
-  element.closest(".card").hidden = !traces().some(({ x }) => x.length);
+for (const element of document.querySelectorAll("[data-metric]")) {
+  const { metric, unit } = element.dataset;
+  const figureOf = ({ metrics }) => (metrics[metric]?.unit === unit ? metrics[metric] : undefined);
+  const traces = () => series.map((one, index) => trace(one, index, figureOf));
   keepDrawn(element, async () => {
     const axis = { gridcolor: colour("--line"), zeroline: false, automargin: true };
     await Plotly.react(element, traces(), {
@@ -61,7 +61,7 @@ for (const element of document.querySelectorAll("[data-phase]")) {
       legend: { orientation: "h", y: -0.2 },
       xaxis: { ...axis, type: "date", range: range(), showgrid: false },
       yaxis: { ...axis, fixedrange: true, tickformat: ",~r", title: { text: plain(unit), standoff: 8 } },
-      ...marks(phase),
+      ...marks(figureOf),
     }, CONFIG);
     openOnClick(element);
   });

@@ -85,7 +85,10 @@ def test_result_that_could_not_be_stored_is_replayed_from_the_spool(yard, monkey
         execution.execute_trial(trial.pk)
     log, samples = log_of(trial), TelemetryBlock.read(trial)
     recover(yard.host)
-    assert (Run.objects.get().state, Run.objects.get().training_throughput) == ("succeeded", 20)
+    assert (Run.objects.get().state, Run.objects.get().metrics["training_throughput"].value) == (
+        "succeeded",
+        20,
+    )
     assert (log_of(trial), TelemetryBlock.read(trial)) == (log, samples)
 
 

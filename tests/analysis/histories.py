@@ -5,45 +5,82 @@
 
 import random
 from collections import Counter
+from functools import cache
 
-from benchmarks.analysis.intervals import AUTO_MOST, Estimate, precise
+from benchmarks.analysis.intervals import AUTO_MOST, Estimate, MetricResult, are_precise
 from benchmarks.analysis.peers import shortfall
-from benchmarks.analysis.regressions import standing
+from benchmarks.analysis.regressions import judge
+from benchmarks.metrics import Better, Metric, step_throughputs
 
 BETWEEN_TRIALS, BETWEEN_DAYS, RUNS = 0.02, 0.01, 50
-PHASES = ("forward", "training")
+PHASES = step_throughputs("images/s")
+LATENCY = Metric("latency", "ms", Better.LOWER)
 
 
-def measure(rng, speed=1.0, repeats=None, noise=BETWEEN_TRIALS, most=AUTO_MOST):
-    """The hardest case: each run has a day of its own, and its two phases share no noise."""
-    day = {phase: speed * rng.gauss(1, BETWEEN_DAYS) for phase in PHASES}
-    values = {phase: [] for phase in PHASES}
-    for _ in range(repeats or most):
-        for phase in PHASES:
-            values[phase].append(day[phase] * rng.gauss(1, noise))
-        estimates = {phase: Estimate.of(values[phase]) for phase in PHASES}
-        if not repeats and precise(estimates.values()):
+@cache
+def many(count):
+    """Rates, latencies, a negative score, a figure around zero and a rare count, in turn."""
+    kinds = [("rate", "higher"), ("latency", "lower"), ("score", "higher")]
+    kinds += [("bias", "lower"), ("errors", "lower")]
+    return tuple(
+        Metric(f"{kind}_{number}", "", Better(better))
+        for number, (kind, better) in zip(range(count), kinds * count, strict=False)
+    )
+
+
+def draw(rng, metric, day):
+    """One trial's value, on a day when the machine has this speed."""
+    noisy = day * rng.gauss(1, BETWEEN_TRIALS)
+    match metric.name.partition("_")[0]:
+        case "latency":
+            return 1 / noisy
+        case "score":
+            return -1 / noisy
+        case "bias":
+            return rng.gauss(0, 1)
+        case "errors":
+            return float(rng.random() < 0.3)
+    return noisy
+
+
+def measure(rng, speed=1.0, repeats=None, most=AUTO_MOST, metrics=PHASES, slowed=None):
+    """The hardest case: each run has a day of its own, and its metrics share no noise.
+
+    `slowed` are the metrics that `speed` acts on, if not all.
+    """
+    day = {
+        metric: (speed if metric in (slowed or metrics) else 1) * rng.gauss(1, BETWEEN_DAYS)
+        for metric in metrics
+    }
+    values = {metric: [] for metric in metrics}
+    for number in range(1, (repeats or most) + 1):
+        for metric in metrics:
+            values[metric].append(draw(rng, metric, day[metric]))
+        results = (MetricResult(one, Estimate.of(values[one])) for one in metrics)
+        if not repeats and number >= 3 and all(one.is_precise for one in results):
             break
-    return estimates, day
+    results = {one.name: MetricResult(one, Estimate.of(values[one])) for one in metrics}
+    assert repeats or number == most or are_precise(results)
+    return results, day
 
 
-def judged(rng, speed=1.0, baseline_repeats=None, phases=PHASES, most=AUTO_MOST):
+def judged(rng, speed=1.0, baseline_repeats=None, runs=RUNS, slowed=None, **how):
     """`most` is the number of trials that a run has time for."""
-    baseline = measure(rng, repeats=baseline_repeats, most=most)[0]
-    result = measure(rng, speed, most=most)[0]
-    return standing(baseline, {phase: result[phase] for phase in phases}).name
+    baseline = measure(rng, repeats=baseline_repeats, **how)[0]
+    result = measure(rng, speed, slowed=slowed, **how)[0]
+    return judge(baseline, result, runs_in_request=runs)[0]
 
 
-def requests_with_a_false_alarm(requests, seed, **how):
+def requests_with_a_false_alarm(requests, seed, runs=RUNS, **how):
     rng = random.Random(seed)
-    each = ([judged(rng, **how) for _ in range(RUNS)] for _ in range(requests))
+    each = ([judged(rng, runs=runs, **how) for _ in range(runs)] for _ in range(requests))
     return sum("regression" in names for names in each) / requests
 
 
-def standings(runs, seed, speed, **how):
+def standings(count, seed, speed, **how):
     rng = random.Random(seed)
-    counts = Counter(judged(rng, speed, **how) for _ in range(runs))
-    return {name: counts[name] / runs for name in ("regression", "unclear", "steady")}
+    counts = Counter(judged(rng, speed, **how) for _ in range(count))
+    return {name: counts[name] / count for name in ("regression", "unclear", "steady")}
 
 
 def doubted_cards(servers, seed, speed, **how):
@@ -62,14 +99,14 @@ def doubted_cards(servers, seed, speed, **how):
 
 def coverage(runs, seed, repeats=None):
     """How often a run's interval holds that day's true speed, and the mean number of trials."""
-    rng = random.Random(seed)
+    rng, metric = random.Random(seed), PHASES[0]
     found = [measure(rng, repeats=repeats) for _ in range(runs)]
-    pairs = [(estimates["training"], day["training"]) for estimates, day in found]
-    inside = sum(abs(true - one.mean) <= one.margin * one.mean for one, true in pairs)
+    pairs = [(results[metric.name].estimate, day[metric]) for results, day in found]
+    inside = sum(abs(true - one.mean) <= one.half_width for one, true in pairs)
     return inside / runs, sum(one.trials for one, _ in pairs) / runs
 
 
-if __name__ == "__main__":
+def main():
     for title, how in {
         "auto": {},
         "the default, with trials of 25 s": {"most": 8},
@@ -77,10 +114,24 @@ if __name__ == "__main__":
         "auto, against a pinned single trial": {"baseline_repeats": 1},
     }.items():
         print(f"With {title}: false alarms", requests_with_a_false_alarm(2000, 1, **how))
-        for speed in (1, 0.95, 0.9, 0.85):
+        for speed in (1, 0.95, 0.9):
             print(f"  at {speed} of its speed:", standings(10_000, 2, speed, **how))
-        print("  at 0.9, one phase:", standings(10_000, 2, 0.9, phases=["training"], **how))
+        print("  at 0.9, one phase:", standings(10_000, 2, 0.9, metrics=PHASES[:1], **how))
+    for runs, count in ((50, 1), (50, 5), (50, 20), (1, 200), (10, 200)):
+        for most in (AUTO_MOST, 3):
+            how = {"runs": runs, "metrics": many(count) if count > 1 else (LATENCY,), "most": most}
+            alarms = requests_with_a_false_alarm(1000, 5, **how)
+            caught = standings(1000, 6, 1 / 1.1, slowed=how["metrics"][:2][-1:], **how)
+            print(
+                f"{runs} runs, {count} metrics, up to {most} trials: false alarms {alarms};",
+                end=" ",
+            )
+            print(f"one latency 10% longer: {caught}", flush=True)
     print("Coverage and trials:", coverage(10_000, 3), "with 5 repeats:", coverage(10_000, 3, 5))
     for how in ({"most": 8}, {"repeats": 1}):
         for speed in (1, 0.88):
             print(f"Unlike its peers, {how}, at {speed}:", doubted_cards(2000, 4, speed, **how))
+
+
+if __name__ == "__main__":
+    main()

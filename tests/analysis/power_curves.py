@@ -8,7 +8,10 @@ import statistics
 from collections import defaultdict
 
 from benchmarks.analysis.sweet_spot import Operating, advise
+from benchmarks.metrics import Better, Metric
 from tests.support.needs import shared
+
+EPOCHS = Metric("epochs", "epochs/s", Better.HIGHER)
 
 
 def curves(card):
@@ -24,7 +27,7 @@ def curves(card):
 
 def advised(curve, slowdown):
     """The limit, and the advice. The highest limit is the card's own."""
-    advice = advise(list(curve.values()), curve[max(curve)], slowdown)
+    advice = advise(EPOCHS, list(curve.values()), curve[max(curve)], slowdown)
     return list(curve)[advice.best], advice
 
 
@@ -39,7 +42,7 @@ def carried_over(every, slowdown):
         limit, _ = advised(curve, slowdown)
         if larger and limit in (other := every[min(larger)]):
             at, own = other[limit], other[max(other)]
-            yield 1 - at.joules_per_item / own.joules_per_item, own.throughput / at.throughput - 1
+            yield 1 - at.joules / own.joules, own.value / at.value - 1
 
 
 if __name__ == "__main__":

@@ -2,15 +2,24 @@
 
 import math
 import random
+from functools import partial
 
 import pytest
 from scipy import stats
 
 from benchmarks.analysis import telemetry
-from benchmarks.analysis.intervals import Estimate, change
-from benchmarks.analysis.regressions import standing
+from benchmarks.analysis.changes import change_in
+from benchmarks.analysis.intervals import Estimate, MetricResult
+from benchmarks.analysis.regressions import judge
 from benchmarks.analysis.steps import step_figures, step_samples
 from tests.analysis import histories
+
+[RATE, _] = histories.PHASES
+change = partial(change_in, RATE)
+
+
+def standing(baseline, result):
+    return judge(*({RATE.name: MetricResult(RATE, one)} for one in (baseline, result)))[0]
 
 
 def test_interval_is_students_over_the_trials():
@@ -29,21 +38,20 @@ def test_interleaved_change_has_welchs_interval():
 
 
 def test_results_of_different_days_need_a_larger_change_than_interleaved_ones():
-    before, after = Estimate(100, 5, 0.002), Estimate(102, 5, 0.002)
+    before, after = Estimate(100, 5, 0.2), Estimate(102, 5, 0.2)
     assert change(before, after, interleaved=True).conclusion == "faster"
     assert change(before, after).conclusion == "no measurable difference"
 
 
 def test_two_single_trials_have_no_interval_and_one_borrows_the_others_noise():
     assert change(Estimate(100, 1), Estimate(50, 1)).conclusion == "cannot tell"
-    borrowed, own = (change(Estimate(100, *n), Estimate(90, 6, 0.02)) for n in ((1,), (6, 0.02)))
+    borrowed, own = (change(Estimate(100, *n), Estimate(90, 6, 1.8)) for n in ((1,), (6, 2)))
     assert borrowed.low < own.low < own.high < borrowed.high < 0
 
 
 def test_equal_trials_and_wild_ones_both_give_an_interval():
     assert change(Estimate(9, 3, 0), Estimate(9, 3, 0), interleaved=True).low == 0
-    wild = standing({"a": Estimate.of([1, 1000])}, {"a": Estimate(1, 1)})
-    assert wild.name == "unclear"
+    assert standing(Estimate.of([1, 1000]), Estimate(1, 1)) == "unclear"
 
 
 @pytest.mark.parametrize(
@@ -57,14 +65,13 @@ def test_equal_trials_and_wild_ones_both_give_an_interval():
     ],
 )
 def test_regression_is_both_clear_and_large(mean, spread, name):
-    found = standing({"training": Estimate(100, 3, 0.002)}, {"training": Estimate(mean, 3, spread)})
-    assert found.name == name
+    assert standing(Estimate(100, 3, 0.2), Estimate(mean, 3, mean * spread)) == name
 
 
 @pytest.mark.slow
 def test_synthetic_histories_raise_few_false_alarms_and_catch_most_slowdowns():
     assert histories.requests_with_a_false_alarm(200, seed=11) <= 0.05
-    assert histories.standings(500, 12, speed=0.9, phases=["training"])["regression"] >= 0.9
+    assert histories.standings(500, 12, speed=0.9, metrics=[RATE])["regression"] >= 0.9
 
 
 def test_median_and_p95_are_of_single_steps():

@@ -24,13 +24,11 @@ def test_advice_on_every_measured_curve_is_the_best_that_is_allowed(card):
     assert len(every) > 40
     for curve in every.values():
         for slowdown in (0, 0.05, 0.2, 5):
-            longest = (1 + slowdown) / curve[max(curve)].throughput
+            longest = (1 + slowdown) / curve[max(curve)].value
             least = min(
-                one.joules_per_item
-                for one in curve.values()
-                if 1 / one.throughput <= longest * (1 + 1e-12)
+                one.joules for one in curve.values() if 1 / one.value <= longest * (1 + 1e-12)
             )
-            assert curve[advised(curve, slowdown)[0]].joules_per_item == least
+            assert curve[advised(curve, slowdown)[0]].joules == least
 
 
 def test_fit_recovers_both_clocks_and_reports_the_noise_as_its_error():

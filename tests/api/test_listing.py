@@ -3,6 +3,7 @@
 import pytest
 from pydantic import TypeAdapter
 
+from benchmarks.answers import runs as run_answers
 from benchmarks.api import schemas
 from benchmarks.spec.schema import FIELDS
 from tests.api import test_routes
@@ -79,10 +80,10 @@ def test_answers_are_as_the_documentation_says(api, yard):
     yard.submit(batch_size=[1, 2])
     api.post("/api/v1/presets", {"request": request.pk, "repeat": "weekly"}, "application/json")
     shapes = {
-        f"requests/{request.pk}": schemas.Request,
-        f"runs/{request.runs.get().pk}": schemas.RunDetail,
-        "requests": schemas.Page[schemas.RequestSummary],
-        "runs": schemas.Page[schemas.Run],
+        f"requests/{request.pk}": run_answers.Request,
+        f"runs/{request.runs.get().pk}": run_answers.RunDetail,
+        "requests": schemas.Page[run_answers.RequestSummary],
+        "runs": schemas.Page[run_answers.Run],
         "waiting": schemas.Page[schemas.Waiting],
         "devices": list[schemas.Device],
         "presets": list[schemas.Preset],
@@ -97,7 +98,7 @@ def test_answers_are_as_the_documentation_says(api, yard):
         document = answer.json()
         assert document.get("count", 1) if isinstance(document, dict) else document
         read = TypeAdapter(shape).validate_python(document)
-        assert _names(TypeAdapter(shape).dump_python(read)) == _names(document)
+        assert _names(TypeAdapter(shape).dump_python(read, mode="json")) == _names(document)
 
 
 def _names(value):

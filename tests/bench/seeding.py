@@ -9,7 +9,21 @@ from django.db.models import F, Max
 
 from accounts.models import User
 from benchmarks.analysis import telemetry
-from benchmarks.models import Chunk, Device, Host, Install, Lease, Request, Run, Trial, Usage, clock
+from benchmarks.analysis.regressions import Against
+from benchmarks.models import (
+    Chunk,
+    Device,
+    Host,
+    Install,
+    Lease,
+    Request,
+    Run,
+    RunMetric,
+    Trial,
+    TrialMetric,
+    Usage,
+    clock,
+)
 from benchmarks.models import TelemetryBlock as Block
 from benchmarks.workloads.networks.topologies import TOPOLOGIES
 
@@ -21,6 +35,8 @@ _MOMENTS = {
     Trial: ("assigned_at", "started_at", "finished_at"),
     Lease: ("taken_at", "released_at"),
     Usage: ("started_at", "finished_at"),
+    RunMetric: (),
+    TrialMetric: (),
     Chunk: (),
     Block: (),
 }
@@ -58,13 +74,12 @@ def _steps(first, count):
 
 def _varied(run, request, cards):
     topology, card = _chance.choice(list(TOPOLOGIES.values())), _chance.choice(cards)
-    batch, rate = 2 ** _chance.randrange(8), _chance.uniform(100, 5000)
+    batch = 2 ** _chance.randrange(8)
     made = _like(run, request=request, device=card, device_model=card.model, batch_size=batch)
     made.topology, made.topology_title = topology.name, topology.title
     made.asked = {**run.asked, "topology": topology.name, "batch_size": batch}
-    made.training_throughput, made.forward_throughput = rate, 3 * rate
     made.standing = _chance.choices(["steady", "regression"], [99, 1])[0]
-    made.against = {"baseline": run.pk, "phase": "training", "change": 0, "low": 0, "high": 0}
+    made.against = Against(run.pk, phase="training", change=0, low=0, high=0)
     made.configuration_key, made.network_key = made.key_on(card.model), made.key_of_network()
     if _chance.random() < 0.03:
         made.state, made.reason, made.standing = "failed", "out_of_memory", ""
@@ -81,6 +96,11 @@ def _add_runs(requests, each):
         (_like(trial, run=one, device=one.device) for one in runs), 200
     )
     Lease.objects.bulk_create(_like(lease, trial=one, device=one.device) for one in trials)
+    of_run, of_trial = list(run.metric_rows.all()), list(trial.metric_rows.all())
+    RunMetric.objects.bulk_create(
+        _like(row, run=one, value=_chance.uniform(100, 5000)) for one in runs for row in of_run
+    )
+    TrialMetric.objects.bulk_create(_like(row, trial=one) for one in trials for row in of_trial)
     usage = Usage.objects.earliest("pk")
     Usage.objects.bulk_create(
         _like(usage, trial_id=one.pk, device=one.device, user=one.run.request.owner)

@@ -4,21 +4,22 @@ from dataclasses import replace
 
 import pytest
 
+from benchmarks.analysis.measurements import Measurement, OtherProcess, TimedPhase
 from benchmarks.checkup.readings import Marks
 from benchmarks.checkup.trials import Evidence
 from benchmarks.hardware import host
 from benchmarks.hardware.readings import Reading
-from benchmarks.runner.plan import Measurement, Outcome
+from benchmarks.runner.plan import Outcome
 
 REST = Reading(30, 345, power_w=70, utilization_pct=0, memory_bytes=0)
 LOADED = Reading(45, 1980, power_w=400, utilization_pct=99, memory_bytes=2**29)
-STRANGER = [{"pid": 4242, "spans": [[3, 4]]}]
+STRANGER = [OtherProcess(4242, spans=[(3, 4)])]
 SOUND = Measurement(
-    *(None, 50, 1, "told", {"training": 300}, 6, {}),
+    *("told", 1, {"training": 300}, 6),
     energy_j=2400,
     energy_method="energy counter",
     integrated_energy_j=2350,
-    phases={"training": {"windows": [[2, 8]]}},
+    phases={"training": TimedPhase([(2, 8)])},
     recognition="by_pid",
 )
 
@@ -30,7 +31,7 @@ def series(loaded, rest=REST):
 
 def judged(ours=LOADED, smi=LOADED, neighbour=REST, rest=REST, **measured):
     witnessed = {"A": series(smi, rest), "B": series(neighbour)} if smi else {}
-    outcome = Outcome(measurement=replace(SOUND, **measured))
+    outcome = Outcome(measurement=replace(SOUND, **measured), metrics={"training_throughput": 50})
     marks = Marks("A", Evidence(None, outcome, series(ours, rest), witnessed), rest)
     return {one.subject: one for one in marks.findings({"A": "GPU 0", "B": "GPU 1"})}
 

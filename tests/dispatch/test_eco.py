@@ -1,9 +1,11 @@
 """Eco, the energy-aware policy, quotes of energy, and what is made of a sweep."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
+from benchmarks.answers import results as result_answers
 from benchmarks.api import result_schemas
 from benchmarks.models import Host, Queue, Simulation, clock
 from benchmarks.planner.jobs import read_jobs
@@ -54,7 +56,7 @@ def test_eco_takes_the_least_energy_that_meets_the_deadline_and_says_so(yard, ap
     run = measured(yard, 85, eco=True, iterations=100_000, deadline=in_seconds(seconds))
     assert (run.card_setting.power_limit, run.notes[0][:9]) == (limit, "Eco chose")
     assert ("-26% energy and +18% time" in run.notes[0]) == (limit == 150)
-    assert "baseline" not in run.against  # it is held against no run of the sweep
+    assert run.against.baseline is None  # it is held against no run of the sweep
 
 
 def test_eco_never_slows_a_run_that_no_measured_setting_would_finish(yard, api):
@@ -123,16 +125,16 @@ def test_quote_gives_kilowatt_hours_where_they_are_known(yard, api):
 
 def spot_of(api, request, slowdown):
     [spot] = api.get(f"/api/v1/requests/{request.pk}/sweet-spots?slowdown={slowdown}").json()
-    return result_schemas.SweetSpot(**spot)
+    return result_answers.SweetSpot(**spot)
 
 
 def test_sweep_names_the_best_limit_for_each_slowdown(yard, api):
     request = swept(yard)
     best = {slowdown: spot_of(api, request, slowdown).advice for slowdown in (0, 5, 20, 500)}
-    assert [one["best"]["setting"]["power_limit"] for one in best.values()] == [None, 200, 150, 150]
-    assert (best[20]["saving"], best[20]["slowdown"]) == pytest.approx((0.2647, 0.1765), abs=1e-4)
+    assert [one.best.setting["power_limit"] for one in best.values()] == [None, 200, 150, 150]
+    assert (best[20].saving, best[20].slowdown) == pytest.approx((0.2647, 0.1765), abs=1e-4)
     spot = spot_of(api, request, 5)
-    assert ([point["on_frontier"] for point in spot.points], spot.fit) == (
+    assert ([point.on_frontier for point in spot.points], spot.fit) == (
         [True] * 3 + [False],
         None,
     )
@@ -155,16 +157,17 @@ def test_estimate_is_against_the_model_and_no_suspect_run_is_fitted_or_advised(y
     request = clock_sweep(yard)
     own, _, hot, *_ = request.runs.all()
     for run, share in ((own, 0.9), (hot, 2)):  # one drew more than the model says, one far less
-        run.summary["training"]["per_joule"] *= share
+        training = replace(run.summary.training, per_joule=run.summary.training.per_joule * share)
+        run.summary = replace(run.summary, training=training)
         run.save(update_fields=["summary"])
     request.runs.filter(pk=hot.pk).update(verdict="suspect")
     spot = spot_of(api, request, 20)
-    assert (spot.fit["results"], spot.fit["suspect"]) == (4, 1)
-    assert spot.advice["best"]["run"] != hot.pk
-    estimate, fitted_own = spot.fit["estimate"], spot.fit["curves"][0][-1]
-    saving = 1 - estimate["joules_per_item"] / fitted_own["joules_per_item"]
-    assert estimate["saving"] == pytest.approx(saving)
-    assert fitted_own["joules_per_item"] < 0.98 * spot.reference["joules_per_item"]
+    assert (spot.fit.results, spot.fit.suspect) == (4, 1)
+    assert spot.advice.best.run != hot.pk
+    estimate, fitted_own = spot.fit.estimate, spot.fit.curves[0][-1]
+    saving = 1 - estimate.joules_per_item / fitted_own.joules_per_item
+    assert estimate.saving == pytest.approx(saving)
+    assert fitted_own.joules_per_item < 0.98 * spot.reference["joules_per_item"]
 
 
 def test_clock_sweep_is_fitted_within_what_was_measured(yard, api):

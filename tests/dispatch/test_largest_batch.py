@@ -36,7 +36,11 @@ def test_largest_batch_is_found_and_then_measured_on_the_same_card(yard):
     assert api.get(f"/api/v1/requests/{request.pk}").json()["runs"][0]["batch_size"] == "max"
     yard.work()
     run = request.runs.get()
-    assert (run.state, run.batch_size, run.training_throughput) == ("succeeded", 77, 77 / 0.4)
+    assert (run.state, run.batch_size, run.metrics["training_throughput"].value) == (
+        "succeeded",
+        77,
+        77 / 0.4,
+    )
     search, measure = run.trials.all()
     assert (search.purpose, search.measurement, search.device) == ("search", None, measure.device)
     page = browser_of(yard.owner).get(run.get_absolute_url()).text

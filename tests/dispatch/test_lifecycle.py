@@ -46,7 +46,10 @@ def test_run_ends_with_its_figures_telemetry_and_a_free_device(yard):
     request = yard.finished()
     run = request.runs.get()
     assert (request.state, run.state, run.device_id) == ("succeeded", "succeeded", V100.uuid)
-    assert (run.forward_throughput, run.training_throughput) == (80, 20)
+    assert (run.metrics["forward_throughput"].value, run.metrics["training_throughput"].value) == (
+        80,
+        20,
+    )
     assert set(TelemetryBlock.read(run.trials.get())["temperature_c"]) == {V100.idle_c}
     assert not open_leases()
 
@@ -93,14 +96,14 @@ def test_profile_is_a_second_trial_on_the_same_card(yard):
     measured, profiled = run.trials.all()
     assert (run.state, profiled.purpose) == ("succeeded", "profile")
     assert profiled.device_id == measured.device_id
-    assert run.training_throughput == measured.measurement["training_throughput"]
+    assert run.metrics["training_throughput"].value == measured.metrics["training_throughput"]
     assert profiled.layers[0]["name"] == "conv1"
 
 
 def test_failed_profile_does_not_cost_the_measurement(yard):
     run = yard.finished(profiling=True).runs.get()
     assert [trial.reason for trial in run.trials.all()] == ["", "incomplete"]
-    assert (run.state, run.training_throughput) == ("succeeded", 20)
+    assert (run.state, run.metrics["training_throughput"].value) == ("succeeded", 20)
 
 
 def test_measured_run_does_not_wait_for_a_profile_that_nothing_can_make(yard):

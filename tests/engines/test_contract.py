@@ -23,8 +23,8 @@ def environment_in(log):
 def test_throughput_is_the_batch_over_the_step_time(any_bench):
     outcome = any_bench.run(REPORT, batch_size=8)
     assert outcome.reason == ""
-    assert outcome.measurement.forward_throughput == 80
-    assert outcome.measurement.training_throughput == 20
+    assert outcome.metrics["forward_throughput"] == 80
+    assert outcome.metrics["training_throughput"] == 20
     assert any_bench.spool.outcome() == outcome
 
 

@@ -6,8 +6,9 @@ import re
 from importlib import import_module
 
 import pytest
-from django.apps import apps
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.db import connection
+from django.db.migrations.loader import MigrationLoader
 
 from benchmarks.models import Device, Host, Run, Trial
 from tests.log_readers.test_old_logs import AVERAGES, CREATED, caffe, glog, tf_cnn
@@ -93,9 +94,9 @@ def test_log_that_is_imported_twice_ranks_once_under_its_card(api, models):
 def test_compare_these_keeps_a_winner_whose_best_batch_is_another(api, owner):
     runs = imported(api, on("T4", "255.00", batch=128), on("P4", "250.00"), on("K80", "245.00"))
     browser = browser_of(owner)
-    link = re.search(r'href="([^"]*)">Compare these', browser.get("/leaderboard/").text)[1]
-    [group] = browser.get(html.unescape(link)).context["compared"]["groups"]
-    assert [one["id"] for one in (group["reference"], *group["runs"])] == [r["id"] for r in runs]
+    link = re.search(r'href="([^"]*)">\s*Compare these', browser.get("/leaderboard/").text)[1]
+    [group] = browser.get(html.unescape(link)).context["compared"].groups
+    assert [one.id for one in (group.reference, *group.runs)] == [r["id"] for r in runs]
 
 
 def test_correction_moves_the_run_in_the_rankings(api):
@@ -141,7 +142,8 @@ def test_upgrade_gives_stored_imports_their_digest_and_their_doubt(api):
     Run.objects.update(verdict="unchecked", doubts=[])
     first = Trial.objects.first().pk
     Trial.objects.filter(pk=first).update(notes=["The loss is not a number. The throughput is…"])
-    import_module("benchmarks.migrations.0008_fill_imported_logs").fill(apps, None)
+    untyped = MigrationLoader(connection).project_state().apps
+    import_module("benchmarks.migrations.0008_fill_imported_logs").fill(untyped, None)
     assert list(stored.all()) == expected
 
 

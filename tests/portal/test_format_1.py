@@ -17,6 +17,7 @@ MAY_DIFFER = [
     # What a portal says afresh: its own address, the time, and why a run waits just now.
     r"\.(url|waiting_for)$",
     r"xlsx.*\.About\.Written$",
+    r"xlsx.*\.About\.(Conclusion|Against the baseline)$",  # a glossary, which covers any metric
     r"^devices\[0\]\.(state|problem)$",  # the pool, which has no Slurm here
     r"^tokens\[0\]\.used_at$",
     # Who cancelled a run is said once, by the run, so that it goes when that user does.

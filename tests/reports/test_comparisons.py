@@ -9,7 +9,8 @@ import openpyxl
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from benchmarks.api import result_schemas, schemas
+from benchmarks.answers import results as result_answers
+from benchmarks.answers import runs as run_answers
 from benchmarks.models import Request, Run
 from tests.reports.test_results_out import rows
 from tests.support.cast import browser_of, script_of
@@ -36,7 +37,7 @@ def api(yard):
 def compared(api, query):
     answer = api.get(f"/api/v1/comparison?{query}")
     assert answer.status_code == 200, answer.text
-    return result_schemas.Comparison(**answer.json())
+    return result_answers.Comparison(**answer.json())
 
 
 def profiled(yard, rate, layers, **how):
@@ -56,11 +57,9 @@ def test_comparison_says_slower_and_why(yard, api):
     [run] = group.runs
     found = run.changes["training"]
     assert (found.change, found.conclusion, run.unlike) == (pytest.approx(-0.1), "slower", [])
-    assert [(one["field"], one["values"]) for one in run.why["fingerprint"]] == [
-        ("driver", ["550", "570"])
-    ]
-    assert [one["values"] for one in run.why["conditions"]][:2] == [[1380, 1200], [60, 85]]
-    assert [one["name"] for one in run.why["layers"]] == ["fc", "conv1"]
+    assert [(one.field, one.values) for one in run.why.fingerprint] == [("driver", ["550", "570"])]
+    assert [one.values for one in run.why.conditions][:2] == [[1380, 1200], [60, 85]]
+    assert [one.name for one in run.why.layers] == ["fc", "conv1"]
     assert run.cautions == [f"Run {after.pk} is suspect: thermal slowdown."]
     [swapped] = compared(api, f"runs={before.pk},{after.pk}&reference={after.pk}").groups
     assert swapped.runs[0].changes["training"].conclusion == "faster"
@@ -76,7 +75,7 @@ def test_unlike_results_are_announced_and_excluded_ones_are_left_out(yard, api):
     assert run.unlike == ["precision: fp16 against fp32", "timing method: other against told"]
     assert run.changes["training"].conclusion == "cannot tell"
     whys = ["Its owner excluded it: A fan had stopped", "It has failed."]
-    assert [one["why"] for one in found.left_out] == whys
+    assert [one.why for one in found.left_out] == whys
     text = browser_of(yard.owner).get(f"/compare/?{query}").text
     assert ("Not like for like" in text, "A fan had stopped" in text) == (True, True)
 
@@ -128,7 +127,7 @@ def test_imported_log_is_marked_and_compares_like_any_other(yard, api):
         "date": "2016-04-01",
     }
     request = imported(api, CAFFE, **told).json()
-    [old] = schemas.Request(**request).runs
+    [old] = run_answers.Request(**request).runs
     assert (old.imported, old.verdict, old.training_throughput) == (True, "unchecked", 5)
     assert (old.device_model, old.finished_at.year) == ("Tesla V100-PCIE-32GB", 2016)
     assert api.get(f"/api/v1/runs/{old.id}/log").text == CAFFE

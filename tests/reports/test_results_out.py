@@ -126,7 +126,7 @@ def test_one_mail_comes_when_the_whole_request_has_ended(yard, mailoutbox, setti
         "[Benchyard] Failed, 1 suspect: Two lines",
     )
     assert (
-        f"Training: {wording.figure(request.runs.first().training_throughput)} images/s"
+        f"Training: {wording.figure(request.runs.first().summary.training.throughput)} images/s"
         in mail.body
     )
     assert "The GPU ran out of memory (out_of_memory)" in mail.body

@@ -5,7 +5,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from accounts import outbox
-from benchmarks.api import result_schemas
+from benchmarks.answers import results as result_answers
 from benchmarks.models import Device, Run, Stack
 from benchmarks.reports.mail import write_owed_mail
 from tests.standin.lab import A100, V100
@@ -32,7 +32,7 @@ def test_first_clean_result_stays_the_baseline_through_a_new_driver_and_stack(ya
     runs = (hot, first, slower, still, at(yard, 99), at(yard, 70, how=HOT))
     names = ["unclear", "baseline", "regression", "regression", "steady", "unclear"]
     assert [run.standing for run in runs] == names
-    assert (still.against["baseline"], still.against["change"]) == (first.pk, pytest.approx(-0.1))
+    assert (still.against.baseline, still.against.change) == (first.pk, pytest.approx(-0.1))
     write_owed_mail()
     outbox.send_due()
     [mail] = [one for one in mailoutbox if "Nightly" in one.subject]
@@ -45,7 +45,7 @@ def test_work_that_its_host_limits_is_suspect_and_can_still_be_gated(yard):
     phase = {"windows": [[0, 20]], "per_joule": 1, "utilization_pct": 20}
     how = {"phases": {"training": phase}, "batch_size": 8, "environment": {"device": "gpu"}}
     runs = [at(yard, rate, how=how) for rate in (100, 100, 80)]
-    assert {doubt["reason"] for run in runs for doubt in run.doubts} == {"host_bound"}
+    assert {doubt.reason for run in runs for doubt in run.doubts} == {"host_bound"}
     assert [run.standing for run in runs] == ["baseline", "steady", "regression"]
 
 
@@ -66,13 +66,13 @@ def test_accepting_excluding_and_unpinning_move_the_baseline(yard, api):
     route = f"/api/v1/runs/{first.pk}/exclusion"
     assert api.post(route, {"note": " "}, "application/json").status_code == 422
     assert api.post(route, {"note": "Cold room"}, "application/json").json()["excluded"]
-    assert at(yard, 90).against["baseline"] == slower.pk
+    assert at(yard, 90).against.baseline == slower.pk
     assert api.post(f"/api/v1/runs/{first.pk}/baseline").status_code == 422
 
 
 def test_private_result_is_nobody_elses_baseline_and_shows_in_no_list(yard, api, colleague):
     hidden = at(yard, 777, user=colleague, private=True)
-    assert at(yard, 500, user=colleague, private=True).against["baseline"] == hidden.pk
+    assert at(yard, 500, user=colleague, private=True).against.baseline == hidden.pk
     own = at(yard, 100)
     assert own.standing == "baseline"
     for route in (f"runs/{own.pk}/trend", "leaderboard?topology=lenet", "runs.csv"):
@@ -85,7 +85,7 @@ def test_trend_marks_each_new_driver_and_stack(yard, api):
     at(yard, 100, how=NEW_DRIVER), at(yard, 50, batch_size=4)
     at(yard, 90, stack="newer", how=NEW_DRIVER)
     trend = api.get(f"/api/v1/runs/{first.pk}/trend").json()
-    [series] = result_schemas.Trend(**trend).series
+    [series] = result_answers.Trend(**trend).series
     assert [run.changed for run in series.runs] == [[], ["driver 570"], ["stack newer"]]
     assert series.baseline.id == first.pk
     assert "driver 570" in browser_of(yard.owner).get(f"/runs/{first.pk}/trend/").text
@@ -134,7 +134,7 @@ def test_leaderboard_ranks_by_each_measure_and_keeps_unlike_results_apart(yard, 
     Run.objects.filter(pk=last.pk).update(device_kind="cpu")
 
     def ranked(by):
-        board = result_schemas.Leaderboard(
+        board = result_answers.Leaderboard(
             **api.get(f"/api/v1/leaderboard?topology=lenet&by={by}").json()
         )
         assert sorted(len(table.rows) for table in board.tables) == [1, 1, 1, 1, 3]

@@ -3,6 +3,7 @@
 import pytest
 import yaml
 
+from benchmarks.analysis.regressions import Against
 from benchmarks.editing.curation import pin, unpin
 from benchmarks.models import Device, Run
 from benchmarks.models.baselines import baseline_for
@@ -51,13 +52,17 @@ def test_default_run_adds_no_trial_after_three_minutes_once_it_has_an_interval(
 ):
     run = noisy(yard, seconds)
     assert (run.state, run.trials_counted) == ("succeeded", trials)
-    assert "cut_short" not in [doubt["reason"] for doubt in run.doubts]
+    assert "cut_short" not in [doubt.reason for doubt in run.doubts]
     assert f"stopped at {trials} trials" in run.notes[-1]
 
 
 def test_disturbed_trial_is_replaced_however_long_the_run_has_taken(yard):
     run = measured(yard, 100, (60, INTRUDER), 100, repeats=None, how={"duration_s": 600})
-    assert (run.state, run.training_throughput, run.verdict) == ("succeeded", 100, "clean")
+    assert (run.state, run.metrics["training_throughput"].value, run.verdict) == (
+        "succeeded",
+        100,
+        "clean",
+    )
 
 
 def test_first_trials_figure_shows_at_once_as_provisional(yard):
@@ -87,13 +92,13 @@ def test_one_trial_is_a_baseline_only_while_it_is_pinned(yard):
     single = measured(yard, 100)
     assert (single.standing, baseline_for(single)) == ("unclear", None)
     pin(single, yard.owner)
-    assert measured(yard, 80, 80.1, 79.9).against["baseline"] == single.pk
+    assert measured(yard, 80, 80.1, 79.9).against.baseline == single.pk
     unpin(single, yard.owner)
     assert baseline_for(single) != single
 
 
 def test_stored_baseline_of_one_trial_stays_the_baseline(yard):
     stored = measured(yard, 100)
-    Run.objects.update(standing="baseline", against={})
+    Run.objects.update(standing="baseline", against=Against())
     slower = measured(yard, 80, 80.1, 79.9)
-    assert (slower.standing, slower.against["baseline"]) == ("regression", stored.pk)
+    assert (slower.standing, slower.against.baseline) == ("regression", stored.pk)

@@ -3,13 +3,13 @@
 import pytest
 
 from accounts import outbox
-from benchmarks.analysis.intervals import Estimate
 from benchmarks.analysis.peers import shortfall
 from benchmarks.editing import ownership
 from benchmarks.editing.curation import exclude, include
 from benchmarks.models import Device, Stack, Trial
 from benchmarks.models.baselines import baseline_for
 from benchmarks.reports.mail import write_owed_mail
+from tests.analysis.test_metrics import RATE, results
 from tests.standin.lab import A100, BLIND, V100
 from tests.support.results import end_with, measured
 
@@ -28,7 +28,7 @@ def on(yard, card, rate, **fields):
 
 def judged(run):
     run.refresh_from_db()
-    return run.verdict, [doubt["reason"] for doubt in run.doubts], run.standing
+    return run.verdict, [doubt.reason for doubt in run.doubts], run.standing
 
 
 DOUBTED = ("suspect", ["unlike_its_peers"], "unclear")
@@ -41,7 +41,7 @@ def test_slow_card_is_doubted_and_is_no_baseline_whichever_finished_first(yard, 
     order.insert(place, SLOW)
     runs = {card: on(yard, card, 88 if card == SLOW else 100) for card in order}
     assert [judged(runs[card]) for card in (SLOW, SECOND, THIRD)] == [DOUBTED, FINE, FINE]
-    assert "12% below" in runs[SLOW].doubts[0]["text"]
+    assert "12% below" in runs[SLOW].doubts[0].text
     assert baseline_for(runs[SLOW]) is None
     assert on(yard, SLOW, 100).standing == "baseline"
 
@@ -115,5 +115,5 @@ def test_slowdown_of_the_whole_lab_is_a_regression_and_no_cards_fault(yard):
     ],
 )
 def test_shortfall_must_be_both_clear_and_five_percent(own, others, doubted):
-    peers = {str(card): {"training": Estimate.of(rates)} for card, rates in enumerate(others)}
-    assert bool(shortfall({"training": Estimate.of(own)}, peers)) == doubted
+    peers = {str(card): results((RATE, rates)) for card, rates in enumerate(others)}
+    assert bool(shortfall(results((RATE, own)), peers)) == doubted

@@ -18,7 +18,7 @@ from tests.support.results import HOT, INTRUDER, end_with, measured, next_trial
 
 
 def reasons(run):
-    return [doubt["reason"] for doubt in run.doubts]
+    return [doubt.reason for doubt in run.doubts]
 
 
 def with_twin_cards(yard):
@@ -31,7 +31,7 @@ def test_each_repeat_is_a_fresh_process_on_the_same_card(yard):
     run = yard.finished(repeats=3).runs.get()
     facts = [trial.environment for trial in run.trials.all()]
     assert [len({one[name] for one in facts}) for name in ("pid", "device_id")] == [3, 1]
-    assert (run.state, run.trials_counted, run.summary["training"]["margin"]) == ("succeeded", 3, 0)
+    assert (run.state, run.trials_counted, run.summary.training.margin) == ("succeeded", 3, 0)
     wanted = {"device_id", "vbios", "driver", "power_limit_w", "max_clock_mhz", "cpu", "kernel"}
     assert wanted | {"device_model", "engine", "stack_digest", "stack_cuda"} <= set(run.fingerprint)
 
@@ -47,35 +47,43 @@ def test_each_repeat_is_a_fresh_process_on_the_same_card(yard):
 def test_auto_takes_three_to_twelve_trials_until_within_two_percent(yard, rates, verdict):
     run = measured(yard, *rates, repeats="auto")
     assert (run.state, run.trials_counted, run.verdict) == ("succeeded", len(rates), verdict)
-    assert run.training_throughput == pytest.approx(100)
+    assert run.metrics["training_throughput"].value == pytest.approx(100)
 
 
 def test_disturbed_trial_is_replaced_once_and_both_stay(yard):
     run = measured(yard, (60, INTRUDER), 100, repeats=1)
-    assert (run.training_throughput, run.verdict, run.trials_counted) == (100, "clean", 1)
+    assert (run.metrics["training_throughput"].value, run.verdict, run.trials_counted) == (
+        100,
+        "clean",
+        1,
+    )
     first, second = run.trials.all()
     assert (first.set_aside, second.counts) == ("Disturbed, and replaced by trial 2.", True)
     twice = measured(yard, (60, INTRUDER), (70, INTRUDER), repeats=1)
-    assert (twice.state, twice.training_throughput) == ("succeeded", 70)
+    assert (twice.state, twice.metrics["training_throughput"].value) == ("succeeded", 70)
     assert reasons(twice) == ["foreign_process"]
 
 
 def test_disturbed_trial_stands_flagged_if_its_replacement_fails(yard):
     run = measured(yard, (60, INTRUDER), "workload_error", repeats=1)
-    assert (run.state, run.training_throughput) == ("succeeded", 60)
+    assert (run.state, run.metrics["training_throughput"].value) == ("succeeded", 60)
     assert (run.verdict, reasons(run)) == ("suspect", ["foreign_process"])
 
 
 def test_throttled_trial_stays_in_the_result_flagged(yard):
     run = measured(yard, 100, (97, HOT))
-    assert (run.training_throughput, run.trials.count(), reasons(run)) == (98.5, 2, ["thermal"])
-    assert run.doubts[0]["trials"] == [2]
+    assert (run.metrics["training_throughput"].value, run.trials.count(), reasons(run)) == (
+        98.5,
+        2,
+        ["thermal"],
+    )
+    assert run.doubts[0].trials == [2]
 
 
 def test_run_that_cannot_have_all_its_repeats_says_so(yard):
     failed = measured(yard, 100, 101, "out_of_memory", repeats=5)
     assert (failed.state, failed.trials_counted, reasons(failed)) == ("succeeded", 2, ["cut_short"])
-    assert "Trial 3: The GPU ran out of memory" in failed.doubts[0]["text"]
+    assert "Trial 3: The GPU ran out of memory" in failed.doubts[0].text
     late = yard.submit(repeats=3)
     trial = next_trial(yard)
     Request.objects.update(deadline=clock.now() - timedelta(seconds=1))
@@ -86,7 +94,7 @@ def test_run_that_cannot_have_all_its_repeats_says_so(yard):
 def test_trials_from_before_a_driver_upgrade_are_never_averaged_with_later_ones(yard):
     new = {"environment": {"driver": "570"}}
     run = measured(yard, 100, (80, new), (80, new), repeats=2)
-    assert (run.training_throughput, run.fingerprint["driver"]) == (80, "570")
+    assert (run.metrics["training_throughput"].value, run.fingerprint["driver"]) == (80, "570")
     assert run.trials.first().set_aside == "Set aside: trial 2 differs in driver."
 
 
@@ -98,7 +106,11 @@ def test_repeats_begin_again_on_another_card_when_theirs_has_gone(yard):
     for rate in ("worker_lost", 90, 90):
         end_with(next_trial(yard), rate)
     run.refresh_from_db()
-    assert (run.state, run.training_throughput, run.verdict) == ("succeeded", 90, "clean")
+    assert (run.state, run.metrics["training_throughput"].value, run.verdict) == (
+        "succeeded",
+        90,
+        "clean",
+    )
     assert run.device_id == run.fingerprint["device_id"] != trial.device_id
 
 
@@ -116,11 +128,14 @@ def test_trial_beside_a_build_names_it_and_is_replaced_once_that_has_ended(yard)
     build = building(yard)
     end_with(trial, 50)
     run = Run.objects.get()
-    assert "the install of other" in run.doubts[0]["text"]
+    assert "the install of other" in run.doubts[0].text
     assert (run.state, "to finish an install" in run.waiting_for) == ("queued", True)
     build.move("ready", finished_at=clock.now() - timedelta(seconds=1))
     end_with(next_trial(yard), 100)
-    assert (Run.objects.get().verdict, Run.objects.get().training_throughput) == ("clean", 100)
+    assert (Run.objects.get().verdict, Run.objects.get().metrics["training_throughput"].value) == (
+        "clean",
+        100,
+    )
 
 
 def test_other_trials_are_named_and_are_suspect_only_if_they_take_the_cpu(
@@ -133,7 +148,7 @@ def test_other_trials_are_named_and_are_suspect_only_if_they_take_the_cpu(
     names = f"run {open_one.run_id} on GPU 1, a private run on GPU 2"
     assert (calm.verdict, calm.notes) == ("clean", [f"It shared the host with {names}."])
     busy = measured(yard, 90, 91, repeats=1, how={"others_cpu_share": 0.9})
-    assert f"90% of the host's CPU while it was timed, beside {names}." in busy.doubts[0]["text"]
+    assert f"90% of the host's CPU while it was timed, beside {names}." in busy.doubts[0].text
 
 
 def test_no_install_starts_beside_an_exclusive_trial_and_the_next_one_waits_for_it(yard):
@@ -194,9 +209,9 @@ def test_new_driver_in_the_last_turn_ends_the_claim_that_they_took_turns(yard, t
     request = yard.submit(stack=two_stacks, repeats=2)
     for driver in ("550", "550", "550", "560", "560"):
         end_with(next_trial(yard), 100, {"driver": driver})
-    [compared] = comparison(Selection([list(request.runs.all())]))["groups"][0]["runs"]
-    assert not compared["interleaved"]
-    assert "the machine changed between them" in compared["cautions"][0]
+    [compared] = comparison(Selection([list(request.runs.all())])).groups[0].runs
+    assert not compared.interleaved
+    assert "the machine changed between them" in compared.cautions[0]
 
 
 def test_budget_that_runs_out_cuts_both_stacks_short_alike(yard, two_stacks):
@@ -212,7 +227,7 @@ def test_budget_that_runs_out_cuts_both_stacks_short_alike(yard, two_stacks):
 
 def test_doubt_says_how_many_trials_have_it_and_a_cancelled_run_has_no_verdict(yard):
     run = measured(yard, 100, (100, HOT), 100)
-    assert run.doubts[0]["text"].startswith("In 1 of 3 trials: The card reported a thermal")
+    assert run.doubts[0].text.startswith("In 1 of 3 trials: The card reported a thermal")
     cancel_run(unfinished := measured(yard, 100, repeats=2), yard.owner)
     assert Run.objects.get(pk=unfinished.pk).final_verdict is None
 

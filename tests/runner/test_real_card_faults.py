@@ -11,9 +11,9 @@ from benchmarks.hardware import host, nvml
 from benchmarks.hardware.readings import Reading
 from benchmarks.hardware.settings import Setting
 from benchmarks.runner.contention import Contention
-from benchmarks.runner.plan import Measurement
 from tests.standin.lab import Other
 from tests.standin.profiles import GEFORCE, H100, L40S, REMOTE_DESKTOP, XORG
+from tests.support.results import measurement
 
 FALLS_BACK = "import timing; timing.emit('environment', device='cpu')"
 WINDOW = [(0, 10)]
@@ -21,11 +21,13 @@ WINDOW = [(0, 10)]
 
 def measured(**fields):
     usual = {"phases": {"training": {"windows": WINDOW}}, "mean_power_w": 300, "batch_size": 32}
-    return asdict(Measurement(None, 100, 32, "told", {"training": 9}, 10, {}, **usual | fields))
+    return measurement(
+        method="told", items_per_step=32, steps={"forward": 9}, timed_s=10, **usual | fields
+    )
 
 
-def doubts(measurement, **environment):
-    found = verdicts.doubts(measurement, {"device": "gpu", **environment})
+def doubts(seen, **environment):
+    found = verdicts.doubts(seen, {"device": "gpu", **environment})
     return {doubt.reason: doubt.text for doubt in found}
 
 
@@ -88,7 +90,7 @@ def test_card_that_ignores_its_settings_and_mostly_waits_is_found_out(bench, lab
     lab.change(L40S, flags="deaf starved")
     setting = Setting(power_limit=150, gpu_clock=300, memory_clock=405)
     outcome = bench.run(lab.script(0.05), L40S, setting=setting, iterations=15, warmup=1)
-    found = doubts(asdict(outcome.measurement), **outcome.environment)
+    found = doubts(outcome.measurement, **outcome.environment)
     assert all(one in found["clock_not_held"] for one in ("2,520 MHz", "9,001 MHz", "150 W"))
     assert "batch of 64." in found["host_bound"]
 
@@ -130,7 +132,7 @@ def test_idle_desktop_is_only_noted(lab_of, flags, words):
 def test_desktop_that_draws_or_computes_while_a_trial_is_timed_is_a_doubt(lab_of, kind):
     idle, busy = ((Other(55), XORG, Other(4190009, 9, pct, kind)) for pct in (0, 30))
     seen = watch(lab_of(GEFORCE), GEFORCE, idle, busy, busy, idle)
-    assert [(one["pid"], one["spans"]) for one in seen["foreign"]] == [(4190009, [[0.25, 0.5]])]
+    assert [(one.pid, one.spans) for one in seen.foreign] == [(4190009, [(0.25, 0.5)])]
     assert list(doubts(seen)) == ["foreign_process"]
 
 

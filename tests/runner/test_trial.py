@@ -15,8 +15,9 @@ STEADY = {"iterations": 12, "warmup": 3}  # 2.4 s of timed steps at 50 ms
 
 
 def test_card_without_power_readings_gives_a_result_with_blanks(bench, lab):
-    measured = bench.run(lab.script(0.05), BLIND, **STEADY).measurement
-    assert measured.training_throughput > 0
+    outcome = bench.run(lab.script(0.05), BLIND, **STEADY)
+    measured = outcome.measurement
+    assert outcome.metrics["training_throughput"] > 0
     assert (measured.energy_j, measured.mean_power_w) == (None, None)
     samples = bench.records(SAMPLES)
     assert {(sample["power_w"], sample["energy_j"]) for sample in samples} == {(None, None)}

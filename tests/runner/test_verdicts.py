@@ -5,7 +5,7 @@ import os
 import re
 import subprocess
 import sys
-from dataclasses import asdict
+from dataclasses import replace
 
 import pytest
 
@@ -42,7 +42,7 @@ timing.emit("result", method="told", training_step_s=0.1)
 
 
 def doubts_of(outcome, **how):
-    found = verdicts.doubts(asdict(outcome.measurement), outcome.environment, **how)
+    found = verdicts.doubts(outcome.measurement, outcome.environment, **how)
     return {doubt.reason: doubt for doubt in found}
 
 
@@ -63,7 +63,7 @@ def test_trouble_in_the_timed_phase_is_suspect_and_in_the_warm_up_is_not(
     assert list(found) == [reason]
     [[start_s, end_s]], [[from_s, to_s]] = (
         doubt.spans,
-        outcome.measurement.phases["training"]["windows"],
+        outcome.measurement.phases["training"].windows,
     )
     assert from_s + 0.5 < start_s < end_s < to_s
 
@@ -72,14 +72,14 @@ def test_power_cap_is_only_noted(bench, lab):
     lab.change(V100, flags="capped")
     outcome = disturbed(bench, lab, "nothing", "")
     assert doubts_of(outcome) == {}
-    assert "at its power limit" in next(verdicts.remarks(asdict(outcome.measurement), {}))
+    assert "at its power limit" in next(verdicts.remarks(outcome.measurement, {}))
 
 
 def test_workload_is_not_its_own_stranger_where_nvml_has_other_numbers(bench, lab, monkeypatch):
     monkeypatch.setattr(host, "sees_host_pids", lambda: False)
     lab.change(V100, flags="host-pids")
     found = disturbed(bench, lab, "intrude", "training").measurement.foreign
-    assert [one["pid"] for one in found] == [4194000]
+    assert [one.pid for one in found] == [4194000]
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ timing.emit("result", method="told", forward_step_s=0.1, training_step_s=0.1)
     moments = map(float, re.findall(r"At (\S+)", bench.log))
     _, a, b, c = (A100.load_w * t - height_w / turn * math.cos(turn * t) for t in moments)
     forward, training = (measured.phases[name] for name in ("forward", "training"))
-    found = (measured.energy_j, forward["energy_j"], training["energy_j"], training["per_joule"])
+    found = (measured.energy_j, forward.energy_j, training.energy_j, training.per_joule)
     assert found == pytest.approx((c - a, b - a, c - b, 22 * 8 / (c - b)), rel=0.01)
     assert measured.energy_method == method
 
@@ -134,9 +134,9 @@ def test_other_work_on_the_host_is_measured(bench):
     ],
 )
 def test_steps_that_drift_or_vary_are_suspect(bench, steps, reasons):
-    measured = asdict(bench.run(REPORT.replace("[0.4, 0.4]", steps)).measurement)
+    measured = bench.run(REPORT.replace("[0.4, 0.4]", steps)).measurement
     assert [doubt.reason for doubt in verdicts.doubts(measured, {})] == ["short_window"]
-    assert [doubt.reason for doubt in verdicts.doubts({**measured, "timed_s": 3}, {})] == reasons
+    assert [doubt.reason for doubt in verdicts.doubts(replace(measured, timed_s=3), {})] == reasons
 
 
 def test_soak_loads_the_card_before_anything_is_timed(bench, lab):

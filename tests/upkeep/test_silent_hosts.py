@@ -88,7 +88,10 @@ def test_measured_run_does_not_wait_for_a_dead_host_to_be_profiled(yard, monkeyp
     execute_trial(yard.assigned(profiling=True).pk)
     falls_silent()
     Watch(monkeypatch).sweep(32)
-    assert (Run.objects.get().state, Run.objects.get().training_throughput) == ("succeeded", 20)
+    assert (Run.objects.get().state, Run.objects.get().metrics["training_throughput"].value) == (
+        "succeeded",
+        20,
+    )
 
 
 def test_search_is_made_again_where_its_host_has_died(yard, monkeypatch):

@@ -145,7 +145,11 @@ def test_tf_cnn_benchmarks_output_counts_only_if_tensorflow_found_the_gpu(
 ):
     yard.register(output="tf_cnn_benchmarks", script=TF_CNN.replace("FOUND", repr(found)))
     run = yard.finished(topology="own", iterations=15).runs.get()
-    assert (run.reason, run.forward_throughput, run.training_throughput) == (
+    assert (
+        run.reason,
+        run.metrics["forward_throughput"].value,
+        run.metrics["training_throughput"].value,
+    ) == (
         reason,
         pytest.approx(rate),
         None,

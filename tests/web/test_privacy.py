@@ -5,6 +5,7 @@ from contextlib import nullcontext
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
+from benchmarks.analysis.regressions import Against
 from benchmarks.editing import ownership
 from benchmarks.models import Device, Request, Run
 from benchmarks.models.operating_points import points_of
@@ -80,18 +81,18 @@ def test_history_follows_a_request_that_is_hidden_shown_and_deleted(yard, collea
 def test_no_standing_rests_on_a_withdrawn_baseline(yard, colleague, withdraw):
     first = measured(yard, 200, 201, 200)
     second, third = (measured(yard, 100, 101, 100, user=colleague) for _ in range(2))
-    assert (second.standing, third.against["baseline"]) == ("regression", first.pk)
+    assert (second.standing, third.against.baseline) == ("regression", first.pk)
     withdraw(first.request, yard.owner)
     second, third = Run.objects.filter(request__owner=colleague)
-    assert (second.standing, second.against) == ("baseline", {})
-    assert (third.standing, third.against["baseline"]) == ("steady", second.pk)
+    assert (second.standing, second.against) == ("baseline", Against())
+    assert (third.standing, third.against.baseline) == ("steady", second.pk)
 
 
 def test_request_made_public_drops_its_private_baseline(yard):
     first, second = (measured(yard, rate, rate + 1, rate, private=True) for rate in (200, 100))
-    assert second.against["baseline"] == first.pk
+    assert second.against.baseline == first.pk
     ownership.change(second.request, yard.owner, private=False)
-    assert Run.objects.get(pk=second.pk).against == {}
+    assert Run.objects.get(pk=second.pk).against == Against()
 
 
 def test_retry_is_hidden_with_its_request_and_a_hidden_retry_is_not_charted(yard, colleague):

@@ -154,10 +154,11 @@ def test_framework_that_cannot_see_the_gpu_fails_as_cpu_fallback(framework_bench
 
 def test_caffe_figures_are_those_of_its_own_log(framework_bench):
     bench = framework_bench("caffe-cpu")
-    measured = bench.run(framework="caffe", batch_size=2, iterations=5, warmup=9).measurement
+    outcome = bench.run(framework="caffe", batch_size=2, iterations=5, warmup=9)
+    measured = outcome.measurement
     forward, backward = map(float, re.findall(r"Average \w+ pass: (\S+) ms", bench.log))
-    assert measured.forward_throughput == pytest.approx(2000 / forward)
-    assert measured.training_throughput == pytest.approx(2000 / (forward + backward))
+    assert outcome.metrics["forward_throughput"] == pytest.approx(2000 / forward)
+    assert outcome.metrics["training_throughput"] == pytest.approx(2000 / (forward + backward))
     assert (measured.steps, measured.warmup_steps) == ({"training": 5}, {"training": 1})
 
 
@@ -168,7 +169,7 @@ def test_input_for_nvidias_fork_is_taken_off_the_time(framework_bench):
     [total] = map(float, re.findall(r"Average Forward pass: (\S+) ms", bench.log))
     own = sum(map(float, re.findall(r"synthetic/\S+\tforward: (\S+) ms", bench.log)))
     assert own > 0
-    assert outcome.measurement.forward_throughput == pytest.approx(2000 / (total - own))
+    assert outcome.metrics["forward_throughput"] == pytest.approx(2000 / (total - own))
     assert outcome.environment["parameters"] == 431_080
     assert bench.log.count("lr_mult: 1e-06") == 8
 
@@ -223,7 +224,7 @@ def test_tensorflow_auto_settles_then_times_about_twenty_seconds(framework_bench
     measured = outcome.measurement
     assert 19.99 <= sum(steps) <= 20 + 2 * max(steps)
     training = steps[-measured.steps["training"] :]
-    assert measured.training_throughput == pytest.approx(
+    assert outcome.metrics["training_throughput"] == pytest.approx(
         64 * len(training) / sum(training), rel=1e-4
     )
     assert min(measured.warmup_steps.values()) >= 3

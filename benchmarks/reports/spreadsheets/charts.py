@@ -37,7 +37,7 @@ class Charts:
         table: Table,
         header: str,
         reach: Sequence[str] = (),
-        span: tuple[float, float | None] = (0, None),
+        span: tuple[float | None, float | None] = (0, None),
     ) -> None:
         """Of the table's first rows. `reach` names the columns of the whiskers below and above."""
         count = min(table.count, MOST_BARS)

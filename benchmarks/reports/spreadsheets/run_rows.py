@@ -1,15 +1,16 @@
 """A run and its trials as rows, with the unit in each header."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
-from typing import Any
+from itertools import chain, groupby
 
-from benchmarks import wording
 from benchmarks.analysis.fingerprints import LABELS, environment_rows
-from benchmarks.metrics import TIMED_PHASES
+from benchmarks.analysis.measurements import Measurement
+from benchmarks.metrics import THROUGHPUT_OF, Metric
 from benchmarks.models import Run, TelemetryBlock, Trial
-from benchmarks.reports.spreadsheets.tables import Row
+from benchmarks.reports.spreadsheets.metric_columns import MetricColumns, margin_header, result_in
+from benchmarks.reports.spreadsheets.tables import Row, scaled
 from benchmarks.workloads.registry import BUILT_IN
 
 TELEMETRY_HEADERS = {
@@ -23,32 +24,31 @@ TELEMETRY_HEADERS = {
     "throttle_reasons": "Throttle reasons (bit mask)",
     "energy_j": "Energy since start (J)",
 }
+_NOT_MEASURED = Measurement("", 0, {}, None)
 
 
-def rate_header(way: str, unit: str) -> str:
-    return f"{way.capitalize()} throughput ({unit})"
-
-
-def summary_row(run: Run, units: Sequence[str]) -> Row:
-    row: dict[str, Any] = {
+def summary_row(run: Run, columns: MetricColumns) -> Row:
+    row: dict[str, object] = {
         "Run": run.pk,
         "What": ", ".join(filter(None, [str(run), run.device_model, run.fingerprint.get("stack")])),
         "Verdict": run.final_verdict or run.state,
         "Trials": run.trials_counted or None,
     }
-    for way in reversed(TIMED_PHASES):
-        row |= _rates(run, way, units)
-        phase = run.summary.get(way, {})
-        row[f"{way.capitalize()} ±"] = phase.get("high") and phase["high"] - phase["throughput"]
-    row["Training images per joule"] = run.summary.get("training", {}).get("per_joule")
+    for _, metrics in groupby(columns.headlines_first, margin_header):
+        row |= _values(run, group := list(metrics))
+        results = filter(None, (result_in(metric, run) for metric in group))
+        row[margin_header(group[0])] = next((one.estimate.half_width for one in results), None)
+    if columns.has_phases:
+        row["Training images per joule"] = run.summary.training and run.summary.training.per_joule
     row["Against the baseline"] = run.standing or None
-    said = [run.cause and f"{run.cause.summary}.", *(doubt["text"] for doubt in run.doubts)]
-    said += ["change" in run.against and wording.standing(run.standing, run.against)]
-    said += [run.imported and "Imported from a log.", run.excluded and f"Excluded: {run.excluded}"]
-    return {**row, "Why": " ".join(str(one) for one in said if one) or None}
+    said = [run.cause and f"{run.cause.summary}.", *(doubt.text for doubt in run.doubts)]
+    said += [run.standing_text if run.against.change is not None or run.against.changes else ""]
+    said += ["Imported from a log." if run.imported else ""]
+    said += [run.excluded and f"Excluded: {run.excluded}"]
+    return {**row, "Why": " ".join(filter(None, said)) or None}
 
 
-def result_row(run: Run, units: Sequence[str]) -> Row:
+def result_row(run: Run, columns: MetricColumns) -> Row:
     summary = run.summary
     return {
         "Run": run.pk,
@@ -59,24 +59,25 @@ def result_row(run: Run, units: Sequence[str]) -> Row:
         "Topology": run.topology if run.topology in BUILT_IN else run.topology_title,
         "Batch size": run.batch_size,
         "Device": run.device_model or None,
-        **_rates(run, "forward", units),
-        **_rates(run, "training", units),
+        **_values(run, chain(*columns.of_phase.values(), columns.others)),
         "Verdict": run.final_verdict,
-        "Doubts": ", ".join(doubt["reason"] for doubt in run.doubts) or None,
+        "Doubts": ", ".join(doubt.reason for doubt in run.doubts) or None,
         "Trials": run.trials_counted or None,
         **{
-            f"{way.capitalize()} {header}": _scaled(summary.get(way, {}).get(name), scale)
-            for way in TIMED_PHASES
+            f"{phase.capitalize()} {header}": scaled(
+                getattr(summary.phase(phase), name, None), scale
+            )
+            for phase in columns.of_phase
             for name, header, scale in _OF_A_PHASE
         },
-        "Forward (TFLOP/s)": run.forward_tflops,
-        "Training (TFLOP/s)": run.training_tflops,
+        **{f"{phase.capitalize()} (TFLOP/s)": run.tflops(phase) for phase in columns.of_phase},
+        **_intervals(run, columns.others),
         "Energy while timed (J)": run.energy_j,
-        "Mean power (W)": summary.get("mean_power_w"),
-        "Energy from": summary.get("energy_method") or None,
+        "Mean power (W)": summary.mean_power_w,
+        "Energy from": summary.energy_method or None,
         "Against the baseline": run.standing or None,
-        "Baseline run": run.against.get("baseline"),
-        "Change from the baseline (%)": _scaled(run.against.get("change"), 100),
+        "Baseline run": run.against.baseline,
+        "Change from the baseline (%)": scaled(run.against.change, 100),
         **_how(run),
     }
 
@@ -102,10 +103,10 @@ def _how(run: Run) -> Row:
         "Power limit set (W)": run.card_setting.power_limit,
         "Core clock set (MHz)": run.fingerprint.get("held_clock_mhz"),
         "Memory clock set (MHz)": run.card_setting.memory_clock,
-        "Mean core clock (MHz)": run.summary.get("clock_mhz"),
-        "Mean memory clock (MHz)": run.summary.get("memory_clock_mhz"),
-        "Timing method": run.summary.get("method"),
-        "Timed window (s)": run.summary.get("timed_s"),
+        "Mean core clock (MHz)": run.summary.clock_mhz,
+        "Mean memory clock (MHz)": run.summary.memory_clock_mhz,
+        "Timing method": run.summary.method or None,
+        "Timed window (s)": run.summary.timed_s,
         "Stack": run.stack and run.stack.name,
         "Engine": run.engine or None,
         "Host": run.device and run.device.host.name,
@@ -120,27 +121,27 @@ def _how(run: Run) -> Row:
     }
 
 
-def trial_row(run: Run, trial: Trial) -> Row:
-    measured = trial.measurement or {}
-    seen, phases = measured.get("conditions", {}), measured.get("phases", {})
+def trial_row(run: Run, trial: Trial, columns: MetricColumns) -> Row:
+    measured = trial.measurement or _NOT_MEASURED
     row = {**_identity(trial), "Purpose": trial.purpose, "State": trial.state}
-    row |= {"Counts": trial.counts, "Unit": run.unit}
-    for way in TIMED_PHASES:
-        name, phase = way.capitalize(), phases.get(way, {})
-        row[f"{name} throughput"] = measured.get(f"{way}_throughput")
-        row[f"{name} median step (ms)"] = _scaled(phase.get("median_s"), 1000)
-        row[f"{name} p95 step (ms)"] = _scaled(phase.get("p95_s"), 1000)
-        row[f"Timed {way} steps"] = measured.get("steps", {}).get(way)
-        row[f"Warm-up {way} steps"] = measured.get("warmup_steps", {}).get(way)
+    row |= {"Counts": trial.counts, "Unit": run.unit if columns.has_phases else None}
+    for phase in columns.of_phase:
+        name, timed = phase.capitalize(), measured.phases.get(phase)
+        row[f"{name} throughput"] = trial.metrics.get(THROUGHPUT_OF[phase])
+        row[f"{name} median step (ms)"] = timed and scaled(timed.median_s, 1000)
+        row[f"{name} p95 step (ms)"] = timed and scaled(timed.p95_s, 1000)
+        row[f"Timed {phase} steps"] = measured.steps.get(phase)
+        row[f"Warm-up {phase} steps"] = measured.warmup_steps.get(phase)
+    for metric in columns.others:
+        row[metric.heading] = trial.metrics.get(metric.name) if result_in(metric, run) else None
     said = [trial.set_aside, trial.cause and f"{trial.cause.summary}.", trial.detail]
-    said += (doubt["text"] for doubt in trial.doubts)
+    said += (doubt.text for doubt in trial.doubts)
     return row | {
-        "Energy while timed (J)": measured.get("energy_j"),
-        "Mean core clock (MHz)": seen.get("clock_mhz"),
-        "Mean temperature (°C)": seen.get("temperature_c"),
-        "Host CPU taken by others (%)": _scaled(measured.get("others_cpu_share"), 100),
-        "Shared the host with": ", ".join(dict.fromkeys(n["name"] for n in trial.neighbours))
-        or None,
+        "Energy while timed (J)": measured.energy_j,
+        "Mean core clock (MHz)": measured.conditions.clock_mhz,
+        "Mean temperature (°C)": measured.conditions.temperature_c,
+        "Host CPU taken by others (%)": scaled(measured.others_cpu_share, 100),
+        "Shared the host with": ", ".join(dict.fromkeys(n.name for n in trial.neighbours)) or None,
         "Started (UTC)": naive(trial.started_at),
         "Notes": " ".join(str(one) for one in said if one) or None,
     }
@@ -178,15 +179,21 @@ def naive(moment: datetime | None) -> datetime | None:
     return moment and moment.astimezone(UTC).replace(tzinfo=None, microsecond=0)
 
 
-def _rates(run: Run, way: str, units: Sequence[str]) -> Row:
-    """A column never holds two units."""
-    rate = getattr(run, f"{way}_throughput")
-    return {rate_header(way, unit): rate if unit == run.unit else None for unit in units}
+def _values(run: Run, metrics: Iterable[Metric]) -> dict[str, float | None]:
+    results = {metric.heading: result_in(metric, run) for metric in metrics}
+    return {heading: result.value if result else None for heading, result in results.items()}
 
 
-def _identity(trial: Trial) -> dict[str, Any]:
+def _intervals(run: Run, metrics: Iterable[Metric]) -> Row:
+    results = {metric.heading: result_in(metric, run) for metric in metrics}
+    return {
+        f"{heading} 95% interval {end}": result.interval[index]
+        if result and result.interval
+        else None
+        for heading, result in results.items()
+        for index, end in enumerate(("from", "to"))
+    }
+
+
+def _identity(trial: Trial) -> dict[str, object]:
     return {"Run": trial.run_id, "Trial": trial.number}
-
-
-def _scaled(value: float | None, scale: int) -> float | None:
-    return None if value is None else float(value * scale)

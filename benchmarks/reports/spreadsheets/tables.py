@@ -23,14 +23,18 @@ _ILLEGAL_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uff
 _ROWS_FOR_WIDTHS = 100
 _CSV_ROWS = 1000
 _WIDEST, _MOST_LINES, _LINE_POINTS = 60, 25, 15
-_TONES = dict.fromkeys(["suspect", "slower", "regression", "failed"], "B3261E")
-_TONES |= dict.fromkeys(["clean", "faster"], "176B34")
+_TONES = dict.fromkeys(["suspect", "slower", "worse", "regression", "failed"], "B3261E")
+_TONES |= dict.fromkeys(["clean", "faster", "better"], "176B34")
 
 
 def legal(text: str) -> str:
     """openpyxl would raise, write a file that cannot be opened, or cut it short in silence."""
     text = _ILLEGAL_IN_XML.sub("\ufffd", text)
     return text if len(text) <= _EXCEL_CHARACTERS else f"{text[: _EXCEL_CHARACTERS - 1]}…"
+
+
+def scaled(value: float | None, scale: int) -> float | None:
+    return None if value is None else float(value * scale)
 
 
 def fit_to_page(sheet: Any) -> None:

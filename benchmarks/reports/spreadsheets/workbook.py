@@ -1,14 +1,14 @@
 """The workbook, which must make sense to a reader who has no account. It is written in one pass."""
 
-from collections.abc import Iterable, Sequence
-from typing import IO, Any
+from collections.abc import Iterable
+from typing import IO
 
 from django.conf import settings
 from openpyxl import Workbook
 
-from benchmarks.metrics import TIMED_PHASES
+from benchmarks.analysis.changes import Change
+from benchmarks.answers.results import Comparison
 from benchmarks.models import PackageList, Run, Trial, clock
-from benchmarks.reports.documents import Document
 from benchmarks.reports.spreadsheets import run_rows
 from benchmarks.reports.spreadsheets.charts import MOST_BARS, MOST_LINES, Charts, Line
 from benchmarks.reports.spreadsheets.comparison_rows import (
@@ -17,8 +17,10 @@ from benchmarks.reports.spreadsheets.comparison_rows import (
     span_of,
     why_rows,
 )
+from benchmarks.reports.spreadsheets.metric_columns import MetricColumns, margin_header, result_in
 from benchmarks.reports.spreadsheets.tables import Row, Table
 
+_METRICS_CHARTED = 12
 MANY_RUNS = 2000  # with more, a workbook has no styles
 # Telemetry ends with the trial that passes one of these.
 _MOST_TRIALS, _MOST_SAMPLES, _MOST_SAMPLES_OF_MANY = 500, 250_000, 10_000
@@ -32,10 +34,12 @@ _TERMS = {
     "Verdict": "Clean: no slowdown, foreign process, busy host, drift, short window or large "
     "variation was seen while it was timed. Suspect: one was; the Why column says which. "
     "Unchecked: imported from a log, which has no telemetry.",
-    "Conclusion": "Faster or slower only if the 95% interval of the change leaves out zero. Unless "
-    "the trials were interleaved, the interval allows for 1% of wander between days.",
-    "Against the baseline": "Regression: clearly, and 5% or more, below the baseline of the same "
-    "configuration on the same card. Steady: not. Unclear: the result cannot tell.",
+    "Conclusion": "Faster or slower, better or worse, only if the 95% interval of the change "
+    "leaves out zero. Unless the trials were interleaved, the interval allows for 1% of wander "
+    "between days.",
+    "Against the baseline": "Regression: a metric is clearly worse than in the baseline of the "
+    "same configuration on the same card, by its threshold or more (5% unless its workload sets "
+    "another). Steady: none is. Unclear: the result cannot tell.",
     "Energy": "Of the device alone, in the timed phases of one trial. For a workload with another "
     "unit, read that unit's items for images.",
     "Blank cells": "The device does not report it, or too little was timed to measure it.",
@@ -45,13 +49,13 @@ _TERMS = {
 def write_workbook(
     runs: Iterable[Run],
     count: int,
-    units: Sequence[str],
+    columns: MetricColumns,
     about: Row,
-    compared: Document | None,
+    compared: Comparison | None,
     file: IO[bytes],
 ) -> None:
     """`about` says which runs these are."""
-    writer = _Writer(units, styled=count <= MANY_RUNS)
+    writer = _Writer(columns, styled=count <= MANY_RUNS)
     for run in runs:
         writer.add(run)
     writer.finish(about, compared)
@@ -59,8 +63,8 @@ def write_workbook(
 
 
 class _Writer:
-    def __init__(self, units: Sequence[str], *, styled: bool) -> None:
-        self.book, self._units = Workbook(write_only=True), units
+    def __init__(self, columns: MetricColumns, *, styled: bool) -> None:
+        self.book, self._columns = Workbook(write_only=True), columns
         self._tables = {
             title: Table(self.book, title, styled=title == "About" or (styled and title in _STYLED))
             for title in (*_STYLED, *_PLAIN, "About")
@@ -69,21 +73,22 @@ class _Writer:
         self._charts = self.book.create_sheet("Charts", 1)
         self._charted: list[Run] = []
         self._lines: list[Line] = []
-        self._digests: set[Any] = set()
+        self._digests: set[object] = set()
         self._trials = self._with_telemetry = 0
         self._most_samples = _MOST_SAMPLES if styled else _MOST_SAMPLES_OF_MANY
 
     def add(self, run: Run) -> None:
-        self._tables["Summary"].add([run_rows.summary_row(run, self._units)])
-        self._tables["Results"].add([run_rows.result_row(run, self._units)])
-        self._charted += [run] * (len(self._charted) < MOST_BARS)
+        self._tables["Summary"].add([run_rows.summary_row(run, self._columns)])
+        self._tables["Results"].add([run_rows.result_row(run, self._columns)])
+        if len(self._charted) < MOST_BARS:
+            self._charted.append(run)
         for trial in run.all_trials:
             if trial.started_at:
                 self._add_trial(run, trial)
 
     def _add_trial(self, run: Run, trial: Trial) -> None:
         tables = self._tables
-        tables["Trials"].add([run_rows.trial_row(run, trial)])
+        tables["Trials"].add([run_rows.trial_row(run, trial, self._columns)])
         tables["Fingerprint"].add([run_rows.fingerprint_row(trial)])
         tables["Layers"].add(run_rows.layer_rows(trial))
         self._digests.add(trial.environment.get("stack_digest"))
@@ -94,12 +99,12 @@ class _Writer:
             tables["Telemetry"].add(run_rows.telemetry_rows(trial))
             line = Line(name, first, tables["Telemetry"].count)
             new = trial.counts and name not in (one.name for one in self._lines)
-            self._lines += [line] * (new and line.last > first and len(self._lines) < MOST_LINES)
+            if new and line.last > first and len(self._lines) < MOST_LINES:
+                self._lines.append(line)
 
-    def finish(self, about: Row, compared: Document | None) -> None:
+    def finish(self, about: Row, compared: Comparison | None) -> None:
         tables = self._tables
-        changes = list(comparison_rows(compared)) if compared else []
-        tables["Comparison"].add(changes)
+        tables["Comparison"].add(comparison_rows(compared) if compared else ())
         tables["Why"].add(why_rows(compared) if compared else ())
         listed = PackageList.objects.filter(pk__in=self._digests)
         tables["Packages"].add(
@@ -110,7 +115,8 @@ class _Writer:
         )
         for table in tables.values():
             table.close()
-        self._draw(changes[:MOST_BARS])
+        pairs = compared.pairs() if compared else []
+        self._draw([one for _, run in pairs for one in run.changes.values()][:MOST_BARS])
 
     def _about(self, about: Row) -> Row:
         said = {
@@ -126,16 +132,19 @@ class _Writer:
             )
         return said | _TERMS
 
-    def _draw(self, changes: list[Row]) -> None:
+    def _draw(self, changes: list[Change]) -> None:
         charts, tables = Charts(self._charts), self._tables
-        for way, unit in ((way, unit) for way in reversed(TIMED_PHASES) for unit in self._units):
-            if any(way in run.summary and run.unit == unit for run in self._charted):
-                header = run_rows.rate_header(way, unit)
-                charts.bars(header, tables["Summary"], header, [f"{way.capitalize()} ±"] * 2)
+        for metric in self._columns.headlines_first[:_METRICS_CHARTED]:
+            if results := list(filter(None, (result_in(metric, run) for run in self._charted))):
+                lowest = 0 if all(one.value >= 0 for one in results) else None
+                reach = [margin_header(metric)] * 2
+                charts.bars(
+                    metric.heading, tables["Summary"], metric.heading, reach, (lowest, None)
+                )
         if changes:
             title = "Change from the reference (%)"
             charts.bars(title, tables["Comparison"], "Change (%)", REACH, span_of(changes))
-        if any(run.summary.get("training", {}).get("per_joule") for run in self._charted):
+        if any(run.summary.training and run.summary.training.per_joule for run in self._charted):
             header = "Training images per joule"
             charts.bars(header, tables["Summary"], header)
         means = {
@@ -144,7 +153,7 @@ class _Writer:
             "power_w": "mean_power_w",
         }
         for field, mean in means.items():
-            if self._lines and any(run.summary.get(mean) for run in self._charted):
+            if self._lines and any(getattr(run.summary, mean) for run in self._charted):
                 charts.lines(tables["Telemetry"], field, self._lines)
         if charts.empty:
             self.book.remove(self._charts)

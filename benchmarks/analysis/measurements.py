@@ -1,0 +1,67 @@
+"""What the runner saw while a trial was timed. The values of its metrics are kept beside this."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from benchmarks.analysis.conditions import Conditions, Window
+
+OWN_METRICS = "the workload itself"  # the method of one that times no steps
+
+
+class Recognition(StrEnum):
+    """How the workload was told from the other processes on its card."""
+
+    BY_PID = "by_pid"
+    PRESUMED = "presumed"
+    UNSEEN = "unseen"
+
+
+@dataclass(frozen=True)
+class OtherProcess:
+    pid: int
+    name: str = ""
+    spans: list[Window] = field(default_factory=list)  # when it worked beside the workload
+    watched: bool = True  # whether the driver would have shown it working
+
+
+@dataclass(frozen=True)
+class TimedPhase:
+    """Each figure is None where the workload or the device does not tell it."""
+
+    windows: list[Window]
+    median_s: float | None = None  # of its single steps; see `StepFigures`
+    p95_s: float | None = None
+    variation: float | None = None
+    drift: float | None = None
+    utilization_pct: float | None = None
+    energy_j: float | None = None
+    mean_power_w: float | None = None
+    per_joule: float | None = None
+
+
+@dataclass(frozen=True)
+class Measurement:
+    method: str
+    items_per_step: float
+    steps: Mapping[str, int]  # by timed phase; empty for a workload that only reports metrics
+    timed_s: float | None  # an imported log may not say
+    warmup_steps: Mapping[str, int] = field(default_factory=dict)
+    unsettled: bool = False
+    energy_j: float | None = None
+    mean_power_w: float | None = None
+    energy_method: str = ""
+    integrated_energy_j: float | None = None
+    phases: Mapping[str, TimedPhase] = field(default_factory=dict)
+    conditions: Conditions = field(default_factory=Conditions)
+    foreign: list[OtherProcess] = field(default_factory=list)
+    residents: list[OtherProcess] = field(default_factory=list)  # a desktop's idle processes
+    recognition: Recognition = Recognition.UNSEEN
+    batch_size: int | None = None
+    others_cpu_share: float | None = None  # of the host's CPU time, what other work took
+    undeclared_metrics: Mapping[str, float] = field(default_factory=dict)
+    repeated_metrics: list[str] = field(default_factory=list)  # the last value of each counts
+
+    @property
+    def windows(self) -> list[Window]:
+        return [window for phase in self.phases.values() for window in phase.windows]

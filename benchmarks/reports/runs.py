@@ -1,0 +1,194 @@
+"""Requests, runs and trials as the API and the JSON downloads give them."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import IO, TypeVar
+
+from django.conf import settings
+from pydantic import TypeAdapter
+from pydantic_core import to_json
+
+from benchmarks.analysis.intervals import MetricResult
+from benchmarks.analysis.measurements import Measurement
+from benchmarks.analysis.verdicts import Doubt
+from benchmarks.answers import runs as answers
+from benchmarks.metrics import THROUGHPUT_OF
+from benchmarks.models import PackageList, Request, Run, Trial
+from benchmarks.models.run_queries import RunQuerySet
+from benchmarks.reasons import Fault
+from benchmarks.spec.schema import as_answered
+
+_Result = TypeVar("_Result", bound=answers.Result)
+_Run = TypeVar("_Run", bound=answers.Run)
+
+# The columns that `result_answer` reads.
+OF_A_RESULT = (
+    *("request", "label", "framework", "topology_title", "batch_size", "precision", "args", "unit"),
+    *("weight_update", "eco", "setting", "device_model", "fingerprint", "finished_at", "summary"),
+    *("state", "verdict", "standing", "imported", "trials_counted", "topology", "definition"),
+)
+_MEASUREMENT = TypeAdapter(Measurement)
+_NO_THROUGHPUTS = dict.fromkeys(THROUGHPUT_OF.values())
+
+
+def runs_of(request: Request) -> RunQuerySet:
+    return Run.objects.filter(request=request)
+
+
+def packages_of(digests: Iterable[object]) -> dict[str, list[str]]:
+    """By the `stack_digest` of a trial. An image has only its digest."""
+    return dict(PackageList.objects.filter(pk__in=digests).values_list("digest", "packages"))
+
+
+def digests_of(run: Run) -> set[object]:
+    return {trial.environment.get("stack_digest") for trial in run.all_trials}
+
+
+def metric_names(runs: Iterable[Run]) -> list[str]:
+    return list(dict.fromkeys(name for run in runs for name in run.metrics))
+
+
+def write_runs(runs: Iterable[Run], file: IO[bytes]) -> None:
+    """As a JSON list, with a run on each line."""
+    file.write(b"[")
+    for number, run in enumerate(runs):
+        file.write((b",\n" if number else b"") + to_json(run_answer(run)))
+    file.write(b"]")
+
+
+def write_request(request: Request, file: IO[bytes]) -> None:
+    """An `answers.Request`, a run at a time. A sweep's runs would not fit in memory at once."""
+    counts, digests = Counter[str](), set[object]()
+
+    def noted(run: Run) -> Run:
+        counts[run.state] += 1
+        digests.update(digests_of(run))
+        return run
+
+    file.write(b'{"runs": ')
+    write_runs(map(noted, runs_of(request).whole()), file)
+    file.write(b',\n"packages": ' + to_json(packages_of(digests)))
+    file.write(b",\n" + to_json(request_summary(request, counts)).removeprefix(b"{") + b"\n")
+
+
+def request_summary(request: Request, counts: Mapping[str, int]) -> answers.RequestSummary:
+    """`counts` are of its runs, by state."""
+    return answers.RequestSummary.read(
+        request,
+        **_terms(request),
+        owner=request.owner.email,
+        simulated=settings.BENCHYARD_SIMULATED,
+        url=f"{settings.BENCHYARD_URL}{request.get_absolute_url()}",
+        counts=counts,
+        preset=request.preset_id,
+    )
+
+
+def result_answer(run: Run, kind: type[_Result], /, **more: object) -> _Result:
+    """`more` are the further fields of that kind of result."""
+    return kind.read(
+        run,
+        **{
+            "request": run.request_id,
+            "name": run.label or run.request.name,
+            "title": str(run),
+            "device_model": run.device_model or None,
+            "stack": run.fingerprint.get("stack"),
+            "metrics": {name: _metric(result) for name, result in run.metrics.items()},
+            "summary": run.summary if run.summary.trials else None,
+            "verdict": run.final_verdict,
+            "standing": run.standing or None,
+            "setting": run.card_setting._asdict() if run.card_setting else None,
+            **more,
+        },
+    )
+
+
+def run_answer(run: Run) -> answers.Run:
+    return whole_run_answer(run, answers.Run)
+
+
+def whole_run_answer(run: Run, kind: type[_Run], /, **more: object) -> _Run:
+    values = {metric.name: None for metric in run.workload.metrics} | _NO_THROUGHPUTS
+    fields = {
+        **values,
+        **{name: result.value for name, result in run.metrics.items()},
+        **as_answered(run.asked),
+        **_placement(run),
+        **_terms(run.request),
+        **_ending(run, run.author),
+        "name": run.label or run.request.name,
+        "batch_size": run.batch_size or "max",
+        "detail": run.explanation or None,
+        "advice": run.advice,
+        "retried_in": run.retried_in_id,
+        "waiting_for": run.waiting_for or None,
+        "trials": [_trial(trial, run.author) for trial in run.all_trials],
+        "forward_tflops": run.tflops("forward"),
+        "training_tflops": run.tflops("training"),
+        "doubts": doubt_answers(run.doubts),
+        "against": run.against if run.against.baseline or run.against.why else None,
+        "standing_text": run.standing_text or None,
+        "excluded": run.excluded or None,
+    }
+    return result_answer(run, kind, **fields, **more)
+
+
+def doubt_answers(doubts: Iterable[Doubt]) -> list[answers.Doubt]:
+    return [answers.Doubt.read(doubt, title=doubt.reason.label) for doubt in doubts]
+
+
+def _metric(result: MetricResult) -> answers.Metric:
+    return answers.Metric.read(
+        result.metric,
+        value=result.value,
+        interval=result.interval,
+        margin=result.estimate.margin,
+        trials=result.estimate.trials,
+    )
+
+
+def _terms(request: Request) -> dict[str, object]:
+    return {
+        "private": request.private,
+        "queue": request.queue.name,
+        "pool": request.pool or None,
+        "deadline": request.deadline,
+        "budget": request.budget,
+    }
+
+
+def _placement(run: Run) -> dict[str, object]:
+    """Once a run is placed, these say what it got in place of what it left open."""
+    placed: dict[str, object] = {"engine": run.engine or None, "device": run.device_id}
+    if stack := run.stack:
+        versions = {"cuda": stack.cuda or None, "cudnn": stack.cudnn or None}
+        placed.update(stack=stack.name, source=stack.source, **versions)
+    if device := run.device:
+        placed.update(host=device.host.name)
+    return placed
+
+
+def _trial(trial: Trial, author: Fault) -> answers.Trial:
+    progress = trial.progress if trial.is_open else {}
+    seen = trial.measurement and _MEASUREMENT.dump_python(trial.measurement, mode="json")
+    return answers.Trial.read(
+        trial,
+        **_ending(trial, author),
+        wall_time_s=trial.wall_time.total_seconds(),
+        fraction=progress.get("fraction"),
+        left_s=progress.get("left_s"),
+        measurement=seen and {**_NO_THROUGHPUTS, **trial.metrics, **seen},
+        set_aside=trial.set_aside or None,
+        doubts=doubt_answers(trial.doubts),
+        telemetry_thinned=bool(trial.telemetry_thinned),
+    )
+
+
+def _ending(row: Run | Trial, author: Fault) -> dict[str, object]:
+    return {
+        "reason": row.reason or None,
+        "fault": row.cause and row.cause.fault(author),
+        "detail": row.detail or None,
+        "advice": row.cause and row.cause.advice,
+    }
