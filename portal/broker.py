@@ -7,14 +7,13 @@ reads nothing, and crashes.
 import time
 import uuid
 from pathlib import Path
-from typing import Any
 
 from kombu.transport import filesystem
 from kombu.utils.json import dumps
 
 
 class Channel(filesystem.Channel):
-    def _put(self, queue: str, payload: Any, **kwargs: Any) -> None:  # type: ignore[override]
+    def _put(self, queue: str, payload: object, **kwargs: object) -> None:  # type: ignore[override]
         draft = Path(self.data_folder_out, f"{time.time_ns()}_{uuid.uuid4()}")
         draft.write_text(dumps(payload))
         draft.rename(f"{draft}.{queue}.msg")

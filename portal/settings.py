@@ -15,8 +15,8 @@ from benchmarks.spec.files.limits import MAX_FILE_BYTES
 from portal.config import address, max_runs
 from portal.server_config import database_settings, generated_secret, read_config, smtp_settings
 
-# At Python's own 700, and again at exit, looking for cycles takes a quarter of the time of a
-# command, and a third of that of a large sweep.
+# At Python's own 700, a pass over 10,000 waiting runs took 430 ms and not 365. Looking for cycles
+# once more at exit took 0.2 s of each command.
 gc.set_threshold(20_000)
 atexit.register(gc.freeze)
 

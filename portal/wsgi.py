@@ -20,4 +20,5 @@ application = with_content_length(get_wsgi_application())
 get_resolver().check()
 # Likewise Celery's sending side, which would delay the first run that each of them starts.
 _ = app.amqp, app.backend, app.connection_for_write().transport
-gc.freeze()  # so that the forked processes go on sharing all this
+# Or the first search for cycles would copy 45 MiB of all this into each forked process.
+gc.freeze()

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict
 from datetime import datetime
-from typing import Any
 
 import psutil
 from django.conf import settings
@@ -144,7 +143,7 @@ class Inventory:
 
 def _changes(
     row: Device, facts: DeviceFacts, sight: Seen | DeviceLost, at: datetime, *, free: bool
-) -> dict[str, Any]:
+) -> dict[str, object]:
     if isinstance(sight, DeviceLost):
         newly = {} if row.quarantine else {"quarantine": f"It stopped answering: {sight}."}
         return {"reading": {}, "problem": f"{sight}.", **newly}

@@ -18,14 +18,14 @@ def refuse_undeclared_input(router: Router) -> None:
             operation.view_func = _guarded(operation)
 
 
-def _guarded(operation: Operation) -> Callable[..., Any]:
+def _guarded(operation: Operation) -> Callable[..., object]:
     view = operation.view_func
     declared: dict[str, Any] = {model.__ninja_param_source__: model for model in operation.models}
     parameters = list(declared["query"].__ninja_flatten_map__) if "query" in declared else []
     takes_body = "body" in declared or "requestBody" in (operation.openapi_extra or {})
 
     @wraps(view)
-    def guarded(request: HttpRequest, **arguments: Any) -> Any:
+    def guarded(request: HttpRequest, **arguments: object) -> object:
         if strange := [name for name in request.GET if name not in parameters]:
             raise InvalidRequest(Problem(n, _no_such(n, parameters, takes_body)) for n in strange)
         if not takes_body and has_body(request):

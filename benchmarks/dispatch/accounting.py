@@ -1,7 +1,6 @@
 """What an ended trial cost, whose turn it used, and what it teaches about like runs."""
 
 from decimal import Decimal
-from typing import Any
 
 from django.db.models import F
 
@@ -12,7 +11,7 @@ from benchmarks.reasons import Fault
 from benchmarks.runner.plan import Outcome
 
 
-def usage_of(trial: Trial, outcome: Outcome) -> dict[str, Any]:
+def usage_of(trial: Trial, outcome: Outcome) -> dict[str, object]:
     """A trial whose worker died counts up to its last word. It costs nothing until it is billed."""
     used_s = (
         trial.progress.get("elapsed_s", 0) if outcome.duration_s is None else outcome.duration_s
@@ -36,7 +35,7 @@ def book(trial: Trial) -> None:
     owner = User.objects.filter(pk=run.request.owner_id)
     owner.update(device_seconds=owner.get().recent_device_seconds(now) + used_s, counted_at=now)
     if trial.state == "succeeded":
-        kind: dict[str, Any] = {
+        kind: dict[str, object] = {
             "work_key": run.work_key,
             "purpose": trial.purpose,
             "model": trial.device.model,

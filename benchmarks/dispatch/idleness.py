@@ -2,7 +2,6 @@
 
 import time
 from datetime import datetime, timedelta
-from typing import Any
 
 from benchmarks.hardware import nvml
 from benchmarks.hardware.occupancy import other_use
@@ -26,7 +25,7 @@ def blocker(
 
 def observed(
     device: Device, reading: Reading, processes: list[CardProcess], at: datetime
-) -> dict[str, Any]:
+) -> dict[str, object]:
     """Changes to the row of a card that no trial holds, from a reading that was begun `at`."""
     rested = at - device.released_at if device.released_at else timedelta.max
     if rested < SETTLES_IN:
@@ -40,7 +39,7 @@ def observed(
     return changes
 
 
-def blocked_by(device: Device, why: str) -> dict[str, Any]:
+def blocked_by(device: Device, why: str) -> dict[str, object]:
     return (
         {"blocked": why, "blocked_at": device.blocked_at or clock.now()} if why else {**UNBLOCKED}
     )

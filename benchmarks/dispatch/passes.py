@@ -3,7 +3,6 @@
 from collections import defaultdict
 from datetime import timedelta
 from decimal import Decimal
-from typing import Any
 
 from django.db import transaction
 from django.db.models import F
@@ -12,7 +11,7 @@ from benchmarks.dispatch import messages
 from benchmarks.dispatch.install_orders import order_install
 from benchmarks.dispatch.snapshots import take_snapshot, waiting_runs
 from benchmarks.models import Device, Install, Lab, Lease, Request, Run, Stack, Trial, clock
-from benchmarks.models.bulk import in_parts, no_collections
+from benchmarks.models.bulk import in_parts
 from benchmarks.models.money import SMALLEST, at_most
 from benchmarks.models.overview import current_installs
 from benchmarks.models.states import scheduling_lock
@@ -34,7 +33,7 @@ def dispatch() -> None:
     more = waiting_runs().exists() or on_a_budget.exists()
     while more:
         passes = Lab.objects.values_list("passes", flat=True).first()
-        with scheduling_lock(), no_collections():
+        with scheduling_lock():
             counted = Lab.objects.filter(passes=passes or 0).update(passes=F("passes") + 1)
             more = bool(counted or passes is None) and _Pass().apply()
 
@@ -117,17 +116,20 @@ def _start(run_id: int, start: Start, install: Install) -> None:
         price=Decimal(start.price).quantize(SMALLEST),
         reserved=None if start.reserved is None else at_most(start.reserved),
     )
-    Lease.objects.bulk_create(Lease(trial=trial, device_id=held) for held in start.lease)
+    Lease.objects.bulk_create(Lease(trial=trial, device_id=held) for held in start.allocation.lease)
     messages.announce_trial(trial)
 
 
-def _affinity(run: Run, device: DeviceView) -> dict[str, Any]:
+def _affinity(run: Run, device: DeviceView) -> dict[str, object]:
     """The changes that keep its request's other runs to the same model and host."""
     request = run.request
     affinity = request.affinity.after(Demand.from_json(run.demand), device)
-    changes: dict[str, Any] = {"chosen_model": affinity.model, "chosen_hosts": dict(affinity.hosts)}
+    changes: dict[str, object] = {
+        "chosen_model": affinity.model,
+        "chosen_hosts": dict(affinity.hosts),
+    }
     before = request.chosen_hosts.get(device.gpu_model)
-    if before and before != changes["chosen_hosts"][device.gpu_model]:
+    if before and before != dict(affinity.hosts)[device.gpu_model]:
         note = f"{before} could take no more of its runs, so it moved to {device.host}."
         changes["notes"] = list(dict.fromkeys([*request.notes, note]))
     return changes
@@ -149,16 +151,15 @@ def _give_up(runs: list[Run], install: Install) -> None:
     fail_runs(runs, Reason.STACK_UNAVAILABLE, install.error, excerpt=excerpt, **placed)
 
 
-def fail_runs(runs: list[Run], reason: Reason, detail: str, **more: Any) -> None:
+def fail_runs(runs: list[Run], reason: Reason, detail: str, **more: object) -> None:
     """One that waited for a repeat or its profile keeps what it has measured."""
     ending = {"finished_at": clock.now(), "waiting_for": ""}
     for run in runs:
         if run.measured:
             succeed(run, why := f"{reason.summary}. {detail}", detail=why)
         else:
-            why = f" Until then: {run.waiting_for}" * (
-                reason == Reason.DEADLINE and bool(run.waiting_for)
-            )
+            was_late = reason == Reason.DEADLINE and run.waiting_for
+            why = f" Until then: {run.waiting_for}" if was_late else ""
             run.move("failed", reason=reason, detail=detail + why, **ending, **more)
     for request in Request.objects.in_bulk({run.request_id for run in runs}).values():
         settle(request)

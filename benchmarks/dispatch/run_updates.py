@@ -3,7 +3,6 @@
 import math
 from dataclasses import asdict
 from datetime import timedelta
-from typing import Any
 
 from benchmarks.models import Trial
 from benchmarks.reasons import Reason
@@ -17,7 +16,7 @@ _RETREATS = (0.02, 0.05, 0.1, 0.2)
 _DOUBLED = (Reason.WALL_TIME, Reason.OUT_OF_HOST_MEMORY)
 
 
-def run_updates(trial: Trial, outcome: Outcome) -> dict[str, Any]:
+def run_updates(trial: Trial, outcome: Outcome) -> dict[str, object]:
     """Changes to the run. Any that come without a measurement ask for a further trial."""
     if trial.measurement:
         return {**keep_in_step(trial.run, aggregate(trial.run)), **_same_place(trial)}
@@ -28,7 +27,7 @@ def run_updates(trial: Trial, outcome: Outcome) -> dict[str, Any]:
     return {}
 
 
-def _doubled(trial: Trial, outcome: Outcome) -> dict[str, Any]:
+def _doubled(trial: Trial, outcome: Outcome) -> dict[str, object]:
     """For a limit that ran out, that the user did not set, and that has room to grow."""
     if trial.reason not in _DOUBLED or trial.run.doublings >= MAX_DOUBLINGS:
         return {}
@@ -54,7 +53,7 @@ def _smaller_batch(trial: Trial) -> int | None:
     return math.floor(trial.batch_size * (1 - _RETREATS[failures - 1]))
 
 
-def _same_place(trial: Trial) -> dict[str, Any]:
+def _same_place(trial: Trial) -> dict[str, object]:
     """The run's later trials keep to this card, stack and engine."""
     run, device = trial.run, trial.device
     demand = Demand(

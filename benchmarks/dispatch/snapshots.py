@@ -7,8 +7,9 @@ from datetime import datetime
 from operator import attrgetter
 from typing import Any
 
-from django.db.models import F, Q, QuerySet, TextField
+from django.db.models import Expression, F, Q, QuerySet, TextField
 from django.db.models.functions import Cast
+from django.db.models.lookups import IsNull
 
 from accounts.models import User
 from benchmarks.analysis.intervals import DEFAULT_REPEATS
@@ -31,15 +32,18 @@ from benchmarks.scheduling.snapshot import (
 )
 
 Pasts = Mapping[tuple[str, str], Mapping[str, Past]]  # by work key and purpose, then by model
+# A run's id, work key, network key and request, and then the rest of `_LIKENESS`.
+_WaitingRow = tuple[int, str, str, int, *tuple[Hashable, ...]]
 
 _NO_POINTS: Mapping[str, list[Point]] = {}
 _NO_PAST: Mapping[str, Past] = {}
-# All that `waiting_view` reads of a run, apart from its keys. Runs that agree in these are alike.
-_LIKENESS: tuple[Any, ...] = (
+# All that `waiting_view` reads of a run, apart from its keys. Runs that agree in these are alike,
+# and only one of them is read whole. Without this, a pass over 10,000 took 1.9 s and not 0.4 s.
+_LIKENESS: tuple[str | Expression, ...] = (
     *("request", Cast("demand", TextField()), "wall_time", "soak", "iterations", "eco", "repeats"),
     *("profiling", "interleave_group", "trials_left", "trials_counted", "replacing", "search_from"),
     *("next_wall_time", "next_memory_bytes"),
-    *(Q(**{f"{name}__isnull": True}) for name in ("batch_size", "setting", "open_demand")),
+    *(IsNull(F(name), True) for name in ("batch_size", "setting", "open_demand")),
 )
 _OF_A_TRIAL = (
     *("run", "run__request", "run__interleave_group", "device", "state", "started_at", "wall_time"),
@@ -90,13 +94,13 @@ def take_snapshot(installs: Mapping[InstallKey, Install] | None = None) -> Snaps
 
 
 def _waiting(
-    rows: list[Any],
+    rows: list[_WaitingRow],
     requests: Mapping[int, Request],
     views: Mapping[int, RequestView],
     queues: Mapping[str, QueueView],
 ) -> list[WaitingRun]:
     """Each with the history that its request may draw on."""
-    groups: dict[int | None, list[Any]] = defaultdict(list)
+    groups: dict[int | None, list[_WaitingRow]] = defaultdict(list)
     private_to = {pk: request.private_to for pk, request in requests.items()}
     for row in rows:
         groups[private_to[row[3]]].append(row)
@@ -109,7 +113,7 @@ def _waiting(
 
 
 def _with_history(
-    rows: list[Any],
+    rows: list[_WaitingRow],
     requests: Mapping[int, RequestView],
     queues: Mapping[str, QueueView],
     private_to: int | None,
@@ -122,7 +126,7 @@ def _with_history(
         pk: waiting_view(run, pk, requests[run.request_id], {}, {}) for pk, run in examples.items()
     }
     purposes = {pk: run.purposes_left for pk, run in examples.items()}
-    thrifty = {
+    by_energy = {
         pk
         for pk, view in views.items()
         if view.demand.eco or queues[view.request.queue].policy == ENERGY_AWARE
@@ -131,7 +135,7 @@ def _with_history(
     if private_to:
         work_keys = work_keys.filter(request__owner=private_to)
     pasts = _pasts(_history(private_to).filter(work_key__in=work_keys))
-    networks = (row[2] for row, pk in zip(rows, examples_of, strict=True) if pk in thrifty)
+    networks = (row[2] for row, pk in zip(rows, examples_of, strict=True) if pk in by_energy)
     points = points_of(networks, private_to)
     return [
         views[pk].as_run(

@@ -4,14 +4,14 @@ Every word must be somewhere, or be the row's number.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from django.db.models import Q, QuerySet
+from django.db.models import Model, Q, QuerySet
 
 from accounts.models import User
 from benchmarks.models import Device, Request, Stack
 
-_Rows = TypeVar("_Rows", bound=QuerySet[Any])
+_Rows = TypeVar("_Rows", bound=QuerySet[Model])
 
 _WORDS = 8
 

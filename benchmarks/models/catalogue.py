@@ -2,7 +2,6 @@
 
 import tomllib
 from importlib.resources import files
-from typing import Any
 
 from django.core.validators import RegexValidator
 from django.db import models
@@ -73,7 +72,7 @@ class Stack(models.Model):
         return StackView(**{name: getattr(self, name) for name in copied})
 
 
-def shipped_stacks() -> dict[str, dict[str, Any]]:
+def shipped_stacks() -> dict[str, dict[str, object]]:
     folder = files("benchmarks.workloads") / "stacks"
     shipped = tomllib.loads(
         "".join((folder / f"{kind}.toml").read_text() for kind in ("cpu", "gpu"))

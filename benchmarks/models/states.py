@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from typing import ClassVar, Self
 
 from django.conf import settings
 from django.db import connection, models, transaction
@@ -67,7 +67,7 @@ class Stateful(models.Model):
     def is_open(self) -> bool:
         return self.state in self.OPEN
 
-    def move(self, state: str, **changes: Any) -> bool:
+    def move(self, state: str, **changes: object) -> bool:
         """Returns whether this caller won. If not, nothing is changed."""
         rows = type(self)._default_manager.filter(pk=self.pk, state__in=self.MOVES[state])
         if not rows.update(state=state, **changes):
@@ -77,7 +77,7 @@ class Stateful(models.Model):
         return True
 
     @classmethod
-    def move_all(cls, rows: models.QuerySet[Any], state: str, **changes: Any) -> int:
+    def move_all(cls, rows: models.QuerySet[Self], state: str, **changes: object) -> int:
         return rows.filter(state__in=cls.MOVES[state]).update(state=state, **changes)
 
 

@@ -72,7 +72,7 @@ class Budgets:
 
     def start(self, run: WaitingRun, start: Start) -> None:
         self._waiting[run.request.id] -= 1
-        self._prices[run.request.id].pop(start.lease[0], None)
+        self._prices[run.request.id].pop(start.option.device.id, None)
         if start.reserved:
             self._free[run.request.id] -= start.reserved
             if _runs_low(start.reserved, start.price, 0):

@@ -8,7 +8,14 @@ from dataclasses import replace
 from benchmarks.analysis import intervals
 from benchmarks.scheduling.demand import Option, options
 from benchmarks.scheduling.fleet import DeviceView
-from benchmarks.scheduling.snapshot import Affinity, Limits, QueueView, Snapshot, WaitingRun
+from benchmarks.scheduling.snapshot import (
+    Affinity,
+    Allocation,
+    Limits,
+    QueueView,
+    Snapshot,
+    WaitingRun,
+)
 
 MAX_DOUBLINGS = 3
 HOUR = 3600.0
@@ -120,9 +127,12 @@ class Needs:
         """In a pool, Slurm sees to that."""
         return not device.pool and (device.kind == "cpu" or run.demand.exclusive)
 
-    def lease(self, run: WaitingRun, device: DeviceView) -> tuple[str, ...]:
+    def allocation(self, run: WaitingRun, device: DeviceView) -> Allocation:
         others = self.hosts[device.host_id] if self.takes_host(run, device) else []
-        return (device.id, *(other.id for other in others if other.id != device.id))
+        return Allocation((device.id,), tuple(one.id for one in others if one.id != device.id))
+
+    def lease(self, run: WaitingRun, device: DeviceView) -> tuple[str, ...]:
+        return self.allocation(run, device).lease
 
     def price(self, run: WaitingRun, device: DeviceView) -> float:
         """A run pays for all that it keeps from others."""

@@ -139,9 +139,11 @@ class Board:
             self._kept_hosts.add(decision.option.device.host_id)
             return
         request = run.request
-        self._occupy(request, decision.lease, decision.limits.memory_bytes)
+        self._occupy(request, decision.allocation.lease, decision.limits.memory_bytes)
         length_s = decision.expected_s or decision.limits.wall_s
-        self._free_at.update(dict.fromkeys(decision.lease, self._snapshot.now + length_s))
+        self._free_at.update(
+            dict.fromkeys(decision.allocation.lease, self._snapshot.now + length_s)
+        )
         self.budgets.start(run, decision)
         self._affinities[request.id] = self._affinity(run).after(run.demand, decision.option.device)
 
@@ -289,7 +291,9 @@ class Board:
         reserved = self.budgets.reservation(run, device.id, least, most)
         chosen = self._energy_policy.choice(run, device, self._snapshot.now)
         expected_s = (chosen and chosen.trial_s) or needs.expected_s(run, device)
-        return Start(option, needs.lease(run, device), limits, expected_s, price, reserved, chosen)
+        return Start(
+            option, needs.allocation(run, device), limits, expected_s, price, reserved, chosen
+        )
 
     def _occupy(
         self, request: RequestView | None, lease: tuple[str, ...], memory_bytes: int

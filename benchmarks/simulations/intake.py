@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import partial
-from typing import Any
 
 from django.core.files.uploadedfile import UploadedFile
 from django.db import transaction
+from pydantic import BaseModel, TypeAdapter
 
 from accounts.models import User
 from benchmarks.models import Simulation, SimulationFile
@@ -46,7 +46,7 @@ def _policies(value: object) -> list[str]:
     return [name for name in POLICIES if name in names or "all" in names]
 
 
-_READERS: dict[str, Callable[[Any], Any]] = {
+_READERS: dict[str, Callable[[object], object]] = {
     "source": lambda value: values.one_of("source", value, SOURCES),
     "seed": lambda value: values.count(value, 0, 10**9, ()),
     "load": partial(_number, 1000, above_zero=True),
@@ -62,8 +62,22 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 FIELDS = tuple(_READERS)
 
 
+class _Asked(BaseModel):
+    """What `_READERS` have read, but for the cluster."""
+
+    source: str
+    seed: int = 0
+    load: float | None = None
+    days: int = 30
+    allowance: float = 25
+    idle_w: float | None = None
+    dvfs: bool = True
+    theta: float = 1.0
+    policy: list[str] = []
+
+
 def start_simulation(
-    owner: User, fields: Mapping[str, object], file: "UploadedFile[bytes] | None", **marks: Any
+    owner: User, fields: Mapping[str, object], file: "UploadedFile[bytes] | None", **marks: str
 ) -> Simulation:
     """Raises InvalidRequest. The jobs are stored with it, so that it can be repeated anywhere."""
     given = read_each(fields, _READERS)
@@ -74,16 +88,17 @@ def start_simulation(
         raise refusal("file", 'A job file goes with the source "file", and only with that.')
     if strays := [name for name in given if source not in SOURCES_OF.get(name, SOURCES)]:
         raise refusal(strays[0], f'It has no meaning for the source "{source}".')
-    cluster = _cluster(given)
+    asked, cluster = _Asked.model_validate(given), _cluster(given)
     try:
-        title, jobs, notes = _jobs(owner, given, file, cluster)
+        title, jobs, notes = _jobs(owner, asked, file, cluster)
         validate(jobs)
     except ValueError as error:
         raise refusal("file" if file else "source", str(error)) from None
-    options = {"cluster": asdict(cluster), "policies": given.get("policy") or list(POLICIES)}
-    options |= {
-        "dvfs": given.get("dvfs", True),
-        "theta": given.get("theta", 1.0),
+    options = {
+        "cluster": asdict(cluster),
+        "policies": asked.policy or list(POLICIES),
+        "dvfs": asked.dvfs,
+        "theta": asked.theta,
         "jobs": len(jobs),
     }
     with transaction.atomic():
@@ -94,35 +109,31 @@ def start_simulation(
     return made
 
 
-def _cluster(given: Mapping[str, Any]) -> Cluster:
+def _cluster(given: Mapping[str, object]) -> Cluster:
     hosts = Counter(one.host_id for one in current_fleet().enabled_devices if one.kind == "gpu")
     own = (
         {"gpus": hosts.total(), "gpus_per_node": min(max(hosts.values()), 128)}
         if hosts and given["source"] == "history"
         else {}
     )
-    chosen = {name: given[name] for name in asdict(Cluster()) if name in given}
-    return Cluster(
-        **{**own, **chosen, **({} if given.get("sleep", True) else {"sleep_after": None})}
-    )
+    awake = {} if given.get("sleep", True) else {"sleep_after": None}
+    return TypeAdapter(Cluster).validate_python({**own, **given, **awake})
 
 
 def _jobs(
-    owner: User, given: Mapping[str, Any], file: "UploadedFile[bytes] | None", cluster: Cluster
+    owner: User, asked: _Asked, file: "UploadedFile[bytes] | None", cluster: Cluster
 ) -> tuple[str, Jobs, list[str]]:
     if file:
         name = "".join(filter(str.isprintable, file.name or "A file"))[: values.MAX_TEXT]
         return name, read_jobs(file.read(MAX_JOB_FILE_BYTES + 1)), []
-    if (source := given["source"]) == "history":
+    if asked.source == "history":
         from benchmarks.simulations.lab_jobs import lab_jobs
 
-        days = given.get("days", 30)
-        jobs, notes = lab_jobs(owner, days, given.get("allowance", 25) / 100)
-        if "idle_w" not in given:
+        jobs, notes = lab_jobs(owner, asked.days, asked.allowance / 100)
+        if asked.idle_w is None:
             notes.append(
                 f"An idle GPU is taken to draw {cluster.idle_w:g} W. Give your own cards' figure."
             )
-        return f"The lab's last {days} days", jobs, notes
-    seed = given.get("seed", 0)
-    jobs = generation.generate(source, seed, given.get("load"), cluster.gpus)
-    return f"Generated {source} jobs, seed {seed}", jobs, [_GENERATED]
+        return f"The lab's last {asked.days} days", jobs, notes
+    jobs = generation.generate(asked.source, asked.seed, asked.load, cluster.gpus)
+    return f"Generated {asked.source} jobs, seed {asked.seed}", jobs, [_GENERATED]

@@ -3,8 +3,8 @@
 import json
 import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from benchmarks.analysis import telemetry
 
@@ -17,7 +17,7 @@ def simulate_in(folder: Path) -> None:
     from benchmarks.planner.jobs import read_jobs
     from benchmarks.planner.simulation import Cluster, simulate
 
-    options, results = json.loads((folder / OPTIONS).read_text()), list[dict[str, Any]]()
+    options, results = json.loads((folder / OPTIONS).read_text()), list[Mapping[str, object]]()
     jobs, cluster = read_jobs((folder / JOBS).read_bytes()), Cluster(**options["cluster"])
 
     def report(share: float) -> None:

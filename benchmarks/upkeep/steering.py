@@ -1,7 +1,5 @@
 """What administrators do to requests, devices and hosts. Running trials are never touched."""
 
-from typing import Any
-
 from django.db.models import Model
 
 from accounts import audit
@@ -12,7 +10,7 @@ from benchmarks.models import Device, Host, Request, clock
 from benchmarks.models.states import scheduling_lock
 from benchmarks.spec.problems import refusal
 
-PLACE_ACTIONS: dict[str, dict[str, Any]] = {
+PLACE_ACTIONS: dict[str, dict[str, object]] = {
     "drain": {"draining": True},
     "disable": {"enabled": False},
     "enable": {"enabled": True, "draining": False},
@@ -41,7 +39,7 @@ def steer_request(request: Request, action: str, by: User | None = None) -> None
         _change(request, by, action, promoted_at=clock.now() if action == "promote" else None)
 
 
-def _change(row: Model, by: User | None, action: str, **changes: Any) -> None:
+def _change(row: Model, by: User | None, action: str, **changes: object) -> None:
     with scheduling_lock():  # so that no pass which began before it acts after it
         type(row)._default_manager.filter(pk=row.pk).update(**changes)
         audit.record(by, row, f"{action[0].upper()}{action[1:]}.")

@@ -90,4 +90,6 @@ def decide(devices, waiting, *args, **fields):
 
 
 def leases(decisions):
-    return [decision.lease if isinstance(decision, Start) else None for decision in decisions]
+    return [
+        decision.allocation.lease if isinstance(decision, Start) else None for decision in decisions
+    ]

@@ -58,7 +58,8 @@ def test_cpu_or_exclusive_run_has_the_host_to_itself_and_pays_for_it():
     devices = [replace(CPU, price=1), replace(V100, price=2)]
     assert leases(decide(devices, runs(ON_CPU, ON_GPU))) == [("cpu-1", "GPU-v"), None]
     [alone] = decide(devices, runs(replace(ON_GPU, exclusive=True)))
-    assert (alone.lease, alone.price) == (("GPU-v", "cpu-1"), 3)
+    assert (alone.allocation.lease, alone.price) == (("GPU-v", "cpu-1"), 3)
+    assert alone.allocation.devices == ("GPU-v",)
 
 
 def test_gpu_work_cannot_starve_an_earlier_cpu_run_and_says_why_a_card_is_idle():
@@ -101,7 +102,7 @@ def test_request_for_any_model_stays_on_one():
 def test_run_that_waits_for_its_stack_holds_no_device():
     installs = {InstallKey(3, 1, "docker"): InstallView(True)}
     first, second = decide([V100], runs(ON_GPU, Demand((3,), "gpu")), installs=installs)
-    assert (first, second.lease) == (Prepare(KEY), ("GPU-v",))
+    assert (first, second.allocation.lease) == (Prepare(KEY), ("GPU-v",))
 
 
 def test_cpu_run_waits_for_its_own_requests_installs_and_for_no_others():
@@ -152,7 +153,7 @@ def test_reservation_admits_its_user_and_keeps_others_whole_host_runs_away():
 def test_held_request_waits_and_a_promoted_one_goes_before_every_queue():
     waiting = [run(request(held=True)), run(), run(request(queue="other", promoted_at=NOW))]
     held, _, ahead = decide([V100], waiting, queues=[QueueView("other", "fair", 60)])
-    assert ("on hold" in held.why, ahead.lease) == (True, ("GPU-v",))
+    assert ("on hold" in held.why, ahead.allocation.lease) == (True, ("GPU-v",))
 
 
 def test_user_cap_and_queue_share_and_queue_devices_are_kept():
@@ -240,7 +241,7 @@ def test_any_chooses_a_model_on_which_the_whole_request_fits(deadline, budget, c
     )
     waiting = [run(one, demand, {V100: 4, H100: 1}) for _ in range(3)]
     first, second, _ = decide(cards, waiting, budgets={one.id: budget} if budget else {})
-    assert first.lease == (card,)
+    assert first.allocation.lease == (card,)
     assert "keeps to one GPU model" in second.why
 
 

@@ -131,16 +131,26 @@ class Play:
     def start(self, one, decision):
         device, of = decision.option.device, one.request
         assert self.allows(one, device)
-        assert set(self.held()).isdisjoint(decision.lease)
+        assert set(self.held()).isdisjoint(decision.allocation.lease)
         if device.kind == "cpu" or one.demand.exclusive:
-            assert set(decision.lease) == {d.id for d in self.devices if d.host == device.host}
+            assert set(decision.allocation.lease) == {
+                d.id for d in self.devices if d.host == device.host
+            }
         assert (decision.reserved is None) == (of.id not in self.budgets or not decision.price)
         self.models.setdefault(of.id, device.model)
         if one.demand.shares_host:
             self.hosts[of.id].setdefault(device.gpu_model, device.host)
         limit_s = min(decision.limits.wall_s, (of.deadline or math.inf) - self.now)
         trial = RunningTrial(
-            *(one.id, one.id, of, decision.lease, decision.limits.memory_bytes, 0, limit_s),
+            *(
+                one.id,
+                one.id,
+                of,
+                decision.allocation.lease,
+                decision.limits.memory_bytes,
+                0,
+                limit_s,
+            ),
             *(decision.expected_s, decision.price, decision.reserved),
         )
         self.running[one.id] = (trial, self.now, self.now + self.rng.uniform(1, 45))
