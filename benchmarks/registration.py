@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from benchmarks.answers.runs import RunDetail
 from benchmarks.metrics import DEFAULT_THRESHOLD, MOST_METRICS, Better, Metric
 from benchmarks.spec import values
 from benchmarks.spec.arguments import argument
@@ -155,7 +156,7 @@ class MetricEntry(Entry):
 
 def _keys_of_a_run() -> set[str]:
     """A metric's value stands beside these in the API's answer, under its own name."""
-    return {*FIELDS}
+    return {*FIELDS, "workload", *RunDetail.model_fields}
 
 
 class WorkloadEntry(Entry):

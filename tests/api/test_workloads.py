@@ -6,7 +6,9 @@ from django.db.models import JSONField, Value
 
 from benchmarks.metrics import Better, Metric, step_throughputs
 from benchmarks.models import Definition, Run
+from benchmarks.models.catalogue import add_shipped_stacks
 from tests.support.cast import REPORT, script_of
+from tests.support.own_models import manuals_latency
 
 SEARCH = {
     "name": "search",
@@ -120,3 +122,16 @@ def test_copy_that_was_stored_without_metrics_has_the_throughputs(yard, call):
     }
     Definition.objects.update(workload=Value(stored, JSONField()))
     assert Run.objects.get(pk=run.pk).workload.metrics == step_throughputs("tokens/s")
+
+
+def test_the_manuals_latency_runs_on_the_stack_python(yard, call):
+    add_shipped_stacks()
+    workload, fields = manuals_latency()
+    assert call("post", body=workload).status_code == 201
+    fields = {"stack": None, "batch_size": None, **fields, "args": {"size": [10, 10_000]}}
+    request = yard.finished(**fields)
+    runs = script_of(yard.owner).get(f"/api/v1/requests/{request.pk}").json()["runs"]
+    assert [(run["title"], run["state"], run["stack"], run["headline"]) for run in runs] == [
+        (f"Search, size {size}", "succeeded", "python", "latency_p99") for size in (10, 10_000)
+    ]
+    assert all(run["latency_p99"] == run["metrics"]["latency_p99"]["value"] > 0 for run in runs)

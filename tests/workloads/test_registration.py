@@ -71,7 +71,16 @@ def test_throughputs_may_be_declared_beside_other_metrics():
         ),
         *(
             ({"metrics": [LATENCY | {"name": taken}]}, "metrics.0.name")
-            for taken in ("batch_size", "memory", "forward")
+            for taken in (
+                "memory",
+                "workload",
+                "forward",
+                "cost",
+                "state",
+                "energy_j",
+                "metrics",
+                "place",
+            )
         ),
         ({"metrics": [FORWARD | {"better": "lower"}]}, "metrics.0.better"),
         ({"metrics": [FORWARD | {"unit": "ms"}]}, "metrics.0.unit"),
