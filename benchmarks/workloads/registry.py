@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from benchmarks.workloads.networks.topologies import TOPOLOGIES
+from benchmarks.workloads.probes.launch_latency import LAUNCH_LATENCY
 from benchmarks.workloads.protocol import Stored, Workload
 from benchmarks.workloads.uploads.workload import UploadedModel
 
@@ -10,6 +11,7 @@ BUILT_IN: dict[str, Workload] = {
     workload.name: workload
     for workload in [
         *TOPOLOGIES.values(),
+        LAUNCH_LATENCY,
     ]
 }
 # Stands for every upload where none is at hand, as in a menu.
