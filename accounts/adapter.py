@@ -6,11 +6,12 @@ from allauth.account.adapter import DefaultAccountAdapter
 from django.conf import settings
 from django.contrib import messages
 from django.core.exceptions import ValidationError
+from django.db import transaction
 from django.forms import BaseForm
 from django.http import HttpRequest
 
-from accounts import enrolment, outbox
-from accounts.models import User
+from accounts import outbox
+from accounts.models import Notice, NoticeKind, User
 
 UNSENT_MAIL = "unsent_mail"  # in the session, for the page that follows
 _CONFIRMATION_SENT = "account/messages/email_confirmation_sent.txt"
@@ -30,9 +31,11 @@ class AccountAdapter(DefaultAccountAdapter):
     ) -> User:
         if settings.BENCHYARD_APPROVAL:
             user.is_active, user.awaiting_approval = False, True
-        super().save_user(request, user, form, commit)
-        if user.awaiting_approval:
-            enrolment.ask_for_approval(user)
+        super().save_user(request, user, form, commit=False)  # slow, since it hashes the password
+        with transaction.atomic():
+            user.save()
+            if user.awaiting_approval:
+                Notice.post(NoticeKind.USER_AWAITS_APPROVAL, user.pk)
         return user
 
     def send_mail(self, template_prefix: str, email: str, context: dict[str, object]) -> None:

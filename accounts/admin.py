@@ -7,7 +7,7 @@ from django.http import HttpRequest
 from django.utils import timezone
 
 from accounts.audit import AuditedAdmin
-from accounts.models import ApiToken, Mail, SetupLink
+from accounts.models import ApiToken, Mail, Notice, SetupLink
 
 
 class RecordAdmin(admin.ModelAdmin[Any]):
@@ -85,3 +85,6 @@ class MailAdmin(RecordAdmin):
     def send_again(self, request: HttpRequest, queryset: QuerySet[Mail]) -> None:
         count = queryset.filter(sent_at=None).update(due_at=timezone.now())
         self.message_user(request, f"{count} will be tried again.")
+
+
+admin.site.register(Notice, RecordAdmin)

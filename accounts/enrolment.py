@@ -12,8 +12,7 @@ from django.db.models import Q, Value
 from django.db.models.functions import Replace
 from django.urls import reverse
 
-from accounts import outbox
-from accounts.models import Mail, SetupLink, User, digest_of
+from accounts.models import Mail, Notice, NoticeKind, SetupLink, User, digest_of
 
 
 @transaction.atomic
@@ -77,20 +76,11 @@ def create_first_administrator(secret: str, email: str, password: str, zone: str
     return create_verified_user(email, password, administrator=True, time_zone=zone)
 
 
-def ask_for_approval(user: User) -> None:
-    link = f"{settings.BENCHYARD_URL}{reverse('admin:accounts_user_changelist')}"
-    body = f"{user.email} has signed up. Approve or delete the account here:\n\n{link}\n"
-    for administrator in User.objects.administrators():
-        outbox.enqueue(administrator.email, "[Benchyard] An account awaits approval", body)
-
-
 @transaction.atomic
 def approve(user: User) -> None:
     waiting = User.objects.filter(pk=user.pk, awaiting_approval=True)
-    if not waiting.update(is_active=True, awaiting_approval=False):
-        return
-    body = f"An administrator has approved your account. Sign in at {settings.BENCHYARD_URL}/\n"
-    outbox.enqueue(user.email, "[Benchyard] Your account is ready", body)
+    if waiting.update(is_active=True, awaiting_approval=False):
+        Notice.post(NoticeKind.USER_APPROVED, user.pk)
 
 
 @transaction.atomic

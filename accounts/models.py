@@ -3,6 +3,7 @@ import math
 import secrets
 import zoneinfo
 from datetime import datetime, timedelta
+from enum import StrEnum
 from functools import cache
 from typing import Any, ClassVar
 
@@ -152,8 +153,40 @@ class SetupLink(models.Model):
         return f"Setup link of {self.created_at:%Y-%m-%d %H:%M}"
 
 
+class NoticeKind(StrEnum):
+    """Each name begins with the kind of row that it is about."""
+
+    REQUEST_FINISHED = "request.finished"
+    PRESET_NOT_SUBMITTED = "preset.not_submitted"
+    DEVICE_BLOCKED = "device.blocked"
+    DEVICE_QUARANTINED = "device.quarantined"
+    HOST_OFFLINE = "host.offline"
+    HOST_FAULTY = "host.faulty"
+    USER_AWAITS_APPROVAL = "user.awaits_approval"
+    USER_APPROVED = "user.approved"
+
+
+class Notice(models.Model):
+    """Something that has happened. It waits in this outbox until each channel has taken it."""
+
+    kind = models.CharField(max_length=40)
+    about = models.CharField(
+        max_length=100, help_text="The id of a row, which may have gone since."
+    )
+    detail = models.TextField(blank=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.about}"
+
+    @classmethod
+    def post(cls, kind: NoticeKind, about: int | str, detail: str = "") -> None:
+        """Call it in the transaction that makes it so. Then no crash loses or doubles it."""
+        cls.objects.create(kind=kind, about=str(about), detail=detail)
+
+
 class Mail(models.Model):
-    """A message in the outbox. `due_at` is empty once it is sent or given up."""
+    """A message for one address. `due_at` is empty once it is sent or given up."""
 
     to = models.EmailField()
     subject = models.CharField(max_length=250)

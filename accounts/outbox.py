@@ -1,4 +1,7 @@
-"""All mail is stored first and sent from here, so a failing server loses and breaks nothing."""
+"""All mail is stored first and sent from here, so a failing server loses and breaks nothing.
+
+It comes from a `Notice`, except for the links that allauth sends while somebody waits for them.
+"""
 
 import logging
 from contextlib import suppress

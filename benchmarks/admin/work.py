@@ -3,10 +3,10 @@
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
 from django.http import HttpRequest
 
-from accounts.admin import RecordAdmin
+from accounts.admin import LastingRecordAdmin, RecordAdmin
 from accounts.views import signed_in
 from benchmarks.dispatch.endings import cancel_request
 from benchmarks.models import (
@@ -67,58 +67,48 @@ class PresetAdmin(RecordAdmin):
     search_fields = ["name", "owner__email"]
 
 
-class PartAdmin(RecordAdmin):
-    """A part of a request is deleted only with it."""
-
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
-
-
 @admin.register(Run)
-class RunAdmin(PartAdmin):
+class RunAdmin(LastingRecordAdmin):
     list_display = ["id", "framework", "topology", "batch_size", "state", "reason", "request"]
     list_filter = ["state", "framework", "topology"]
     search_fields = ["request__name"]
 
 
 @admin.register(Trial)
-class TrialAdmin(PartAdmin):
+class TrialAdmin(LastingRecordAdmin):
     list_display = ["__str__", "purpose", "device_id", "state", "reason", "started_at"]
     list_filter = ["state", "purpose"]
     ordering = ["-pk"]
 
 
 @admin.register(RunMetric, TrialMetric)
-class MetricAdmin(PartAdmin):
+class MetricAdmin(LastingRecordAdmin):
     list_display = ["__str__", "value"]
 
 
 @admin.register(Definition)
-class DefinitionAdmin(PartAdmin):
+class DefinitionAdmin(LastingRecordAdmin):
     list_display = ["__str__", "request"]
 
 
 @admin.register(Lease)
-class LeaseAdmin(PartAdmin):
+class LeaseAdmin(LastingRecordAdmin):
     list_display = ["__str__", "taken_at", "released_at"]
     list_filter = [("released_at", admin.EmptyFieldListFilter)]
 
 
 @admin.register(Usage)
-class UsageAdmin(RecordAdmin):
+class UsageAdmin(LastingRecordAdmin):
     list_display = ["trial_id", "user", "device", "finished_at", "used_s", "cost", "state"]
     list_filter = ["ran_here", "state"]
     list_select_related = ["user", "device__host"]
 
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
-
 
 @admin.register(Chunk, TelemetryBlock)
-class StreamAdmin(PartAdmin):
+class StreamAdmin(LastingRecordAdmin):
     list_display = ["__str__", "offset", "end"]
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Model]:
         return super().get_queryset(request).defer("data")
 
 
@@ -129,5 +119,5 @@ class SimulationAdmin(RecordAdmin):
 
 @admin.register(SimulationFile)
 class SimulationFileAdmin(RecordAdmin):
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Model]:
         return super().get_queryset(request).defer("data")

@@ -11,6 +11,7 @@ from django.conf import settings
 from django.db.models import QuerySet
 
 from benchmarks.dispatch.idleness import UNBLOCKED, observed
+from benchmarks.dispatch.quarantine import quarantine
 from benchmarks.engines.registry import available_engines
 from benchmarks.hardware import cpu, disk, nvml
 from benchmarks.hardware.readings import CardProcess, DeviceFacts, DeviceLost, Reading
@@ -76,6 +77,8 @@ class Inventory:
         # Row by row: a transaction over several could deadlock with a dispatch pass.
         for facts, sight in seen.items():
             if row := rows.get(facts.id):
+                if isinstance(sight, DeviceLost) and not row.quarantine:
+                    quarantine(row.pk, f"It stopped answering: {sight}.")
                 changes = _changes(row, facts, sight, began, free=facts.id not in held)
                 self.host.devices.filter(pk=facts.id).update(**changes)
         problem = disk.shortage(settings.BENCHYARD_HOME, settings.BENCHYARD_ENGINES.cache)
@@ -145,8 +148,7 @@ def _changes(
     row: Device, facts: DeviceFacts, sight: Seen | DeviceLost, at: datetime, *, free: bool
 ) -> dict[str, object]:
     if isinstance(sight, DeviceLost):
-        newly = {} if row.quarantine else {"quarantine": f"It stopped answering: {sight}."}
-        return {"reading": {}, "problem": f"{sight}.", **newly}
+        return {"reading": {}, "problem": f"{sight}."}
     idleness = observed(row, *sight, at) if free and facts.kind == "gpu" else {}
     return {"reading": asdict(sight[0]), "problem": facts.problem, **idleness}
 

@@ -8,15 +8,17 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
+from django.db import transaction
 from django.db.models import F, Q, QuerySet
 
+from accounts.models import Notice, NoticeKind
 from benchmarks.hardware import cuda
 from benchmarks.models import Device, Trial
 from benchmarks.reasons import Fault, Reason
 from benchmarks.runner.plan import Outcome
 
 FAILURES_IN_A_ROW = 3
-RELEASED = {"quarantine": "", "quarantine_told": False, "failures": 0, "suspect": False}
+RELEASED = {"quarantine": "", "failures": 0, "suspect": False}
 
 _CUDA_DID_NOT_START = (
     Reason.CPU_FALLBACK,
@@ -34,6 +36,13 @@ _PERHAPS_THE_CARD = (
 )
 _CUDA_ERROR = re.compile(r"CUDA[ _]?error|cudaSuccess|CU(BLAS|DNN)_STATUS", re.IGNORECASE)
 _CANDIDATES = 50
+
+
+def quarantine(device_id: str, why: str) -> None:
+    """A card that is in quarantine already keeps its first cause."""
+    with transaction.atomic():
+        if _in_service().filter(pk=device_id).update(quarantine=why):
+            Notice.post(NoticeKind.DEVICE_QUARANTINED, device_id, why)
 
 
 def examine_card(
@@ -55,7 +64,7 @@ def examine_card(
         except cuda.NoCudaLibrary:
             pass  # a worker in a container may lack the library that its workloads have
         except cuda.CudaUnavailable as error:
-            card.update(quarantine=f"CUDA does not work on it: {error}")
+            quarantine(trial.device.pk, f"CUDA does not work on it: {error}")
             return
     if not is_streak:
         return
@@ -64,11 +73,13 @@ def examine_card(
     if (control := _control_for(trial)) and (again := run_again(control)):
         if _points_to_the_card(control, again):
             proven = f"Work that had succeeded in run {control.run_id} then failed on it too"
-            card.update(quarantine=f"{in_a_row}. {proven} ({_why(control, again)}).")
+            quarantine(trial.device.pk, f"{in_a_row}. {proven} ({_why(control, again)}).")
         elif not again.reason:
             card.update(failures=0, suspect=False)
     elif not stack_at_fault and _is_all_there_is_to_go_by(trial, outcome):
-        card.update(quarantine=f"{in_a_row} ({_why(trial, outcome)}), and none has ever succeeded.")
+        quarantine(
+            trial.device_id, f"{in_a_row} ({_why(trial, outcome)}), and none has ever succeeded."
+        )
 
 
 def confirmed(
@@ -87,7 +98,7 @@ def judge_cards(ended: Trial) -> None:
     card = _in_service().filter(pk=ended.device_id)
     if ended.reason == Reason.DEVICE_LOST:
         why = _why(ended, Outcome(ended.reason, ended.detail))
-        card.update(quarantine=f"It stopped answering in run {ended.run_id} ({why}).")
+        quarantine(ended.device.pk, f"It stopped answering in run {ended.run_id} ({why}).")
     elif ended.state == "succeeded":
         card.update(failures=0, suspect=False)
     elif ended.reason in _PERHAPS_THE_CARD:

@@ -117,7 +117,6 @@ class Device(Steered):
     )
     suspect = models.BooleanField(default=False, help_text="Another card is trying the same work.")
     quarantine = models.TextField(blank=True, help_text="Why. Re-enabling the card ends it.")
-    quarantine_told = models.BooleanField(default=False)
 
     blocked = models.CharField(max_length=200, blank=True)
     blocked_at = models.DateTimeField(null=True)

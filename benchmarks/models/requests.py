@@ -8,7 +8,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from accounts.idempotency import CreatedOnce, one_row_for_each_key
-from accounts.models import User
+from accounts.models import Notice, NoticeKind, User
 from benchmarks import access_policy
 from benchmarks.models import clock
 from benchmarks.models.money import DIGITS, PLACES
@@ -72,13 +72,11 @@ class Request(Stateful, CreatedOnce):
     cancel_asked = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=clock.now)
     finished_at = models.DateTimeField(null=True)
-    mail_owed = models.BooleanField(default=False)
 
     objects = RequestQuerySet.as_manager()
 
     class Meta:
         indexes = [
-            models.Index(fields=["id"], condition=models.Q(mail_owed=True), name="owed_a_mail"),
             models.Index(fields=["id"], condition=models.Q(deleted=True), name="deleted_ones"),
             models.Index(
                 fields=["owner", "id"], condition=models.Q(private=True), name="private_ones"
@@ -152,7 +150,8 @@ class Request(Stateful, CreatedOnce):
         state = "failed" if "failed" in states else "succeeded"
         if self.cancel_asked or states == {"cancelled"}:
             state = "cancelled"
-        self.move(state, finished_at=clock.now(), mail_owed=True)
+        if self.move(state, finished_at=clock.now()):
+            Notice.post(NoticeKind.REQUEST_FINISHED, self.pk)
 
 
 class Definition(models.Model):

@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 
 from django.conf import settings
-from django.db import transaction
 from django.db.models import QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
-from accounts import outbox
 from benchmarks.metrics import short_title
 from benchmarks.models import Request, Run
 from benchmarks.models.run_queries import with_metrics
@@ -18,21 +16,14 @@ from benchmarks.wording import counted_as, duration, figure, margin, money
 _RUNS_LISTED = 50
 
 
-def write_owed_mail() -> None:
-    for request in Request.objects.filter(mail_owed=True, deleted=False, owner__is_active=True):
-        regressions = runs_of(request).for_display().filter(standing="regression")
-        news = [request.state.capitalize()]
-        if regressions.exists():
-            news = ["Regression"] if request.state == "succeeded" else [*news, "with a regression"]
-        if suspects := request.runs.filter(state="succeeded", verdict="suspect").count():
-            news.append(f"{suspects:,} suspect")
-        subject, body = (
-            f"[Benchyard] {', '.join(news)}: {request.name}",
-            _body(request, regressions),
-        )
-        with transaction.atomic():
-            if Request.objects.filter(pk=request.pk, mail_owed=True).update(mail_owed=False):
-                outbox.enqueue(request.owner.email, subject, body)
+def subject_and_body(request: Request) -> tuple[str, str]:
+    regressions = runs_of(request).for_display().filter(standing="regression")
+    news = [request.state.capitalize()]
+    if regressions.exists():
+        news = ["Regression"] if request.state == "succeeded" else [*news, "with a regression"]
+    if suspects := request.runs.filter(state="succeeded", verdict="suspect").count():
+        news.append(f"{suspects:,} suspect")
+    return f"{', '.join(news)}: {request.name}", _body(request, regressions)
 
 
 def _body(request: Request, regressions: QuerySet[Run]) -> str:

@@ -3,11 +3,9 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from django.conf import settings
 from django.db import IntegrityError, transaction
 
-from accounts import outbox
-from accounts.models import User
+from accounts.models import Notice, NoticeKind, User
 from benchmarks.models import Preset, Request, clock
 from benchmarks.models.states import scheduling_lock
 from benchmarks.spec import values
@@ -102,9 +100,7 @@ def _take_turn(preset: Preset) -> str:
         else:
             return ""
     if problem != preset.problem:  # once is enough
-        body = f'Your preset "{preset}" was due, but nothing was submitted.\n\n{problem}\n\n'
-        link = f"{settings.BENCHYARD_URL}{preset.get_absolute_url()}\n"
-        outbox.enqueue(preset.owner.email, f"[Benchyard] Not submitted: {preset}", body + link)
+        Notice.post(NoticeKind.PRESET_NOT_SUBMITTED, preset.pk, problem)
     return problem
 
 

@@ -141,7 +141,7 @@ def test_sweep_names_the_best_limit_for_each_slowdown(yard, api):
     text = (
         browser_of(yard.owner).get(f"/requests/{request.pk}/sweet-spot/?slowdown=20").json()["html"]
     )
-    assert "26.5% less energy and 17.6% more time" in text
+    assert "26.5% less energy and 17.6% more time" in " ".join(text.split())
 
 
 def clock_sweep(yard):

@@ -12,9 +12,9 @@ from benchmarks import wording
 from benchmarks.engines.base import host_tuning
 from benchmarks.models import TelemetryBlock, Trial
 from benchmarks.reports import downloads
-from benchmarks.reports.mail import write_owed_mail
 from benchmarks.reports.spreadsheets import tables
 from benchmarks.runner.timeline import Timeline
+from benchmarks.upkeep.mail_channel import write_owed_mail
 
 
 @pytest.fixture

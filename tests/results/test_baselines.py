@@ -7,7 +7,7 @@ from django.test.utils import CaptureQueriesContext
 from accounts import outbox
 from benchmarks.answers import results as result_answers
 from benchmarks.models import Device, Run, Stack
-from benchmarks.reports.mail import write_owed_mail
+from benchmarks.upkeep.mail_channel import write_owed_mail
 from tests.standin.lab import A100, V100
 from tests.support.cast import browser_of, script_of
 from tests.support.results import HOT, measured

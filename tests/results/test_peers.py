@@ -8,7 +8,7 @@ from benchmarks.editing import ownership
 from benchmarks.editing.curation import exclude, include
 from benchmarks.models import Device, Stack, Trial
 from benchmarks.models.baselines import baseline_for
-from benchmarks.reports.mail import write_owed_mail
+from benchmarks.upkeep.mail_channel import write_owed_mail
 from tests.analysis.test_metrics import RATE, results
 from tests.standin.lab import A100, BLIND, V100
 from tests.support.results import end_with, measured

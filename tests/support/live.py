@@ -59,7 +59,8 @@ def _end_all_work(portal):
     for request in ids("benchmarks_request WHERE finished_at IS NULL"):
         portal.call("POST", f"requests/{request}/cancel")
     for unsettled in (
-        "benchmarks_request WHERE finished_at IS NULL OR mail_owed",
+        "benchmarks_request WHERE finished_at IS NULL",
+        "accounts_notice",
         "benchmarks_lease WHERE released_at IS NULL",
         "accounts_mail WHERE sent_at IS NULL",
     ):

@@ -6,7 +6,7 @@ from django.contrib import admin
 from django.urls import reverse
 
 from accounts import outbox
-from accounts.models import SetupLink
+from accounts.models import Notice, NoticeKind, SetupLink
 from benchmarks.models import Lab, Pool, Preset, Run, Simulation
 from benchmarks.models.workloads import WorkloadMetric, WorkloadParameter
 from tests.support.cast import browser_of, script_of
@@ -46,6 +46,7 @@ def test_unknown_name_is_refused_with_the_setting_that_allows_it(db, client, cap
 def test_admin_shows_every_model_to_administrators_only(yard, administrator):
     yard.finished(topology=yard.register().name)
     script_of(yard.owner)
+    Notice.post(NoticeKind.USER_APPROVED, yard.owner.pk)
     outbox.enqueue("a@example.com", "Reset", "a secret link")
     SetupLink.objects.create(digest="0")
     Preset.objects.create(owner=yard.owner, name="Nightly", fields={})

@@ -17,9 +17,9 @@ from benchmarks.dispatch.endings import cancel_request, end_trial
 from benchmarks.editing import ownership
 from benchmarks.models import Chunk, Device, Request, Run, TelemetryBlock, Trial
 from benchmarks.reports import downloads
-from benchmarks.reports.mail import write_owed_mail
 from benchmarks.runner.plan import Outcome
 from benchmarks.upkeep import deletion
+from benchmarks.upkeep.mail_channel import write_owed_mail
 from tests.standin.lab import V100
 from tests.support.cast import browser_of, script_of
 from tests.support.pages import form_at
