@@ -64,7 +64,7 @@ def test_two_caffe_runs_are_compared_and_a_regression_fails_a_ci_job(live, page,
             expect(page.locator("#standing")).to_contain_text("It is the baseline now")
     assert ended == [(4, 2), (3, 3), (0, 1)]
     page.get_by_role("link", name="Trend").click()
-    expect(page.locator("[data-phase=training] .point")).to_have_count(3)
+    expect(page.locator("[data-metric=training_throughput] .point")).to_have_count(3)
 
     (tmp_path / "old.log").write_text(CAFFE)
     done = live.command("import", tmp_path / "old.log", "--batch-size", "8", environment=client)
