@@ -5,15 +5,17 @@ from pathlib import PurePosixPath
 
 from django import db
 from django.core.exceptions import ObjectDoesNotExist
-from django.http import FileResponse, HttpRequest, HttpResponse, JsonResponse
+from django.http import FileResponse, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.template.loader import render_to_string
 from django.urls import is_valid_path
 from django.utils.deprecation import MiddlewareMixin
 
 from accounts.vanishing import vanished
+from benchmarks.api.errors import error_answer
 from benchmarks.background.periodic import DATABASE_AWAY
 from benchmarks.hardware import disk
+from benchmarks.spec.problems import Problem
 from benchmarks.wording import first_line
 
 logger = logging.getLogger(__name__)
@@ -52,7 +54,7 @@ class DatabaseTrouble(MiddlewareMixin):
         message = "The portal’s disk is full." if full else "The portal cannot use its database."
         message += " Nothing is stored by halves. Try again later, or tell an administrator."
         if request.path.startswith("/api/"):
-            return JsonResponse({"errors": [{"field": "", "message": message}]}, status=503)
+            return error_answer(503, Problem("", message))
         return HttpResponse(render_to_string("503.html", {"message": message}), status=503)
 
 
@@ -88,7 +90,7 @@ def _not_found(request: HttpRequest) -> HttpResponse | None:
         return None
     if request.path.startswith("/api/"):
         message = f"There is no {name} that you may see."
-        return JsonResponse({"errors": [{"field": "", "message": message}]}, status=404)
+        return error_answer(404, Problem("", message))
     return render(request, "404.html", status=404)
 
 

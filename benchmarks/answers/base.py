@@ -1,9 +1,9 @@
 """What all answers share."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Self
+from typing import Annotated, Generic, Self, TypeVar
 
-from pydantic import BaseModel, PlainSerializer, WithJsonSchema
+from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer, WithJsonSchema
 
 
 def utc(moment: datetime) -> str:
@@ -15,6 +15,9 @@ Moment = Annotated[
     PlainSerializer(utc, when_used="json"),
     WithJsonSchema({"type": "string", "format": "date-time"}),
 ]
+# A column that is blank where there is nothing to say. An answer has null there.
+TextOrNull = Annotated[str | None, BeforeValidator(lambda text: text or None)]
+_Item = TypeVar("_Item")
 
 
 class Answer(BaseModel, from_attributes=True, defer_build=True):
@@ -25,3 +28,18 @@ class Answer(BaseModel, from_attributes=True, defer_build=True):
         """Each field that is not given is the row's attribute of that name."""
         copied = {name: getattr(row, name) for name in cls.model_fields.keys() - given.keys()}
         return cls.model_validate(copied | given)
+
+
+class Page(Answer, Generic[_Item]):
+    count: int
+    next: str | None
+    items: list[_Item]
+
+
+class Error(Answer):
+    field: str
+    message: str = Field(description="For a file, it starts with the row or line.")
+
+
+class Errors(Answer):
+    errors: list[Error]

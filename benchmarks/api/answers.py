@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated, Self, TypeVar
 
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponse
 from ninja import Schema
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, ModelWrapValidatorHandler, model_validator
 from pydantic_core import to_json
 
-from benchmarks.api.schemas import Errors
+from benchmarks.answers.base import Errors, Page
 from benchmarks.models.states import one_moment
 from benchmarks.spec import values
 from benchmarks.spec.problems import InvalidRequest, Problem, refusal, unknown
@@ -18,6 +18,7 @@ from benchmarks.spec.problems import InvalidRequest, Problem, refusal, unknown
 Words = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
 Since = Annotated[datetime, AfterValidator(lambda at: at if at.tzinfo else at.replace(tzinfo=UTC))]
 Id = Annotated[int, Field(ge=1, lt=2**63)]
+_Row = TypeVar("_Row")
 
 
 class Paging(Schema):
@@ -28,7 +29,7 @@ class Paging(Schema):
 class Body(Schema):
     @model_validator(mode="wrap")
     @classmethod
-    def _only_known(cls, data: Any, handler: Callable[[Any], Any]) -> Any:
+    def _only_known(cls, data: object, handler: ModelWrapValidatorHandler[Self]) -> Self:
         given = getattr(data, "_obj", data)  # django-ninja may have wrapped it
         if isinstance(given, dict) and (strange := given.keys() - cls.model_fields.keys()):
             raise InvalidRequest(
@@ -37,28 +38,28 @@ class Body(Schema):
         return handler(data)
 
 
-def described(schema: Any, status: int = 200) -> dict[Any, Any]:
-    """For the documentation. `answer` does not check against it, because a sweep can be long."""
+def described(schema: object, status: int = 200) -> dict[int | frozenset[int], object]:
+    """For the documentation. The routes answer with these same models."""
     return {status: schema, frozenset({401, 403, 404, 422}): Errors}
 
 
-def answer(document: Any, status: int = 200) -> HttpResponse:
+def answer(document: object, status: int = 200) -> HttpResponse:
     return HttpResponse(to_json(document), "application/json", status)
 
 
 def page(
     http: HttpRequest,
     paging: Paging,
-    rows: QuerySet[Any, Any] | list[Any],
-    documents: Callable[[list[Any]], list[Any]],
+    rows: QuerySet[Model, _Row] | list[_Row],
+    documents: Callable[[list[_Row]], Iterable[object]],
 ) -> HttpResponse:
     count, end = len(rows) if isinstance(rows, list) else rows.count(), paging.offset + paging.limit
     query = http.GET.copy()
     query["offset"] = str(end)
     following = http.build_absolute_uri(f"?{query.urlencode()}") if end < count else None
     with one_moment():
-        items = documents(list(rows[paging.offset : end]))
-    return answer({"count": count, "next": following, "items": items})
+        items = list(documents(list(rows[paging.offset : end])))
+    return answer(Page[object](count=count, next=following, items=items))
 
 
 def only_known(http: HttpRequest, filters: Schema) -> None:

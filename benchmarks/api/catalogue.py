@@ -1,6 +1,6 @@
 """Stacks and topologies, and installing and removing stacks."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
@@ -8,6 +8,7 @@ from ninja import Query, Router
 
 from accounts.views import signed_in
 from benchmarks.access import require_administrator, visible_install
+from benchmarks.answers import fleet as answers
 from benchmarks.api.answers import Words, answer, described
 from benchmarks.dispatch import install_orders
 from benchmarks.models import Stack
@@ -15,22 +16,21 @@ from benchmarks.reports import catalogue, downloads
 from benchmarks.spec.problems import refusal
 
 router = Router(tags=["Catalogue"])
-_LIST = described(list[dict[str, Any]])
 
 
-@router.get("/topologies", response=_LIST)
+@router.get("/topologies", response=described(list[dict[str, object]]))
 def list_topologies(request: HttpRequest) -> HttpResponse:
     """The networks with their FLOPs, and the registered workloads with their `args`."""
     return answer(catalogue.topology_documents())
 
 
-@router.get("/stacks", response=_LIST)
+@router.get("/stacks", response=described(list[answers.Stack]))
 def list_stacks(request: HttpRequest) -> HttpResponse:
     """The enabled ones, each with the models that it `runs_on` and its `installs`."""
-    return answer(catalogue.stack_documents())
+    return answer(catalogue.stack_answers())
 
 
-@router.post("/stacks/{name}/install", response=_LIST)
+@router.post("/stacks/{name}/install", response=described(list[answers.Install]))
 def install_stack(
     request: HttpRequest, name: Words, engine: Literal["docker", "local"] | None = None
 ) -> HttpResponse:
@@ -39,7 +39,7 @@ def install_stack(
     installs = install_orders.install_ahead(
         get_object_or_404(Stack, name=name), engine or "", signed_in(request)
     )
-    return answer(list(map(catalogue.install_document, installs)))
+    return answer(list(map(catalogue.install_answer, installs)))
 
 
 @router.get("/installs/{int:install_id}/log", response=described(None))
@@ -47,17 +47,17 @@ def get_install_log(request: HttpRequest, install_id: int) -> HttpResponse:
     return downloads.plain_text(visible_install(request, install_id).log)
 
 
-@router.post("/installs/{int:install_id}/remove", response=described(dict[str, Any]))
+@router.post("/installs/{int:install_id}/remove", response=described(answers.Install))
 def remove_install(request: HttpRequest, install_id: int) -> HttpResponse:
     """For administrators."""
     require_administrator(request)
     install = visible_install(request, install_id)
     if objection := install_orders.order_removal(install, signed_in(request)):
         raise refusal("install_id", objection)
-    return answer(catalogue.install_document(install))
+    return answer(catalogue.install_answer(install))
 
 
-@router.post("/installs/prune", response=_LIST)
+@router.post("/installs/prune", response=described(list[answers.Install]))
 def prune_installs(
     request: HttpRequest,
     days: int = Query(install_orders.UNUSED_AFTER_DAYS, ge=0, le=install_orders.LONGEST_DAYS),  # type: ignore[type-arg]
@@ -65,5 +65,5 @@ def prune_installs(
     """For administrators: removes those that have not been used for so many days."""
     require_administrator(request)
     return answer(
-        list(map(catalogue.install_document, install_orders.prune(days, signed_in(request))))
+        list(map(catalogue.install_answer, install_orders.prune(days, signed_in(request))))
     )

@@ -1,7 +1,5 @@
 """Every error of the API has one shape: {"errors": [{"field", "message"}]}."""
 
-from collections.abc import Iterable
-
 from django.conf import settings
 from django.core import exceptions
 from django.core.exceptions import PermissionDenied
@@ -14,18 +12,20 @@ from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 
 from accounts.middleware import Handler
+from benchmarks.answers.base import Error, Errors
 from benchmarks.spec.problems import InvalidRequest, Problem
 
 
-def _answer(status: int, problems: Iterable[Problem]) -> HttpResponse:
-    errors = [{"field": problem.field, "message": problem.text} for problem in problems]
-    return JsonResponse({"errors": errors}, status=status)
+def error_answer(status: int, *problems: Problem) -> HttpResponse:
+    errors = [Error(field=problem.field, message=problem.text) for problem in problems]
+    # An error may quote text that is not valid Unicode, which only Django's encoder can write.
+    return JsonResponse(Errors(errors=errors).model_dump(), status=status)
 
 
 @csrf_exempt
 def no_such_route(request: HttpRequest) -> HttpResponse:
     message = "There is no such route. Ids are numbers, and no route ends in a slash."
-    return _answer(404, [Problem("", message)])
+    return error_answer(404, Problem("", message))
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
@@ -33,7 +33,7 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
     cause = _why_refused(exception)
     if not request.path.startswith("/api/"):
         return HttpResponse(render_to_string("400.html", {"cause": cause.message}), status=400)
-    return _answer(422 if cause.field else 400, [cause])
+    return error_answer(422 if cause.field else 400, cause)
 
 
 def _why_refused(error: Exception) -> Problem:
@@ -62,7 +62,7 @@ def server_error(request: HttpRequest) -> HttpResponse:
     if not request.path.startswith("/api/"):
         return defaults.server_error(request)
     message = "Something went wrong. An administrator can find the error in the portal's output."
-    return _answer(500, [Problem("", message)])
+    return error_answer(500, Problem("", message))
 
 
 def wrong_method(get_response: Handler) -> Handler:
@@ -72,7 +72,7 @@ def wrong_method(get_response: Handler) -> Handler:
         response = get_response(request)
         if response.status_code == 405 and request.path.startswith("/api/"):
             allowed = response["Allow"]
-            response = _answer(405, [Problem("", f"This route takes {allowed}.")])
+            response = error_answer(405, Problem("", f"This route takes {allowed}."))
             response["Allow"] = allowed
         return response
 
@@ -82,30 +82,30 @@ def wrong_method(get_response: Handler) -> Handler:
 def add_error_handlers(api: NinjaAPI) -> None:
     @api.exception_handler(InvalidRequest)
     def invalid_request(request: HttpRequest, error: InvalidRequest) -> HttpResponse:
-        return _answer(422, error.problems)
+        return error_answer(422, *error.problems)
 
     @api.exception_handler(ValidationError)
     def invalid_parameter(request: HttpRequest, error: ValidationError) -> HttpResponse:
         names = ([part for part in one["loc"] if isinstance(part, str)][-1] for one in error.errors)
-        return _answer(422, map(Problem, names, (one["msg"] for one in error.errors)))
+        return error_answer(422, *map(Problem, names, (one["msg"] for one in error.errors)))
 
     @api.exception_handler(HttpError)
     def unreadable(request: HttpRequest, error: HttpError) -> HttpResponse:
         if isinstance(error.__cause__, exceptions.RequestDataTooBig):
             return bad_request(request, error.__cause__)
-        return _answer(422, [Problem("body", "The body is not JSON.")])
+        return error_answer(422, Problem("body", "The body is not JSON."))
 
     @api.exception_handler(AuthenticationError)
     def unauthenticated(request: HttpRequest, error: AuthenticationError) -> HttpResponse:
         message = 'Send a valid API token as "Authorization: Bearer TOKEN".'
-        response = _answer(401, [Problem("Authorization", message)])
+        response = error_answer(401, Problem("Authorization", message))
         response["WWW-Authenticate"] = "Bearer"
         return response
 
     @api.exception_handler(PermissionDenied)
     def refused(request: HttpRequest, error: PermissionDenied) -> HttpResponse:
-        return _answer(403, [Problem("", str(error))])
+        return error_answer(403, Problem("", str(error)))
 
     @api.exception_handler(Http404)
     def not_found(request: HttpRequest, error: Http404) -> HttpResponse:
-        return _answer(404, [Problem("", str(error))])
+        return error_answer(404, Problem("", str(error)))

@@ -8,14 +8,14 @@ from ninja import Query, Router
 from accounts.idempotency import digests_of_files
 from accounts.views import signed_in
 from benchmarks.access import own_simulation
-from benchmarks.api import result_schemas, schemas
-from benchmarks.api.answers import Paging, answer, described, only_known, page
+from benchmarks.answers import accounts as answers
+from benchmarks.answers.base import Page
+from benchmarks.api.answers import Paging, answer, described, page
 from benchmarks.api.bodies import fields_in, form_in
 from benchmarks.api.idempotency import created
 from benchmarks.api.request_schema import TAKES_A_KEY
 from benchmarks.models import Simulation
 from benchmarks.reports import downloads
-from benchmarks.reports.documents import simulation_document
 
 router = Router(tags=["Planner"])
 _BODY = {
@@ -27,7 +27,7 @@ _BODY = {
 
 @router.post(
     "/simulations",
-    response=described(result_schemas.Simulation, 201),
+    response=described(answers.SimulationSummary, 201),
     openapi_extra={"requestBody": _BODY} | TAKES_A_KEY,
 )
 def start_simulation(request: HttpRequest) -> HttpResponse:
@@ -45,21 +45,19 @@ def start_simulation(request: HttpRequest) -> HttpResponse:
         Simulation,
         [fields, digests_of_files(request)],
         partial(intake.start_simulation, signed_in(request), fields, next(iter(files), None)),
-        lambda made: answer(simulation_document(made), 201),
+        lambda made: answer(answers.SimulationSummary.read(made), 201),
     )
 
 
-@router.get("/simulations", response=described(schemas.Page[result_schemas.Simulation]))
+@router.get("/simulations", response=described(Page[answers.SimulationSummary]))
 def list_simulations(request: HttpRequest, paging: Query[Paging]) -> HttpResponse:
-    only_known(request, paging)
     own = signed_in(request).simulations.defer("results").order_by("-pk")
-    return page(request, paging, own, lambda rows: list(map(simulation_document, rows)))
+    return page(request, paging, own, lambda rows: list(map(answers.SimulationSummary.read, rows)))
 
 
-@router.get("/simulations/{int:simulation_id}", response=described(result_schemas.Simulation))
+@router.get("/simulations/{int:simulation_id}", response=described(answers.Simulation))
 def get_simulation(request: HttpRequest, simulation_id: int) -> HttpResponse:
-    found = own_simulation(request, simulation_id)
-    return answer({**simulation_document(found), "results": found.results})
+    return answer(answers.Simulation.read(own_simulation(request, simulation_id)))
 
 
 @router.delete("/simulations/{int:simulation_id}", response=described(None, 204))

@@ -3,7 +3,7 @@
 import re
 from datetime import time
 from functools import partial
-from typing import Any
+from typing import Literal
 
 from django.http import HttpRequest, HttpResponse
 from ninja import Router
@@ -11,6 +11,7 @@ from pydantic import Field
 
 from accounts.views import signed_in
 from benchmarks.access import own_preset, repeatable, visible_request
+from benchmarks.answers import accounts as answers
 from benchmarks.answers import runs as run_answers
 from benchmarks.api import schemas
 from benchmarks.api.answers import Body, Id, answer, described
@@ -19,7 +20,7 @@ from benchmarks.api.idempotency import created
 from benchmarks.api.request_schema import TAKES_A_KEY, takes_fields
 from benchmarks.api.requests import quote_answer
 from benchmarks.models import Preset
-from benchmarks.reports.documents import preset_document
+from benchmarks.models.presets import Repeat
 from benchmarks.spec.given import Given
 from benchmarks.spec.problems import refusal
 from benchmarks.submission import presets
@@ -30,21 +31,23 @@ router = Router(tags=["Presets"])
 
 class PresetChange(Body):
     name: str | None = None
-    fields: dict[str, Any] | None = Field(
+    fields: dict[str, object] | None = Field(
         None, description="Request fields. A deadline is dropped."
     )
     request: Id | None = Field(None, description="Takes this request's fields instead.")
-    repeat: schemas.Repeat | None = None
-    weekday: schemas.Weekday | None = None
+    repeat: Repeat | None = None
+    weekday: (
+        Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"] | None
+    ) = None
     at: str | None = Field(None, description="HH:MM, in your time zone.")
 
 
-@router.get("/presets", response=described(list[schemas.Preset]))
+@router.get("/presets", response=described(list[answers.Preset]))
 def list_presets(request: HttpRequest) -> HttpResponse:
-    return answer([preset_document(preset) for preset in signed_in(request).presets.all()])
+    return answer([_answer(preset) for preset in signed_in(request).presets.all()])
 
 
-@router.post("/presets", response=described(schemas.Preset, 201), openapi_extra=TAKES_A_KEY)
+@router.post("/presets", response=described(answers.Preset, 201), openapi_extra=TAKES_A_KEY)
 def create_preset(request: HttpRequest, change: PresetChange) -> HttpResponse:
     if (fields := _fields(request, change)) is None:
         raise refusal("fields", "Give the request's fields, or the id of a request.")
@@ -54,21 +57,19 @@ def create_preset(request: HttpRequest, change: PresetChange) -> HttpResponse:
         Preset,
         [change.model_dump()],
         lambda **marks: presets.save_preset(Preset(**terms, **marks), fields),
-        lambda preset: answer(preset_document(preset), 201),
+        lambda preset: answer(_answer(preset), 201),
     )
 
 
-@router.get("/presets/{int:preset_id}", response=described(schemas.Preset))
+@router.get("/presets/{int:preset_id}", response=described(answers.Preset))
 def get_preset(request: HttpRequest, preset_id: int) -> HttpResponse:
-    return answer(preset_document(own_preset(request, preset_id)))
+    return answer(_answer(own_preset(request, preset_id)))
 
 
-@router.patch("/presets/{int:preset_id}", response=described(schemas.Preset))
+@router.patch("/presets/{int:preset_id}", response=described(answers.Preset))
 def change_preset(request: HttpRequest, preset_id: int, change: PresetChange) -> HttpResponse:
     preset = own_preset(request, preset_id)
-    return answer(
-        preset_document(presets.change_preset(preset, _terms(change), _fields(request, change)))
-    )
+    return answer(_answer(presets.change_preset(preset, _terms(change), _fields(request, change))))
 
 
 @router.delete("/presets/{int:preset_id}", response=described(None, 204))
@@ -100,11 +101,15 @@ def quote_preset(request: HttpRequest, preset_id: int) -> HttpResponse:
     return quote_answer(draft(preset.owner, _overridden(request, preset), to_quote=True))
 
 
+def _answer(preset: Preset) -> answers.Preset:
+    return answers.Preset.read(preset, at=f"{preset.at:%H:%M}")
+
+
 def _overridden(request: HttpRequest, preset: Preset) -> Given:
     return presets.fields_of(preset, *overrides_in(request))
 
 
-def _terms(change: PresetChange) -> dict[str, Any]:
+def _terms(change: PresetChange) -> dict[str, object]:
     terms = change.model_dump(include={"name", "repeat", "weekday"}, exclude_none=True)
     if change.at is not None:
         if not re.fullmatch(r"([01]?[0-9]|2[0-3]):[0-5][0-9]", change.at):
@@ -113,7 +118,7 @@ def _terms(change: PresetChange) -> dict[str, Any]:
     return terms
 
 
-def _fields(request: HttpRequest, change: PresetChange) -> dict[str, Any] | None:
+def _fields(request: HttpRequest, change: PresetChange) -> dict[str, object] | None:
     if not change.request:
         return change.fields
     if change.fields is not None:

@@ -78,7 +78,7 @@ def examine_card(
             card.update(failures=0, suspect=False)
     elif not stack_at_fault and _is_all_there_is_to_go_by(trial, outcome):
         quarantine(
-            trial.device_id, f"{in_a_row} ({_why(trial, outcome)}), and none has ever succeeded."
+            trial.device.pk, f"{in_a_row} ({_why(trial, outcome)}), and none has ever succeeded."
         )
 
 

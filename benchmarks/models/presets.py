@@ -12,7 +12,13 @@ from accounts.idempotency import CreatedOnce, one_row_for_each_key
 from accounts.models import User
 from benchmarks.models import clock
 
-REPEATS = {"never": "Never", "nightly": "Every night", "weekly": "Every week"}
+
+class Repeat(models.TextChoices):
+    NEVER = "never", "Never"
+    NIGHTLY = "nightly", "Every night"
+    WEEKLY = "weekly", "Every week"
+
+
 WEEKDAYS = {day.lower(): day for day in calendar.day_name}
 
 
@@ -20,7 +26,7 @@ class Preset(CreatedOnce):
     owner = models.ForeignKey(User, models.CASCADE, related_name="presets")
     name = models.CharField(max_length=200)
     fields = models.JSONField(help_text="Request fields, without a deadline.")
-    repeat = models.CharField(max_length=10, choices=REPEATS, default="never")
+    repeat = models.CharField(max_length=10, choices=Repeat, default=Repeat.NEVER)
     weekday = models.CharField(max_length=10, choices=WEEKDAYS, default="sunday")
     at = models.TimeField(default=time(2), help_text="In the owner's time zone.")
     due_at = models.DateTimeField(null=True, db_index=True)
@@ -43,8 +49,8 @@ class Preset(CreatedOnce):
 
     @property
     def schedule(self) -> str:
-        day = WEEKDAYS[self.weekday] if self.repeat == "weekly" else "night"
-        return "" if self.repeat == "never" else f"Every {day} at {self.at:%H:%M}"
+        day = WEEKDAYS[self.weekday] if self.repeat == Repeat.WEEKLY else "night"
+        return "" if self.repeat == Repeat.NEVER else f"Every {day} at {self.at:%H:%M}"
 
     def reschedule(self) -> None:
         """For its owner's present time zone. A turn that is already due is still taken."""
@@ -53,11 +59,11 @@ class Preset(CreatedOnce):
 
     def next_turn(self, after: datetime) -> datetime | None:
         """A time that a clock change skips comes an hour later; one that it repeats comes once."""
-        if self.repeat == "never":
+        if self.repeat == Repeat.NEVER:
             return None
         zone, day = (
             ZoneInfo(self.owner.time_zone),
-            self.weekday[:3] if self.repeat == "weekly" else "*",
+            self.weekday[:3] if self.repeat == Repeat.WEEKLY else "*",
         )
         # On the bare wall clock, because cron itself would take a skipped turn as the clock jumps.
         wall_clock = after.astimezone(zone).replace(tzinfo=None)

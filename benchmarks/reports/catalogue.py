@@ -3,16 +3,13 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from benchmarks.answers import fleet as answers
 from benchmarks.models import Install, Stack
 from benchmarks.models.overview import current_fleet, current_installs
 from benchmarks.models.workloads import registered_workloads
 from benchmarks.scheduling.fleet import misfit
 from benchmarks.workloads.registry import BUILT_IN
 
-_LISTED = (
-    *("name", "title", "framework", "source", "version", "device_kind", "cuda", "cudnn"),
-    *("min_capability", "max_capability", "min_driver", "untried", "caution", "engines"),
-)
 _WORKLOAD_FIELDS = ("name", "title", "description", "usual_batch", "unit", "precisions")
 
 
@@ -27,7 +24,7 @@ class Entry:
         return [model for model, cause in self.misfits.items() if not cause]
 
 
-def entries(**filters: Any) -> list[Entry]:
+def entries(**filters: object) -> list[Entry]:
     """By framework, and the newest first."""
     devices, installs = current_fleet().enabled_devices, current_installs().values()
     found = []
@@ -41,25 +38,16 @@ def entries(**filters: Any) -> list[Entry]:
     return sorted(found, key=lambda entry: (entry.stack.framework, entry.stack.device_kind))
 
 
-def install_document(install: Install) -> dict[str, Any]:
-    return {
-        "id": install.pk,
-        "host": install.host.name,
-        "engine": install.engine,
-        "state": install.state,
-        "digest": install.digest or None,
-        "error": install.error or None,
-    }
+def install_answer(install: Install) -> answers.Install:
+    return answers.Install.read(install, host=install.host.name)
 
 
-def stack_documents() -> list[dict[str, Any]]:
+def stack_answers() -> list[answers.Stack]:
     return [
-        {
-            **{name: None if (v := getattr(entry.stack, name)) == "" else v for name in _LISTED},
-            "runs_on": entry.runs_on,
-            "installs": list(map(install_document, entry.installs)),
-        }
-        for entry in entries(enabled=True)
+        answers.Stack.read(
+            one.stack, runs_on=one.runs_on, installs=map(install_answer, one.installs)
+        )
+        for one in entries(enabled=True)
     ]
 
 

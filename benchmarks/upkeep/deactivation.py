@@ -9,6 +9,7 @@ from accounts.sessions import sign_out_everywhere
 from benchmarks.dispatch.endings import cancel_request
 from benchmarks.dispatch.passes import dispatch
 from benchmarks.models import Device, Host, Preset, Request, Run
+from benchmarks.models.presets import Repeat
 from benchmarks.models.states import scheduling_lock
 
 
@@ -30,7 +31,7 @@ def commitments_of(user: User) -> Commitments:
     counted = requests.annotate(open_runs=Count("runs", Q(runs__state__in=Run.OPEN)))
     return Commitments(
         list(counted.order_by("pk")),
-        list(user.presets.exclude(repeat="never")),
+        list(user.presets.exclude(repeat=Repeat.NEVER)),
         [*Host.objects.filter(reserved_for=user), *Device.objects.filter(reserved_for=user)],
         list(user.tokens.all()),
     )
@@ -42,7 +43,7 @@ def end_commitments(user: User, by: User | None) -> None:
         sign_out_everywhere(user)
         Host.objects.filter(reserved_for=user).update(reserved_for=None)
         Device.objects.filter(reserved_for=user).update(reserved_for=None)
-        user.presets.exclude(repeat="never").update(repeat="never", due_at=None)
+        user.presets.exclude(repeat=Repeat.NEVER).update(repeat=Repeat.NEVER, due_at=None)
         # Each cancellation frees devices, which none of the user's other requests may take.
         requests = user.requests.filter(state__in=Request.OPEN)
         requests.update(held=True)

@@ -3,7 +3,9 @@
 import pytest
 from pydantic import TypeAdapter
 
+from benchmarks.answers import accounts, fleet
 from benchmarks.answers import runs as run_answers
+from benchmarks.answers.base import Page
 from benchmarks.api import schemas
 from benchmarks.spec.schema import FIELDS
 from tests.api import test_routes
@@ -82,13 +84,13 @@ def test_answers_are_as_the_documentation_says(api, yard):
     shapes = {
         f"requests/{request.pk}": run_answers.Request,
         f"runs/{request.runs.get().pk}": run_answers.RunDetail,
-        "requests": schemas.Page[run_answers.RequestSummary],
-        "runs": schemas.Page[run_answers.Run],
-        "waiting": schemas.Page[schemas.Waiting],
-        "devices": list[schemas.Device],
-        "presets": list[schemas.Preset],
-        "tokens": list[schemas.Token],
-        "account": schemas.Account,
+        "requests": Page[run_answers.RequestSummary],
+        "runs": Page[run_answers.Run],
+        "waiting": Page[fleet.Waiting],
+        "devices": list[fleet.Device],
+        "presets": list[accounts.Preset],
+        "tokens": list[accounts.Token],
+        "account": accounts.Account,
     }
     answers = [(api.get(f"/api/v1/{path}"), shape) for path, shape in shapes.items()]
     answers.append(

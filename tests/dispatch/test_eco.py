@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from benchmarks.answers import results as result_answers
-from benchmarks.api import result_schemas
+from benchmarks.answers.accounts import Simulation as Simulated
 from benchmarks.models import Host, Queue, Simulation, clock
 from benchmarks.planner.jobs import read_jobs
 from benchmarks.planner.model import voltage
@@ -190,7 +190,7 @@ def test_labs_history_is_simulated_in_the_background_with_its_fitted_clocks(yard
     assert (list(jobs.D * 60), list(jobs.cg)) == (pytest.approx([22.5, 0]), pytest.approx([160, 0]))
     simulator = Simulator()
     eventually(lambda: simulator.tick() or not Simulation.objects.get().is_open)
-    done = result_schemas.Simulation(**api.get(route).json())
+    done = Simulated(**api.get(route).json())
     assert [(one["policy"], one["cluster"]["gpus"]) for one in done.results] == [
         ("edf+spt", 3),
         ("best", 3),
