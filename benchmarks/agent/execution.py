@@ -27,7 +27,7 @@ from benchmarks.runner.plan import Outcome, Plan
 from benchmarks.runner.reservation import reserved
 from benchmarks.runner.spool import Busy, Spool
 from benchmarks.runner.trial import run_trial
-from benchmarks.spec.values import shape
+from benchmarks.spec.job_options import job_options
 from benchmarks.workloads.job import Job
 
 logger = logging.getLogger(__name__)
@@ -165,16 +165,17 @@ def _plan(trial: Trial, device: Device, location: str) -> Plan:
         batch_size=trial.batch_size or run.search_from or 1,
         device_kind=trial.device.kind,
         iterations=run.iterations,
-        warmup=run.warmup,
+        warmup=run.spec.warmup,
         soak_s=run.soak.total_seconds() if run.soak and trial.purpose == "measure" else 0,
         precision=run.precision,
-        weight_update=run.weight_update,
+        weight_update=run.spec.weight_update,
         profile=trial.purpose == "profile",
         search=trial.purpose == "search",
         source=stack.source,
         script=stack.script,
-        input_shape=shape(given) if (given := run.asked.get("input_shape")) else (),
-        args=run.args,
+        input_shape=run.spec.input_shape,
+        args=dict(run.spec.args),
+        options=job_options(run.spec),
     )
     deadline = run.request.deadline
     return Plan(

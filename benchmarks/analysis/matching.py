@@ -1,28 +1,10 @@
 """Which results of a selection are compared with which."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-# What is measured, then how and where. Results are matched on as many as can be, in this order.
-WORK = {
-    "topology": "Topology",
-    "args": "Arguments",
-    "batch_size": "Batch size",
-    "precision": "Precision",
-    "weight_update": "Weight update",
-}
-SETTING = {
-    "framework": "Framework",
-    "gpu_model": "GPU model",
-    "soak": "Soak",
-    "setting": "Power limit and clocks",
-    "stack": "Stack",
-    "engine": "Engine",
-    "card": "Card",
-}
-ASPECTS = WORK | SETTING
 ALL = "all"  # across every aspect: each result is held against the first
 _LAYERS_NAMED = 5
 
@@ -31,15 +13,19 @@ _LAYERS_NAMED = 5
 class Entry:
     source: Hashable  # a match is between entries of different sources
     unit: str
-    aspects: Mapping[str, Hashable]
+    aspects: Mapping[str, Hashable]  # entries are matched on as many as can be, in this order
 
 
 def varying(entries: Sequence[Entry]) -> list[str]:
-    return [name for name in ASPECTS if len({one.aspects[name] for one in entries}) > 1]
+    names = entries[0].aspects if entries else ()
+    return [name for name in names if len({one.aspects[name] for one in entries}) > 1]
 
 
-def match(entries: Sequence[Entry], across: str = "") -> list[list[int]]:
-    """Groups of indexes, each with its reference first. `across` is never matched on."""
+def match(entries: Sequence[Entry], work: Collection[str], across: str = "") -> list[list[int]]:
+    """Groups of indexes, each with its reference first. `across` is never matched on.
+
+    `work` names the aspects that say what is computed, rather than how or where.
+    """
     keys: list[str] = []
     if across == ALL:
         return _groups(entries, keys)
@@ -47,7 +33,7 @@ def match(entries: Sequence[Entry], across: str = "") -> list[list[int]]:
     for name in (name for name in varying(entries) if name != across):
         still = _matched(entries, [*keys, name])
         # Different work is left unmatched. A source in a setting of its own is what is compared.
-        if still and (name in WORK or across or still == matched):
+        if still and (name in work or across or still == matched):
             keys, matched = [*keys, name], still
     return _groups(entries, keys)
 

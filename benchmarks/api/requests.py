@@ -34,7 +34,6 @@ from benchmarks.models import Queue, Request, Run
 from benchmarks.reports import downloads
 from benchmarks.reports.documents import quote_document
 from benchmarks.reports.runs import request_summary
-from benchmarks.spec.schema import as_answered
 from benchmarks.submission.intake import Draft, draft, submit
 from benchmarks.submission.retries import retry_failed
 from benchmarks.upkeep import steering
@@ -88,8 +87,7 @@ def quote_answer(accepted: Draft) -> HttpResponse:
         {
             **document,
             "planned": [
-                {**as_answered(row.asked), "title": str(run.spec)}
-                for row, run in zip(accepted.rows, accepted.runs, strict=True)
+                {**run.spec.as_answered(), "title": str(run.spec)} for run in accepted.runs
             ],
             "left_out": accepted.request.left_out,
             "notes": [*accepted.request.notes, *document["notes"]],

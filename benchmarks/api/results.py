@@ -30,12 +30,13 @@ from benchmarks.reports.runs import metric_names, run_answer
 from benchmarks.reports.sweet_spots import USUAL_SLOWDOWN_PCT, curves_in, sweet_spot
 from benchmarks.reports.trends import trend
 from benchmarks.spec.import_fields import Told
+from benchmarks.spec.names import WORKLOAD, one_topology
 from benchmarks.spec.problems import refusal
 from benchmarks.submission.retries import results_of
 from benchmarks.workloads.registry import BUILT_IN
 
 router = Router(tags=["Results"])
-_PARTS: dict[str, Any] = {name: {"type": "string"} for name in vars(Told())}
+_PARTS: dict[str, Any] = {name: {"type": "string"} for name in (*vars(Told()), WORKLOAD)}
 _PARTS["file"] = {"type": "array", "items": {"type": "string", "format": "binary"}}
 _FORM = {"multipart/form-data": {"schema": {"type": "object", "properties": _PARTS}}}
 
@@ -59,7 +60,8 @@ class OfAMetric(Schema):
 
 
 class Ranking(OfAMetric):
-    topology: Words = Field(min_length=1)
+    topology: Words = Field("", description="It or workload is required.")
+    workload: Words = Field("", description="Another name for topology.")
     by: answers.RankedBy = Field(answers.RankedBy.VALUE, description="throughput: its own value.")
 
 
@@ -77,6 +79,7 @@ class Correction(Body):
     date: str = Field("", description="YYYY-MM-DD.")
     gpu_model: str = Field("", description="The card's whole name, or cpu.")
     topology: str = Field("", description='A built-in network, or "logged" for the log\'s own.')
+    workload: str = Field("", description="Another name for topology.")
 
 
 @router.get("/comparison", response=described(answers.Comparison))
@@ -105,7 +108,9 @@ def get_trend(request: HttpRequest, run_id: int) -> HttpResponse:
 def get_leaderboard(request: HttpRequest, query: Query[Ranking]) -> HttpResponse:
     only_known(request, query)
     visible = Run.objects.visible_to(signed_in(request))
-    topology = named("topology", query.topology, [*BUILT_IN, *ranked_topologies(visible)])
+    if not (wanted := one_topology(query.topology, query.workload)):
+        raise refusal("topology", "Name the workload whose results are ranked.")
+    topology = named("topology", wanted, [*BUILT_IN, *ranked_topologies(visible)])
     results = latest_results(visible, topology)
     return answer(leaderboard(topology, results, query.name_among(metric_names(results)), query.by))
 

@@ -36,6 +36,7 @@ from benchmarks.models.run_queries import RunQuerySet, with_trials
 from benchmarks.reasons import Reason
 from benchmarks.reports import downloads
 from benchmarks.reports.runs import digests_of, packages_of, run_answer, whole_run_answer
+from benchmarks.spec.names import one_topology
 from benchmarks.spec.problems import refusal
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
 from benchmarks.workloads.registry import on_offer
@@ -51,6 +52,7 @@ class Choice(Schema):
     owner: Words = Field("", description='An address, or "me".')
     framework: Words = ""
     topology: Words = ""
+    workload: Words = Field("", description="Another name for topology.")
     stack: Words = ""
     device: Words = Field("", description="Part of its device's model.")
     host: Words = ""
@@ -85,7 +87,9 @@ def _chosen(request: HttpRequest, filters: Choice) -> RunQuerySet:
         "request": filters.request,
         "request__owner__email": owner_named(request, filters.owner),
         "framework": named("framework", filters.framework, STACK_FRAMEWORKS),
-        "topology": named("topology", filters.topology, _topologies(rows)),
+        "topology": named(
+            "topology", one_topology(filters.topology, filters.workload), _topologies(rows)
+        ),
         "reason": named("reason", filters.reason, (reason.value for reason in Reason)),
         "stack__name": named("stack", filters.stack, Stack.objects.values_list("name", flat=True)),
         "device_model__icontains": filters.device,

@@ -53,7 +53,7 @@ _OF_A_LEASE = ("device", "trial", *(f"trial__{name}" for name in _OF_A_TRIAL))
 
 
 def waiting_runs() -> QuerySet[Run]:
-    return Run.objects.filter(state__in=Run.WAITING).defer("asked", "args", "excerpt", *BULKY)
+    return Run.objects.filter(state__in=Run.WAITING).defer("spec", "excerpt", *BULKY)
 
 
 def bare_snapshot() -> Snapshot:
@@ -121,7 +121,7 @@ def _with_history(
     """Only one of the runs that are alike is read whole. A sweep may have thousands."""
     firsts: dict[Hashable, int] = {}
     examples_of = [firsts.setdefault(row[3:], row[0]) for row in rows]
-    examples = Run.objects.defer("asked", "args", "excerpt", *BULKY).in_bulk(list(firsts.values()))
+    examples = Run.objects.defer("spec", "excerpt", *BULKY).in_bulk(list(firsts.values()))
     views = {
         pk: waiting_view(run, pk, requests[run.request_id], {}, {}) for pk, run in examples.items()
     }

@@ -71,7 +71,7 @@ def _correct(run: Run, logged: LoggedRun, wanted: Correction, lab_models: list[s
         run.notes, run.fingerprint = aggregated["notes"], aggregated["fingerprint"]
     run.save(
         update_fields=[
-            *("topology", "topology_title", "asked", "device_model", "device_kind"),
+            *("topology", "topology_title", "spec", "device_model", "device_kind"),
             *("started_at", "finished_at", "configuration_key", "notes", "fingerprint"),
         ]
     )
@@ -83,7 +83,7 @@ def _set_network(run: Run, logged: LoggedRun, wanted: str) -> None:
     topology = logged.topology if wanted == AS_LOGGED else wanted
     workload = logged_facts.workload_of(topology, logged.network, run.label)
     run.topology, run.topology_title = workload.name, workload.title
-    run.asked["topology"] = workload.name
+    run.spec = run.spec.but(topology=workload.name)
 
 
 def _set_card(run: Run, logged: LoggedRun, wanted: str, lab_models: list[str]) -> None:

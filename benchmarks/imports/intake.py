@@ -116,7 +116,6 @@ def _without_figures(name: str, runs: list[LoggedRun]) -> Iterator[Problem]:
 
 def _store_run(request: Request, file_name: str, logged: LoggedRun) -> None:
     workload = workload_of(logged.topology, logged.network, file_name)
-    how = {"framework": logged.framework, "precision": logged.precision or ""}
     spec = RunSpec(
         topology=workload.name,
         batch_size=logged.batch_size,
@@ -128,16 +127,16 @@ def _store_run(request: Request, file_name: str, logged: LoggedRun) -> None:
         request=request,
         imported=True,
         state="running",
-        asked=spec.as_fields(),
+        spec=spec,
         demand=asdict(Demand(())),
         label=file_name,
         topology=workload.name,
         topology_title=workload.title,
         batch_size=logged.batch_size,
-        weight_update=logged.weight_update,
         device_model=logged.device_model,
         device_kind=logged.device_kind or "",
-        **how,
+        framework=spec.framework,
+        precision=spec.precision,
     )
     run.configuration_key = run.key_on(run.device_model)
     run.save()

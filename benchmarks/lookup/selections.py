@@ -4,11 +4,13 @@ from django.http import Http404, HttpRequest
 
 from accounts.views import signed_in
 from benchmarks.access import visible_request
-from benchmarks.analysis.matching import ALL, ASPECTS
+from benchmarks.analysis.matching import ALL
 from benchmarks.models import Run
 from benchmarks.reports.comparisons import Selection
 from benchmarks.spec import values
+from benchmarks.spec.names import WORKLOAD
 from benchmarks.spec.problems import quoted, refusal
+from benchmarks.spec.sameness import ASPECTS
 from benchmarks.submission.retries import family_of
 
 _MOST_NAMED = 200
@@ -42,9 +44,10 @@ def _led_by(reference: list[int], sources: list[list[Run]]) -> list[list[Run]]:
 def _across(http: HttpRequest) -> str:
     try:
         written = http.GET.get("across", "")
-        return written and values.one_of("field", written, [*ASPECTS, ALL])
+        across = written and values.one_of("field", written, [*ASPECTS, WORKLOAD, ALL])
     except ValueError as error:
         raise refusal("across", str(error)) from None
+    return "topology" if across == WORKLOAD else across
 
 
 def _ids(http: HttpRequest, name: str) -> list[int]:

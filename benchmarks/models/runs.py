@@ -1,9 +1,7 @@
 """Runs: each configuration of a request, and the summary of its trials."""
 
-import hashlib
-import json
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from django.db import models
 from django.urls import reverse
@@ -20,11 +18,12 @@ from benchmarks.models.requests import Definition, Request
 from benchmarks.models.results import Result
 from benchmarks.models.run_queries import INDEXES, WORDS, RunQuerySet
 from benchmarks.models.states import Explained, Stateful
+from benchmarks.models.typed_json import TypedJSONField
 from benchmarks.reasons import Fault, Reason
 from benchmarks.scheduling.demand import Demand
-from benchmarks.spec.schema import run_options, setting_name
+from benchmarks.spec import sameness, titles
+from benchmarks.spec.schema import RunSpec
 from benchmarks.spec.values import MAX_TEXT
-from benchmarks.workloads.frameworks import FRAMEWORKS
 from benchmarks.workloads.job import IMAGES
 from benchmarks.workloads.protocol import Workload
 from benchmarks.workloads.registry import named
@@ -48,8 +47,9 @@ class Run(Stateful, Explained, Result):
     state = models.CharField(max_length=16, default="queued")
     request = models.ForeignKey(Request, models.CASCADE, related_name="runs")
 
-    # As it was asked for. Empty iterations, warm-up and repeats mean "auto"; see `DEFAULT_REPEATS`.
-    asked = models.JSONField(help_text="Request fields that give this run alone.")
+    # As it was asked for. A field of the spec also has a column only if lists filter or sort by it,
+    # or if the scheduler's snapshot reads it of every waiting run.
+    spec = TypedJSONField(RunSpec, omit_defaults=True)
     demand = models.JSONField(help_text="The stacks and devices that will do.")
     open_demand = models.JSONField(null=True, help_text="As it was before a trial fixed its card.")
     label = models.CharField(max_length=200, blank=True, help_text="Its variant's own name.")
@@ -57,14 +57,11 @@ class Run(Stateful, Explained, Result):
     topology = models.CharField(max_length=60)
     topology_title = models.CharField(max_length=100)
     definition = models.ForeignKey(Definition, models.CASCADE, null=True, related_name="runs")
-    args = models.JSONField(default=dict)
     unit = models.CharField(max_length=20, default=IMAGES)
     search_from = models.PositiveIntegerField(null=True, help_text='For a batch size of "max".')
     batch_size = models.PositiveIntegerField(null=True)  # none until it is found
     precision = models.CharField(max_length=4, default="fp32")
-    weight_update = models.BooleanField(default=False)
     iterations = models.PositiveIntegerField(null=True)
-    warmup = models.PositiveIntegerField(null=True)
     repeats = models.PositiveSmallIntegerField(null=True, default=1)
     soak = models.DurationField(null=True)
     interleave_group = models.PositiveIntegerField(
@@ -125,9 +122,9 @@ class Run(Stateful, Explained, Result):
         ]
 
     def __str__(self) -> str:
-        return ", ".join(
-            filter(None, [self.network_title, setting_name(self.card_setting, self.eco)])
-        )
+        spec = self.measured_spec
+        network = titles.network_title(self.topology_title, spec, self.workload)
+        return titles.joined(network, titles.setting_name(spec))
 
     def get_absolute_url(self) -> str:
         return reverse("run", args=[self.pk])
@@ -149,11 +146,10 @@ class Run(Stateful, Explained, Result):
         return next(iter(self.metrics)) if self.measured else self.workload.metrics[0].name
 
     @property
-    def network_title(self) -> str:
-        framework = f" on {FRAMEWORKS[self.framework]}" if self.framework in FRAMEWORKS else ""
-        how = (self.precision, self.weight_update, self.args)
-        options = run_options(self.workload, self.batch_size, *how)
-        return ", ".join(filter(None, [f"{self.topology_title}{framework}", options]))
+    def measured_spec(self) -> RunSpec:
+        """Its spec with the batch size, the device model and the card's setting that it got."""
+        setting = self.card_setting._asdict() if self.eco else {}
+        return self.spec.but(batch_size=self.batch_size, gpu_model=self.device_model, **setting)
 
     @property
     def purposes_left(self) -> list[str]:
@@ -227,48 +223,37 @@ class Run(Stateful, Explained, Result):
         return (self.trials.all() if number is None else self.trials.filter(number=number)).last()
 
     def key_on(self, device_model: str) -> str:
-        """Equal for runs that measure the same thing, whatever their stack, driver or engine."""
-        return self._key(
-            self.batch_size, device_model, self.asked["soak"], self.card_setting, self.eco
-        )
+        """Its `configuration_key` on a device of this model."""
+        measured = self.measured_spec.but(gpu_model=device_model)
+        return sameness.configuration_key(measured, self.workload)
 
     def key_of_work(self) -> str:
-        """Equal for runs whose trials should take the same time and memory on one device model."""
-        how = (self.iterations, self.warmup, self.asked["soak"], self.card_setting)
-        return self._key(self.asked["batch_size"], *how)
+        """Its `work_key`, which changes when eco chooses a setting."""
+        return sameness.work_key(self.spec.but(**self.card_setting._asdict()), self.workload)
 
-    def key_of_network(self) -> str:
-        """Equal for runs whose steps do the same work, on any device and at any setting."""
-        return self._key(self.asked["batch_size"])
-
-    def _key(self, *more: object) -> str:
-        digest = self.workload.digest or self.workload.script_digest
-        network = [self.framework, self.topology, digest, self.asked.get("input_shape")]
-        how = [self.args, self.precision, self.weight_update]
-        text = json.dumps([*network, *how, *more], sort_keys=True)
-        return hashlib.sha256(text.encode()).hexdigest()[:32]
-
-    def fields_to_repeat(self) -> dict[str, Any]:
+    def fields_to_repeat(self) -> Mapping[str, object]:
         """A run that was measured, or did not fit, repeats on the same model, stack and engine."""
-        pinned = self.resolved_fields({}) if self.measured or self.half_batch else self.asked
+        pinned = (
+            self.resolved_fields({}) if self.measured or self.half_batch else self.spec.as_fields()
+        )
         names = filter(None, [self.request.asked.get("name"), self.label])
         name = ": ".join(dict.fromkeys(map(str, names)))[:MAX_TEXT]
         terms = self.request.terms_to_repeat()
         return {**pinned, "name": name or None, **terms, **self.workload.request_fields}
 
-    def fields_at_half_batch(self) -> dict[str, Any] | None:
+    def fields_at_half_batch(self) -> Mapping[str, object] | None:
         return (
             {**self.fields_to_repeat(), "batch_size": self.half_batch} if self.half_batch else None
         )
 
-    def resolved_fields(self, stack_names: Mapping[int, str]) -> dict[str, Any]:
+    def resolved_fields(self, stack_names: Mapping[int, str]) -> Mapping[str, object]:
         """With the model, stack and engine that it got, or is sure to get."""
-        fields, demand = dict(self.asked), Demand.from_json(self.demand)
+        fields, demand = self.spec.as_fields(), Demand.from_json(self.demand)
         settled = stack_names.get(demand.stacks[0]) if len(demand.stacks) == 1 else None
         if stack := self.stack.name if self.stack else settled:
             fields.update(stack=stack, source=None, cuda=None, cudnn=None)
         fields["engine"] = self.engine or None
-        if fields["gpu_model"] == "any":
+        if self.spec.gpu_model == "any":
             only = demand.models[0] if len(demand.models) == 1 else "any"
             model = self.device_model or self.request.chosen_model or only
             fields["gpu_model"] = "cpu" if demand.kind == "cpu" else model

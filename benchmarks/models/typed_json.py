@@ -17,8 +17,8 @@ class TypedJSONField(models.JSONField[_Value, _Value]):
     the type lacks is ignored when a row is read.
     """
 
-    def __init__(self, holds: type[_Value], **options: Any) -> None:
-        self._holds = holds
+    def __init__(self, holds: type[_Value], omit_defaults: bool = False, **options: Any) -> None:
+        self._holds, self._omit_defaults = holds, omit_defaults
         super().__init__(**options)
 
     @cached_property
@@ -36,7 +36,9 @@ class TypedJSONField(models.JSONField[_Value, _Value]):
 
     def get_db_prep_save(self, value: Any, connection: Any) -> Any:
         if value is not None and not hasattr(value, "as_sql"):
-            value = self._adapter.dump_python(value, mode="json")
+            value = self._adapter.dump_python(
+                value, mode="json", exclude_defaults=self._omit_defaults
+            )
         return super().get_db_prep_save(value, connection)
 
     def deconstruct(self) -> Any:

@@ -24,7 +24,9 @@ from benchmarks.models import Run, Trial
 from benchmarks.models.bulk import in_parts
 from benchmarks.models.run_queries import with_metrics
 from benchmarks.reports.runs import result_answer
-from benchmarks.spec.schema import setting_name
+from benchmarks.spec import sameness
+from benchmarks.spec.schema import RUN_FIELDS
+from benchmarks.spec.titles import setting_name
 from benchmarks.wording import first_few
 
 _CONDITIONS = {
@@ -35,6 +37,8 @@ _CONDITIONS = {
 }
 _WIDE = 0.1
 _METRICS_NAMED = 6
+_WORDED_APART = ("topology", "input_shape", "args", *sameness.CARD_SETTING)
+_FACTS = {name: RUN_FIELDS[name] for name in sameness.without(sameness.MEANING, *_WORDED_APART)}
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,7 @@ def comparison(selection: Selection) -> Comparison:
     runs = with_metrics(run for _, run in kept)
     entries = [matching.Entry(source, _rate_unit(run), _aspects(run)) for source, run in kept]
     layers = _layers([run.pk for run in runs if run.profiling or run.imported])
-    groups = matching.match(entries, selection.across)
+    groups = matching.match(entries, sameness.WORK, selection.across)
     pairs = [[(runs[index], entries[index]) for index in group] for group in groups if group[1:]]
     return Comparison(
         varying=matching.varying(entries),
@@ -94,17 +98,10 @@ def _why_left_out(run: Run) -> str:
 
 
 def _aspects(run: Run) -> dict[str, Hashable]:
-    digest = run.workload.digest
-    return {
-        "topology": (run.topology, digest, run.asked["input_shape"]),
-        "args": json.dumps(run.args, sort_keys=True),
-        "batch_size": "max" if run.search_from else run.batch_size,
-        **{name: getattr(run, name) for name in ("precision", "weight_update", "framework")},
-        **{"gpu_model": run.device_model, "soak": run.soak, "stack": run.stack_id},
-        "engine": run.engine,
-        "setting": "eco" if run.eco else run.card_setting,
-        "card": run.device_id if run.asked["gpu_model"] == run.device_id else None,
-    }
+    """What it asked for, but the device model, stack and engine that it got."""
+    card = run.device_id if run.spec.gpu_model == run.device_id else None
+    got = {"gpu_model": run.device_model, "stack": run.stack_id, "engine": run.engine}
+    return sameness.aspects_of(run.spec, run.workload, card) | got
 
 
 def _compared(reference: Run, run: Run, layers: dict[int, list[Any]]) -> ComparedResult:
@@ -150,26 +147,25 @@ def _outcome(changes: dict[str, Change]) -> str:
 
 def _unlike(reference: Run, run: Run) -> Iterator[str]:
     """What makes the two figures mean different things."""
-    facts = [
-        {
-            "topology": one.topology_title,
-            "arguments": json.dumps(one.args, ensure_ascii=False, sort_keys=True),
-            "batch": one.batch_size,
-            "precision": one.precision or "unknown",
-            "weight update": "on" if one.weight_update else "off",
-            "timing method": one.summary.method,
-            "card's setting": setting_name(one.card_setting, one.eco) or "its own",
-            "soak": one.asked["soak"] or "none",
-            "device": one.device_kind.upper() or "unknown",
-        }
-        for one in (reference, run)
-    ]
-    for name, value in facts[0].items():
-        if facts[1][name] != value:
-            yield f"{name}: {facts[1][name]} against {value}"
+    before = _facts(reference)
+    for name, value in _facts(run).items():
+        if value != before[name]:
+            yield f"{name}: {value} against {before[name]}"
     same_title = reference.topology_title == run.topology_title
     if same_title and _aspects(reference)["topology"] != _aspects(run)["topology"]:
         yield "topology: another network of the same name"
+
+
+def _facts(run: Run) -> dict[str, str]:
+    spec = run.measured_spec
+    return {
+        "topology": run.topology_title,
+        "arguments": json.dumps(dict(spec.args), ensure_ascii=False, sort_keys=True),
+        **{one.label.lower(): one.shown(getattr(spec, name)) for name, one in _FACTS.items()},
+        "timing method": run.summary.method,
+        "card's setting": setting_name(spec) or "its own",
+        "device": run.device_kind.upper() or "unknown",
+    }
 
 
 def _cautions(reference: Run, run: Run, changes: list[Change]) -> Iterator[str]:

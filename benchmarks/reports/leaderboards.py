@@ -1,6 +1,5 @@
 """A topology's best result on each device model. Unlike results get tables of their own."""
 
-import json
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
@@ -16,8 +15,14 @@ from benchmarks.models.bulk import in_parts
 from benchmarks.models.run_queries import RunQuerySet, with_metrics
 from benchmarks.reports.runs import metric_names, result_answer
 from benchmarks.scheduling.needs import HOUR
-from benchmarks.spec.schema import setting_name
+from benchmarks.spec.sameness import CARD_SETTING, MEANING, values_of, without
+from benchmarks.spec.titles import phrases
 from benchmarks.workloads.registry import ANY_UPLOAD
+
+# Runs that differ in one of these get tables of their own. The best batch stands for its model,
+# and `_about` sets apart the runs at any setting but the card's own.
+_OF_A_TABLE = without(MEANING, "batch_size", "soak", *CARD_SETTING)
+_NAMED_IF_SET = without(_OF_A_TABLE, "topology", "input_shape", "precision", "weight_update")
 
 
 def ranked_topologies(visible: RunQuerySet) -> dict[str, str]:
@@ -37,7 +42,7 @@ def leaderboard(topology: str, results: list[Run], name: str, by: RankedBy) -> L
         if result := run.metrics.get(name):
             digest = run.workload.digest or run.workload.script_digest
             scale = (result.metric.unit, result.metric.better)
-            tables[_about(run), scale, digest, run.asked["input_shape"]].append(run)
+            tables[_about(run), scale, digest, values_of(run.spec, _OF_A_TABLE)].append(run)
     found = [_table(runs, by, name) for runs in tables.values()]
     found.sort(key=lambda table: (table.device_kind != "gpu", -len(table.rows), table.about))
     return Leaderboard(
@@ -78,10 +83,11 @@ def _latest_imported(like: RunQuerySet) -> Iterator[int]:
 
 def _about(run: Run) -> str:
     parts = [run.device_kind.upper() or "Device unknown", run.precision or "precision unknown"]
-    parts += ["weight update" if run.weight_update else "no weight update"]
+    parts += ["weight update" if run.spec.weight_update else "no weight update"]
     parts += [f"timed by {run.summary.method}"]
-    parts += ["eco"] if run.eco else ["set power limit or clocks"] * bool(run.card_setting)
-    parts += (f"{name} {json.dumps(value)}" for name, value in sorted(run.args.items()))
+    if run.eco or run.card_setting:
+        parts.append("eco" if run.eco else "set power limit or clocks")
+    parts += sorted(phrases(run.spec, _NAMED_IF_SET))
     if run.workload.digest or run.workload.script_digest:  # its name may stand for several
         parts.append(run.topology_title)
     return " · ".join(parts)
@@ -118,7 +124,7 @@ def _row(run: Run, name: str, device: Device | None) -> Ranked:
     return result_answer(
         run,
         Ranked,
-        at=setting_name(run.card_setting, False),
+        at=str(run.card_setting) if run.card_setting else "",
         value=result.value,
         margin=result.estimate.margin,
         throughput=rate,

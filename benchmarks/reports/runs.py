@@ -16,15 +16,14 @@ from benchmarks.metrics import THROUGHPUT_OF
 from benchmarks.models import PackageList, Request, Run, Trial
 from benchmarks.models.run_queries import RunQuerySet
 from benchmarks.reasons import Fault
-from benchmarks.spec.schema import as_answered
 
 _Result = TypeVar("_Result", bound=answers.Result)
 _Run = TypeVar("_Run", bound=answers.Run)
 
 # The columns that `result_answer` reads.
 OF_A_RESULT = (
-    *("request", "label", "framework", "topology_title", "batch_size", "precision", "args", "unit"),
-    *("weight_update", "eco", "setting", "device_model", "fingerprint", "finished_at", "summary"),
+    *("request", "label", "framework", "topology_title", "batch_size", "spec", "unit"),
+    *("eco", "setting", "device_model", "fingerprint", "finished_at", "summary"),
     *("state", "verdict", "standing", "imported", "trials_counted", "topology", "definition"),
 )
 _MEASUREMENT = TypeAdapter(Measurement)
@@ -113,7 +112,7 @@ def whole_run_answer(run: Run, kind: type[_Run], /, **more: object) -> _Run:
     fields = {
         **values,
         **{name: result.value for name, result in run.metrics.items()},
-        **as_answered(run.asked),
+        **run.spec.as_answered(),
         **_placement(run),
         **_terms(run.request),
         **_ending(run, run.author),

@@ -7,8 +7,11 @@ from benchmarks.analysis.sweet_spot import Operating, advise, frontier
 from benchmarks.analysis.verdicts import Verdict
 from benchmarks.answers.results import Advice, OperatingPoint, SweetSpot
 from benchmarks.models import Run
+from benchmarks.spec.sameness import CARD_SETTING, CONFIGURATION, values_of, without
+from benchmarks.spec.titles import network_title
 
 USUAL_SLOWDOWN_PCT = 10.0
+_OF_A_CURVE = without(CONFIGURATION, *CARD_SETTING)
 
 
 def curves_in(runs: Iterable[Run], name: str) -> list[list[Run]]:
@@ -16,13 +19,15 @@ def curves_in(runs: Iterable[Run], name: str) -> list[list[Run]]:
     groups: dict[Hashable, list[Run]] = defaultdict(list)
     for run in runs:
         if not run.eco and name in run.metrics and run.summary.joules_for(run.metrics[name]):
-            work = (run.network_key, run.batch_size, run.soak, run.metrics[name].metric.unit)
-            groups[work, run.device_id, run.stack_id].append(run)
+            work = (run.network_key, values_of(run.measured_spec, _OF_A_CURVE))
+            groups[work, run.metrics[name].metric.unit, run.device_id, run.stack_id].append(run)
     return [group for group in groups.values() if len({run.card_setting for run in group}) > 1]
 
 
 def curve_title(runs: list[Run]) -> str:
-    return f"{runs[0].network_title}, {runs[0].stack}, on {runs[0].device}"
+    run = runs[0]
+    network = network_title(run.topology_title, run.measured_spec, run.workload)
+    return f"{network}, {run.stack}, on {run.device}"
 
 
 def sweet_spot(runs: list[Run], name: str, slowdown: float) -> SweetSpot:

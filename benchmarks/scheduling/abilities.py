@@ -3,6 +3,7 @@
 import re
 
 from benchmarks.scheduling.fleet import DeviceView, StackView, version
+from benchmarks.spec.job_options import ignored_option
 from benchmarks.spec.planned import PlannedRun
 from benchmarks.spec.problems import Problem
 from benchmarks.workloads.frameworks import FRAMEWORKS
@@ -28,7 +29,7 @@ def stack_objection(stack: StackView, spec: PlannedRun) -> Problem | None:
     workload = spec.workload
     if workload.stacks is not None:  # an administrator has said that it runs in those
         if stack.id in workload.stacks:
-            return None
+            return ignored_option(spec, stack.framework)
         field = "stack" if spec.stack else "framework"
         return Problem(field, f"{workload.title} is not registered for {stack.label}")
     if only_for_workloads(stack):
@@ -89,7 +90,7 @@ def only_for_workloads(stack: StackView) -> bool:
 
 def _framework_objection(framework: str, spec: PlannedRun) -> Problem | None:
     objection = spec.workload.objection(framework, spec.weight_update)
-    return Problem(*objection) if objection else None
+    return Problem(*objection) if objection else ignored_option(spec, framework)
 
 
 def _has_precision(stack: StackView, precision: str) -> bool:

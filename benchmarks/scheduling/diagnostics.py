@@ -7,6 +7,7 @@ from benchmarks.scheduling.abilities import device_objection, stack_objection
 from benchmarks.scheduling.clocks import refusal_by_all
 from benchmarks.scheduling.demand import Demand, options
 from benchmarks.scheduling.fleet import DeviceView, Fleet, StackView, any_fits, misfit
+from benchmarks.spec.job_options import OPTIONS
 from benchmarks.spec.planned import PlannedRun
 from benchmarks.spec.problems import Problem, either
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
@@ -33,6 +34,7 @@ def cannot_run(spec: PlannedRun, demand: Demand, stacks: list[StackView], fleet:
         _offer("use", [*precisions, *_other_stacks(spec, stacks, demand.devices(fleet), fleet)]),
         _offer("choose", _other_models(spec, stacks, fleet)),
         "leave weight_update off" if problem.field == "weight_update" else "",
+        f"leave {problem.field} out" if problem.field in OPTIONS else "",
     ]
     remedy = (
         ", or ".join(filter(None, remedies)) or "ask an administrator for a stack that would do"

@@ -5,11 +5,10 @@ keys of runs all follow from these two models. A stored run and its keys leave o
 default, so a new field needs no migration, and a default must never change.
 """
 
-import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import BaseModel, JsonValue
 
@@ -22,7 +21,6 @@ from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
 from benchmarks.workloads.job import MAX_BATCH, PRECISIONS
 from benchmarks.workloads.networks.topologies import CLASSIC_SET
 from benchmarks.workloads.parameters import Value
-from benchmarks.workloads.protocol import Workload
 from benchmarks.workloads.registry import BUILT_IN
 
 DEFAULT_QUEUE = "default"
@@ -371,38 +369,3 @@ DEFAULTS: dict[str, object] = {
     name: info.default for name, info in (RunSpec.model_fields | Terms.model_fields).items()
 }
 WRITTEN_DEFAULTS = {name: field.kind.write(DEFAULTS[name]) for name, field in RUN_FIELDS.items()}
-
-
-def as_answered(run_fields: Mapping[str, Any]) -> dict[str, Any]:
-    """A run's fields as the API and `benchyard check` give them, with the default named."""
-    return {
-        **run_fields,
-        "workload": run_fields["topology"],
-        "repeats": run_fields["repeats"] or "auto",
-    }
-
-
-def run_options(
-    workload: Workload,
-    batch_size: int | None,
-    precision: str,
-    weight_update: bool,
-    args: Mapping[str, object],
-) -> str:
-    """What tells the runs of one workload apart, leaving out what is usual. It may be blank."""
-    parts = []
-    if workload.has_batch:
-        parts.append(f"batch {batch_size}" if batch_size else "largest batch")
-    if precision != "fp32":
-        parts.append(precision or "precision unknown")
-    if weight_update:
-        parts.append("weight update")
-    parts += (f"{name} {json.dumps(value, ensure_ascii=False)}" for name, value in args.items())
-    return ", ".join(parts)
-
-
-def setting_name(setting: Setting, eco: bool) -> str:
-    """Blank for the card as it is."""
-    if WHOLE_RANGE in setting[:3]:
-        return "its whole range"
-    return ": ".join(["eco"] * eco + [str(setting)] * bool(setting))

@@ -27,7 +27,7 @@ from benchmarks.scheduling.fleet import Fleet
 from benchmarks.scheduling.pools import admit_to_pool, pool_named
 from benchmarks.scheduling.selection import unknown_to
 from benchmarks.scheduling.snapshot import Snapshot, WaitingRun
-from benchmarks.spec import values
+from benchmarks.spec import sameness, values
 from benchmarks.spec.parsing import parse_request
 from benchmarks.spec.planned import PlannedRequest, by_reason
 from benchmarks.spec.problems import InvalidRequest, refusal
@@ -183,20 +183,17 @@ def _run(blank: Run, admitted: AdmittedRun) -> Run:
     """Copying a row takes a fraction of the time of making one."""
     spec, run = admitted.spec, copy.copy(blank)
     vars(run).update(
-        asked=spec.as_fields(),
+        spec=spec,
         demand=dict(vars(admitted.demand)),
         label=spec.name,
         framework=spec.framework,
         topology=spec.topology,
         topology_title=spec.workload.title,
-        args=dict(spec.args),
         unit=spec.workload.unit,
         search_from=None if spec.batch_size else spec.workload.usual_batch,
         batch_size=spec.batch_size,
         precision=spec.precision,
-        weight_update=spec.weight_update,
         iterations=spec.iterations,
-        warmup=spec.warmup,
         repeats=spec.repeats,
         trials_left=spec.repeats or AUTO_FEWEST,
         soak=spec.soak,
@@ -206,8 +203,9 @@ def _run(blank: Run, admitted: AdmittedRun) -> Run:
         profiling=spec.profiling,
         wall_time=spec.wall_time,
         engine=admitted.demand.engine,
+        work_key=sameness.work_key(spec, spec.workload),
+        network_key=sameness.network_key(spec, spec.workload),
     )
-    run.work_key, run.network_key = run.key_of_work(), run.key_of_network()
     return run
 
 

@@ -1,7 +1,5 @@
 """Trying a request's failed runs again. Final is final, so they go into a request of their own."""
 
-from typing import Any
-
 from django.db.models import QuerySet
 
 from benchmarks.models import Request, Run
@@ -23,7 +21,7 @@ def to_retry(request: Request) -> QuerySet[Run]:
     ).for_display()
 
 
-def retry_failed(request: Request, **marks: Any) -> Request:
+def retry_failed(request: Request, **marks: object) -> Request:
     """For its owner, on the same model, host, stack and engine, so that the results compare."""
     if not (failed := list(to_retry(request))):
         raise refusal("request", _NOTHING)

@@ -7,7 +7,6 @@ from django.utils import timezone
 
 from accounts.views import signed_in
 from benchmarks.access import visible_run
-from benchmarks.analysis.matching import ASPECTS
 from benchmarks.answers.results import Comparison, Ranked, RankedBy, Series, Table
 from benchmarks.lookup.selections import selection_in
 from benchmarks.models import Request, Run
@@ -16,7 +15,9 @@ from benchmarks.reports.comparisons import comparison
 from benchmarks.reports.leaderboards import latest_results, leaderboard, ranked_topologies
 from benchmarks.reports.trends import trend
 from benchmarks.spec.problems import InvalidRequest
+from benchmarks.spec.sameness import ASPECTS
 from benchmarks.web.menus import Menus
+from benchmarks.web.query import with_one_topology
 
 _PAIRS_SHOWN = 60
 _OTHERS_SHOWN = 20
@@ -100,7 +101,8 @@ def _charted(series: Series) -> dict[str, object]:
 
 @login_required
 def leaderboard_page(http: HttpRequest) -> HttpResponse:
-    visible, menus = Run.objects.visible_to(signed_in(http)), Menus(http.GET.dict())
+    visible = Run.objects.visible_to(signed_in(http))
+    menus = Menus({name: str(value) for name, value in with_one_topology(http.GET).items()})
     if not (topologies := ranked_topologies(visible)):
         return render(http, "results/leaderboard.html")
     topology = menus.add("topology", "Workload", topologies)

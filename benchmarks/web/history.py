@@ -17,6 +17,7 @@ from benchmarks.models import Device, Run, RunMetric, Workload, clock
 from benchmarks.models.requests import FINAL
 from benchmarks.reasons import Reason
 from benchmarks.reports import downloads
+from benchmarks.web.query import with_one_topology
 from benchmarks.web.run_table import paged
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
 from benchmarks.workloads.registry import ANY_UPLOAD, BUILT_IN
@@ -110,7 +111,7 @@ class RunFilter(django_filters.FilterSet):
 @login_required
 def history(http: HttpRequest) -> HttpResponse:
     runs = Run.objects.visible_to(signed_in(http)).order_by("-pk")
-    filters = RunFilter(http.GET, runs, request=http)
+    filters = RunFilter(with_one_topology(http.GET), runs, request=http)
     context = {
         "form": filters.form,
         "table": paged(
@@ -118,7 +119,7 @@ def history(http: HttpRequest) -> HttpResponse:
         ),
         "with_owner": True,
         "choosing": True,
-        "filtered": any(http.GET.get(name) for name in filters.filters),
+        "filtered": any(filters.data.get(name) for name in filters.filters),
     }
     return render(http, "history.html", context)
 
@@ -126,7 +127,7 @@ def history(http: HttpRequest) -> HttpResponse:
 @login_required
 def export(http: HttpRequest, extension: str) -> FileResponse:
     runs = Run.objects.visible_to(signed_in(http)).order_by("-pk")
-    filters = RunFilter(http.GET, runs, request=http)
+    filters = RunFilter(with_one_topology(http.GET), runs, request=http)
     return downloads.export_history(
         filters.qs if filters.is_valid() else runs.none(), http.GET, extension
     )

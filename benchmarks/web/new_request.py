@@ -15,7 +15,6 @@ from benchmarks.access import repeatable, visible_request, visible_run
 from benchmarks.models import Preset, Queue, Request
 from benchmarks.models.overview import current_fleet
 from benchmarks.scheduling.fleet import Fleet
-from benchmarks.spec.names import WORKLOAD
 from benchmarks.spec.problems import InvalidRequest, Problem
 from benchmarks.spec.schema import DEFAULT_QUEUE
 from benchmarks.submission.intake import submit
@@ -23,7 +22,7 @@ from benchmarks.submission.presets import save_preset
 from benchmarks.submission.suggestions import suggestion
 from benchmarks.web.file_form import FileForm
 from benchmarks.web.preview import preview_of
-from benchmarks.web.query import number_in
+from benchmarks.web.query import number_in, with_one_topology
 from benchmarks.web.request_choices import STACK_FIELDS
 from benchmarks.web.request_form import RequestForm, form_values
 
@@ -167,10 +166,7 @@ def _file_page(http: HttpRequest, form: FileForm, preview: dict[str, object]) ->
 
 
 def _entered(http: HttpRequest, fleet: Fleet) -> RequestForm:
-    entered = (http.POST if http.method == "POST" else http.GET).copy()
-    entered.setlist(
-        "topology", [*dict.fromkeys(entered.getlist("topology") + entered.getlist(WORKLOAD))]
-    )
+    entered = with_one_topology(http.POST if http.method == "POST" else http.GET)
     form = RequestForm(fleet, entered, http.FILES)
     form.is_valid()
     return form

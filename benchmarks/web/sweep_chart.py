@@ -10,33 +10,21 @@ from benchmarks.analysis.intervals import MetricResult
 from benchmarks.metrics import Metric
 from benchmarks.models import Device, Request, Run, RunMetric, Stack
 from benchmarks.spec.fields import ARGUMENT
+from benchmarks.spec.sameness import without
+from benchmarks.spec.schema import RUN_FIELDS
 from benchmarks.submission.retries import family_of
 from benchmarks.web.menus import Menus
 from benchmarks.workloads.frameworks import FRAMEWORKS
 
 _MOST_SERIES = 12
-_TITLES = {
-    **{"framework": "Framework", "topology": "Topology", "precision": "Precision"},
-    **{"gpu_model": "GPU model", "host": "Host", "source": "Source", "cuda": "CUDA"},
-    **{"cudnn": "cuDNN", "stack": "Stack", "engine": "Engine", "batch_size": "Batch size"},
-    **{"weight_update": "Weight update", "exclusive": "Exclusive", "input_shape": "Input shape"},
-    **{
-        "iterations": "Iterations",
-        "warmup": "Warm-up steps",
-        "soak": "Soak",
-        "power_limit": "Power limit (W)",
-        "gpu_clock": "Core clock (MHz)",
-        "memory_clock": "Memory clock (MHz)",
-        "gpu_boost": "Boost",
-        "eco": "Eco",
-        "name": "Label",
-    },
-}
-_SPEAK_FOR_THEMSELVES = ("framework", "topology", "precision", "gpu_model", "host", "stack", "name")
+# A label names a series only where no field tells it from the others, so it comes last.
+_AXES = without(RUN_FIELDS, "name")
+_TITLES = {name: field.label for name, field in RUN_FIELDS.items()} | {"name": "Label"}
+_SELF_EVIDENT = [name for name, field in RUN_FIELDS.items() if field.self_evident]
 _COLUMNS = (
     "pk",
     "request",
-    "asked",
+    "spec",
     "topology_title",
     "batch_size",
     "engine",
@@ -95,14 +83,15 @@ def sweep_chart(request: Request, chosen: Mapping[str, str]) -> dict[str, Any]:
 
 
 def _asked(row: Mapping[str, Any], devices: Mapping[str, Device]) -> dict[str, Any]:
-    asked = row["asked"]
+    spec = row["spec"]
+    asked = spec.as_fields()
     return {
-        **{name: asked.get(name) for name in _TITLES if name != "name"},
+        **{name: asked[name] for name in _AXES},
         "framework": FRAMEWORKS.get(asked["framework"], asked["framework"]),
         "topology": row["topology_title"],
         "gpu_model": str(devices.get(asked["gpu_model"], asked["gpu_model"])),
-        **{ARGUMENT + name: value for name, value in (asked.get("args") or {}).items()},
-        "name": asked.get("name"),
+        **{ARGUMENT + name: value for name, value in spec.args},
+        "name": asked["name"],
     }
 
 
@@ -112,7 +101,7 @@ def _got(
     device, stack = devices[row["device"]], stacks[row["stack"]]
     return {
         **_asked(row, devices),
-        "gpu_model": str(device) if row["asked"]["gpu_model"] == device.pk else device.model,
+        "gpu_model": str(device) if row["spec"].gpu_model == device.pk else device.model,
         **{"host": device.host.name, "engine": row["engine"], "batch_size": row["batch_size"]},
         **{"stack": stack.name, "source": stack.source, "cuda": stack.cuda, "cudnn": stack.cudnn},
     }
@@ -144,7 +133,7 @@ def _point(
 
 def _name(series: sweeps.Series) -> str:
     parts = [
-        _shown(value) if name in _SPEAK_FOR_THEMSELVES else f"{_title(name)} {_shown(value)}"
+        _shown(value) if name in _SELF_EVIDENT else f"{_title(name)} {_shown(value)}"
         for name, value in series.names
         if value not in (None, "")
     ]

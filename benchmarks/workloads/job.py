@@ -44,6 +44,8 @@ class Job:
     script: str = ""  # an administrator's replacement for the framework's built-in workload
     input_shape: tuple[int, ...] = ()  # in place of an uploaded model's own
     args: Mapping[str, Value] = field(default_factory=dict)
+    # The request's further fields, by name. It has only those that the workload takes.
+    options: Mapping[str, object] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

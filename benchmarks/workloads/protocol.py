@@ -67,6 +67,10 @@ class Workload:
         """Whether it acts on this field of a `Job`. A request may not set one that it ignores."""
         return job_field in JOB_FIELDS
 
+    def takes_option(self, name: str, framework: str) -> bool:
+        """Whether it acts on this one of `Job.options`. Otherwise a request for it is refused."""
+        return False
+
     @property
     def default_batches(self) -> tuple[int, ...]:
         return (self.usual_batch, 1) if self.takes("batch_size") else (self.usual_batch,)

@@ -43,6 +43,7 @@ def common_files(job: Job, **more_of_job: object) -> dict[str, str]:
         "topology": job.workload.name,
         "unit": job.workload.unit,
         "args": job.args,
+        **job.options,
         "auto": {"seconds": job.auto_s, "min_steps": AUTO_MIN_STEPS, "max_steps": AUTO_MAX_STEPS},
         "profile_steps": PROFILE_STEPS,
         **more_of_job,

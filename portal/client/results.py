@@ -1,14 +1,14 @@
 """The commands that compare results, choose baselines and bring old logs."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from benchmarks import wording
 from portal.client import display
 from portal.client.commands import AsJson, OfRun, connect, save
-from portal.client.files import content_of
+from portal.client.files import Part, content_of
 
 RunId = Annotated[int, typer.Argument(metavar="RUN", min=1, help="A run's number.")]
 
@@ -91,6 +91,7 @@ def import_logs(
     files: Annotated[list[Path], typer.Argument(help="Plain text or gzip.")],
     name: Annotated[str, typer.Option(help="Of the request that will hold them.")] = "",
     topology: Annotated[str, typer.Option(help="The built-in network, if it was one.")] = "",
+    workload: Annotated[str, typer.Option(help="Another name for --topology.")] = "",
     gpu_model: Annotated[str, typer.Option(help="Where a log does not say; or cpu.")] = "",
     batch_size: Annotated[str, typer.Option(help="Where a log does not say.")] = "",
     precision: Annotated[str, typer.Option(help="Where a log does not say.")] = "",
@@ -102,8 +103,8 @@ def import_logs(
     from benchmarks.log_readers import MAX_LOG_BYTES
 
     told = {"name": name, "topology": topology, "gpu_model": gpu_model, "batch_size": batch_size}
-    told |= {"precision": precision, "date": date, "private": str(private)}
-    parts: list[Any] = [(field, text.encode(errors="replace")) for field, text in told.items()]
+    told |= {"workload": workload, "precision": precision, "date": date, "private": str(private)}
+    parts: list[Part] = [(field, text.encode(errors="replace")) for field, text in told.items()]
     parts += (("file", (_plain(path.name), content_of(path, MAX_LOG_BYTES))) for path in files)
     (display.as_json if as_json else display.request)(connect().post("imports", parts))
 

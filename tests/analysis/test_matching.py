@@ -2,7 +2,8 @@ from itertools import product
 
 import pytest
 
-from benchmarks.analysis.matching import ASPECTS, Entry, match
+from benchmarks.analysis.matching import Entry, match
+from benchmarks.spec.sameness import ASPECTS, WORK
 
 
 def grouped(sources, across=""):
@@ -15,7 +16,7 @@ def grouped(sources, across=""):
         )
         for number, run in runs
     ]
-    return [[runs[index][1] for index in group] for group in match(entries, across)]
+    return [[runs[index][1] for index in group] for group in match(entries, WORK, across)]
 
 
 def sweep(*axes):
@@ -51,4 +52,4 @@ def test_chosen_runs_are_all_compared(runs):
 
 def test_units_never_meet():
     entries = [Entry(unit, unit, dict.fromkeys(ASPECTS)) for unit in ("images/s", "tokens/s")]
-    assert match(entries) == [[0], [1]]
+    assert match(entries, WORK) == [[0], [1]]

@@ -25,6 +25,7 @@ from benchmarks.models import (
     clock,
 )
 from benchmarks.models import TelemetryBlock as Block
+from benchmarks.spec.sameness import network_key
 from benchmarks.workloads.networks.topologies import TOPOLOGIES
 
 _BATCH, _RUNS_A_REQUEST, _SAMPLES_A_RUN = 1000, 10, 500
@@ -77,10 +78,11 @@ def _varied(run, request, cards):
     batch = 2 ** _chance.randrange(8)
     made = _like(run, request=request, device=card, device_model=card.model, batch_size=batch)
     made.topology, made.topology_title = topology.name, topology.title
-    made.asked = {**run.asked, "topology": topology.name, "batch_size": batch}
+    made.spec = run.spec.but(topology=topology.name, batch_size=batch)
     made.standing = _chance.choices(["steady", "regression"], [99, 1])[0]
     made.against = Against(run.pk, phase="training", change=0, low=0, high=0)
-    made.configuration_key, made.network_key = made.key_on(card.model), made.key_of_network()
+    made.configuration_key = made.key_on(card.model)
+    made.network_key = network_key(made.spec, made.workload)
     if _chance.random() < 0.03:
         made.state, made.reason, made.standing = "failed", "out_of_memory", ""
     return made

@@ -165,7 +165,7 @@ def test_one_click_sweeps_the_range_on_the_same_card_after_a_reference(allowed):
     ):
         url = browser.post(f"/runs/{run.pk}/sweep/", {"field": field}).url
         swept = Run.objects.filter(request=url.split("/")[2])
-        assert [one.asked[field] for one in swept] == values
+        assert [one.spec.as_fields()[field] for one in swept] == values
         assert {(one.demand["device"], one.interleave_group) for one in swept} == {(V100.uuid, 0)}
 
 

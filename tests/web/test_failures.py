@@ -46,8 +46,8 @@ def test_half_the_batch_runs_on_the_model_and_stack_that_ran_out(yard):
     browser.post(f"/runs/{run.pk}/half-batch/")
     yard.work()
     half = Run.objects.last()
-    assert (half.batch_size, half.precision, half.asked["stack"]) == (1, "fp16", "simulated")
-    assert half.asked["gpu_model"] == run.device.model
+    assert (half.batch_size, half.precision, half.spec.stack) == (1, "fp16", "simulated")
+    assert half.spec.gpu_model == run.device.model
     page = browser.get(half.get_absolute_url()).text
     assert ("half the batch" in page, "cannot be smaller" in page) == (False, True)
 

@@ -46,6 +46,10 @@ def test_every_run_of_a_sweep_is_stored_as_it_was_drafted(yard, count):
     fields = {"stack": "simulated", "topology": "lenet", "batch_size": [*range(1, count + 1)]}
     variants = [{"soak": "5s", "name": "100% “hot”"}, {"weight_update": True, "repeats": "auto"}]
     accepted = draft(yard.owner, {**fields, "variants": variants})
-    names = ("asked", "label", "soak", "repeats", "weight_update", "batch_size", "work_key")
+    names = ("label", "soak", "repeats", "batch_size", "work_key")
     wanted = [tuple(getattr(row, name) for name in names) for row in accepted.rows]
-    assert list(Run.objects.filter(request=store(accepted)).values_list(*names)) == wanted
+    stored = Run.objects.filter(request=store(accepted))
+    assert list(stored.values_list(*names)) == wanted
+    assert [run.spec.as_fields() for run in stored] == [
+        run.spec.as_fields() for run in accepted.runs
+    ]

@@ -57,7 +57,7 @@ def test_lists_in_args_sweep_and_each_run_has_its_own_configuration(yard):
     yard.register(LENGTH, MODE)
     args = {"length": [16, "32", 16.0], "mode": ["fast", "exact"]}
     runs = yard.finished(topology="Own", stack=None, args=args).runs.all()
-    assert [tuple(run.args.values()) for run in runs] in (
+    assert [tuple(dict(run.spec.args).values()) for run in runs] in (
         [(16, "fast"), (16, "exact"), (32, "fast"), (32, "exact")],
         [("fast", 16), ("exact", 16), ("fast", 32), ("exact", 32)],  # PostgreSQL orders the keys
     )
@@ -167,7 +167,7 @@ def test_form_takes_a_workloads_parameters_and_marks_the_wrong_one(yard, browser
     assert "&lt;b&gt;" in page.text
     browser.post("/requests/new/", {**entered, "args-own-length": "64"})
     run = Run.objects.get()
-    assert run.args == {"length": 64, "mode": "fast"}
+    assert dict(run.spec.args) == {"length": 64, "mode": "fast"}
     copy = form_in(browser.get(f"/requests/new/?copy={run.pk}"))
     assert (copy.fields["args-own-length"], copy.fields["topology"]) == ("64", "own")
 

@@ -30,7 +30,7 @@ def test_form_as_it_comes_can_be_submitted(browser):
     answer = browser.post("/requests/new/", dict(form.form_values()))
     run = Run.objects.get()
     assert answer["Location"] == f"/runs/{run.pk}/"
-    assert (run.topology, run.asked["gpu_model"]) == ("resnet_50", A100.name)
+    assert (run.topology, run.spec.gpu_model) == ("resnet_50", A100.name)
     assert "open" not in form.find(".//details").attrib
 
 
@@ -105,8 +105,8 @@ def test_run_again_is_a_new_run_on_the_same_model_and_stack(browser, yard, colle
     run = yard.finished(gpu_model="any", stack=None, framework="tensorflow", warmup=0).runs.get()
     browser_of(colleague).post(f"/runs/{run.pk}/again/")
     again = Run.objects.last()
-    assert (again.request.owner, again.warmup) == (colleague, 0)
-    assert (again.asked["gpu_model"], again.asked["stack"]) == (run.device.model, "simulated")
+    assert (again.request.owner, again.spec.warmup) == (colleague, 0)
+    assert (again.spec.gpu_model, again.spec.stack) == (run.device.model, "simulated")
     edit = re.search(r'href="([^"]+)">Edit a copy', browser.get(f"/runs/{run.pk}/").text)[1]
     fields = form_in(browser.get(html.unescape(edit))).fields
     assert (fields["warmup"], fields["stack"], fields["profiling"]) == ("0", "simulated", None)

@@ -31,7 +31,7 @@ def sent(form):
 
 
 def asked(request):
-    return [run.asked for run in request.runs.all()]
+    return [run.spec.as_fields() for run in request.runs.all()]
 
 
 def series(browser, request, **menus):

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import chain, groupby
 
 from benchmarks.analysis.fingerprints import LABELS, environment_rows
@@ -11,6 +11,8 @@ from benchmarks.metrics import THROUGHPUT_OF, Metric
 from benchmarks.models import Run, TelemetryBlock, Trial
 from benchmarks.reports.spreadsheets.metric_columns import MetricColumns, margin_header, result_in
 from benchmarks.reports.spreadsheets.tables import Row, scaled
+from benchmarks.spec.sameness import CONFIGURATION, without
+from benchmarks.spec.schema import RUN_FIELDS, RunSpec
 from benchmarks.workloads.registry import BUILT_IN
 
 TELEMETRY_HEADERS = {
@@ -92,17 +94,35 @@ _OF_A_PHASE = (
 )
 
 
+# Columns keep their places from one release to the next, so further fields come last in a row.
+_FIRST_FIELDS = (
+    *("precision", "weight_update", "args", "soak", "eco"),
+    *("power_limit", "gpu_clock", "memory_clock"),
+)
+_FURTHER_FIELDS = without(
+    CONFIGURATION, "framework", "topology", "batch_size", "gpu_model", *_FIRST_FIELDS
+)
+
+
+def _columns(spec: RunSpec, names: Iterable[str]) -> Row:
+    row: dict[str, object] = {}
+    for name in names:
+        field, value = RUN_FIELDS.get(name), getattr(spec, name)
+        if field is None:
+            row["Arguments"] = json.dumps(dict(value), ensure_ascii=False) if value else None
+        elif isinstance(value, timedelta):
+            row[field.column or field.label] = value.total_seconds()
+        else:
+            row[field.column or field.label] = field.kind.write(value)
+    return row
+
+
 def _how(run: Run) -> Row:
+    spec = run.measured_spec
     return {
         "Parameters": run.parameters,
-        "Precision": run.precision or None,
-        "Weight update": run.weight_update,
-        "Arguments": json.dumps(run.args, ensure_ascii=False) if run.args else None,
-        "Soak (s)": run.soak and run.soak.total_seconds(),
-        "Eco": run.eco,
-        "Power limit set (W)": run.card_setting.power_limit,
-        "Core clock set (MHz)": run.fingerprint.get("held_clock_mhz"),
-        "Memory clock set (MHz)": run.card_setting.memory_clock,
+        **_columns(spec, _FIRST_FIELDS),
+        "Core clock set (MHz)": run.fingerprint.get("held_clock_mhz"),  # the nearest step
         "Mean core clock (MHz)": run.summary.clock_mhz,
         "Mean memory clock (MHz)": run.summary.memory_clock_mhz,
         "Timing method": run.summary.method or None,
@@ -118,6 +138,7 @@ def _how(run: Run) -> Row:
         "Excluded": run.excluded or None,
         "Reason": run.reason or None,
         "Notes": " ".join(filter(None, [run.explanation, *run.notes])) or None,
+        **_columns(spec, _FURTHER_FIELDS),
     }
 
 
