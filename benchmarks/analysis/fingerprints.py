@@ -1,9 +1,11 @@
 """What a result was measured on, under the names that people read."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TypedDict
 
-Fingerprint = Mapping[str, Any]
+from benchmarks.workloads.events import Fact
+
+Fingerprint = Mapping[str, Fact]
 
 LABELS = {
     "device_model": "Device",
@@ -50,11 +52,17 @@ _SHOWN_ELSEWHERE = (
 )
 
 
-def fingerprint(environment: Fingerprint) -> dict[str, Any]:
+class Difference(TypedDict):
+    field: str
+    label: str
+    values: list[Fact]
+
+
+def fingerprint(environment: Fingerprint) -> dict[str, Fact]:
     return {name: environment[name] for name in LABELS if environment.get(name) not in (None, "")}
 
 
-def environment_rows(environment: Fingerprint) -> list[tuple[str, Any]]:
+def environment_rows(environment: Fingerprint) -> list[tuple[str, Fact]]:
     """The fingerprint, then whatever else the trial recorded."""
     others = sorted(environment.keys() - LABELS.keys() - set(_SHOWN_ELSEWHERE))
     labels = {**LABELS, **{name: name for name in others}, "slurm_job": "Slurm job"}
@@ -65,7 +73,7 @@ def environment_rows(environment: Fingerprint) -> list[tuple[str, Any]]:
     ]
 
 
-def differences(first: Fingerprint, second: Fingerprint) -> list[dict[str, Any]]:
+def differences(first: Fingerprint, second: Fingerprint) -> list[Difference]:
     """A value is None where it is not known."""
     return [
         {
@@ -88,7 +96,7 @@ def same_machine(first: Fingerprint, second: Fingerprint) -> bool:
     return all(first.get(name) == second.get(name) for name in _OF_THE_MACHINE)
 
 
-def _switch(value: Any) -> Any:
+def _switch(value: Fact) -> Fact:
     if isinstance(value, bool):
         return ("off", "on")[value]
     return int(value) if isinstance(value, float) and value.is_integer() else value

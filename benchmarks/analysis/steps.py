@@ -2,13 +2,13 @@
 
 import math
 import statistics
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any
 
 from benchmarks.analysis import telemetry
 from benchmarks.analysis.intervals import Estimate
+from benchmarks.workloads.events import Event
 
 _BLOCKS = 10
 _FEWEST_FOR_DRIFT = 6
@@ -52,7 +52,7 @@ def _drift(means: list[float]) -> float | None:
     return slope * count / statistics.fmean(means) if abs(slope) > _CLEAR_SLOPE * error else 0.0
 
 
-def times_in(events: Iterable[Mapping[str, Any]], phase: str) -> Iterator[float]:
+def times_in(events: Iterable[Event], phase: str) -> Iterator[float]:
     current = ""
     for event in events:
         if event["event"] == "phase":
@@ -61,7 +61,7 @@ def times_in(events: Iterable[Mapping[str, Any]], phase: str) -> Iterator[float]
             yield from event.get("seconds", ())
 
 
-def step_samples(event: Mapping[str, Any]) -> Iterator[telemetry.Sample]:
+def step_samples(event: Event) -> Iterator[telemetry.Sample]:
     """When each step ended and how long it took. A gap separates the phases."""
     if event["event"] == "phase":
         yield {"time": event["time"], "step_s": None}

@@ -4,21 +4,25 @@ import hashlib
 import json
 from dataclasses import asdict
 from datetime import timedelta
-from typing import Any
 
 from benchmarks.analysis import telemetry, verdicts
+from benchmarks.analysis.conditions import Window
 from benchmarks.analysis.measurements import Measurement, TimedPhase
 from benchmarks.analysis.steps import step_figures, step_samples
 from benchmarks.log_readers import LoggedRun
 from benchmarks.metrics import THROUGHPUT_OF
 from benchmarks.models import Run, TelemetryBlock, Trial
 from benchmarks.runner.spool import EVENTS, LOG
+from benchmarks.workloads.events import Event, Fact
 
 
 def store_trial(run: Run, logged: LoggedRun) -> None:
-    phases, events = _timeline(logged)
-    measured = _measurement(logged, phases) if logged.state == "succeeded" else None
-    environment: dict[str, Any] = {**logged.environment, "device_model": logged.device_model}
+    windows, events = _timeline(logged)
+    phases = [
+        {"name": name, "start_s": start, "end_s": end} for name, (start, end) in windows.items()
+    ]
+    measured = _measurement(logged, windows) if logged.state == "succeeded" else None
+    environment: dict[str, Fact] = {**logged.environment, "device_model": logged.device_model}
     if logged.finite is not None:
         environment["finite"] = logged.finite
     log = logged.text.encode(errors="replace")
@@ -49,25 +53,22 @@ def store_trial(run: Run, logged: LoggedRun) -> None:
         TelemetryBlock.write(trial, at, columns, telemetry.STEPS, merge=False)
 
 
-def _timeline(logged: LoggedRun) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+def _timeline(logged: LoggedRun) -> tuple[dict[str, Window], list[Event]]:
     """The phases whose steps the log has, laid end to end."""
-    phases, events, now_s = [], list[dict[str, Any]](), 0.0
+    windows, events, now_s = {}, list[Event](), 0.0
     for name, seconds in logged.step_times_s.items():
-        phases.append({"name": name, "start_s": now_s, "end_s": now_s + sum(seconds)})
+        windows[name] = (now_s, now_s + sum(seconds))
         events.append({"event": "phase", "name": name, "time": now_s})
         now_s += sum(seconds)
         events.append({"event": "steps", "seconds": seconds, "time": now_s})
-    return phases, events
+    return windows, events
 
 
-def _measurement(logged: LoggedRun, phases: list[dict[str, Any]]) -> Measurement:
+def _measurement(logged: LoggedRun, windows: dict[str, Window]) -> Measurement:
     timed = {}
-    for phase in phases:
-        seconds = logged.step_times_s[phase["name"]]
+    for name, seconds in logged.step_times_s.items():
         if figures := step_figures(seconds, len(seconds)):
-            timed[phase["name"]] = TimedPhase(
-                [(phase["start_s"], phase["end_s"])], **asdict(figures)
-            )
+            timed[name] = TimedPhase([windows[name]], **asdict(figures))
     return Measurement(
         items_per_step=logged.batch_size or 0,
         method=logged.method,

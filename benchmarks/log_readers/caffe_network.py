@@ -148,7 +148,7 @@ def _logged_steps(model: Message) -> Counter[_Step]:
 
 @cache
 def _outline(topology: str) -> tuple[list[int], Counter[_Step]]:
-    network = TOPOLOGIES[topology].build()
+    network = TOPOLOGIES[topology].network
     return list(network.input_shape), Counter(map(_known_step, network.layers))
 
 

@@ -4,26 +4,23 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from benchmarks.log_readers import caffe_network
 from benchmarks.log_readers.lines import first, matches
 from benchmarks.log_readers.logged_run import LoggedRun, Reading, is_measure
-from benchmarks.workloads.caffe.log import GLOG, METHOD, NUMBER, CaffeLog
+from benchmarks.workloads.caffe.log import ENDS, GLOG, METHOD, NUMBER, PLAN, WARM_UP, CaffeLog
+from benchmarks.workloads.events import LayerTime
 
 MINIMA_METHOD = f"{METHOD} (minima)"
 TENSORRT_METHOD = f"{METHOD} (TensorRT)"
 
 _MS = rf"(-?(?:{NUMBER}|nan|inf)) (?:ms|milli ?seconds)\b"
 DEVICE = re.compile(r"^Use (?:CPU\.|GPU with device ID)")
-WARM_UP = re.compile(r"^Performing (?:initial )?Forward")
 BEGINS = re.compile(r"^\*\*\* Benchmark begins")
-PLAN = re.compile(r"^Testing for (\d{1,9}) iterations")
 STEP = re.compile(r"^Iterations?: [\d-]+ (?:average )?forward")
 FORWARD = re.compile(rf"^(Average |Min |)Forward pass: {_MS}")
 BACKWARD = re.compile(rf"^(Average |Min |)Backward pass: {_MS}")
 TOTAL = re.compile(rf"^Total Time: {_MS}")
-ENDS = re.compile(r"^\*\*\* Benchmark ends")
 FATAL = re.compile(r"^F\d{4,8} \S+ \d+ \S+\.(?:cpp|hpp|cu):\d+\]")
 
 _STEP_TIME = re.compile(rf"^Iteration: \d+ forward(?:-backward)? time: ({NUMBER}) ms")
@@ -75,13 +72,13 @@ def _is_timing(lines: Sequence[str], said: Sequence[str]) -> bool:
     return bool(first(DEVICE, said) or died) and not first(_OTHER_COMMAND, said)
 
 
-def _facts(said: Sequence[str]) -> tuple[dict[str, Any], int]:
+def _facts(said: Sequence[str]) -> tuple[dict[str, str], int]:
     log = CaffeLog()
-    facts: dict[str, Any] = {}
+    facts: dict[str, str] = {}
     steps = 0
     for event in (event for line in said for event in log.read(line)):
         if event["event"] == "environment":
-            facts |= event
+            facts |= {name: value for name, value in event.items() if isinstance(value, str)}
         elif event["event"] == "steps":
             steps += max(event.get("count", 1), 0)
     return facts, steps
@@ -123,7 +120,7 @@ def _with_result(run: LoggedRun, said: Sequence[str]) -> Reading:
     return Reading(run, finished=True, step_s=step_s)
 
 
-def _layers(said: Sequence[str], divisor: int) -> list[dict[str, Any]]:
+def _layers(said: Sequence[str], divisor: int) -> list[LayerTime]:
     rows = [(one[1], one[2], float(one[3]) / 1000 / divisor) for one in matches(_LAYER, said)]
     return [
         {"name": name, "kind": kind, "step_s": step_s}

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+
+from benchmarks.workloads.events import LayerTime
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class LoggedRun:
     steps: dict[str, int] = field(default_factory=dict)
     step_times_s: dict[str, list[float]] = field(default_factory=dict)
     timed_s: float | None = None
-    layers: list[dict[str, Any]] = field(default_factory=list)
+    layers: list[LayerTime] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
     logged_at: datetime | None = None  # taken as UTC where the log names no zone
     notes: list[str] = field(default_factory=list)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from benchmarks.log_readers import caffe_network, caffe_time, convnet, tf_cnn
 from benchmarks.log_readers.lines import MAX_RUNS, Line, first, too_many_runs
 from benchmarks.log_readers.tf_start_up import NEW_SESSION, START_UP
+from benchmarks.workloads.caffe import log as caffe_log
 from benchmarks.workloads.caffe.log import GLOG
 from benchmarks.workloads.registered import tf_cnn_log
 
@@ -43,14 +44,14 @@ _LANDMARKS = (
     _Landmark(Format.CAFFE, re.compile("^This is NVCaffe ")),
     _Landmark(Format.CAFFE, caffe_time.DEVICE),
     _Landmark(Format.CAFFE, caffe_network.ECHO, repeats=True),
-    _Landmark(Format.CAFFE, caffe_time.WARM_UP),
+    _Landmark(Format.CAFFE, caffe_log.WARM_UP),
     _Landmark(Format.CAFFE, caffe_time.BEGINS),
-    _Landmark(Format.CAFFE, caffe_time.PLAN),
+    _Landmark(Format.CAFFE, caffe_log.PLAN),
     _Landmark(Format.CAFFE, caffe_time.STEP, repeats=True),
     _Landmark(Format.CAFFE, caffe_time.FORWARD),
     _Landmark(Format.CAFFE, caffe_time.BACKWARD, ends=True),
     _Landmark(Format.CAFFE, caffe_time.TOTAL, ends=True),
-    _Landmark(Format.CAFFE, caffe_time.ENDS, ends=True),
+    _Landmark(Format.CAFFE, caffe_log.ENDS, ends=True),
     _FATAL,
     _Landmark(Format.TF_CNN, tf_cnn_log.VERSION),
     _Landmark(Format.TF_CNN, tf_cnn.MODEL),

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext, suppress
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from django.db import connection, models, transaction
 from django.db.models.functions import Coalesce
@@ -12,6 +12,7 @@ from django.db.models.functions import Coalesce
 from benchmarks.analysis import telemetry
 from benchmarks.analysis.telemetry import READINGS, Columns
 from benchmarks.models.trials import Trial
+from benchmarks.workloads.events import Event
 
 _CHART_BUCKETS, _OUTLINE_BUCKETS = 400, 2
 _BLOCKS_IN_DETAIL = 60
@@ -46,7 +47,7 @@ class Chunk(models.Model):
             yield bytes(data)[max(offset - start, 0) :]
 
     @classmethod
-    def events(cls, trial: Trial) -> list[dict[str, Any]]:
+    def events(cls, trial: Trial) -> list[Event]:
         events = []
         for line in b"".join(cls.read(trial, "events")).splitlines():
             with suppress(ValueError):  # not yet whole, or torn by a crash

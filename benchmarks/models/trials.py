@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from django.db import models
 
@@ -16,6 +16,7 @@ from benchmarks.models.money import DIGITS, PLACES
 from benchmarks.models.runs import Run
 from benchmarks.models.states import Explained, Stateful
 from benchmarks.models.typed_json import TypedJSONField
+from benchmarks.workloads.events import LayerTime
 
 _Row = TypeVar("_Row", bound=models.Model)
 
@@ -139,11 +140,11 @@ class Trial(Stateful, Explained):
         return self.cpu_s / self.used_s if self.cpu_s is not None and self.used_s else None
 
     @property
-    def phases(self) -> list[dict[str, Any]]:
+    def phases(self) -> list[dict[str, str | float | None]]:
         return list(self.progress.get("phases", []))
 
     @property
-    def slowest_first(self) -> list[dict[str, Any]]:
+    def slowest_first(self) -> list[LayerTime]:
         return sorted(self.layers, key=lambda layer: -layer["step_s"])
 
 

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
 from benchmarks.hardware import nvml, nvml_control
 from benchmarks.hardware.readings import DeviceLost
 from benchmarks.hardware.settings import Setting
 from benchmarks.runner.spool import Spool
+from benchmarks.workloads.events import Fact
 
 
 @contextmanager
-def held_at(setting: Setting, uuid: str, spool: Spool) -> Iterator[dict[str, Any]]:
+def held_at(setting: Setting, uuid: str, spool: Spool) -> Iterator[dict[str, Fact]]:
     """Yields what to record. Without a setting the card is not touched."""
     if not setting:
         yield {}

@@ -20,7 +20,8 @@ def measure(
     job: Job, recorder: Recorder, spool: Spool, contention: Contention
 ) -> tuple[Measurement, dict[str, float]]:
     """With the values of the declared metrics. Without a timed phase, all of the trial counts."""
-    result, reported = recorder.result or {}, recorder.reported(job.batch_size)
+    result = recorder.result or {"event": "result", "method": OWN_METRICS}
+    reported = recorder.reported(job.batch_size)
     declared = {
         one.name: reported[one.name] for one in job.workload.metrics if one.name in reported
     }
@@ -28,7 +29,7 @@ def measure(
     steps: Counter[str] = Counter()
     for phase in recorder.timeline.timed:
         windows[phase.name].append((phase.start_s, phase.end_s or phase.start_s))
-        if result and phase.name != MEASURE:
+        if recorder.result and phase.name != MEASURE:
             steps[phase.name] += phase.steps
     if steps:
         windows.pop(MEASURE, None)
@@ -39,7 +40,7 @@ def measure(
     items = result.get("items_per_step") or job.batch_size
     measurement = Measurement(
         items_per_step=items,
-        method=result.get("method", OWN_METRICS),
+        method=result["method"],
         steps=dict(steps),
         timed_s=sum(end_s - start_s for start_s, end_s in timed),
         warmup_steps=result.get("warmup_steps", {}),

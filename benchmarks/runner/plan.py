@@ -1,11 +1,11 @@
 """What goes into the runner, and what comes out."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from benchmarks.analysis.measurements import Measurement
 from benchmarks.hardware.settings import Setting
+from benchmarks.workloads.events import Fact
 from benchmarks.workloads.job import Job
 
 
@@ -39,8 +39,8 @@ class Outcome:
     measurement: Measurement | None = None
     metrics: Mapping[str, float] = field(default_factory=dict)  # the declared ones
     largest_batch: int | None = None
-    layers: list[dict[str, Any]] = field(default_factory=list)
-    environment: dict[str, Any] = field(default_factory=dict)
+    layers: Sequence[Mapping[str, object]] = field(default_factory=list)
+    environment: dict[str, Fact] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if bool(self.measurement) != bool(self.metrics):

@@ -9,14 +9,23 @@ import zipfile
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import starmap
 from pathlib import PurePosixPath
-from typing import Any
 
 from benchmarks.metrics import THROUGHPUT_OF
 from benchmarks.runner.log import Lines, Log
 from benchmarks.runner.spool import EVENTS, PROFILE, Spool
 from benchmarks.runner.timeline import Timeline
-from benchmarks.workloads.events import PREFIX, BadEvent, Event, parse_event
+from benchmarks.workloads.events import (
+    PREFIX,
+    BadEvent,
+    Event,
+    Fact,
+    LayerTime,
+    Result,
+    facts_of,
+    parse_event,
+)
 from benchmarks.workloads.job import Stage
 
 _EVENT_BYTES = 128 * 2**20
@@ -36,19 +45,19 @@ class Recorder:
     def __init__(self, spool: Spool, clock: Callable[[], float]) -> None:
         self.log = Log(spool)
         self.timeline = Timeline()
-        self.environment: dict[str, Any] = {}
-        self.result: Event | None = None
+        self.environment: dict[str, Fact] = {}
+        self.result: Result | None = None
         self.metrics: dict[str, float] = {}
         self.units: dict[str, object] = {}  # of the metrics whose events give one
         self.repeated: set[str] = set()
-        self.layers: list[dict[str, Any]] = []
+        self.layers: list[LayerTime] = []
         self.fault = ""  # how the workload broke the protocol
         self._spool, self._clock = spool, clock
         self._lock = threading.Lock()
         self._streams: dict[str, Lines] = defaultdict(Lines)
         self._translate: Callable[[str], list[Event]] | None = None
         self._files: dict[str, bytearray] = defaultdict(bytearray)
-        self._unwritten: list[Event] = []
+        self._unwritten: list[tuple[Event, float]] = []  # each with its time
         self._event_bytes = self._layer_bytes = 0
 
     def begin_stage(self, stage: Stage) -> None:
@@ -80,16 +89,20 @@ class Recorder:
 
     def reported(self, batch_size: int) -> dict[str, float]:
         """Its metrics, with the throughputs that follow from its `result`."""
-        result = self.result or {}
+        if not (result := self.result):
+            return dict(self.metrics)
         items = result.get("items_per_step") or batch_size
-        step_s = {name: result.get(f"{phase}_step_s") for phase, name in THROUGHPUT_OF.items()}
-        return {name: items / seconds for name, seconds in step_s.items() if seconds} | self.metrics
+        step_s = {
+            "forward": result.get("forward_step_s"),
+            "training": result.get("training_step_s"),
+        }
+        return {THROUGHPUT_OF[phase]: items / s for phase, s in step_s.items() if s} | self.metrics
 
     def flush(self) -> None:
         with self._lock:
             self.log.flush()
             if self._unwritten:
-                self._spool.append_json(EVENTS, *self._unwritten)
+                self._spool.append_json(EVENTS, *starmap(_stamped, self._unwritten))
                 self._unwritten.clear()
             self._spool.write_progress(self.timeline.progress(self._clock()))
 
@@ -140,17 +153,21 @@ class Recorder:
             return f"The workload printed over {_LAYER_BYTES // 2**20} MiB of layers."
         if kind == "environment" and len(str({**self.environment, **event})) > _FACT_BYTES:
             return f"The workload's environment events hold over {_FACT_BYTES // 2**10} KiB."
-        if kind == "metric" and len(self.metrics) >= _METRICS and event["name"] not in self.metrics:
+        if (
+            event["event"] == "metric"
+            and len(self.metrics) >= _METRICS
+            and event["name"] not in self.metrics
+        ):
             return f"The workload reported over {_METRICS:,} metrics."
-        if kind == "file" and len({*self._files, event["name"]}) > _FILES:
+        if event["event"] == "file" and len({*self._files, event["name"]}) > _FILES:
             return f"The workload's profile has over {_FILES} files."
         return ""
 
     def _apply(self, event: Event) -> None:
-        now_s = self._clock() - _lag_s(event.pop("clock", None))
+        now_s = self._clock() - _lag_s(event.get("clock"))
         match event["event"]:
             case "environment":
-                self.environment.update({k: v for k, v in event.items() if k != "event"})
+                self.environment.update(facts_of(event))
             case "phase":
                 self.timeline.begin(event["name"], now_s)
             case "plan":
@@ -169,7 +186,7 @@ class Recorder:
             case "file":
                 self._files[event["name"]] += base64.b64decode(event["base64"])
                 return
-        self._keep({**event, "time": round(now_s, 4)})
+        self._keep(event, now_s)
 
     def _add_metric(self, name: str, value: float, unit: object) -> None:
         if name in self.metrics:
@@ -178,14 +195,27 @@ class Recorder:
         if unit is not None:
             self.units[name] = unit
 
-    def _keep(self, event: Event) -> None:
+    def _keep(self, event: Event, now_s: float) -> None:
         """Caffe reports each step alone, and may take millions."""
-        last = self._unwritten[-1] if self._unwritten else {}
-        if event["event"] == last.get("event") == "steps" and "seconds" in event.keys() & last:
+        last = self._unwritten[-1][0] if self._unwritten else None
+        if (
+            last
+            and last["event"] == "steps"
+            and event["event"] == "steps"
+            and "seconds" in last
+            and "seconds" in event
+        ):
             last["seconds"] += event["seconds"]
-            last["time"] = event["time"]
+            self._unwritten[-1] = (last, now_s)
         else:
-            self._unwritten.append(event)
+            self._unwritten.append((event, now_s))
+
+
+def _stamped(event: Event, time_s: float) -> dict[str, object]:
+    """With the trial's own time in place of the workload's clock."""
+    return {name: value for name, value in event.items() if name != "clock"} | {
+        "time": round(time_s, 4)
+    }
 
 
 def _lag_s(stamp: object) -> float:

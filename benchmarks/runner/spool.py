@@ -14,6 +14,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from benchmarks.hardware.nvml_control import Undo
 from benchmarks.runner.plan import Outcome
 
 LOG, EVENTS, SAMPLES, PROFILE = "log", "events", "samples", "profile"
@@ -54,7 +55,7 @@ class Spool:
         with (self.folder / stream).open("ab") as file:
             file.write(data)
 
-    def append_json(self, stream: str, *records: Any) -> None:
+    def append_json(self, stream: str, *records: object) -> None:
         lines = (json.dumps(record, separators=(",", ":")) + "\n" for record in records)
         self.append(stream, "".join(lines).encode())
 
@@ -82,10 +83,10 @@ class Spool:
                 offset += len(line)
                 yield record, offset
 
-    def write_progress(self, progress: dict[str, Any]) -> None:
+    def write_progress(self, progress: dict[str, object]) -> None:
         self._replace("progress.json", progress)
 
-    def progress(self) -> dict[str, Any]:
+    def progress(self) -> dict[str, object]:
         return dict(self._load("progress.json") or {})
 
     def request_stop(self, reason: str) -> None:
@@ -101,10 +102,10 @@ class Spool:
     def paid_s(self) -> float:
         return float(self._load("paid.json") or 0)
 
-    def write_undos(self, uuid: str, undos: list[Any]) -> None:
+    def write_undos(self, uuid: str, undos: list[Undo]) -> None:
         self._replace("undos.json", [uuid, undos])
 
-    def undos(self) -> tuple[str, list[Any]]:
+    def undos(self) -> tuple[str, list[Undo]]:
         """The card whose settings the job has changed, and what would put them back."""
         uuid, undos = self._load("undos.json") or ("", [])
         return uuid, undos
@@ -124,7 +125,7 @@ class Spool:
         except ValueError:
             return None
 
-    def _replace(self, name: str, value: Any) -> None:
+    def _replace(self, name: str, value: object) -> None:
         draft = self.folder / f"{name}.{os.getpid()}"
         draft.write_text(json.dumps(value))
         draft.replace(self.folder / name)

@@ -1,9 +1,9 @@
 """A trial's phases, and how far along it is."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from benchmarks.metrics import TIMED_PHASES
+from benchmarks.workloads.events import PlannedPhase
 
 MEASURE = "measure"  # the phase that a workload which times no steps may mark as its measurement
 _TIMED = (*TIMED_PHASES, MEASURE)
@@ -22,7 +22,7 @@ class Phase:
 class Timeline:
     def __init__(self) -> None:
         self.phases = [Phase("starting", 0.0)]
-        self.plan: dict[str, dict[str, Any]] = {}
+        self.plan: dict[str, PlannedPhase] = {}
         self.trying_batch: int | None = None
 
     @property
@@ -46,7 +46,7 @@ class Timeline:
         self.phases[-1].steps += count
         self.phases[-1].step_total_s += total_s
 
-    def progress(self, now_s: float) -> dict[str, Any]:
+    def progress(self, now_s: float) -> dict[str, object]:
         """`fraction` and `left_s` are estimates, and None until the steps' length is known."""
         current = self.phases[-1]
         spent_s = sum((phase.end_s or now_s) - phase.start_s for phase in self.timed)
@@ -60,7 +60,7 @@ class Timeline:
             "elapsed_s": round(now_s, 3),
             "trying_batch": self.trying_batch,
             "step": current.steps,
-            "steps": self.plan.get(current.name, {}).get("steps"),
+            "steps": self.plan[current.name]["steps"] if current.name in self.plan else None,
             "fraction": spent_s / (spent_s + (left_s or 0)) if known else None,
             "left_s": left_s if known else None,
         }

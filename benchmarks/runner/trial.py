@@ -5,7 +5,6 @@ import signal
 import time
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from benchmarks.engines.base import (
     Engine,
@@ -32,6 +31,7 @@ from benchmarks.runner.recorder import Recorder
 from benchmarks.runner.sampler import Sampler, open_sensor
 from benchmarks.runner.spool import Spool
 from benchmarks.wording import duration
+from benchmarks.workloads.events import Fact
 from benchmarks.workloads.failures import classify
 from benchmarks.workloads.job import MAX_BATCH, Job, Stage
 
@@ -54,7 +54,7 @@ class _Trial:
         self._began = time.monotonic()
         self._recorder = Recorder(spool, self._clock)
         self._judge = Judge(plan, self._recorder)
-        self._host: dict[str, Any] = {"cpu": cpu_model(), "kernel": platform.release()}
+        self._host: dict[str, Fact] = {"cpu": cpu_model(), "kernel": platform.release()}
         self._usage, self._contention = Usage(), Contention()
         self._contention_throughout = Contention()  # for a workload that marks no timed phase
         self._largest_batch = 0

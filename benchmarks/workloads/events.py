@@ -3,14 +3,92 @@
 import base64
 import json
 import math
-from collections.abc import Callable
-from typing import Any
+from typing import Literal, NotRequired, Required, TypedDict
 
 from benchmarks.metrics import TIMED_PHASES
 
-Event = dict[str, Any]
-
 PREFIX = '{"event":'
+
+Fact = str | int | float | bool | None
+
+
+class Environment(TypedDict, total=False):
+    """It may hold any other flat facts too."""
+
+    event: Required[Literal["environment"]]
+    device: str
+    batch_size: int
+    parameters: int | None
+    forward_flops: int | None
+    training_flops: int | None
+    framework_version: str
+    cuda: str
+    cudnn: str
+    layout: str
+    finite: bool
+
+
+class Phase(TypedDict):
+    event: Literal["phase"]
+    name: str
+    time: NotRequired[float]  # since the trial began; the runner adds it
+
+
+class PlannedPhase(TypedDict):
+    steps: int | None
+    seconds: float
+
+
+class Plan(TypedDict):
+    event: Literal["plan"]
+    phases: dict[str, PlannedPhase]
+
+
+class Steps(TypedDict, total=False):
+    """It has either each step's `seconds`, or a `count` and their `mean_s`."""
+
+    event: Required[Literal["steps"]]
+    seconds: list[float]
+    count: int
+    mean_s: float | None
+    time: float
+
+
+class Result(TypedDict, total=False):
+    event: Required[Literal["result"]]
+    method: Required[str]
+    forward_step_s: float
+    training_step_s: float
+    items_per_step: float
+    warmup_steps: dict[str, int]
+    unsettled: bool
+
+
+class MetricValue(TypedDict):
+    event: Literal["metric"]
+    name: str
+    value: float
+    unit: NotRequired[object]
+
+
+class LayerTime(TypedDict):
+    name: str
+    kind: str
+    step_s: float
+
+
+class Layers(TypedDict):
+    event: Literal["layers"]
+    rows: list[LayerTime]
+
+
+class File(TypedDict):
+    event: Literal["file"]
+    name: str
+    base64: str
+
+
+Event = Environment | Phase | Plan | Steps | Result | MetricValue | Layers | File
 
 
 class BadEvent(ValueError):
@@ -23,15 +101,19 @@ def parse_event(line: str) -> Event | None:
         return None
     try:
         event: Event = json.loads(line, parse_float=_finite, parse_constant=_finite)
-        check = _CHECKS.get(event["event"])
-        if check is None:
+        if (valid := _is_valid(event)) is None:
             return None
-        valid = check(event) and _storable(event)
+        valid = valid and _storable(event)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         valid = False
     if not valid:
         raise BadEvent(f"The workload printed a malformed event: {line[:200]}")
     return event
+
+
+def facts_of(event: Environment) -> dict[str, Fact]:
+    facts = ((name, value) for name, value in event.items() if name != "event")
+    return {name: value for name, value in facts if isinstance(value, Fact)}
 
 
 def file_event(name: str, content: bytes) -> Event:
@@ -45,72 +127,63 @@ def _finite(text: str) -> float:
     return number
 
 
-def _storable(value: Any) -> bool:
+def _storable(value: object) -> bool:
     """PostgreSQL refuses a NUL or half a surrogate pair in JSON."""
     return b"\\u0000" not in json.dumps(value, ensure_ascii=False).encode()
 
 
-def _seconds(value: Any) -> bool:
-    return type(value) in (int, float) and 0 <= value < 1e9
+def _within(value: object, lowest: float, below: float) -> bool:
+    return isinstance(value, int | float) and type(value) is not bool and lowest <= value < below
 
 
-def _count(value: Any) -> bool:
-    return value is None or (type(value) is int and 0 <= value < 2**63)
+def _seconds(value: object) -> bool:
+    return _within(value, 0, 1e9)
 
 
-def _environment(event: Event) -> bool:
-    flat = not any(isinstance(value, list | dict) for value in event.values())
-    counts = ("parameters", "forward_flops", "training_flops")
-    return flat and all(_count(event.get(name)) for name in counts)
+def _count(value: object) -> bool:
+    return value is None or (isinstance(value, int) and _within(value, 0, 2**63))
 
 
-def _steps(event: Event) -> bool:
-    if "seconds" in event:
-        return type(event["seconds"]) is list and all(map(_seconds, event["seconds"]))
-    return _count(event["count"] + 0) and (event["mean_s"] is None or _seconds(event["mean_s"]))
+def _is_valid(event: Event) -> bool | None:
+    """None for a kind that is not Benchyard's. A missing or mistyped field may raise."""
+    match event["event"]:
+        case "environment":
+            flat = not any(isinstance(value, list | dict) for value in event.values())
+            counts = ("parameters", "forward_flops", "training_flops")
+            return flat and all(_count(event.get(name)) for name in counts)
+        case "phase":
+            return isinstance(event["name"], str)
+        case "plan":
+            return all(
+                name in TIMED_PHASES and _count(phase["steps"]) and _seconds(phase["seconds"])
+                for name, phase in event["phases"].items()
+            )
+        case "steps" if "seconds" in event:
+            return isinstance(event["seconds"], list) and all(map(_seconds, event["seconds"]))
+        case "steps":
+            counted = event["count"] is not None and _count(event["count"])
+            return counted and (event["mean_s"] is None or _seconds(event["mean_s"]))
+        case "result":
+            return _is_a_result(event)
+        case "metric":
+            named = isinstance(event["name"], str) and 0 < len(event["name"]) <= 200
+            return named and _within(event["value"], -1e30, 1e30)
+        case "layers":
+            return all(
+                isinstance(row["name"], str)
+                and isinstance(row["kind"], str)
+                and _seconds(row["step_s"])
+                for row in event["rows"]
+            )
+        case "file":
+            base64.b64decode(event["base64"], validate=True)
+            return isinstance(event["name"], str)
+    return None
 
 
-def _plan(event: Event) -> bool:
-    return all(
-        name in TIMED_PHASES and _count(phase["steps"]) and _seconds(phase["seconds"])
-        for name, phase in event["phases"].items()
-    )
-
-
-def _result(event: Event) -> bool:
-    times = [event[name] for name in ("forward_step_s", "training_step_s") if name in event]
-    amounts = [*times, event.get("items_per_step", 1)]
-    positive = all(type(one) in (int, float) and 1e-9 <= one < 1e15 for one in amounts)
+def _is_a_result(event: Result) -> bool:
+    times = [event.get(name) for name in ("forward_step_s", "training_step_s") if name in event]
+    positive = all(_within(one, 1e-9, 1e15) for one in (*times, event.get("items_per_step", 1)))
     warmup = event.get("warmup_steps", {})
     counted = warmup.keys() <= set(TIMED_PHASES) and all(map(_count, warmup.values()))
     return bool(times) and positive and counted and isinstance(event["method"], str)
-
-
-def _metric(event: Event) -> bool:
-    name, value = event["name"], event["value"]
-    is_number = type(value) in (int, float) and abs(value) < 1e30
-    return is_number and isinstance(name, str) and 0 < len(name) <= 200
-
-
-def _layers(event: Event) -> bool:
-    return all(
-        isinstance(row["name"], str) and isinstance(row["kind"], str) and _seconds(row["step_s"])
-        for row in event["rows"]
-    )
-
-
-def _file(event: Event) -> bool:
-    base64.b64decode(event["base64"], validate=True)
-    return isinstance(event["name"], str)
-
-
-_CHECKS: dict[str, Callable[[Event], bool]] = {
-    "environment": _environment,
-    "phase": lambda event: isinstance(event["name"], str),
-    "plan": _plan,
-    "steps": _steps,
-    "result": _result,
-    "metric": _metric,
-    "layers": _layers,
-    "file": _file,
-}

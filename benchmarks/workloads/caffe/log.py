@@ -6,7 +6,7 @@ from collections.abc import Callable
 from benchmarks.workloads.caffe.prototxt import Message
 from benchmarks.workloads.caffe.shapes import ShapeReader
 from benchmarks.workloads.caffe.synthetic_input import SYNTHETIC
-from benchmarks.workloads.events import Event
+from benchmarks.workloads.events import Event, LayerTime
 from benchmarks.workloads.scripts.timing import cudnn_version
 
 METHOD = "caffe time"
@@ -15,6 +15,9 @@ GLOG = re.compile(r"[IWEF]\d{4,8} [\d:.]+ +(?P<thread>\d+) \S+:\d+\] ?(?P<said>.
 NUMBER = r"\d{1,12}(?:\.\d+)?(?:e[-+]?0?\d{1,2})?"  # Windows prints three digits of exponent
 _MS = rf"({NUMBER}) ms"
 _COUNT = r"(\d{1,9})"
+WARM_UP = re.compile(r"^Performing (?:initial )?Forward")
+PLAN = re.compile(rf"^Testing for {_COUNT} iterations")
+ENDS = re.compile(r"^\*\*\* Benchmark ends")
 
 
 class CaffeLog:
@@ -24,7 +27,7 @@ class CaffeLog:
         self, model: Message | None = None, expected_step_s: float = 0.0, *, nvidia: bool = False
     ) -> None:
         self.step_s: float | None = None
-        self.layers: list[Event] = []
+        self.layers: list[LayerTime] = []
         self._expected_step_s, self._nvidia = expected_step_s, nvidia
         self._averages: dict[str, float] = {}
         self._shapes = ShapeReader(model or Message())
@@ -50,12 +53,14 @@ class CaffeLog:
         return [{"event": "environment", "framework_version": found[1]}]
 
     def _library(self, found: re.Match[str]) -> list[Event]:
-        name, version = found[1].lower(), found[2]
-        if version.isdecimal() and name == "cuda":
-            version = f"{int(version) // 1000}.{int(version) % 1000 // 10}"
-        elif version.isdecimal():
+        version = found[2]
+        if found[1] == "CUDA":
+            if version.isdecimal():
+                version = f"{int(version) // 1000}.{int(version) % 1000 // 10}"
+            return [{"event": "environment", "cuda": version}]
+        if version.isdecimal():
             version = cudnn_version(int(version)) or version
-        return [{"event": "environment", name: version}]
+        return [{"event": "environment", "cudnn": version}]
 
     def _count_warm_up(self, found: re.Match[str]) -> list[Event]:
         self._warmup_steps = int(found[1])
@@ -63,15 +68,17 @@ class CaffeLog:
 
     def _warm_up(self, found: re.Match[str]) -> list[Event]:
         return [
-            {"event": "environment", **self._shapes.facts()},
+            self._shapes.facts(),
             {"event": "phase", "name": "warmup"},
         ]
 
     def _begin(self, found: re.Match[str]) -> list[Event]:
         steps = self._unreported_steps = int(found[1])
-        plan = {"steps": steps, "seconds": steps * self._expected_step_s}
         return [
-            {"event": "plan", "phases": {"training": plan}},
+            {
+                "event": "plan",
+                "phases": {"training": {"steps": steps, "seconds": steps * self._expected_step_s}},
+            },
             {"event": "phase", "name": "training"},
         ]
 
@@ -107,9 +114,15 @@ class CaffeLog:
         if len(self._averages) < 2 or not self._averages["forward"]:
             return []
         self.step_s = sum(self._averages.values())
-        times = {"forward_step_s": self._averages["forward"], "training_step_s": self.step_s}
-        warmup = {"training": self._warmup_steps}
-        return [{"event": "result", "method": METHOD, "warmup_steps": warmup, **times}]
+        return [
+            {
+                "event": "result",
+                "method": METHOD,
+                "warmup_steps": {"training": self._warmup_steps},
+                "forward_step_s": self._averages["forward"],
+                "training_step_s": self.step_s,
+            }
+        ]
 
 
 _HANDLERS: list[tuple[re.Pattern[str], Callable[[CaffeLog, re.Match[str]], list[Event]]]] = [
@@ -122,10 +135,10 @@ _HANDLERS: list[tuple[re.Pattern[str], Callable[[CaffeLog, re.Match[str]], list[
     (re.compile(r"This is NVCaffe (\S+)"), CaffeLog._version),
     (re.compile(r"(CUDA|CuDNN) version: (\S+)"), CaffeLog._library),
     (re.compile(r"Initialization for (\d+) iterations"), CaffeLog._count_warm_up),
-    (re.compile(r"Performing (initial )?Forward"), CaffeLog._warm_up),
-    (re.compile(rf"Testing for {_COUNT} iterations"), CaffeLog._begin),
+    (WARM_UP, CaffeLog._warm_up),
+    (PLAN, CaffeLog._begin),
     (re.compile(r"Average time per layer"), CaffeLog._stop),
     (re.compile(rf" *(\S+)\t(forward|backward): {_MS}"), CaffeLog._layer),
     (re.compile(rf"Average (Forward|Backward) pass: {_MS}"), CaffeLog._average),
-    (re.compile(r"\*\*\* Benchmark ends"), CaffeLog._end),
+    (ENDS, CaffeLog._end),
 ]

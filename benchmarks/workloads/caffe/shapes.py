@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from benchmarks.workloads.caffe.prototxt import Message
 from benchmarks.workloads.caffe.synthetic_input import SYNTHETIC
+from benchmarks.workloads.events import Environment
 from benchmarks.workloads.networks.caffe_model import learns
 from benchmarks.workloads.networks.flops import Flops
 
@@ -38,14 +39,14 @@ class ShapeReader:
             shape = [int(size) for size in found[2].split()]
             self._tops.setdefault(found[1] or self._current, []).append(shape)
 
-    def facts(self) -> dict[str, int]:
-        """Empty where the log lacks something that the counts need."""
+    def facts(self) -> Environment:
+        """It says nothing where the log lacks something that the counts need."""
         try:
             return self._count()
         except (LookupError, ValueError, ArithmeticError):
-            return {}
+            return {"event": "environment"}
 
-    def _count(self) -> dict[str, int]:
+    def _count(self) -> Environment:
         learned: dict[str, int] = {}  # by the name under which layers may share a blob
         with_gradient: set[str] = set()
         products, batch_size = [], 0
@@ -67,6 +68,7 @@ class ShapeReader:
                 batch_size = self._tops[name][0][0]
         flops = Flops.of(products)
         return {
+            "event": "environment",
             "parameters": sum(learned.values()),
             "forward_flops": flops.forward // batch_size,
             "training_flops": flops.training // batch_size,

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable
 
-from benchmarks.workloads.events import Event
+from benchmarks.workloads.events import Event, Result
 
 METHOD = "tf_cnn_benchmarks"
 
@@ -47,8 +47,7 @@ class TfCnnLog:
 
     def _plan(self, found: re.Match[str]) -> list[Event]:
         self._planned_steps = int(found[1])
-        phases = {self._phase: {"steps": self._planned_steps, "seconds": 0}}
-        return [{"event": "plan", "phases": phases}]
+        return [{"event": "plan", "phases": {self._phase: {"steps": int(found[1]), "seconds": 0}}}]
 
     def _layout(self, found: re.Match[str]) -> list[Event]:
         return [{"event": "environment", "layout": found[1]}]
@@ -75,11 +74,16 @@ class TfCnnLog:
             return []
         # Its "Devices" line is only a wish: without a GPU, TensorFlow goes on with the CPU.
         device = "gpu" if self._asks_for_gpu and self._has_gpu else "cpu"
+        result: Result = {"event": "result", "method": METHOD}
+        if self._phase == "training":
+            result["training_step_s"] = self._batch_size / rate
+        else:
+            result["forward_step_s"] = self._batch_size / rate
         return [
             *self._steps_up_to(self._planned_steps, rate),
             {"event": "phase", "name": "finishing"},
             {"event": "environment", "device": device},
-            {"event": "result", "method": METHOD, f"{self._phase}_step_s": self._batch_size / rate},
+            result,
         ]
 
     def _steps_up_to(self, step: int, rate: float) -> list[Event]:
