@@ -13,7 +13,7 @@ from accounts.views import signed_in
 from benchmarks.admin.fields import code_field
 from benchmarks.dispatch.install_orders import install_ahead
 from benchmarks.engines.recipe import KINDS_BY_ENGINE, Recipe
-from benchmarks.models import Install, PackageList, Stack
+from benchmarks.models import Install, InstallState, PackageList, Stack
 from benchmarks.upkeep.removal import remove
 
 # By recipe kind. A form has a `prefix` of its own.
@@ -132,7 +132,7 @@ class StackAdmin(KeepingAdmin):
         installs = (
             one for stack in queryset for one in install_ahead(stack, by=signed_in(request))
         )
-        count = sum(one.state != "ready" for one in installs)
+        count = sum(one.state != InstallState.READY for one in installs)
         self.message_user(request, f"Installs under way: {count}.")
 
     def save_model(

@@ -20,7 +20,7 @@ from benchmarks.dispatch.idleness import check_before_start
 from benchmarks.dispatch.quarantine import confirmed, examine_card
 from benchmarks.engines.base import EngineError
 from benchmarks.engines.registry import engine_named
-from benchmarks.models import Device, PackageList, Run, Trial, clock
+from benchmarks.models import Device, PackageList, Purpose, Run, State, Trial, clock
 from benchmarks.models.states import scheduling_lock
 from benchmarks.reasons import Reason
 from benchmarks.runner.plan import Outcome, Plan
@@ -37,7 +37,7 @@ _CONTROL_SECONDS = 300.0
 
 def execute_trial(trial_id: int) -> None:
     """If this dies at any point, the agent finds the spool unheld and takes over."""
-    assigned = Trial.objects.filter(pk=trial_id, state="assigned")
+    assigned = Trial.objects.filter(pk=trial_id, state=State.ASSIGNED)
     trial = assigned.select_related(
         "run__definition", "run__request", "device__host", "install__stack"
     ).first()
@@ -80,7 +80,7 @@ def _unrestored(device: Device) -> str:
 def claim(trial: Trial) -> bool:
     now = clock.now()
     with scheduling_lock():
-        if not trial.move("running", started_at=now):
+        if not trial.move(State.RUNNING, started_at=now):
             return False
         first = Coalesce("started_at", Value(now))
         Run.objects.filter(pk=trial.run_id).update(started_at=first, waiting_for="")
@@ -166,11 +166,11 @@ def _plan(trial: Trial, device: Device, location: str) -> Plan:
         device_kind=trial.device.kind,
         iterations=run.iterations,
         warmup=run.spec.warmup,
-        soak_s=run.soak.total_seconds() if run.soak and trial.purpose == "measure" else 0,
+        soak_s=run.soak.total_seconds() if run.soak and trial.purpose == Purpose.MEASURE else 0,
         precision=run.precision,
         weight_update=run.spec.weight_update,
-        profile=trial.purpose == "profile",
-        search=trial.purpose == "search",
+        profile=trial.purpose == Purpose.PROFILE,
+        search=trial.purpose == Purpose.SEARCH,
         source=stack.source,
         script=stack.script,
         input_shape=run.spec.input_shape,

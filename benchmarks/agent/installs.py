@@ -13,7 +13,7 @@ from benchmarks.dispatch.passes import dispatch
 from benchmarks.engines import installer
 from benchmarks.engines.base import EngineError
 from benchmarks.engines.registry import engine_named
-from benchmarks.models import Install, Trial, clock
+from benchmarks.models import Install, InstallState, Trial, clock
 from benchmarks.models.states import scheduling_lock
 from benchmarks.runner.spool import Busy, Spool
 
@@ -28,11 +28,13 @@ class _Interrupted(Exception):
 
 
 def work_on_install(install_id: int) -> None:
-    ordered = Install.objects.filter(pk=install_id, state__in=("pending", "removing"))
+    ordered = Install.objects.filter(
+        pk=install_id, state__in=(InstallState.PENDING, InstallState.REMOVING)
+    )
     install = ordered.select_related("stack", "host").first()
     if install is None:
         return
-    if install.state == "removing":
+    if install.state == InstallState.REMOVING:
         _remove(install)
     else:
         _build_once(install)
@@ -47,10 +49,11 @@ def _remove(install: Install) -> None:
         with scheduling_lock():  # a new install of the same recipe may be waiting by now
             usable = not install.live_equal()
             install.move(
-                "ready" if usable else "outdated", error=f"It could not be removed. {error}"
+                InstallState.READY if usable else InstallState.OUTDATED,
+                error=f"It could not be removed. {error}",
             )
     else:
-        Install.move_all(install.twins(), "gone")
+        Install.move_all(install.twins(), InstallState.GONE)
         logger.info("Removed %s", install)
 
 
@@ -68,7 +71,7 @@ def _claim(install: Install) -> bool:
     """Not beside an exclusive trial. The agent sends it again until that has ended."""
     alone = Trial.objects.filter(state__in=Trial.OPEN, exclusive=True, device__host=install.host_id)
     with scheduling_lock():
-        return not alone.exists() and install.move("building", started_at=clock.now())
+        return not alone.exists() and install.move(InstallState.BUILDING, started_at=clock.now())
 
 
 def _build(install: Install, progress: "_Progress") -> None:
@@ -78,17 +81,27 @@ def _build(install: Install, progress: "_Progress") -> None:
         engine, installed = engine_named(install.engine, engines), ready.installed
         size_bytes = engine.size_bytes(installed) if ready.built else None
     except _Interrupted:
-        install.move("pending", log=f"{progress.log}\nInterrupted; it will start again.\n")
+        install.move(
+            InstallState.PENDING, log=f"{progress.log}\nInterrupted; it will start again.\n"
+        )
     except (EngineError, OSError) as error:
         log = progress.log if str(error) in progress.log else f"{progress.log}{error}\n"
         report_engines(install.host)
         if install.engine in install.host.engines:
-            install.move("failed", log=log, error=str(error), finished_at=clock.now())
+            install.move(InstallState.FAILED, log=log, error=str(error), finished_at=clock.now())
         else:
-            install.move("pending", log=f"{log}It will start again when Docker is back.\n")
+            install.move(
+                InstallState.PENDING, log=f"{log}It will start again when Docker is back.\n"
+            )
     else:
         found = {"name": installed.name, "digest": installed.digest, "size_bytes": size_bytes}
-        install.move("ready", log=progress.log, built=ready.built, finished_at=clock.now(), **found)
+        install.move(
+            InstallState.READY,
+            log=progress.log,
+            built=ready.built,
+            finished_at=clock.now(),
+            **found,
+        )
 
 
 class _Progress:

@@ -13,7 +13,7 @@ from benchmarks.agent.uploader import Uploader
 from benchmarks.dispatch.endings import end_trial, release_devices
 from benchmarks.engines.base import EngineError
 from benchmarks.engines.registry import engine_named
-from benchmarks.models import Host, Install, Lab, Lease, Trial
+from benchmarks.models import Host, Install, InstallState, Lab, Lease, State, Trial
 from benchmarks.reasons import Reason
 from benchmarks.runner.clocks import restore
 from benchmarks.runner.plan import Outcome
@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 def recover(host: Host, *, thorough: bool = False) -> None:
     """`thorough` also asks the engines for leftovers that no row or spool knows of."""
-    installs = host.installs.filter(state="building").only("pk", "host_id")
+    installs = host.installs.filter(state=InstallState.BUILDING).only("pk", "host_id")
     jobs = {trial.job for trial in _unattended(host)} | {install.job for install in installs}
     jobs.update(spooled_jobs())
     for name in host.engines if thorough else ():
@@ -41,7 +41,7 @@ def after_restore() -> None:
     """What was running when a backup was made is stopped by its host, and starts afresh."""
     Host.objects.update(seen_at=None)
     for trial in Trial.objects.filter(state__in=Trial.OPEN):
-        lingers = trial.state == "running" and not trial.slurm_job
+        lingers = trial.state == State.RUNNING and not trial.slurm_job
         end_trial(
             trial.pk, Outcome(Reason.INTERRUPTED, "A backup was restored.", may_linger=lingers)
         )
@@ -56,7 +56,7 @@ def _unattended(host: Host) -> QuerySet[Trial]:
     """The trials that hold a device, less those that a worker can still be expected to claim."""
     holders = Lease.objects.filter(device__host=host, released_at=None).values("trial")
     trials = Trial.objects.filter(pk__in=holders).select_related("install")
-    return trials.exclude(state="assigned", device__problem="", device__host__problem="")
+    return trials.exclude(state=State.ASSIGNED, device__problem="", device__host__problem="")
 
 
 def _take_over(job: str, spool: Spool, host: Host) -> None:
@@ -65,7 +65,7 @@ def _take_over(job: str, spool: Spool, host: Host) -> None:
     if kind == "trial" and (trial := _unattended(host).filter(pk=row_id).first()):
         _end(trial, spool)
     elif _clear(job, host.engines) and _restore(job, spool) and kind == "install":
-        Install.move_all(host.installs.filter(pk=row_id), "pending")
+        Install.move_all(host.installs.filter(pk=row_id), InstallState.PENDING)
 
 
 def _end(trial: Trial, spool: Spool) -> None:

@@ -18,7 +18,7 @@ from benchmarks.background.child_processes import Child
 from benchmarks.background.periodic import attempt, repeating
 from benchmarks.dispatch import messages
 from benchmarks.dispatch.passes import dispatch
-from benchmarks.models import Trial, clock
+from benchmarks.models import InstallState, State, Trial, clock
 from benchmarks.reasons import Reason
 
 _HEARTBEAT_SECONDS = 2.0
@@ -94,13 +94,16 @@ class Agent:
 
     def _resend(self) -> None:
         long_ago = clock.now() - _RESEND_AFTER
-        unclaimed = Trial.objects.filter(state="assigned", assigned_at__lt=long_ago)
+        unclaimed = Trial.objects.filter(state=State.ASSIGNED, assigned_at__lt=long_ago)
         for trial in unclaimed.filter(device__host=self._host).select_related("device"):
             messages.announce_trial(trial)
         installs = self._host.installs
-        if not installs.filter(state="building").exists():  # or the messages would pile up
+        if not installs.filter(
+            state=InstallState.BUILDING
+        ).exists():  # or the messages would pile up
             ordered = installs.filter(
-                state__in=("pending", "removing"), engine__in=self._host.engines
+                state__in=(InstallState.PENDING, InstallState.REMOVING),
+                engine__in=self._host.engines,
             )
             for install in ordered.filter(created_at__lt=long_ago):
                 messages.announce_install(install)

@@ -7,16 +7,16 @@ from django.conf import settings
 from benchmarks.dispatch.passes import dispatch
 from benchmarks.engines.base import EngineError, Installed
 from benchmarks.engines.registry import engine_named
-from benchmarks.models import Host, Install, Stack, clock
+from benchmarks.models import Host, Install, InstallState, Stack, clock
 from benchmarks.models.states import scheduling_lock
 from benchmarks.scheduling.fleet import misfit
 
 
 def report_stacks(host: Host) -> None:
-    live = list(host.installs.filter(state__in=(*Install.LIVE, "removing")).defer("log"))
+    live = list(host.installs.filter(state__in=(*Install.LIVE, InstallState.REMOVING)).defer("log"))
     for install in live:
         with suppress(EngineError):  # a Docker that does not answer has lost nothing
-            if install.state == "ready" and not _find(install):
+            if install.state == InstallState.READY and not _find(install):
                 install.lose(engine_named(install.engine, settings.BENCHYARD_ENGINES))
     known = {(install.stack_id, install.engine, install.recipe_key) for install in live}
     devices = [device.view() for device in host.devices.select_related("host__pool")]
@@ -37,7 +37,7 @@ def _find(install: Install) -> Installed | None:
 def _adopt(install: Install, found: Installed | None) -> None:
     if not found:
         return
-    install.state, install.finished_at = "ready", clock.now()
+    install.state, install.finished_at = InstallState.READY, clock.now()
     install.name, install.digest, install.log = found.name, found.digest, "Found on this host.\n"
     with scheduling_lock():
         if not install.live_equal():

@@ -9,6 +9,7 @@ from benchmarks.analysis.verdicts import DoubtReason, Neighbour, Verdict
 from benchmarks.answers.base import Answer, Moment
 from benchmarks.metrics import Better
 from benchmarks.reasons import Fault
+from benchmarks.states import Purpose, State
 
 
 class Metric(Answer):
@@ -43,8 +44,8 @@ class Ending(Answer):
 class Trial(Ending):
     id: int
     number: int
-    purpose: str
-    state: str
+    purpose: Purpose
+    state: State
     batch_size: int | None
     fraction: float | None = Field(description="How far it is, from 0 to 1: an estimate.")
     left_s: float | None
@@ -114,7 +115,7 @@ class Run(Terms, Ending, Result, extra="allow"):
     placed, the request fields say what it got."""
 
     topology_title: str
-    state: str
+    state: State
     waiting_for: str | None
     half_batch: int | None
     retried_in: int | None = Field(description="The request that retries it.")
@@ -149,7 +150,7 @@ class LeftOut(Answer):
 
 
 class RequestSummary(Terms):
-    state: str
+    state: State
     owner: str
     held: bool
     imported: bool
@@ -158,7 +159,7 @@ class RequestSummary(Terms):
     url: str
     created_at: Moment
     finished_at: Moment | None
-    counts: dict[str, int] = Field(description="Of its runs, by state.")
+    counts: dict[State, int] = Field(description="Of its runs, by state.")
     left_out: list[LeftOut]
     preset: int | None
 

@@ -31,7 +31,7 @@ from benchmarks.dispatch.endings import cancel_run as cancel
 from benchmarks.dispatch.queue_forecast import expectation_of
 from benchmarks.lookup.search import in_runs, search
 from benchmarks.metrics import TIMED_PHASES
-from benchmarks.models import Chunk, Host, Run, Stack, TelemetryBlock, Trial, Workload
+from benchmarks.models import Chunk, Host, Run, Stack, State, TelemetryBlock, Trial, Workload
 from benchmarks.models.run_queries import RunQuerySet, with_trials
 from benchmarks.reasons import Reason
 from benchmarks.reports import downloads
@@ -101,7 +101,7 @@ def _chosen(request: HttpRequest, filters: Choice) -> RunQuerySet:
         "request__created_at__gte": filters.since,
     }
     rows = rows.filter(**{name: value for name, value in wanted.items() if value})
-    rows = rows.filter(state="succeeded") if filters.verdict else rows
+    rows = rows.filter(state=State.SUCCEEDED) if filters.verdict else rows
     return search(rows, in_runs, filters.q).order_by("-pk")
 
 

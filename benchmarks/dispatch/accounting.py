@@ -5,7 +5,7 @@ from decimal import Decimal
 from django.db.models import F
 
 from accounts.models import User
-from benchmarks.models import Device, Request, Run, Trial, Usage, WorkHistory, clock
+from benchmarks.models import Device, Request, Run, State, Trial, Usage, WorkHistory, clock
 from benchmarks.models.money import SMALLEST
 from benchmarks.reasons import Fault
 from benchmarks.runner.plan import Outcome
@@ -34,7 +34,7 @@ def book(trial: Trial) -> None:
     Device.objects.filter(pk=trial.device_id).update(used_s=F("used_s") + used_s)
     owner = User.objects.filter(pk=run.request.owner_id)
     owner.update(device_seconds=owner.get().recent_device_seconds(now) + used_s, counted_at=now)
-    if trial.state == "succeeded":
+    if trial.state == State.SUCCEEDED:
         kind: dict[str, object] = {
             "work_key": run.work_key,
             "purpose": trial.purpose,

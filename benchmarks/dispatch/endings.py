@@ -13,7 +13,7 @@ from benchmarks.dispatch.idleness import blocked_by
 from benchmarks.dispatch.passes import dispatch
 from benchmarks.dispatch.quarantine import judge_cards
 from benchmarks.dispatch.run_updates import run_updates
-from benchmarks.models import Device, Lease, Request, Run, Stack, Trial, clock
+from benchmarks.models import Device, Lease, Purpose, Request, Run, Stack, State, Trial, clock
 from benchmarks.models.states import scheduling_lock
 from benchmarks.reasons import Reason
 from benchmarks.results.aggregation import partners
@@ -28,11 +28,11 @@ _UNPLACED = {"device": None, "device_model": "", "device_kind": "", "stack": Non
 
 # A trial that ends for one of these says nothing about its run, which gets another.
 _TRIAL_STATES = {
-    "": "succeeded",
-    Reason.CANCELLED: "cancelled",
-    Reason.WORKER_LOST: "lost",
-    Reason.INTERRUPTED: "lost",
-    Reason.STACK_UNAVAILABLE: "lost",
+    "": State.SUCCEEDED,
+    Reason.CANCELLED: State.CANCELLED,
+    Reason.WORKER_LOST: State.LOST,
+    Reason.INTERRUPTED: State.LOST,
+    Reason.STACK_UNAVAILABLE: State.LOST,
 }
 
 
@@ -58,12 +58,12 @@ def withdraw_trial(trial: Trial, why: str) -> None:
     """Its card turned out not to be idle. Nothing has happened yet, so the trial is not kept."""
     with scheduling_lock():
         Device.objects.filter(pk=trial.device_id).update(**blocked_by(trial.device, why))
-        if Trial.objects.filter(pk=trial.pk, state="assigned").delete()[0]:
+        if Trial.objects.filter(pk=trial.pk, state=State.ASSIGNED).delete()[0]:
             run = trial.run
             unplaced = {**_UNPLACED, **({"setting": None} if run.eco else {})}
-            run.move("queued", **({} if run.trials.exists() else unplaced))
+            run.move(State.QUEUED, **({} if run.trials.exists() else unplaced))
             if not Trial.objects.filter(run__request=run.request_id).exists():
-                run.request.move("queued", chosen_model="", chosen_hosts={})  # it is free again
+                run.request.move(State.QUEUED, chosen_model="", chosen_hosts={})  # it is free again
     dispatch()
 
 
@@ -89,14 +89,14 @@ def cancel_run(run: Run, by: User) -> None:
 
 def _cancel(request: Request, runs: QuerySet[Run], by: User | None) -> None:
     """Waiting runs end now. A running one is asked, and ends when its worker has stopped it."""
-    runs.filter(state="running", cancelled_by=None).update(cancelled_by=by)
+    runs.filter(state=State.RUNNING, cancelled_by=None).update(cancelled_by=by)
     trials = Trial.objects.filter(run__in=runs, state__in=Trial.OPEN)
     trials.update(cancel_asked=True)
-    for trial in trials.filter(state="assigned").select_related("run"):
+    for trial in trials.filter(state=State.ASSIGNED).select_related("run"):
         _close(trial, cancelled := Outcome(Reason.CANCELLED))
         _advance_run(trial, cancelled)
     ending = {"reason": Reason.CANCELLED, "cancelled_by": by, "finished_at": clock.now()}
-    Run.move_all(runs.filter(state__in=Run.WAITING), "cancelled", waiting_for="", **ending)
+    Run.move_all(runs.filter(state__in=Run.WAITING), State.CANCELLED, waiting_for="", **ending)
     settle(request)
 
 
@@ -105,7 +105,7 @@ def _close(trial: Trial, outcome: Outcome) -> bool:
     if trial.started_at and outcome.duration_s is not None:  # the outcome may arrive late
         now = min(now, trial.started_at + timedelta(seconds=outcome.duration_s))
     closed = trial.move(
-        _TRIAL_STATES.get(outcome.reason, "failed"),
+        _TRIAL_STATES.get(outcome.reason, State.FAILED),
         reason=outcome.reason,
         detail=outcome.detail,
         excerpt=outcome.excerpt,
@@ -139,8 +139,8 @@ def _has_gone(device: Device) -> bool:
 
 def _advance_run(trial: Trial, outcome: Outcome) -> None:
     run, learnt = trial.run, run_updates(trial, outcome)
-    lost = run.trials.filter(state="lost").exclude(reason=Reason.INTERRUPTED)
-    retry = trial.state == "lost" and lost.count() < MAX_LOST_TRIALS
+    lost = run.trials.filter(state=State.LOST).exclude(reason=Reason.INTERRUPTED)
+    retry = trial.state == State.LOST and lost.count() < MAX_LOST_TRIALS
     if retry and run.open_demand and _has_gone(trial.device):
         retry = bool(learnt := _elsewhere(trial))
     if trial.measurement:
@@ -148,20 +148,20 @@ def _advance_run(trial: Trial, outcome: Outcome) -> None:
         _lead_partners(trial)
     more_to_do = retry or (learnt["trials_left"] or run.profiling if trial.measurement else learnt)
     ending = {"finished_at": trial.finished_at, "waiting_for": "", **learnt}
-    if trial.state == "cancelled" or (trial.cancel_asked and more_to_do):
-        detail = trial.detail if trial.state == "cancelled" else ""
-        run.move("cancelled", reason=Reason.CANCELLED, detail=detail, **ending)
+    if trial.state == State.CANCELLED or (trial.cancel_asked and more_to_do):
+        detail = trial.detail if trial.state == State.CANCELLED else ""
+        run.move(State.CANCELLED, reason=Reason.CANCELLED, detail=detail, **ending)
     elif more_to_do:
-        run.move("queued", **learnt)
+        run.move(State.QUEUED, **learnt)
     elif run.measured or trial.measurement:
         succeed(
             run, f"Trial {trial.number}: {trial.cause.summary}." if trial.cause else "", **ending
         )
     else:
         run.move(
-            "failed", reason=trial.reason, detail=trial.detail, excerpt=trial.excerpt, **ending
+            State.FAILED, reason=trial.reason, detail=trial.detail, excerpt=trial.excerpt, **ending
         )
-    bill(trial, tried_again=run.state == "queued")
+    bill(trial, tried_again=run.state == State.QUEUED)
 
 
 def _elsewhere(trial: Trial) -> dict[str, Any]:
@@ -170,7 +170,7 @@ def _elsewhere(trial: Trial) -> dict[str, Any]:
     if not run.measured:
         searches = {"batch_size": None} if run.search_from else {}
         return {"demand": run.open_demand, "open_demand": None, **searches}
-    if trial.purpose != "measure" or run.search_from or run.interleave_group is not None:
+    if trial.purpose != Purpose.MEASURE or run.search_from or run.interleave_group is not None:
         return {}  # a profile, a largest batch and interleaving all belong to the card
     kept = {name: run.demand[name] for name in ("stacks", "engine")}
     return {"demand": {**run.open_demand, **kept}, "open_demand": None}

@@ -8,7 +8,7 @@ from django.db.models.functions import Coalesce
 from accounts import audit
 from accounts.models import User
 from benchmarks.dispatch import messages
-from benchmarks.models import Install, Run, Stack, Trial, clock
+from benchmarks.models import Install, InstallState, Run, Stack, Trial, clock
 from benchmarks.models.overview import current_fleet
 from benchmarks.models.states import scheduling_lock
 from benchmarks.scheduling.fleet import engine_for, misfit
@@ -23,9 +23,12 @@ def order_install(stack: Stack, host_id: int, engine: str) -> Install:
     if live := install.live_equal():
         return live
     if install.host.pool_id:
-        install.state, install.log = "ready", "Each node installs it when a job needs it there.\n"
+        install.state, install.log = (
+            InstallState.READY,
+            "Each node installs it when a job needs it there.\n",
+        )
     install.save()
-    if install.state == "pending":
+    if install.state == InstallState.PENDING:
         messages.announce_install(install)
     return install
 
@@ -54,7 +57,7 @@ def order_removal(install: Install, by: User | None = None) -> str:
     with scheduling_lock():
         if Trial.objects.filter(install__in=install.twins(), state__in=Trial.OPEN).exists():
             return "A trial is using it."
-        if not install.move("removing", error=""):
+        if not install.move(InstallState.REMOVING, error=""):
             return "It is not installed."
         messages.announce_install(install)
         audit.record(by, install, "Remove.")

@@ -10,7 +10,19 @@ from django.db.models import F
 from benchmarks.dispatch import messages
 from benchmarks.dispatch.install_orders import order_install
 from benchmarks.dispatch.snapshots import take_snapshot, waiting_runs
-from benchmarks.models import Device, Install, Lab, Lease, Request, Run, Stack, Trial, clock
+from benchmarks.models import (
+    Device,
+    Install,
+    InstallState,
+    Lab,
+    Lease,
+    Request,
+    Run,
+    Stack,
+    State,
+    Trial,
+    clock,
+)
 from benchmarks.models.bulk import in_parts
 from benchmarks.models.money import SMALLEST, at_most
 from benchmarks.models.overview import current_installs
@@ -58,13 +70,13 @@ class _Pass:
                 case Start():
                     _start(ids[0], decision, self._installs[decision.option.install])
                 case Prepare():
-                    wanted = ("preparing", "", self._order(decision.install).pk)
+                    wanted = (State.PREPARING, "", self._order(decision.install).pk)
                     _keep_waiting([pk for pk in ids if now[pk] != wanted], *wanted)
                 case Wait():
-                    moved = [pk for pk in ids if now[pk][0] != "queued"]
+                    moved = [pk for pk in ids if now[pk][0] != State.QUEUED]
                     stale = (pk for pk in ids if now[pk][1] != decision.why)
                     moved += (pk for pk, _ in zip(stale, rewordings, strict=False))
-                    _keep_waiting(moved, "queued", decision.why)
+                    _keep_waiting(moved, State.QUEUED, decision.why)
                 case GiveUp():
                     _give_up(_whole(ids), self._installs[decision.install])
                 case Fail():
@@ -73,9 +85,9 @@ class _Pass:
 
     def _order(self, key: InstallKey) -> Install:
         install = self._installs.get(key)
-        if install is None or install.state == "failed":
+        if install is None or install.state == InstallState.FAILED:
             install = order_install(Stack.objects.get(pk=key.stack_id), key.host_id, key.engine)
-            if install.state == "ready":  # as a pool's is at once
+            if install.state == InstallState.READY:  # as a pool's is at once
                 transaction.on_commit(dispatch)
         return install
 
@@ -92,9 +104,9 @@ def _start(run_id: int, start: Start, install: Install) -> None:
         placed |= {"setting": run.setting, "work_key": run.key_of_work()}
         placed |= {"eco_note": start.eco.why, "notes": [start.eco.why]}
     key = run.key_on(device.model)
-    run.move("running", waiting_for="", device=device, configuration_key=key, **placed)
-    if request.state != "running":
-        request.move("running")
+    run.move(State.RUNNING, waiting_for="", device=device, configuration_key=key, **placed)
+    if request.state != State.RUNNING:
+        request.move(State.RUNNING)
     Request.objects.filter(pk=request.pk).update(
         last_start=now, **_affinity(run, start.option.device)
     )
@@ -160,6 +172,6 @@ def fail_runs(runs: list[Run], reason: Reason, detail: str, **more: object) -> N
         else:
             was_late = reason == Reason.DEADLINE and run.waiting_for
             why = f" Until then: {run.waiting_for}" if was_late else ""
-            run.move("failed", reason=reason, detail=detail + why, **ending, **more)
+            run.move(State.FAILED, reason=reason, detail=detail + why, **ending, **more)
     for request in Request.objects.in_bulk({run.request_id for run in runs}).values():
         settle(request)

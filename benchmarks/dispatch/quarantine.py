@@ -13,7 +13,7 @@ from django.db.models import F, Q, QuerySet
 
 from accounts.models import Notice, NoticeKind
 from benchmarks.hardware import cuda
-from benchmarks.models import Device, Trial
+from benchmarks.models import Device, InstallState, Purpose, State, Trial
 from benchmarks.reasons import Fault, Reason
 from benchmarks.runner.plan import Outcome
 
@@ -99,7 +99,7 @@ def judge_cards(ended: Trial) -> None:
     if ended.reason == Reason.DEVICE_LOST:
         why = _why(ended, Outcome(ended.reason, ended.detail))
         quarantine(ended.device.pk, f"It stopped answering in run {ended.run_id} ({why}).")
-    elif ended.state == "succeeded":
+    elif ended.state == State.SUCCEEDED:
         card.update(failures=0, suspect=False)
     elif ended.reason in _PERHAPS_THE_CARD:
         card.update(failures=F("failures") + 1)
@@ -114,9 +114,12 @@ def _in_service() -> QuerySet[Device]:
 def _control_for(failed: Trial) -> Trial | None:
     """A recent success on this card, or with its stack on another: a built-in network if there is
     one, and the shortest."""
-    known_here = Q(device=failed.device_id, install__state="ready")
+    known_here = Q(device=failed.device_id, install__state=InstallState.READY)
     successes = Trial.objects.filter(
-        known_here | _same_stack(failed), state="succeeded", purpose="measure", device__kind="gpu"
+        known_here | _same_stack(failed),
+        state=State.SUCCEEDED,
+        purpose=Purpose.MEASURE,
+        device__kind="gpu",
     )
     latest = successes.select_related("run__definition", "run__request", "install__stack")
     # Work whose script has been edited since proves nothing.
@@ -152,14 +155,14 @@ def _is_all_there_is_to_go_by(trial: Trial, outcome: Outcome) -> bool:
     """A lab's only card, bad from the start, has nothing to be held against."""
     others = Device.objects.filter(kind="gpu", host__pool=None, enabled=True)
     is_alone = not others.exclude(pk=trial.device_id).exists()
-    never_worked = not trial.device.trials.filter(state="succeeded").exists()
+    never_worked = not trial.device.trials.filter(state=State.SUCCEEDED).exists()
     return is_alone and never_worked and trial.run.author == Fault.PLATFORM and _is_cudas(outcome)
 
 
 def _awaits_a_control(device: Device) -> bool:
     """It rests while another card is finding out whether the stack works at all. A bad card fails
     so quickly that it would otherwise take the whole queue meanwhile."""
-    last = device.trials.filter(state="failed").select_related("install").order_by("pk").last()
+    last = device.trials.filter(state=State.FAILED).select_related("install").order_by("pk").last()
     if last is None:
         return False
     elsewhere = Trial.objects.filter(

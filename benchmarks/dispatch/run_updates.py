@@ -4,7 +4,7 @@ import math
 from dataclasses import asdict
 from datetime import timedelta
 
-from benchmarks.models import Trial
+from benchmarks.models import Purpose, State, Trial
 from benchmarks.reasons import Reason
 from benchmarks.results.aggregation import aggregate, keep_in_step
 from benchmarks.runner.plan import Outcome
@@ -43,10 +43,10 @@ def _doubled(trial: Trial, outcome: Outcome) -> dict[str, object]:
 
 
 def _smaller_batch(trial: Trial) -> int | None:
-    too_large = trial.purpose == "measure" and trial.cause and trial.cause.may_mean_too_large
+    too_large = trial.purpose == Purpose.MEASURE and trial.cause and trial.cause.may_mean_too_large
     if trial.run.measured or not (trial.run.search_from and too_large and trial.batch_size):
         return None
-    failed = trial.run.trials.filter(purpose="measure", state="failed")
+    failed = trial.run.trials.filter(purpose=Purpose.MEASURE, state=State.FAILED)
     failures = len(set(failed.values_list("batch_size", flat=True)))
     if failures > len(_RETREATS):
         return None

@@ -13,7 +13,17 @@ from django.db.models.lookups import IsNull
 
 from accounts.models import User
 from benchmarks.analysis.intervals import DEFAULT_REPEATS
-from benchmarks.models import Install, Lease, Queue, Request, Run, Trial, WorkHistory, clock
+from benchmarks.models import (
+    Install,
+    InstallState,
+    Lease,
+    Queue,
+    Request,
+    Run,
+    Trial,
+    WorkHistory,
+    clock,
+)
 from benchmarks.models.bulk import in_parts
 from benchmarks.models.operating_points import Points, points_of
 from benchmarks.models.overview import current_fleet, current_installs
@@ -197,12 +207,12 @@ def waiting_view(
 
 
 def _install_view(install: Install) -> InstallView:
-    failed_at = install.finished_at if install.state == "failed" else None
-    under_way = install.state == "building" or (
-        install.state == "pending" and install.engine in install.host.engines
+    failed_at = install.finished_at if install.state == InstallState.FAILED else None
+    under_way = install.state == InstallState.BUILDING or (
+        install.state == InstallState.PENDING and install.engine in install.host.engines
     )
     return InstallView(
-        install.state == "ready", failed_at.timestamp() if failed_at else None, under_way
+        install.state == InstallState.READY, failed_at.timestamp() if failed_at else None, under_way
     )
 
 

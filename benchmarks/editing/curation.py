@@ -3,7 +3,7 @@
 from accounts import audit
 from accounts.models import User
 from benchmarks import access_policy
-from benchmarks.models import Run, clock
+from benchmarks.models import Run, State, clock
 from benchmarks.models.states import scheduling_lock
 from benchmarks.results.conclusions import review_peers
 from benchmarks.spec import values
@@ -42,7 +42,7 @@ def unpin(run: Run, by: User) -> None:
 
 def _check(run: Run, by: User) -> None:
     access_policy.require_manager(by, run.request, "exclude or pin a run")
-    if run.state != "succeeded":
+    if run.state != State.SUCCEEDED:
         raise refusal("run", f"Run {run.pk} has not succeeded, so it is in no comparison.")
 
 

@@ -14,7 +14,7 @@ from accounts import audit
 from accounts.models import User
 from benchmarks.imports import logged_facts
 from benchmarks.log_readers import BadLog, LoggedRun, read_log
-from benchmarks.models import Chunk, Device, Request, Run
+from benchmarks.models import Chunk, Device, Request, Run, State
 from benchmarks.results.aggregation import aggregate
 from benchmarks.runner.spool import LOG
 from benchmarks.spec.import_fields import AS_LOGGED, Correction, read_correction
@@ -66,7 +66,7 @@ def _correct(run: Run, logged: LoggedRun, wanted: Correction, lab_models: list[s
     trial.notes = [*kept, *_against_the_log(run, logged)]
     trial.save(update_fields=["environment", "started_at", "finished_at", "notes"])
     run.configuration_key = run.key_on(run.device_model)
-    if run.state == "succeeded":
+    if run.state == State.SUCCEEDED:
         aggregated = aggregate(run)
         run.notes, run.fingerprint = aggregated["notes"], aggregated["fingerprint"]
     run.save(

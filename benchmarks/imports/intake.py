@@ -11,7 +11,7 @@ from benchmarks.imports.logged_facts import completed, workload_of
 from benchmarks.imports.trials import store_trial
 from benchmarks.log_readers import MAX_LOG_BYTES, MAX_RUNS, BadLog, LoggedRun, read_log
 from benchmarks.log_readers.lines import unpacked
-from benchmarks.models import Device, Queue, Request, Run, clock
+from benchmarks.models import Device, Queue, Request, Run, State, clock
 from benchmarks.models.states import scheduling_lock
 from benchmarks.results.aggregation import aggregate
 from benchmarks.scheduling.demand import Demand
@@ -55,7 +55,9 @@ def import_logs(
             imported=True,
             import_digest=digest,
             **marks,
-            state="failed" if any(run.state == "failed" for _, run in found) else "succeeded",
+            state=State.FAILED
+            if any(run.state == State.FAILED for _, run in found)
+            else State.SUCCEEDED,
             finished_at=clock.now(),
         )
         for name, run in found:
@@ -106,7 +108,7 @@ def _check_size(files: Sequence["UploadedFile[bytes]"]) -> None:
 
 def _without_figures(name: str, runs: list[LoggedRun]) -> Iterator[Problem]:
     for run in runs:
-        if run.state != "succeeded":
+        if run.state != State.SUCCEEDED:
             continue
         if not run.batch_size:
             yield Problem("batch_size", f"{name} does not give its batch size. Say what it was.")
@@ -126,7 +128,7 @@ def _store_run(request: Request, file_name: str, logged: LoggedRun) -> None:
     run = Run(
         request=request,
         imported=True,
-        state="running",
+        state=State.RUNNING,
         spec=spec,
         demand=asdict(Demand(())),
         label=file_name,
@@ -142,7 +144,7 @@ def _store_run(request: Request, file_name: str, logged: LoggedRun) -> None:
     run.save()
     store_trial(run, logged)
     ending = {"started_at": logged.logged_at, "finished_at": logged.logged_at, "trials_left": 0}
-    if logged.state == "succeeded":
-        run.move("succeeded", **{**aggregate(run), **ending}, judged_at=clock.now())
+    if logged.state == State.SUCCEEDED:
+        run.move(State.SUCCEEDED, **{**aggregate(run), **ending}, judged_at=clock.now())
     else:
-        run.move("failed", reason=logged.reason, detail=logged.detail, **ending)
+        run.move(State.FAILED, reason=logged.reason, detail=logged.detail, **ending)

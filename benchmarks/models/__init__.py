@@ -15,6 +15,7 @@ from benchmarks.models.streams import Chunk, TelemetryBlock
 from benchmarks.models.trials import Lease, Trial
 from benchmarks.models.usage import Usage
 from benchmarks.models.workloads import Workload, WorkloadParameter
+from benchmarks.states import InstallState, Purpose, State
 
 __all__ = [
     "Chunk",
@@ -22,11 +23,13 @@ __all__ = [
     "Device",
     "Host",
     "Install",
+    "InstallState",
     "Lab",
     "Lease",
     "PackageList",
     "Pool",
     "Preset",
+    "Purpose",
     "Queue",
     "Request",
     "Run",
@@ -34,6 +37,7 @@ __all__ = [
     "Simulation",
     "SimulationFile",
     "Stack",
+    "State",
     "TelemetryBlock",
     "Trial",
     "TrialMetric",

@@ -8,27 +8,28 @@ from benchmarks.models import clock
 from benchmarks.models.catalogue import Stack
 from benchmarks.models.hosts import Host
 from benchmarks.models.states import Stateful
+from benchmarks.states import InstallState
 
-_LIVE = ("pending", "building", "ready")
+_LIVE = (InstallState.PENDING, InstallState.BUILDING, InstallState.READY)
 
 
 class Install(Stateful):
     """A further attempt is a new row, so that a failed run keeps the log that explains it."""
 
     MOVES = {
-        "building": ("pending",),
-        "pending": ("building",),
-        "ready": ("building", "removing"),
-        "failed": ("pending", "building"),
-        "outdated": ("ready", "removing"),  # built by another Python, base image or release
-        "removing": ("ready", "outdated"),
-        "gone": ("ready", "outdated", "removing"),  # its folder or image was removed
+        InstallState.BUILDING: (InstallState.PENDING,),
+        InstallState.PENDING: (InstallState.BUILDING,),
+        InstallState.READY: (InstallState.BUILDING, InstallState.REMOVING),
+        InstallState.FAILED: (InstallState.PENDING, InstallState.BUILDING),
+        InstallState.OUTDATED: (InstallState.READY, InstallState.REMOVING),
+        InstallState.REMOVING: (InstallState.READY, InstallState.OUTDATED),
+        InstallState.GONE: (InstallState.READY, InstallState.OUTDATED, InstallState.REMOVING),
     }
-    OPEN = ("pending", "building", "removing")
+    OPEN = (InstallState.PENDING, InstallState.BUILDING, InstallState.REMOVING)
     LIVE = _LIVE
-    REMOVABLE = ("ready", "outdated")
+    REMOVABLE = (InstallState.READY, InstallState.OUTDATED)
 
-    state = models.CharField(max_length=16, default="pending")
+    state = models.CharField(max_length=16, default=InstallState.PENDING)
     stack = models.ForeignKey(Stack, models.PROTECT, related_name="installs")
     host = models.ForeignKey(Host, models.PROTECT, related_name="installs")
     engine = models.CharField(max_length=16)
@@ -75,7 +76,7 @@ class Install(Stateful):
     @property
     def superseded(self) -> bool:
         """No run would be given it any more."""
-        return self.state == "outdated" or self.recipe != getattr(
+        return self.state == InstallState.OUTDATED or self.recipe != getattr(
             self.stack, f"{self.engine}_recipe"
         )
 
@@ -86,13 +87,15 @@ class Install(Stateful):
 
     def lose(self, engine: Engine) -> None:
         """Its recipe no longer leads to it. What is still on the disk stays prunable."""
-        state = "outdated" if self.built and engine.holds(self.name) else "gone"
-        Install.move_all(Install.objects.filter(pk=self.pk, state="ready"), state)
+        state = (
+            InstallState.OUTDATED if self.built and engine.holds(self.name) else InstallState.GONE
+        )
+        Install.move_all(Install.objects.filter(pk=self.pk, state=InstallState.READY), state)
 
     def twins(self) -> "models.QuerySet[Install]":
         """Itself, and the installs of other stacks with the same recipe, which share its files."""
         same = {"host": self.host_id, "engine": self.engine, "name": self.name}
-        return Install.objects.filter(**same, state__in=(*self.REMOVABLE, "removing"))
+        return Install.objects.filter(**same, state__in=(*self.REMOVABLE, InstallState.REMOVING))
 
 
 class PackageList(models.Model):

@@ -10,7 +10,7 @@ from benchmarks.models.installs import Install
 from benchmarks.models.trials import Lease, Trial
 from benchmarks.scheduling.demand import InstallKey
 from benchmarks.scheduling.fleet import Fleet
-from benchmarks.states import Availability
+from benchmarks.states import Availability, InstallState
 
 
 def _scheduled() -> QuerySet[Device]:
@@ -48,7 +48,9 @@ def current_installs() -> dict[InstallKey, Install]:
         if recipes.get((install.stack_id, install.engine)) == install.recipe_key
     }
     return {
-        key: install for key, install in latest.items() if install.state not in ("gone", "outdated")
+        key: install
+        for key, install in latest.items()
+        if install.state not in (InstallState.GONE, InstallState.OUTDATED)
     }
 
 

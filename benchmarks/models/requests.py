@@ -17,11 +17,12 @@ from benchmarks.models.queues import Queue
 from benchmarks.models.states import Stateful
 from benchmarks.models.typed_json import TypedJSONField
 from benchmarks.scheduling.snapshot import Affinity, RequestView
+from benchmarks.states import State
 from benchmarks.workloads.protocol import Stored, Workload
 from benchmarks.workloads.registered.definition import Registered
 from benchmarks.workloads.registry import restored
 
-FINAL = ("succeeded", "failed", "cancelled")
+FINAL = (State.SUCCEEDED, State.FAILED, State.CANCELLED)
 
 
 class RequestQuerySet(models.QuerySet["Request"]):
@@ -36,10 +37,14 @@ class RequestQuerySet(models.QuerySet["Request"]):
 
 
 class Request(Stateful, CreatedOnce):
-    OPEN = ("queued", "running")
-    MOVES = {"running": ("queued",), "queued": ("running",), **dict.fromkeys(FINAL, OPEN)}
+    OPEN = (State.QUEUED, State.RUNNING)
+    MOVES = {
+        State.RUNNING: (State.QUEUED,),
+        State.QUEUED: (State.RUNNING,),
+        **dict.fromkeys(FINAL, OPEN),
+    }
 
-    state = models.CharField(max_length=16, default="queued")
+    state = models.CharField(max_length=16, default=State.QUEUED)
     owner = models.ForeignKey(User, models.PROTECT, related_name="requests")
     name = models.CharField(max_length=200)
     private = models.BooleanField(default=False)
@@ -147,9 +152,9 @@ class Request(Stateful, CreatedOnce):
         if not states <= set(FINAL):
             return
         self.refresh_from_db(fields=["cancel_asked"])
-        state = "failed" if "failed" in states else "succeeded"
-        if self.cancel_asked or states == {"cancelled"}:
-            state = "cancelled"
+        state = State.FAILED if State.FAILED in states else State.SUCCEEDED
+        if self.cancel_asked or states == {State.CANCELLED}:
+            state = State.CANCELLED
         if self.move(state, finished_at=clock.now()):
             Notice.post(NoticeKind.REQUEST_FINISHED, self.pk)
 

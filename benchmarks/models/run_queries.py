@@ -12,6 +12,7 @@ from accounts.models import User
 from benchmarks.models.bulk import PART, in_parts
 from benchmarks.models.metrics import RunMetric, TrialMetric
 from benchmarks.models.requests import Request
+from benchmarks.states import State
 
 if TYPE_CHECKING:
     from benchmarks.models.runs import Run
@@ -25,7 +26,7 @@ _SEARCHED = (
     "device_model",
     "reason",
 )
-_COMPARABLE = models.Q(state="succeeded", excluded="")
+_COMPARABLE = models.Q(state=State.SUCCEEDED, excluded="")
 _LISTED = [
     *("id", "request", "state", "verdict", "standing", "framework", "topology", "batch_size"),
     *("device_model", "finished_at"),
@@ -70,7 +71,7 @@ INDEXES = [
     models.Index(fields=["id"], condition=~models.Q(excluded=""), name="excluded_runs"),
     models.Index(
         fields=["request"],
-        condition=models.Q(state="succeeded", judged_at=None),
+        condition=models.Q(state=State.SUCCEEDED, judged_at=None),
         name="unjudged_runs",
     ),
 ]

@@ -24,6 +24,7 @@ from benchmarks.scheduling.demand import Demand
 from benchmarks.spec import sameness, titles
 from benchmarks.spec.schema import RunSpec
 from benchmarks.spec.values import MAX_TEXT
+from benchmarks.states import Purpose, State
 from benchmarks.workloads.job import IMAGES
 from benchmarks.workloads.protocol import Workload
 from benchmarks.workloads.registry import named
@@ -33,18 +34,18 @@ if TYPE_CHECKING:
 
 
 class Run(Stateful, Explained, Result):
-    WAITING = ("queued", "preparing")
-    OPEN = (*WAITING, "running")
+    WAITING = (State.QUEUED, State.PREPARING)
+    OPEN = (*WAITING, State.RUNNING)
     MOVES = {
-        "queued": OPEN,
-        "preparing": WAITING,
-        "running": WAITING,
-        "succeeded": OPEN,  # a measured run still succeeds if its profile cannot be had
-        "failed": OPEN,
-        "cancelled": OPEN,
+        State.QUEUED: OPEN,
+        State.PREPARING: WAITING,
+        State.RUNNING: WAITING,
+        State.SUCCEEDED: OPEN,  # a measured run still succeeds if its profile cannot be had
+        State.FAILED: OPEN,
+        State.CANCELLED: OPEN,
     }
 
-    state = models.CharField(max_length=16, default="queued")
+    state = models.CharField(max_length=16, default=State.QUEUED)
     request = models.ForeignKey(Request, models.CASCADE, related_name="runs")
 
     # As it was asked for. A field of the spec also has a column only if lists filter or sort by it,
@@ -112,11 +113,11 @@ class Run(Stateful, Explained, Result):
         indexes = INDEXES
         constraints = [
             models.CheckConstraint(
-                condition=~models.Q(state="succeeded", trials_counted=0),
+                condition=~models.Q(state=State.SUCCEEDED, trials_counted=0),
                 name="success_has_a_result",
             ),
             models.CheckConstraint(
-                condition=~models.Q(state__in=["failed", "cancelled"], reason=""),
+                condition=~models.Q(state__in=[State.FAILED, State.CANCELLED], reason=""),
                 name="anything_else_has_a_reason",
             ),
         ]
@@ -154,21 +155,21 @@ class Run(Stateful, Explained, Result):
     @property
     def purposes_left(self) -> list[str]:
         due = {
-            "search": not self.batch_size,
-            "measure": self.trials_left,
-            "profile": self.profiling,
+            Purpose.SEARCH: not self.batch_size,
+            Purpose.MEASURE: self.trials_left,
+            Purpose.PROFILE: self.profiling,
         }
         return [purpose for purpose, count in due.items() for _ in range(count)]
 
     @property
     def final_verdict(self) -> str | None:
         """Until it has succeeded, `verdict` speaks only of its trials so far."""
-        return self.verdict if self.state == "succeeded" else None
+        return self.verdict if self.state == State.SUCCEEDED else None
 
     @property
     def provisional(self) -> bool:
         """It has a figure, but not all the trials that were to make its result."""
-        return self.measured and self.state != "succeeded"
+        return self.measured and self.state != State.SUCCEEDED
 
     @property
     def card_setting(self) -> Setting:
@@ -196,7 +197,7 @@ class Run(Stateful, Explained, Result):
     @property
     def explanation(self) -> str:
         """A name is looked up when it is shown, so that a removed user's does not stay."""
-        if self.state == "cancelled" and self.cancelled_by:
+        if self.state == State.CANCELLED and self.cancelled_by:
             return f"Cancelled by {self.cancelled_by}."
         return self.detail
 

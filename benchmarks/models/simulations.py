@@ -9,13 +9,14 @@ from accounts.idempotency import CreatedOnce, one_row_for_each_key
 from accounts.models import User
 from benchmarks.models import clock
 from benchmarks.models.states import Stateful
+from benchmarks.states import State
 
 
 class Simulation(Stateful, CreatedOnce):
-    OPEN = ("queued", "running")
-    MOVES = {"running": OPEN, "succeeded": ("running",), "failed": OPEN}
+    OPEN = (State.QUEUED, State.RUNNING)
+    MOVES = {State.RUNNING: OPEN, State.SUCCEEDED: (State.RUNNING,), State.FAILED: OPEN}
 
-    state = models.CharField(max_length=16, default="queued", db_index=True)
+    state = models.CharField(max_length=16, default=State.QUEUED, db_index=True)
     owner = models.ForeignKey(User, models.CASCADE, related_name="simulations")
     title = models.CharField(max_length=200)
     options = models.JSONField()  # as `simulations.process` takes them

@@ -20,7 +20,7 @@ from benchmarks.answers.results import (
     Why,
 )
 from benchmarks.answers.runs import Result
-from benchmarks.models import Run, Trial
+from benchmarks.models import Purpose, Run, State, Trial
 from benchmarks.models.bulk import in_parts
 from benchmarks.models.run_queries import with_metrics
 from benchmarks.reports.runs import result_answer
@@ -92,7 +92,7 @@ def _rate_unit(run: Run) -> str:
 
 
 def _why_left_out(run: Run) -> str:
-    if run.state != "succeeded":
+    if run.state != State.SUCCEEDED:
         return f"It {'has' if run.state == 'failed' else 'is'} {run.state}."
     return run.excluded and f"Its owner excluded it: {run.excluded}"
 
@@ -190,7 +190,9 @@ def _cautions(reference: Run, run: Run, changes: list[Change]) -> Iterator[str]:
 
 def _layers(run_ids: list[int]) -> dict[int, list[Any]]:
     found: dict[int, list[Any]] = {}
-    profiles = Trial.objects.filter(purpose__in=["profile", "imported"], state="succeeded")
+    profiles = Trial.objects.filter(
+        purpose__in=[Purpose.PROFILE, Purpose.IMPORTED], state=State.SUCCEEDED
+    )
     for part in in_parts(run_ids):
         found.update(profiles.filter(run__in=part).values_list("run", "layers"))
     return found

@@ -17,7 +17,7 @@ from benchmarks.answers.dashboard import (
     UserUsage,
     Utilisation,
 )
-from benchmarks.models import Device, Lease, Queue, Request, Run, Usage, clock
+from benchmarks.models import Device, Lease, Queue, Request, Run, State, Usage, clock
 from benchmarks.models.overview import DeviceStatus, device_statuses
 from benchmarks.reasons import Reason
 from benchmarks.states import Availability
@@ -114,7 +114,7 @@ def _utilisation(usage: QuerySet[Usage], since: datetime, now: datetime) -> list
     begun_before = usage.filter(started_at__lt=since)
     for held, end in begun_before.values_list("device", "finished_at"):
         held_s[held] += (end - since).total_seconds()
-    running = Lease.objects.filter(released_at=None, trial__state="running")
+    running = Lease.objects.filter(released_at=None, trial__state=State.RUNNING)
     for held, start in running.values_list("device", "trial__started_at"):
         held_s[held] += max((now - max(start or now, since)).total_seconds(), 0)
     cards = Device.objects.filter(kind="gpu", host__pool=None).select_related("host")
@@ -135,7 +135,7 @@ def _failures(trials: QuerySet[Usage], since: datetime) -> list[Failures]:
     of_trials, of_runs = (
         Counter(
             dict(
-                rows.filter(state__in=("failed", "lost"))
+                rows.filter(state__in=(State.FAILED, State.LOST))
                 .order_by()
                 .values_list("reason")
                 .annotate(Count("pk"))

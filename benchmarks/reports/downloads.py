@@ -11,7 +11,7 @@ from django.utils.text import slugify
 from pydantic_core import to_json
 
 from benchmarks.answers.results import Comparison
-from benchmarks.models import Chunk, Request, Run, Simulation, Trial
+from benchmarks.models import Chunk, Purpose, Request, Run, Simulation, State, Trial
 from benchmarks.models.run_queries import RunQuerySet, with_metrics, with_trials
 from benchmarks.models.states import one_moment
 from benchmarks.reports.comparisons import Selection, comparison
@@ -134,7 +134,7 @@ def plain_text(content: str | bytes) -> HttpResponse:
 
 
 def profile(run: Run) -> HttpResponse:
-    trial = run.trials.filter(purpose="profile", state="succeeded").last()
+    trial = run.trials.filter(purpose=Purpose.PROFILE, state=State.SUCCEEDED).last()
     if not (trial and (content := b"".join(Chunk.read(trial, PROFILE)))):
         raise Http404(f"Run {run.pk} has no profile.")
     disposition = content_disposition_header(True, f"benchyard-run-{run.pk}-profile.zip")

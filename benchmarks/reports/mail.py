@@ -8,7 +8,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from benchmarks.metrics import short_title
-from benchmarks.models import Request, Run
+from benchmarks.models import Request, Run, State
 from benchmarks.models.run_queries import with_metrics
 from benchmarks.reports.runs import runs_of
 from benchmarks.wording import counted_as, duration, figure, margin, money
@@ -20,8 +20,8 @@ def subject_and_body(request: Request) -> tuple[str, str]:
     regressions = runs_of(request).for_display().filter(standing="regression")
     news = [request.state.capitalize()]
     if regressions.exists():
-        news = ["Regression"] if request.state == "succeeded" else [*news, "with a regression"]
-    if suspects := request.runs.filter(state="succeeded", verdict="suspect").count():
+        news = ["Regression"] if request.state == State.SUCCEEDED else [*news, "with a regression"]
+    if suspects := request.runs.filter(state=State.SUCCEEDED, verdict="suspect").count():
         news.append(f"{suspects:,} suspect")
     return f"{', '.join(news)}: {request.name}", _body(request, regressions)
 
@@ -29,7 +29,7 @@ def subject_and_body(request: Request) -> tuple[str, str]:
 def _body(request: Request, regressions: QuerySet[Run]) -> str:
     with timezone.override(request.owner.time_zone):
         ended = f"{timezone.localtime(request.finished_at):%Y-%m-%d %H:%M %Z}"
-    verb = "was cancelled" if request.state == "cancelled" else request.state
+    verb = "was cancelled" if request.state == State.CANCELLED else request.state
     parts = [f'Your request "{request.name}" {verb} at {ended}.', *request.notes]
     if len(counts := request.counts()) > 1 or max(counts.values(), default=0) > 1:
         parts.append(f"Runs: {', '.join(f'{n:,} {state}' for state, n in counts.items())}.")

@@ -6,7 +6,7 @@ from benchmarks.analysis import regressions, results
 from benchmarks.analysis.intervals import AUTO_MOST, DEFAULT_REPEATS, FEWEST_FOR_AN_INTERVAL
 from benchmarks.analysis.regressions import SUSPECT, Against, Standing
 from benchmarks.analysis.verdicts import DoubtReason, Verdict
-from benchmarks.models import Request, Run, clock
+from benchmarks.models import Request, Run, State, clock
 from benchmarks.models.baselines import baseline_for
 from benchmarks.results import peers
 from benchmarks.results.aggregation import has_enough, partners
@@ -29,13 +29,13 @@ def succeed(run: Run, why: str = "", **changes: object) -> None:
     # A later trial, which gave nothing, may have been on another card.
     card = {"device_id": run.fingerprint["device_id"]} if "device_id" in run.fingerprint else {}
     ending = {"finished_at": clock.now(), "waiting_for": "", **changes, **card}
-    run.move("succeeded", **{**ending, "trials_left": 0, "replacing": False})
+    run.move(State.SUCCEEDED, **{**ending, "trials_left": 0, "replacing": False})
 
 
 def settle(request: Request) -> None:
     """Holds its new results against their baselines and their peers, and ends it if its last run
     has ended."""
-    for run in Run.objects.filter(request=request, state="succeeded", judged_at=None):
+    for run in Run.objects.filter(request=request, state=State.SUCCEEDED, judged_at=None):
         if not partners(run).exists():  # so that the first stack of a sweep becomes the baseline
             run.refresh_from_db(fields=["verdict", "doubts"])  # the review of another may set them
             run.request = request

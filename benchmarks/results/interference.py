@@ -11,7 +11,7 @@ from benchmarks.analysis.conditions import Window
 from benchmarks.analysis.fingerprints import Fingerprint
 from benchmarks.analysis.measurements import Measurement
 from benchmarks.analysis.verdicts import Neighbour
-from benchmarks.models import Install, Trial
+from benchmarks.models import Install, InstallState, State, Trial
 
 _SIMULATED = "Simulated: these figures describe no real hardware."
 
@@ -53,11 +53,13 @@ def _neighbours(trial: Trial, began: datetime, windows: list[Window]) -> Iterato
         )
 
     during = Q(started_at__lt=last) & (
-        Q(finished_at__gt=first) | Q(state__in=["running", "building"])
+        Q(finished_at__gt=first) | Q(state__in=[State.RUNNING, InstallState.BUILDING])
     )
     host = trial.device.host_id
     builds = Install.objects.filter(during, host=host).select_related("stack").defer("log")
-    for build in builds.filter(Q(built=True) | ~Q(state="ready")):  # or it was only looked for
+    for build in builds.filter(
+        Q(built=True) | ~Q(state=InstallState.READY)
+    ):  # or it was only looked for
         yield Neighbour("install", f"the install of {build.stack.name}", span(build))
     others = Trial.objects.filter(during, device__host=host).exclude(device=trial.device_id)
     shown = ("started_at", "finished_at", "device__index", "run__request__private")

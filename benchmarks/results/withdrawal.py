@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from django.db.models import Q
 
 from benchmarks.analysis.verdicts import DoubtReason
-from benchmarks.models import Run, Trial, WorkHistory
+from benchmarks.models import Run, State, Trial, WorkHistory
 from benchmarks.models.bulk import in_parts
 from benchmarks.models.states import scheduling_lock
 from benchmarks.results.conclusions import hold_against_baseline, review_peers
@@ -27,7 +27,7 @@ def short_turn() -> Iterator[None]:
 
 def reconsider(run_ids: Sequence[int]) -> None:
     """For a few hundred runs, after their request has been changed. It is safe to repeat."""
-    tried = Run.objects.filter(pk__in=run_ids, imported=False, trials__state="succeeded")
+    tried = Run.objects.filter(pk__in=run_ids, imported=False, trials__state=State.SUCCEEDED)
     keys = list(
         tried.order_by().values_list("work_key", "network_key", "configuration_key").distinct()
     )
@@ -48,7 +48,7 @@ def _learn_afresh(work_keys: set[str], network_keys: set[str]) -> None:
     """The scheduler's history of this work, from the results that are left."""
     runs = Run.objects.comparable().filter(network_key__in=network_keys, work_key__in=work_keys)
     trials = Trial.objects.filter(
-        run__in=runs.filter(request__deleted=False), state="succeeded", used_s__gt=0
+        run__in=runs.filter(request__deleted=False), state=State.SUCCEEDED, used_s__gt=0
     )
     rows = trials.order_by("finished_at", "pk").values_list(
         *(

@@ -8,7 +8,7 @@ import numpy as np
 from django.db.models import Count, Q, Sum
 
 from accounts.models import User
-from benchmarks.models import Run, clock
+from benchmarks.models import Run, State, clock
 from benchmarks.models.run_queries import RunQuerySet, with_metrics
 from benchmarks.planner.fitting import Fit
 from benchmarks.planner.jobs import MAX_JOBS, BadJobs, Jobs
@@ -25,7 +25,9 @@ def lab_jobs(user: User, days: int, allowance: float) -> tuple[Jobs, list[str]]:
 
     A run without a deadline may take `allowance` longer, from its submission, than it really did.
     """
-    done = Run.objects.visible_to(user).filter(state="succeeded", device_kind="gpu", imported=False)
+    done = Run.objects.visible_to(user).filter(
+        state=State.SUCCEEDED, device_kind="gpu", imported=False
+    )
     recent = done.filter(finished_at__gte=clock.now() - timedelta(days=days))
     with_energy = Q(trials__energy_j__isnull=False)
     rows = list(

@@ -11,7 +11,7 @@ from django.db import transaction
 from django.db.models import Q
 
 from benchmarks.background.child_processes import Child
-from benchmarks.models import Simulation, SimulationFile, clock
+from benchmarks.models import Simulation, SimulationFile, State, clock
 from benchmarks.simulations import process
 
 TICK_SECONDS = 1.0
@@ -50,7 +50,7 @@ class Simulator:
         running, changes = child.running, dict[str, object](heard_at=clock.now())
         with suppress(FileNotFoundError):
             changes["progress"] = float((self._folder / process.PROGRESS).read_text())
-        wanted = Simulation.objects.filter(pk=simulation.pk, state="running").update(**changes)
+        wanted = Simulation.objects.filter(pk=simulation.pk, state=State.RUNNING).update(**changes)
         if wanted and not running:
             self._store(simulation)
         return bool(wanted and running)
@@ -58,21 +58,23 @@ class Simulator:
     def _store(self, simulation: Simulation) -> None:
         if not (results := self._folder / process.RESULTS).exists():
             why = "The planner's process ended early. The portal's output may say why."
-            simulation.move("failed", detail=why)
+            simulation.move(State.FAILED, detail=why)
             return
         with transaction.atomic():
-            if simulation.move("succeeded", progress=1, results=json.loads(results.read_text())):
+            if simulation.move(
+                State.SUCCEEDED, progress=1, results=json.loads(results.read_text())
+            ):
                 for policy in simulation.options["policies"]:
                     simulation.keep(policy, (self._folder / f"{policy}.csv").read_text("utf-8"))
 
 
 def _claim() -> Simulation | None:
-    abandoned = Q(state="running", heard_at__lt=clock.now() - _ABANDONED_AFTER)
-    due = Simulation.objects.filter(Q(state="queued") | abandoned)
+    abandoned = Q(state=State.RUNNING, heard_at__lt=clock.now() - _ABANDONED_AFTER)
+    due = Simulation.objects.filter(Q(state=State.QUEUED) | abandoned)
     first = due.order_by("pk").first()
     begun = {"progress": 0, "heard_at": clock.now()}
     return (
         first
-        if first and Simulation.move_all(due.filter(pk=first.pk), "running", **begun)
+        if first and Simulation.move_all(due.filter(pk=first.pk), State.RUNNING, **begun)
         else None
     )

@@ -5,7 +5,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from benchmarks.models import Pool, Trial
+from benchmarks.models import Pool, State, Trial
 from benchmarks.reasons import Reason
 from benchmarks.runner.plan import Outcome
 from benchmarks.slurm.commands import Job, SlurmError
@@ -83,7 +83,7 @@ def outcome_of(trial: Trial, job: Job) -> Outcome:
     ending = f"ended as {job.state}" if job.state else "is no longer known to Slurm"
     if job.state in ("FAILED", "COMPLETED") and trial.started_at is None:
         # Once may be a database that was away. Twice is the pool's set-up.
-        again = trial.run.trials.filter(state="lost", started_at=None).exists()
+        again = trial.run.trials.filter(state=State.LOST, started_at=None).exists()
         return Outcome(
             Reason.PLATFORM_ERROR if again else Reason.WORKER_LOST,
             f"{named} {ending} before its trial began. {job.comment}".strip(),

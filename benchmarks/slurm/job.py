@@ -19,7 +19,7 @@ from benchmarks.engines import installer
 from benchmarks.engines.base import EngineError
 from benchmarks.hardware import cpu, nvml
 from benchmarks.hardware.readings import DeviceFacts
-from benchmarks.models import Device, Host, Run, Trial, clock
+from benchmarks.models import Device, Host, Run, State, Trial, clock
 from benchmarks.models.states import scheduling_lock
 from benchmarks.reasons import Reason
 from benchmarks.runner.plan import Outcome
@@ -41,7 +41,7 @@ def run_job(
     trial_id: int, job_id: str, node: str, visible: str, signalled: threading.Event
 ) -> None:
     """`visible` is the job's CUDA_VISIBLE_DEVICES."""
-    ours = Trial.objects.filter(pk=trial_id, state="assigned", slurm_job__in=("", job_id))
+    ours = Trial.objects.filter(pk=trial_id, state=State.ASSIGNED, slurm_job__in=("", job_id))
     if not ours.update(slurm_job=job_id, in_slurm=True):
         return
     related = ("run__definition", "run__request", "device__host", "install__stack")
@@ -93,7 +93,7 @@ def _store(
         return True
     if outcome.reason == Reason.WORKLOAD_ERROR and outcome.detail.startswith("It was ended by SIG"):
         seen = {"reason": outcome.reason, "detail": outcome.detail, "excerpt": outcome.excerpt}
-        Trial.objects.filter(pk=trial.pk, state="running", cancel_asked=False).update(**seen)
+        Trial.objects.filter(pk=trial.pk, state=State.RUNNING, cancel_asked=False).update(**seen)
     elif not (outcome.reason and signalled.is_set()):
         end_trial(trial.pk, outcome)
     return True
@@ -105,7 +105,7 @@ def _install(trial: Trial, spool: Spool, node: str) -> None:
             raise _Stopped
         spool.append(LOG, text.encode())
 
-    Run.objects.filter(pk=trial.run_id, state="running").update(
+    Run.objects.filter(pk=trial.run_id, state=State.RUNNING).update(
         waiting_for=f"Preparing its stack on {node}."
     )
     progress(f"[benchyard] Slurm job {trial.slurm_job} on {node}. {trial.install.stack}: ")

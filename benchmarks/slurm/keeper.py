@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 
 from benchmarks.dispatch.endings import end_trial, release_devices
 from benchmarks.dispatch.passes import dispatch
-from benchmarks.models import Host, Pool, Run, Trial, clock
+from benchmarks.models import Host, Pool, Run, State, Trial, clock
 from benchmarks.models.states import scheduling_lock
 from benchmarks.reasons import Reason
 from benchmarks.runner.plan import Outcome
@@ -36,7 +36,9 @@ class Keeper:
                 return
             with suppress(SlurmError):  # the pool's own row says so
                 self._follow(list(_trials().filter(in_slurm=True)))
-        for trial in _trials().filter(state="assigned", slurm_job="") if self._has_pools else ():
+        for trial in (
+            _trials().filter(state=State.ASSIGNED, slurm_job="") if self._has_pools else ()
+        ):
             self._submit(trial)
 
     def _report(self, pool: Pool) -> None:
@@ -85,7 +87,9 @@ class Keeper:
 
     def _watch(self, trial: Trial, job: Job) -> None:
         pending = job.state == "PENDING"
-        given_up = trial.state == "lost" or (pending and (not trial.is_open or _end_if_late(trial)))
+        given_up = trial.state == State.LOST or (
+            pending and (not trial.is_open or _end_if_late(trial))
+        )
         if trial.cancel_asked or given_up:
             self._slurm.cancel(trial.slurm_job)
         elif pending:
@@ -114,5 +118,5 @@ def _end_if_late(trial: Trial) -> bool:
 
 
 def _say(trial: Trial, why: str) -> None:
-    waiting = Run.objects.filter(trials=trial, trials__state="assigned")
+    waiting = Run.objects.filter(trials=trial, trials__state=State.ASSIGNED)
     waiting.exclude(waiting_for=why).update(waiting_for=why)

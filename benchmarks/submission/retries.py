@@ -2,7 +2,7 @@
 
 from django.db.models import QuerySet
 
-from benchmarks.models import Request, Run
+from benchmarks.models import Request, Run, State
 from benchmarks.models.bulk import in_parts
 from benchmarks.models.run_queries import with_metrics
 from benchmarks.models.states import scheduling_lock
@@ -17,7 +17,7 @@ _NOTHING = "No run of this request has failed, other than those that were retrie
 
 def to_retry(request: Request) -> QuerySet[Run]:
     return Run.objects.filter(
-        request=request, state="failed", retried_in=None, imported=False
+        request=request, state=State.FAILED, retried_in=None, imported=False
     ).for_display()
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from benchmarks.dispatch.passes import fail_runs
 from benchmarks.dispatch.snapshots import waiting_runs
-from benchmarks.models import Device, Host, Pool, Request, Run, Stack, clock
+from benchmarks.models import Device, Host, Pool, Request, Run, Stack, State, clock
 from benchmarks.models.bulk import in_parts
 from benchmarks.models.states import scheduling_lock
 from benchmarks.reasons import Reason
@@ -52,8 +52,8 @@ def _fail(run_ids: list[int], detail: str) -> None:
         runs = Run.objects.filter(pk__in=part)
         request_ids.update(runs.values_list("request", flat=True))
         unmeasured = runs.filter(trials_counted=0)
-        Run.move_all(unmeasured, "failed", finished_at=clock.now(), **ending)
-        fail_runs(list(runs.exclude(state="failed")), Reason.PLATFORM_ERROR, detail)
+        Run.move_all(unmeasured, State.FAILED, finished_at=clock.now(), **ending)
+        fail_runs(list(runs.exclude(state=State.FAILED)), Reason.PLATFORM_ERROR, detail)
     for request in Request.objects.in_bulk(request_ids).values():
         settle(request)
 

@@ -6,7 +6,7 @@ from django.conf import settings
 from django.db.models import Q, QuerySet
 
 from benchmarks.dispatch.endings import end_trial
-from benchmarks.models import Trial, clock
+from benchmarks.models import State, Trial, clock
 from benchmarks.models.states import scheduling_lock
 from benchmarks.reasons import Reason
 from benchmarks.runner.plan import Outcome
@@ -49,6 +49,6 @@ def _give_up(trial: Trial, limit_s: float) -> None:
     detail = f"{trial.device.host} was silent for {duration(limit_s)}."
     with scheduling_lock():
         if still := _stranded().filter(pk=trial.pk).first():
-            started = still.state == "running"
+            started = still.state == State.RUNNING
             reason = Reason.WORKER_LOST if started else Reason.INTERRUPTED
             end_trial(trial.pk, Outcome(reason, detail, may_linger=started))

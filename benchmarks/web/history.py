@@ -13,7 +13,7 @@ from django.shortcuts import render
 from accounts.views import signed_in
 from benchmarks.lookup.search import in_runs, search
 from benchmarks.metrics import title_of
-from benchmarks.models import Device, Run, RunMetric, Workload, clock
+from benchmarks.models import Device, Run, RunMetric, State, Workload, clock
 from benchmarks.models.requests import FINAL
 from benchmarks.reasons import Reason
 from benchmarks.reports import downloads
@@ -24,8 +24,8 @@ from benchmarks.workloads.registry import ANY_UPLOAD, BUILT_IN
 
 PERIODS = {1: "24 hours", 7: "7 days", 30: "30 days", 365: "A year"}
 _RESULTS = {
-    "clean": Q(state="succeeded", verdict="clean"),
-    "suspect": Q(state="succeeded", verdict="suspect"),
+    "clean": Q(state=State.SUCCEEDED, verdict="clean"),
+    "suspect": Q(state=State.SUCCEEDED, verdict="suspect"),
     "regression": Q(standing="regression"),
     "imported": Q(imported=True),
     "not imported": Q(imported=False),

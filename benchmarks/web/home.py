@@ -5,7 +5,7 @@ from django.db.models import Case, When
 from django.http import HttpRequest, HttpResponse
 
 from accounts.views import signed_in
-from benchmarks.models import Host, Run
+from benchmarks.models import Host, Run, State
 from benchmarks.models.overview import device_statuses
 from benchmarks.web.polling import page_or_part
 from benchmarks.web.run_table import RunTable, listed
@@ -19,7 +19,7 @@ def home(http: HttpRequest) -> HttpResponse:
     user = signed_in(http)
     mine = Run.objects.visible_to(user).filter(request__owner=user)
     active = mine.filter(state__in=Run.OPEN)
-    running_first = active.order_by(Case(When(state="running", then=0), default=1), "pk")
+    running_first = active.order_by(Case(When(state=State.RUNNING, then=0), default=1), "pk")
     finished = mine.exclude(state__in=Run.OPEN).order_by("-finished_at", "-pk")
     ids = [
         *running_first.values_list("pk", flat=True)[:_ACTIVE_SHOWN],

@@ -13,7 +13,7 @@ from accounts.idempotency import create_from_form
 from accounts.views import signed_in
 from benchmarks.access import canceller, repeatable, visible_request
 from benchmarks.dispatch.endings import cancel_request
-from benchmarks.models import Request, Run
+from benchmarks.models import Request, Run, State
 from benchmarks.reports import downloads
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.submission.retries import family_of, retry_failed, to_retry
@@ -41,7 +41,7 @@ def request_page(http: HttpRequest, request_id: int) -> HttpResponse:
         "total": sum(counts.values()),
         "ended": sum(count for state, count in counts.items() if state not in Run.OPEN),
         "may_cancel": request.may_be_cancelled_by(signed_in(http)),
-        "to_retry": counts.get("failed") and to_retry(request).count(),
+        "to_retry": counts.get(State.FAILED) and to_retry(request).count(),
         "family": Request.objects.filter(pk__in=others).order_by("pk").only("state"),
     }
     pages = ("requests/request.html", "requests/_request.html")

@@ -10,7 +10,7 @@ from django.http import HttpRequest
 
 from benchmarks.analysis.intervals import MetricResult
 from benchmarks.metrics import full_name, short_title
-from benchmarks.models import Run, RunMetric, Trial
+from benchmarks.models import Run, RunMetric, State, Trial
 from benchmarks.models.run_queries import with_metrics
 from benchmarks.reports.runs import metric_names
 
@@ -71,7 +71,7 @@ class RunTable:
 def listed(ids: Iterable[int]) -> list[Run]:
     """With all that the table's cells show. The choice is made first, from an index alone."""
     chosen = list(ids)
-    running = Trial.objects.filter(run=OuterRef("pk"), state="running").values("progress")
+    running = Trial.objects.filter(run=OuterRef("pk"), state=State.RUNNING).values("progress")
     whole = Run.objects.all().for_display().annotate(progress=Subquery(running[:1])).in_bulk(chosen)
     return with_metrics(whole[pk] for pk in chosen if pk in whole)
 

@@ -16,7 +16,7 @@ from benchmarks.analysis.measurements import OWN_METRICS
 from benchmarks.analysis.summaries import PhaseSummary
 from benchmarks.dispatch.queue_forecast import Expectation, expectation_of
 from benchmarks.metrics import TIMED_PHASES
-from benchmarks.models import Chunk, PackageList, Run, TelemetryBlock, Trial, clock
+from benchmarks.models import Chunk, PackageList, Purpose, Run, State, TelemetryBlock, Trial, clock
 from benchmarks.models.baselines import baseline_for
 from benchmarks.models.run_queries import with_trials
 from benchmarks.reports.runs import doubt_answers
@@ -54,11 +54,11 @@ class RunView:
         # The trial whose log and charts are shown.
         number = number_in(http, "trial")
         asked = next((trial for trial in self.trials if trial.number == number), None)
-        measuring = self.active if self.active and self.active.purpose == "measure" else None
+        measuring = self.active if self.active and self.active.purpose == Purpose.MEASURE else None
         self.trial: Trial | None = (
             asked or measuring or self.measured or next(reversed(self.trials), None)
         )
-        if run.state == "preparing" and not (asked or self.measured):
+        if run.state == State.PREPARING and not (asked or self.measured):
             self.trial = None
 
     @property
@@ -105,7 +105,7 @@ class RunView:
 
     @cached_property
     def baseline(self) -> Run | None:
-        return baseline_for(self.run) if self.run.state == "succeeded" else None
+        return baseline_for(self.run) if self.run.state == State.SUCCEEDED else None
 
     @property
     def is_pinned_baseline(self) -> bool:
@@ -117,7 +117,9 @@ class RunView:
 
     @property
     def search(self) -> Trial | None:
-        found = (t for t in self.trials if t.purpose == "search" and t.state == "succeeded")
+        found = (
+            t for t in self.trials if t.purpose == Purpose.SEARCH and t.state == State.SUCCEEDED
+        )
         return next(found, None)
 
     @property
@@ -133,7 +135,8 @@ class RunView:
     @cached_property
     def profile(self) -> Trial | None:
         return next(
-            (t for t in reversed(self.trials) if t.purpose in ("profile", "imported")), None
+            (t for t in reversed(self.trials) if t.purpose in (Purpose.PROFILE, Purpose.IMPORTED)),
+            None,
         )
 
     @property

@@ -11,7 +11,7 @@ from accounts.views import signed_in
 from benchmarks import access_policy
 from benchmarks.access import require_administrator, visible_install
 from benchmarks.dispatch import install_orders
-from benchmarks.models import Install, Stack
+from benchmarks.models import Install, InstallState, Stack
 from benchmarks.reports import catalogue, downloads
 from benchmarks.web.polling import page_or_part
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
@@ -34,14 +34,16 @@ def stack_page(http: HttpRequest, name: str) -> HttpResponse:
     visible = Stack.objects.filter(access_policy.stacks_visible_to(signed_in(http)))
     [entry] = catalogue.entries(pk=get_object_or_404(visible, name=name).pk)
     latest = [install.pk for install in entry.installs]
-    installs = install_orders.with_last_use(entry.stack.installs.exclude(state="gone"))
+    installs = install_orders.with_last_use(entry.stack.installs.exclude(state=InstallState.GONE))
     context = {
         "entry": entry,
         "stack": entry.stack,
         "engines": [
             one for one in entry.stack.engines if install_orders.places_for(entry.stack, one)
         ],
-        "installs": [one for one in installs if one.pk in latest or one.state != "failed"],
+        "installs": [
+            one for one in installs if one.pk in latest or one.state != InstallState.FAILED
+        ],
     }
     return page_or_part(http, "stacks/stack.html", "stacks/_stack.html", context)
 
@@ -57,7 +59,7 @@ def install(http: HttpRequest, name: str) -> HttpResponse:
     require_administrator(http)
     stack = get_object_or_404(Stack, name=name)
     installs = install_orders.install_ahead(stack, http.POST.get("engine", ""), signed_in(http))
-    if count := sum(one.state != "ready" for one in installs):
+    if count := sum(one.state != InstallState.READY for one in installs):
         messages.success(http, f"Installing {stack} on {count} host{pluralize(count)}.")
     else:
         messages.info(
