@@ -20,8 +20,9 @@ from benchmarks.answers.runs import RunDetail
 from benchmarks.metrics import DEFAULT_THRESHOLD, MOST_METRICS, Better, Metric
 from benchmarks.spec import values
 from benchmarks.spec.arguments import argument
+from benchmarks.spec.names import KNOWN_NAMES
 from benchmarks.spec.problems import InvalidRequest, Problem, quoted, unknown
-from benchmarks.spec.schema import FIELDS, MAX_STEPS
+from benchmarks.spec.schema import MAX_STEPS
 from benchmarks.workloads.job import IMAGES, JOB_FIELDS, MAX_BATCH, PRECISIONS
 from benchmarks.workloads.parameters import Kind, Parameter, listed, written
 from benchmarks.workloads.registered.definition import Registered, check_command
@@ -156,7 +157,7 @@ class MetricEntry(Entry):
 
 def _keys_of_a_run() -> set[str]:
     """A metric's value stands beside these in the API's answer, under its own name."""
-    return {*FIELDS, "workload", *RunDetail.model_fields}
+    return {*KNOWN_NAMES, *RunDetail.model_fields}
 
 
 class WorkloadEntry(Entry):

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+
+from benchmarks.workloads.events import LayerTime
 
 ALL = "all"  # across every aspect: each result is held against the first
 _LAYERS_NAMED = 5
@@ -58,16 +59,14 @@ class MovedLayer:
     step_s: tuple[float, float]  # before and after
 
 
-def moved_layers(
-    before: Iterable[Mapping[str, Any]], after: Iterable[Mapping[str, Any]]
-) -> list[MovedLayer]:
+def moved_layers(before: Iterable[LayerTime], after: Iterable[LayerTime]) -> list[MovedLayer]:
     """Of the layers that both profiles have, those whose time changed most."""
     old, new = _totals(before), _totals(after)
     moved = sorted((key for key in old if key in new), key=lambda key: -abs(new[key] - old[key]))
     return [MovedLayer(*key, (old[key], new[key])) for key in moved[:_LAYERS_NAMED]]
 
 
-def _totals(layers: Iterable[Mapping[str, Any]]) -> dict[tuple[str, str], float]:
+def _totals(layers: Iterable[LayerTime]) -> dict[tuple[str, str], float]:
     totals: dict[tuple[str, str], float] = defaultdict(float)
     for layer in layers:
         totals[layer["name"], layer["kind"]] += layer["step_s"]

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from benchmarks.workloads.events import Event
+from benchmarks.workloads.events import Event, Fact
 from benchmarks.workloads.parameters import Value
 
 if TYPE_CHECKING:
@@ -58,4 +58,4 @@ class Stage:
     # Reads the log of a program that cannot print events itself.
     translate: Callable[[str], list[Event]] | None = None
     # Settings to record that such a program does not report.
-    facts: Mapping[str, Any] = field(default_factory=dict)
+    facts: Mapping[str, Fact] = field(default_factory=dict)

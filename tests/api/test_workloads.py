@@ -49,7 +49,7 @@ def test_registered_workload_is_listed_and_its_runs_have_its_metrics(yard, call)
 
     run = submitted(yard)
     assert run.workload.metrics == (Metric("latency_p99", "ms", Better.LOWER, 0.03),)
-    assert run.network_title == "Search on TensorFlow, depth 4"
+    assert str(run) == "Search on TensorFlow, depth 4"
 
 
 def test_the_same_key_registers_once(call):
@@ -135,3 +135,20 @@ def test_the_manuals_latency_runs_on_the_stack_python(yard, call):
         (f"Search, size {size}", "succeeded", "python", "latency_p99") for size in (10, 10_000)
     ]
     assert all(run["latency_p99"] == run["metrics"]["latency_p99"]["value"] > 0 for run in runs)
+
+
+def test_edited_script_is_held_against_the_old_baseline_and_why_names_it(yard, call):
+    def measured(latency):
+        script = f"import timing; timing.metric('latency_p99', {latency})"
+        call("patch", "/search", {"script": f"{script}; timing.emit('environment', device='gpu')"})
+        request = yard.finished(topology="search", batch_size=None, repeats=3)
+        return request.runs.get().pk
+
+    call("post", body=SEARCH)
+    client, before, after = script_of(yard.owner), measured(10), measured(20)
+    run = client.get(f"/api/v1/runs/{after}").json()
+    assert (run["standing"], run["against"]["baseline"]) == ("regression", before)
+    [group] = client.get(f"/api/v1/comparison?runs={before},{after}").json()["groups"]
+    assert [one["label"] for one in group["runs"][0]["why"]["fingerprint"]] == ["Script"]
+    [series] = client.get(f"/api/v1/runs/{after}/trend").json()["series"]
+    assert [one["changed"] for one in series["runs"]] == [[], ["script edited"]]

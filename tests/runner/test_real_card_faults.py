@@ -141,4 +141,4 @@ def test_in_a_container_a_workload_that_is_slow_to_exit_is_not_its_own_stranger(
 ):
     monkeypatch.setattr(host, "sees_host_pids", lambda: False)
     seen = watch(lab_of(GEFORCE), GEFORCE, *[(XORG, Other(4190009))] * 4, *[(XORG,)] * 3)
-    assert seen["foreign"] == []
+    assert seen.foreign == []

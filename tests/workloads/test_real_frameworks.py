@@ -236,4 +236,4 @@ def test_caffe_soaks_in_a_call_of_its_own_and_then_times_what_was_asked(framewor
     measured = bench.run(framework="caffe", iterations=7, soak_s=1).measurement
     phases = {phase["name"]: phase for phase in bench.spool.progress()["phases"]}
     assert list(phases) == ["starting", "calibration", "soak", "warmup", "training", "finishing"]
-    assert (measured.steps, measured.phases["training"]["median_s"] > 0) == ({"training": 7}, True)
+    assert (measured.steps, measured.phases["training"].median_s > 0) == ({"training": 7}, True)
