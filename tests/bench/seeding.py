@@ -120,7 +120,7 @@ def history(count):
     real = {model: model.objects.aggregate(last=Max("pk"))["last"] for model in _MOMENTS}
     with transaction.atomic():
         numbers = range(_BATCH // _RUNS_A_REQUEST)
-        owned = (_like(first, owner=people[number % 20], mail_owed=False) for number in numbers)
+        owned = (_like(first, owner=people[number % 20]) for number in numbers)
         _add_runs(Request.objects.bulk_create(owned), _RUNS_A_REQUEST)
         ends = {model: model.objects.aggregate(last=Max("pk"))["last"] for model in _MOMENTS}
         spans = {model: (real[model] + 1, ends[model]) for model in _MOMENTS}

@@ -6,7 +6,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 
 from accounts.models import Mail
 from benchmarks.models import Preset, Request, Run, Stack
-from benchmarks.reports.mail import write_owed_mail
+from benchmarks.upkeep.mail_channel import write_owed_mail
 from tests.standin.lab import A100, V100
 from tests.support.cast import browser_of
 from tests.support.gpus import REPORT
