@@ -210,6 +210,17 @@ class RunSpec(BaseModel, frozen=True, defer_build=True, ser_json_timedelta="floa
             column="Soak (s)",
         ),
     ] = None
+    threads: Annotated[
+        int | None,
+        Field(
+            "Threads",
+            "CPU threads that compute, in PyTorch or TensorFlow. Several: 1, 2, 4.",
+            kinds.whole_number(1, 1024, {"auto": None}),
+            Role.IMPLEMENTATION,
+            sweeps=True,
+            placeholder="auto",
+        ),
+    ] = None
     weight_update: Annotated[
         bool,
         Field("Weight update", "Adds an SGD step to each training step.", kinds.FLAG, Role.WORK),

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 
 from benchmarks.workloads.caffe import stages as caffe
@@ -37,6 +37,9 @@ class Topology(Workload):
             return Objection("topology", f"{title} has no layers for {self.title}")
         return caffe.NO_WEIGHT_UPDATE if framework == "caffe" and weight_update else None
 
+    def takes_option(self, name: str, framework: str) -> bool:
+        return name == "threads" and framework != "caffe"  # its BLAS may ignore the number
+
     def notes(self, framework: str, warmup: int | None) -> Iterator[str]:
         if framework == "caffe":
             yield from caffe.notes(warmup)
@@ -55,4 +58,16 @@ class Topology(Workload):
         if not job.script:
             scripts[f"{job.framework}_model.py"] = script_text(f"{job.framework}_model.py")
         layers = list(map(asdict, self.network.layers))
-        yield python_stage(job, scripts, input_shape=self.network.input_shape, layers=layers)
+        stage = python_stage(job, scripts, input_shape=self.network.input_shape, layers=layers)
+        yield replace(stage, environment={**stage.environment, **_thread_limits(job)})
+
+
+def _thread_limits(job: Job) -> dict[str, str]:
+    if "threads" not in job.options:
+        return {}
+    variables = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "TF_NUM_INTRAOP_THREADS")
+    return {
+        **dict.fromkeys(variables, str(job.options["threads"])),
+        "MKL_DYNAMIC": "FALSE",  # or PyTorch takes at most one for each core
+        "TF_NUM_INTEROP_THREADS": "1",  # or TensorFlow runs several operations at once
+    }
