@@ -62,13 +62,6 @@ def page(
     return answer(Page[object](count=count, next=following, items=items))
 
 
-def only_known(http: HttpRequest, filters: Schema) -> None:
-    """A misspelt filter would otherwise list everything."""
-    known = type(filters).model_fields
-    if strange := [name for name in http.GET if name not in known]:
-        raise InvalidRequest(Problem(name, unknown("filter", name, known)) for name in strange)
-
-
 def named(what: str, written: str, names: Iterable[str]) -> str:
     """A filter's value, spelt as freely as in a request. A misspelt one would list nothing."""
     try:

@@ -13,12 +13,12 @@ from accounts.views import signed_in
 from benchmarks.access import own_preset, repeatable, visible_request
 from benchmarks.answers import accounts as answers
 from benchmarks.answers import runs as run_answers
-from benchmarks.api import schemas
+from benchmarks.answers.quotes import Quote
 from benchmarks.api.answers import Body, Id, answer, described
 from benchmarks.api.bodies import overrides_in, submitted
 from benchmarks.api.idempotency import created
 from benchmarks.api.request_schema import TAKES_A_KEY, takes_fields
-from benchmarks.api.requests import quote_answer
+from benchmarks.api.requests import quoted
 from benchmarks.models import Preset
 from benchmarks.models.presets import Repeat
 from benchmarks.spec.given import Given
@@ -93,12 +93,12 @@ def submit_preset(request: HttpRequest, preset_id: int, runs: bool = True) -> Ht
 
 @router.post(
     "/presets/{int:preset_id}/quote",
-    response=described(schemas.Quote),
+    response=described(Quote),
     openapi_extra=takes_fields(required=False),
 )
 def quote_preset(request: HttpRequest, preset_id: int) -> HttpResponse:
     preset = own_preset(request, preset_id)
-    return quote_answer(draft(preset.owner, _overridden(request, preset), to_quote=True))
+    return quoted(draft(preset.owner, _overridden(request, preset), to_quote=True))
 
 
 def _answer(preset: Preset) -> answers.Preset:

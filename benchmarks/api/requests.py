@@ -12,7 +12,8 @@ from pydantic import Field
 from accounts.views import signed_in
 from benchmarks.access import canceller, repeatable, require_administrator, visible_request
 from benchmarks.answers import runs as run_answers
-from benchmarks.api import schemas
+from benchmarks.answers.base import Page
+from benchmarks.answers.quotes import Quote
 from benchmarks.api.answers import (
     Body,
     Id,
@@ -22,7 +23,6 @@ from benchmarks.api.answers import (
     answer,
     described,
     named,
-    only_known,
     page,
 )
 from benchmarks.api.bodies import fields_in, request_answer, submitted, submitted_again
@@ -32,7 +32,7 @@ from benchmarks.editing import ownership
 from benchmarks.lookup.search import in_requests, search
 from benchmarks.models import Queue, Request, Run
 from benchmarks.reports import downloads
-from benchmarks.reports.documents import quote_document
+from benchmarks.reports.quotes import quote_answer
 from benchmarks.reports.runs import request_summary
 from benchmarks.submission.intake import Draft, draft, submit
 from benchmarks.submission.retries import retry_failed
@@ -48,7 +48,7 @@ REPEATS: dict[str, Any] = {**CREATES, "openapi_extra": takes_fields(required=Fal
 
 class Filters(Paging):
     q: Words = Field("", description="Words in its name or its owner's.")
-    state: list[schemas.RequestState] = []
+    state: list[Literal["queued", "running", "succeeded", "failed", "cancelled"]] = []
     owner: Words = Field("", description='An address, or "me".')
     queue: Words = ""
     preset: Id | None = None
@@ -75,29 +75,19 @@ def submit_request(request: HttpRequest, runs: bool = True) -> HttpResponse:
     return submitted(request, runs, partial(submit, signed_in(request), fields), fields)
 
 
-@router.post("/quotes", response=described(schemas.Quote), openapi_extra=takes_fields())
+@router.post("/quotes", response=described(Quote), openapi_extra=takes_fields())
 def quote_request(request: HttpRequest) -> HttpResponse:
     """What would run, when and at what cost; or the same errors. Nothing is stored."""
-    return quote_answer(draft(signed_in(request), fields_in(request), to_quote=True))
+    return quoted(draft(signed_in(request), fields_in(request), to_quote=True))
 
 
-def quote_answer(accepted: Draft) -> HttpResponse:
-    document = quote_document(accepted.quote())
-    return answer(
-        {
-            **document,
-            "planned": [
-                {**run.spec.as_answered(), "title": str(run.spec)} for run in accepted.runs
-            ],
-            "left_out": accepted.request.left_out,
-            "notes": [*accepted.request.notes, *document["notes"]],
-        }
-    )
+def quoted(accepted: Draft) -> HttpResponse:
+    specs = (run.spec for run in accepted.runs)
+    return answer(quote_answer(accepted.quote(), accepted.request, specs))
 
 
-@router.get("/requests", response=described(schemas.Page[run_answers.RequestSummary]))
+@router.get("/requests", response=described(Page[run_answers.RequestSummary]))
 def list_requests(request: HttpRequest, filters: Query[Filters]) -> HttpResponse:
-    only_known(request, filters)
     wanted = {
         "state__in": filters.state,
         "owner__email": owner_named(request, filters.owner),

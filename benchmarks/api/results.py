@@ -12,7 +12,7 @@ from accounts.views import signed_in
 from benchmarks.access import visible_request, visible_run
 from benchmarks.answers import results as answers
 from benchmarks.answers import runs as run_answers
-from benchmarks.api.answers import Body, Words, answer, described, named, only_known
+from benchmarks.api.answers import Body, Words, answer, described, named
 from benchmarks.api.bodies import form_in, request_answer
 from benchmarks.api.idempotency import created
 from benchmarks.api.request_schema import TAKES_A_KEY
@@ -85,7 +85,6 @@ class Correction(Body):
 @router.get("/comparison", response=described(answers.Comparison))
 def compare(request: HttpRequest, query: Query[Compared]) -> HttpResponse:
     """One request alone compares its own runs."""
-    only_known(request, query)
     return answer(comparison(selection_in(request)))
 
 
@@ -94,7 +93,6 @@ def download_comparison(
     request: HttpRequest, extension: str, query: Query[Compared]
 ) -> FileResponse:
     """As `xlsx`, `csv` or `json`."""
-    only_known(request, query)
     return downloads.export_comparison(selection_in(request), extension)
 
 
@@ -106,7 +104,6 @@ def get_trend(request: HttpRequest, run_id: int) -> HttpResponse:
 
 @router.get("/leaderboard", response=described(answers.Leaderboard))
 def get_leaderboard(request: HttpRequest, query: Query[Ranking]) -> HttpResponse:
-    only_known(request, query)
     visible = Run.objects.visible_to(signed_in(request))
     if not (wanted := one_topology(query.topology, query.workload)):
         raise refusal("topology", "Name the workload whose results are ranked.")
@@ -118,7 +115,6 @@ def get_leaderboard(request: HttpRequest, query: Query[Ranking]) -> HttpResponse
 @router.get("/requests/{int:request_id}/sweet-spots", response=described(list[answers.SweetSpot]))
 def get_sweet_spots(request: HttpRequest, request_id: int, query: Query[Tradeoff]) -> HttpResponse:
     """One for each network and card on which it swept power limits or clocks."""
-    only_known(request, query)
     results = results_of(visible_request(request, request_id))
     name = query.name_among(measured := metric_names(results)) or next(iter(measured), "")
     curves = curves_in(results, name)

@@ -1,6 +1,7 @@
 """Finding runs, and what each has produced."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 from django.http import FileResponse, Http404, HttpRequest, HttpResponse
 from ninja import Query, Router, Schema
@@ -13,7 +14,7 @@ from benchmarks.analysis.regressions import Standing
 from benchmarks.analysis.steps import times_in
 from benchmarks.analysis.verdicts import Verdict
 from benchmarks.answers import runs as run_answers
-from benchmarks.api import schemas
+from benchmarks.answers.base import Page
 from benchmarks.api.answers import (
     Id,
     Paging,
@@ -22,7 +23,6 @@ from benchmarks.api.answers import (
     answer,
     described,
     named,
-    only_known,
     page,
 )
 from benchmarks.api.bodies import submitted_again
@@ -46,7 +46,7 @@ router = Router(tags=["Runs"])
 
 class Choice(Schema):
     q: Words = Field("", description="Words, as in the history page's search.")
-    state: list[schemas.RunState] = []
+    state: list[Literal["queued", "preparing", "running", "succeeded", "failed", "cancelled"]] = []
     reason: Words = Field("", description="Why it failed, such as out_of_memory.")
     request: Id | None = None
     owner: Words = Field("", description='An address, or "me".')
@@ -65,7 +65,7 @@ class Filters(Choice, Paging):
     pass
 
 
-@router.get("/runs", response=described(schemas.Page[run_answers.Run]))
+@router.get("/runs", response=described(Page[run_answers.Run]))
 def list_runs(request: HttpRequest, filters: Query[Filters]) -> HttpResponse:
     def documents(ids: list[int]) -> list[run_answers.Run]:
         return list(map(run_answer, Run.objects.filter(pk__in=ids).order_by("-pk").whole()))
@@ -80,7 +80,6 @@ def download_runs(request: HttpRequest, extension: str, filters: Query[Choice]) 
 
 
 def _chosen(request: HttpRequest, filters: Choice) -> RunQuerySet:
-    only_known(request, filters)
     rows = Run.objects.visible_to(signed_in(request))
     wanted = {
         "state__in": filters.state,

@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from django.core.exceptions import PermissionDenied
 from django.db import transaction
 
 from accounts import audit
 from accounts.models import User
+from benchmarks import access_policy
 from benchmarks.imports import logged_facts
 from benchmarks.log_readers import BadLog, LoggedRun, read_log
 from benchmarks.models import Chunk, Device, Request, Run, State
@@ -24,8 +24,7 @@ _CORRECTED = "Corrected since the import:"
 
 
 def require_correctable(request: Request, by: User) -> None:
-    if not request.may_be_cancelled_by(by):
-        raise PermissionDenied("Only its owner or an administrator can correct an import.")
+    access_policy.require_manager(by, request, "correct an import")
 
 
 def correct(request: Request, runs: Iterable[Run], by: User, fields: Mapping[str, object]) -> None:

@@ -95,9 +95,6 @@ class Request(Stateful, CreatedOnce):
     def get_absolute_url(self) -> str:
         return reverse("request", args=[self.pk])
 
-    def may_be_cancelled_by(self, user: User) -> bool:
-        return access_policy.may_manage(user, self)
-
     @property
     def private_to(self) -> int | None:
         """Its owner's id, if it is private.

@@ -11,6 +11,7 @@ from django.views.decorators.http import require_POST
 
 from accounts.idempotency import create_from_form
 from accounts.views import signed_in
+from benchmarks import access_policy
 from benchmarks.access import canceller, repeatable, visible_request
 from benchmarks.dispatch.endings import cancel_request
 from benchmarks.models import Request, Run, State
@@ -40,7 +41,7 @@ def request_page(http: HttpRequest, request_id: int) -> HttpResponse:
         "regressions": regressions.count(),
         "total": sum(counts.values()),
         "ended": sum(count for state, count in counts.items() if state not in Run.OPEN),
-        "may_cancel": request.may_be_cancelled_by(signed_in(http)),
+        "may_cancel": access_policy.may_manage(signed_in(http), request),
         "to_retry": counts.get(State.FAILED) and to_retry(request).count(),
         "family": Request.objects.filter(pk__in=others).order_by("pk").only("state"),
     }

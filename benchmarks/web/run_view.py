@@ -9,6 +9,7 @@ from django.template.loader import render_to_string
 from pydantic_core import to_jsonable_python
 
 from accounts.views import signed_in
+from benchmarks import access_policy
 from benchmarks.analysis import telemetry
 from benchmarks.analysis.fingerprints import environment_rows
 from benchmarks.analysis.intervals import MetricResult
@@ -45,7 +46,7 @@ class RunView:
     def __init__(self, http: HttpRequest, run: Run) -> None:
         self._http, self.run = http, run
         self.trials = run.all_trials
-        self.may_cancel = run.request.may_be_cancelled_by(signed_in(http))
+        self.may_cancel = access_policy.may_manage(signed_in(http), run.request)
         # Of those that count, one that shows what made the run suspect.
         doubted = {number for doubt in run.doubts for number in doubt.trials}
         counted = [trial for trial in self.trials if trial.counts]

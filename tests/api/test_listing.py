@@ -6,7 +6,7 @@ from pydantic import TypeAdapter
 from benchmarks.answers import accounts, fleet
 from benchmarks.answers import runs as run_answers
 from benchmarks.answers.base import Page
-from benchmarks.api import schemas
+from benchmarks.answers.quotes import Quote
 from benchmarks.spec.schema import FIELDS
 from tests.api import test_routes
 from tests.support.cast import script_of
@@ -93,9 +93,7 @@ def test_answers_are_as_the_documentation_says(api, yard):
         "account": accounts.Account,
     }
     answers = [(api.get(f"/api/v1/{path}"), shape) for path, shape in shapes.items()]
-    answers.append(
-        (api.post("/api/v1/quotes", test_routes.FIELDS, "application/json"), schemas.Quote)
-    )
+    answers.append((api.post("/api/v1/quotes", test_routes.FIELDS, "application/json"), Quote))
     for answer, shape in answers:
         document = answer.json()
         assert document.get("count", 1) if isinstance(document, dict) else document
