@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import IO, Any, cast
+from typing import IO, cast
 
 from django.core.exceptions import RequestDataTooBig
+from django.core.files.uploadedfile import UploadedFile
 from django.http import HttpRequest, HttpResponse
 
 from accounts.views import signed_in
@@ -47,13 +48,15 @@ def has_body(http: HttpRequest) -> bool:
     return http.body.strip() not in (b"", b"{}", b"null")
 
 
-def overrides_in(http: HttpRequest) -> list[Mapping[str, Any]]:
+def overrides_in(http: HttpRequest) -> list[Mapping[str, object]]:
     """For a route that has its fields already, and lets a body change them."""
     given = fields_in(http) if has_body(http) else Given()
     return [given, *given.overrides]
 
 
-def form_in(http: HttpRequest, most_files: int) -> tuple[dict[str, Any], list[Any]]:
+def form_in(
+    http: HttpRequest, most_files: int
+) -> tuple[dict[str, object], list["UploadedFile[bytes]"]]:
     """A form's fields, and the files of its part `file`."""
     if strange := [name for name in http.FILES if name != FILE]:
         raise refusal("body", f'Send a file as the part "{FILE}", not as {quoted(strange[0])}.')
@@ -62,7 +65,7 @@ def form_in(http: HttpRequest, most_files: int) -> tuple[dict[str, Any], list[An
     return _parts(http), files
 
 
-def _parts(http: HttpRequest) -> dict[str, Any]:
+def _parts(http: HttpRequest) -> dict[str, object]:
     return {name: values if len(values) > 1 else values[0] for name, values in http.POST.lists()}
 
 
@@ -101,7 +104,7 @@ def submitted(
     return created(http, Request, content, submit, partial(request_answer, runs=runs, status=201))
 
 
-def submitted_again(http: HttpRequest, runs: bool, earlier: Mapping[str, Any]) -> HttpResponse:
+def submitted_again(http: HttpRequest, runs: bool, earlier: Mapping[str, object]) -> HttpResponse:
     """With the body's fields over the earlier ones. Only the body tells two calls apart."""
     overrides = overrides_in(http)
     fields = with_overrides(earlier, *overrides)

@@ -30,7 +30,7 @@ from benchmarks.api.request_schema import TAKES_A_KEY, takes_fields
 from benchmarks.dispatch.endings import cancel_request as cancel
 from benchmarks.editing import ownership
 from benchmarks.lookup.search import in_requests, search
-from benchmarks.models import Queue, Request, Run
+from benchmarks.models import Queue, Request, Run, State
 from benchmarks.reports import downloads
 from benchmarks.reports.quotes import quote_answer
 from benchmarks.reports.runs import request_summary
@@ -48,7 +48,9 @@ REPEATS: dict[str, Any] = {**CREATES, "openapi_extra": takes_fields(required=Fal
 
 class Filters(Paging):
     q: Words = Field("", description="Words in its name or its owner's.")
-    state: list[Literal["queued", "running", "succeeded", "failed", "cancelled"]] = []
+    state: list[
+        Literal[State.QUEUED, State.RUNNING, State.SUCCEEDED, State.FAILED, State.CANCELLED]
+    ] = []
     owner: Words = Field("", description='An address, or "me".')
     queue: Words = ""
     preset: Id | None = None

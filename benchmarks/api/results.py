@@ -1,7 +1,7 @@
 """Comparing results, following them over time, and bringing old ones."""
 
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 from django.http import FileResponse, HttpRequest, HttpResponse
 from ninja import Query, Router, Schema
@@ -36,7 +36,7 @@ from benchmarks.submission.retries import results_of
 from benchmarks.workloads.registry import BUILT_IN
 
 router = Router(tags=["Results"])
-_PARTS: dict[str, Any] = {name: {"type": "string"} for name in (*vars(Told()), WORKLOAD)}
+_PARTS: dict[str, object] = {name: {"type": "string"} for name in (*vars(Told()), WORKLOAD)}
 _PARTS["file"] = {"type": "array", "items": {"type": "string", "format": "binary"}}
 _FORM = {"multipart/form-data": {"schema": {"type": "object", "properties": _PARTS}}}
 

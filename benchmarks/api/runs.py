@@ -31,8 +31,18 @@ from benchmarks.dispatch.endings import cancel_run as cancel
 from benchmarks.dispatch.queue_forecast import expectation_of
 from benchmarks.lookup.search import in_runs, search
 from benchmarks.metrics import TIMED_PHASES
-from benchmarks.models import Chunk, Host, Run, Stack, State, TelemetryBlock, Trial, Workload
-from benchmarks.models.run_queries import RunQuerySet, with_trials
+from benchmarks.models import (
+    Chunk,
+    Host,
+    Run,
+    RunQuerySet,
+    Stack,
+    State,
+    TelemetryBlock,
+    Trial,
+    Workload,
+)
+from benchmarks.models.run_queries import whole, with_trials
 from benchmarks.reasons import Reason
 from benchmarks.reports import downloads
 from benchmarks.reports.runs import digests_of, packages_of, run_answer, whole_run_answer
@@ -46,7 +56,16 @@ router = Router(tags=["Runs"])
 
 class Choice(Schema):
     q: Words = Field("", description="Words, as in the history page's search.")
-    state: list[Literal["queued", "preparing", "running", "succeeded", "failed", "cancelled"]] = []
+    state: list[
+        Literal[
+            State.QUEUED,
+            State.PREPARING,
+            State.RUNNING,
+            State.SUCCEEDED,
+            State.FAILED,
+            State.CANCELLED,
+        ]
+    ] = []
     reason: Words = Field("", description="Why it failed, such as out_of_memory.")
     request: Id | None = None
     owner: Words = Field("", description='An address, or "me".')
@@ -68,7 +87,7 @@ class Filters(Choice, Paging):
 @router.get("/runs", response=described(Page[run_answers.Run]))
 def list_runs(request: HttpRequest, filters: Query[Filters]) -> HttpResponse:
     def documents(ids: list[int]) -> list[run_answers.Run]:
-        return list(map(run_answer, Run.objects.filter(pk__in=ids).order_by("-pk").whole()))
+        return list(map(run_answer, whole(Run.objects.filter(pk__in=ids).order_by("-pk"))))
 
     return page(request, filters, _chosen(request, filters).values_list("pk", flat=True), documents)
 

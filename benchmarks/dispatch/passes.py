@@ -151,7 +151,7 @@ def _whole(ids: list[int]) -> list[Run]:
     return [run for part in in_parts(ids) for run in Run.objects.filter(pk__in=part)]
 
 
-def _keep_waiting(ids: list[int], state: str, why: str, install_id: int | None = None) -> None:
+def _keep_waiting(ids: list[int], state: State, why: str, install_id: int | None = None) -> None:
     changes = {"install_id": install_id} if install_id else {}
     for part in in_parts(ids):
         Run.move_all(Run.objects.filter(pk__in=part), state, waiting_for=why, **changes)

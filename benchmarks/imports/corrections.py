@@ -9,9 +9,9 @@ from contextlib import suppress
 
 from django.db import transaction
 
-from accounts import audit
 from accounts.models import User
 from benchmarks import access_policy
+from benchmarks.access import record_intervention
 from benchmarks.imports import logged_facts
 from benchmarks.log_readers import BadLog, LoggedRun, read_log
 from benchmarks.models import Chunk, Device, Request, Run, State
@@ -39,8 +39,7 @@ def correct(request: Request, runs: Iterable[Run], by: User, fields: Mapping[str
         # Afresh, because another correction may have come between.
         for run in request.runs.select_for_update().filter(pk__in=logs):
             _correct(run, logs[run.pk], wanted, lab_models)
-        if by.pk != request.owner_id:
-            audit.record(by, request, "Correct the import.")
+        record_intervention(by, request, "Correct the import.")
 
 
 def _log_of(run: Run) -> LoggedRun:

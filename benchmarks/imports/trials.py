@@ -11,7 +11,7 @@ from benchmarks.analysis.measurements import Measurement, TimedPhase
 from benchmarks.analysis.steps import step_figures, step_samples
 from benchmarks.log_readers import LoggedRun
 from benchmarks.metrics import THROUGHPUT_OF
-from benchmarks.models import Run, TelemetryBlock, Trial
+from benchmarks.models import Purpose, Run, State, TelemetryBlock, Trial
 from benchmarks.runner.spool import EVENTS, LOG
 from benchmarks.workloads.events import Event, Fact
 
@@ -21,7 +21,7 @@ def store_trial(run: Run, logged: LoggedRun) -> None:
     phases = [
         {"name": name, "start_s": start, "end_s": end} for name, (start, end) in windows.items()
     ]
-    measured = _measurement(logged, windows) if logged.state == "succeeded" else None
+    measured = _measurement(logged, windows) if logged.state == State.SUCCEEDED else None
     environment: dict[str, Fact] = {**logged.environment, "device_model": logged.device_model}
     if logged.finite is not None:
         environment["finite"] = logged.finite
@@ -29,7 +29,7 @@ def store_trial(run: Run, logged: LoggedRun) -> None:
     trial = Trial.objects.create(
         run=run,
         number=1,
-        purpose="imported",
+        purpose=Purpose.IMPORTED,
         **{name: getattr(logged, name) for name in ("state", "reason", "detail", "batch_size")},
         **{"wall_time": timedelta(0), "memory_bytes": 0},
         **{"started_at": logged.logged_at, "finished_at": logged.logged_at},

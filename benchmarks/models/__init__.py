@@ -9,7 +9,7 @@ from benchmarks.models.pools import Pool
 from benchmarks.models.presets import Preset
 from benchmarks.models.queues import Queue, WorkHistory
 from benchmarks.models.requests import Definition, Request
-from benchmarks.models.runs import Run
+from benchmarks.models.runs import Run, RunQuerySet
 from benchmarks.models.simulations import Simulation, SimulationFile
 from benchmarks.models.streams import Chunk, TelemetryBlock
 from benchmarks.models.trials import Lease, Trial
@@ -34,6 +34,7 @@ __all__ = [
     "Request",
     "Run",
     "RunMetric",
+    "RunQuerySet",
     "Simulation",
     "SimulationFile",
     "Stack",

@@ -1,7 +1,6 @@
 """Runs: each configuration of a request, and the summary of its trials."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from django.db import models
 from django.urls import reverse
@@ -16,8 +15,9 @@ from benchmarks.models.installs import Install
 from benchmarks.models.money import DIGITS, PLACES
 from benchmarks.models.requests import Definition, Request
 from benchmarks.models.results import Result
-from benchmarks.models.run_queries import INDEXES, WORDS, RunQuerySet
+from benchmarks.models.run_indexes import COMPARABLE, INDEXES, WORDS
 from benchmarks.models.states import Explained, Stateful
+from benchmarks.models.trials import Trial
 from benchmarks.models.typed_json import TypedJSONField
 from benchmarks.reasons import Fault, Reason
 from benchmarks.scheduling.demand import Demand
@@ -29,8 +29,32 @@ from benchmarks.workloads.job import IMAGES
 from benchmarks.workloads.protocol import Workload
 from benchmarks.workloads.registry import named
 
-if TYPE_CHECKING:
-    from benchmarks.models.trials import Trial
+
+class RunQuerySet(models.QuerySet["Run"]):
+    def visible_to(self, user: User) -> "RunQuerySet":
+        return self.exclude(request__in=Request.objects.hidden_from(user))
+
+    def informing(self, private_to: int | None) -> "RunQuerySet":
+        """Those that a request with this `private_to` may draw on."""
+        return self.exclude(request__in=Request.objects.hidden_from_work_of(private_to))
+
+    def comparable(self) -> "RunQuerySet":
+        return self.filter(COMPARABLE)
+
+    def for_display(self) -> "RunQuerySet":
+        return (
+            self.select_related("request__owner", "request__queue", "stack", "device__host")
+            .prefetch_related("definition")
+            .defer(
+                "words",
+                "request__asked",
+                "request__left_out",
+                "stack__script",
+                "stack__docker_recipe",
+                "stack__local_recipe",
+                "device__ranges",
+            )
+        )
 
 
 class Run(Stateful, Explained, Result):
@@ -131,7 +155,7 @@ class Run(Stateful, Explained, Result):
         return reverse("run", args=[self.pk])
 
     @cached_property
-    def all_trials(self) -> list["Trial"]:
+    def all_trials(self) -> list[Trial]:
         return list(self.trials.all())
 
     @property
@@ -219,7 +243,7 @@ class Run(Stateful, Explained, Result):
             return None
         return (self.batch_size // 2 or None) if self.workload.takes("batch_size") else None
 
-    def trial_numbered(self, number: int | None) -> "Trial | None":
+    def trial_numbered(self, number: int | None) -> Trial | None:
         """The latest one, if no number is given."""
         return (self.trials.all() if number is None else self.trials.filter(number=number)).last()
 

@@ -1,7 +1,8 @@
 """States, and the one way in which they change."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from enum import StrEnum
 from typing import ClassVar, Self
 
 from django.conf import settings
@@ -55,8 +56,8 @@ def one_moment() -> Iterator[None]:
 
 class Stateful(models.Model):
     # For each state, those that it may be reached from.
-    MOVES: ClassVar[dict[str, tuple[str, ...]]]
-    OPEN: ClassVar[tuple[str, ...]]
+    MOVES: ClassVar[Mapping[StrEnum, tuple[StrEnum, ...]]]
+    OPEN: ClassVar[tuple[StrEnum, ...]]
 
     state = models.CharField(max_length=16)
 
@@ -67,7 +68,7 @@ class Stateful(models.Model):
     def is_open(self) -> bool:
         return self.state in self.OPEN
 
-    def move(self, state: str, **changes: object) -> bool:
+    def move(self, state: StrEnum, **changes: object) -> bool:
         """Returns whether this caller won. If not, nothing is changed."""
         rows = type(self)._default_manager.filter(pk=self.pk, state__in=self.MOVES[state])
         if not rows.update(state=state, **changes):
@@ -77,7 +78,7 @@ class Stateful(models.Model):
         return True
 
     @classmethod
-    def move_all(cls, rows: models.QuerySet[Self], state: str, **changes: object) -> int:
+    def move_all(cls, rows: models.QuerySet[Self], state: StrEnum, **changes: object) -> int:
         return rows.filter(state__in=cls.MOVES[state]).update(state=state, **changes)
 
 

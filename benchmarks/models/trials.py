@@ -13,9 +13,9 @@ from benchmarks.models.hosts import Device
 from benchmarks.models.installs import Install
 from benchmarks.models.metrics import TrialMetric
 from benchmarks.models.money import DIGITS, PLACES
-from benchmarks.models.runs import Run
 from benchmarks.models.states import Explained, Stateful
 from benchmarks.models.typed_json import TypedJSONField
+from benchmarks.states import Purpose, State
 from benchmarks.workloads.events import LayerTime
 
 _Row = TypeVar("_Row", bound=models.Model)
@@ -27,19 +27,19 @@ def _place_field(model: type[_Row]) -> "models.ForeignKey[_Row, _Row]":
 
 
 class Trial(Stateful, Explained):
-    OPEN = ("assigned", "running")
+    OPEN = (State.ASSIGNED, State.RUNNING)
     MOVES = {
-        "running": ("assigned",),
-        "succeeded": ("running",),
-        "failed": OPEN,
-        "cancelled": OPEN,
-        "lost": OPEN,
+        State.RUNNING: (State.ASSIGNED,),
+        State.SUCCEEDED: (State.RUNNING,),
+        State.FAILED: OPEN,
+        State.CANCELLED: OPEN,
+        State.LOST: OPEN,
     }
 
-    state = models.CharField(max_length=16, default="assigned", db_index=True)
-    run = models.ForeignKey(Run, models.CASCADE, related_name="trials")
+    state = models.CharField(max_length=16, default=State.ASSIGNED, db_index=True)
+    run = models.ForeignKey("Run", models.CASCADE, related_name="trials")
     number = models.PositiveIntegerField()
-    purpose = models.CharField(max_length=16)  # "search", "measure", "profile" or "imported"
+    purpose = models.CharField(max_length=16)  # a `Purpose`
     device = _place_field(Device)
     install = _place_field(Install)
     batch_size = models.PositiveIntegerField(null=True)  # none for a search
@@ -90,11 +90,11 @@ class Trial(Stateful, Explained):
             models.UniqueConstraint(fields=["run", "number"], name="trials_are_numbered"),
             models.UniqueConstraint(
                 fields=["run"],
-                condition=models.Q(state__in=["assigned", "running"]),
+                condition=models.Q(state__in=[State.ASSIGNED, State.RUNNING]),
                 name="one_open_trial_per_run",
             ),
             models.CheckConstraint(
-                condition=models.Q(purpose="imported")
+                condition=models.Q(purpose=Purpose.IMPORTED)
                 | models.Q(device__isnull=False, install__isnull=False),
                 name="a_trial_has_a_place",
             ),

@@ -11,8 +11,8 @@ from django.utils.text import slugify
 from pydantic_core import to_json
 
 from benchmarks.answers.results import Comparison
-from benchmarks.models import Chunk, Purpose, Request, Run, Simulation, State, Trial
-from benchmarks.models.run_queries import RunQuerySet, with_metrics, with_trials
+from benchmarks.models import Chunk, Purpose, Request, Run, RunQuerySet, Simulation, State, Trial
+from benchmarks.models.run_queries import whole, with_metrics, with_trials
 from benchmarks.models.states import one_moment
 from benchmarks.reports.comparisons import Selection, comparison
 from benchmarks.reports.request_file import request_yaml
@@ -51,7 +51,7 @@ def export_history(runs: RunQuerySet, filters: QueryDict, extension: str) -> Fil
     writers: dict[str, _Write] = {
         "xlsx": partial(_workbook, runs, {"History": chosen or "All runs"}, None),
         "csv": partial(_results_csv, runs),
-        "json": partial(write_runs, runs.whole()),
+        "json": partial(write_runs, whole(runs)),
     }
     return _download("history", extension, writers)
 
@@ -93,7 +93,7 @@ def _request_workbook(runs: RunQuerySet, about: Mapping[str, str], file: IO[byte
         why = f"Left out above {MANY_RUNS:,} runs. The Compare page has it as a download."
         _workbook(runs, {**about, "Comparison": why}, None, file)
     else:
-        listed = list(runs.whole())
+        listed = list(whole(runs))
         _workbook(listed, about, comparison(Selection([listed])), file)
 
 
@@ -105,14 +105,14 @@ def _workbook(
 ) -> None:
     from benchmarks.reports.spreadsheets.workbook import write_workbook
 
-    each, count = (runs, len(runs)) if isinstance(runs, list) else (runs.whole(), runs.count())
+    each, count = (runs, len(runs)) if isinstance(runs, list) else (whole(runs), runs.count())
     write_workbook(each, count, MetricColumns.of(runs), about, compared, file)
 
 
 def _results_csv(runs: RunQuerySet, file: IO[bytes]) -> None:
     from benchmarks.reports.spreadsheets import run_rows, tables
 
-    columns, each = MetricColumns.of(runs), runs.whole(trials=False)
+    columns, each = MetricColumns.of(runs), whole(runs, trials=False)
     tables.write_csv((run_rows.result_row(run, columns) for run in each), file)
 
 

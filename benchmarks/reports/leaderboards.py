@@ -10,9 +10,9 @@ from benchmarks.analysis.verdicts import Verdict
 from benchmarks.answers.results import Leaderboard, Ranked, RankedBy, Table
 from benchmarks.log_readers import UNKNOWN_MODEL
 from benchmarks.metrics import THROUGHPUT_OF, phase_of
-from benchmarks.models import Device, Run
+from benchmarks.models import Device, Run, RunQuerySet
 from benchmarks.models.bulk import in_parts
-from benchmarks.models.run_queries import RunQuerySet, with_metrics
+from benchmarks.models.run_queries import with_metrics
 from benchmarks.reports.runs import metric_names, result_answer
 from benchmarks.scheduling.needs import HOUR
 from benchmarks.spec.sameness import CARD_SETTING, MEANING, values_of, without

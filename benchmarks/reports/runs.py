@@ -13,8 +13,8 @@ from benchmarks.analysis.measurements import Measurement
 from benchmarks.analysis.verdicts import Doubt
 from benchmarks.answers import runs as answers
 from benchmarks.metrics import THROUGHPUT_OF
-from benchmarks.models import PackageList, Request, Run, Trial
-from benchmarks.models.run_queries import RunQuerySet
+from benchmarks.models import PackageList, Request, Run, RunQuerySet, Trial
+from benchmarks.models.run_queries import whole
 from benchmarks.reasons import Fault
 
 _Result = TypeVar("_Result", bound=answers.Result)
@@ -65,7 +65,7 @@ def write_request(request: Request, file: IO[bytes]) -> None:
         return run
 
     file.write(b'{"runs": ')
-    write_runs(map(noted, runs_of(request).whole()), file)
+    write_runs(map(noted, whole(runs_of(request))), file)
     file.write(b',\n"packages": ' + to_json(packages_of(digests)))
     file.write(b",\n" + to_json(request_summary(request, counts)).removeprefix(b"{") + b"\n")
 

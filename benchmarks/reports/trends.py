@@ -7,9 +7,9 @@ from django.db.models import Prefetch
 from benchmarks.answers.results import Series, Trend, TrendPoint
 from benchmarks.answers.runs import Result
 from benchmarks.metrics import Metric
-from benchmarks.models import Request, Run
+from benchmarks.models import Request, Run, RunQuerySet
 from benchmarks.models.baselines import baseline_ids
-from benchmarks.models.run_queries import RunQuerySet, with_metrics
+from benchmarks.models.run_queries import with_metrics
 from benchmarks.reports.runs import OF_A_RESULT, result_answer
 
 MOST_POINTS = 500

@@ -8,8 +8,8 @@ import numpy as np
 from django.db.models import Count, Q, Sum
 
 from accounts.models import User
-from benchmarks.models import Run, State, clock
-from benchmarks.models.run_queries import RunQuerySet, with_metrics
+from benchmarks.models import Run, RunQuerySet, State, clock
+from benchmarks.models.run_queries import with_metrics
 from benchmarks.planner.fitting import Fit
 from benchmarks.planner.jobs import MAX_JOBS, BadJobs, Jobs
 from benchmarks.reports.clock_fits import fit_of

@@ -5,8 +5,7 @@ from itertools import chain
 
 from benchmarks.analysis.intervals import MetricResult
 from benchmarks.metrics import TIMED_PHASES, Metric, step_throughputs
-from benchmarks.models import Run, RunMetric
-from benchmarks.models.run_queries import RunQuerySet
+from benchmarks.models import Run, RunMetric, RunQuerySet
 
 
 class MetricColumns:
