@@ -46,8 +46,8 @@ def execute_trial(trial_id: int) -> None:
     spool = spool_of(trial.job)
     # Held before the claim, so that a running trial is never seen without its holder.
     with suppress(Busy), spool.held(), _reservation(trial):
-        if why := _unrestored(trial.device) or check_before_start(trial.device):
-            withdraw_trial(trial, why)
+        if hindrance := _hindrance(trial):
+            withdraw_trial(trial, *hindrance)
             spool.remove()
         elif claim(trial):
             logger.info("%s starts on %s", trial, trial.device)
@@ -65,16 +65,24 @@ def execute_trial(trial_id: int) -> None:
 
 
 def _reservation(trial: Trial) -> AbstractContextManager[None]:
-    """Waits while `doctor --full` has the device."""
+    """Waits while `doctor --full` has one of its devices."""
     whole_host = trial.exclusive or trial.device.kind == "cpu"
-    return reserved(settings.BENCHYARD_HOME, trial.device.pk, whole_host=whole_host, wait=True)
+    return reserved(settings.BENCHYARD_HOME, *trial.device_ids, whole_host=whole_host, wait=True)
+
+
+def _hindrance(trial: Trial) -> tuple[Device, str] | None:
+    """The first of its cards that is not fit to start on, and why."""
+    for device in (trial.device, *Device.objects.filter(pk__in=trial.device_ids[1:])):
+        if why := _unrestored(device) or check_before_start(device):
+            return device, why
+    return None
 
 
 def _unrestored(device: Device) -> str:
     """The lease sees to this, except where a backup has been restored over it."""
     journals = (spool_of(job).undos() for job in spooled_jobs())
     changed = any(uuid == device.pk and undos for uuid, undos in journals)
-    return "its power limit or clocks have not been restored yet" * changed
+    return "its power limit or clocks have not been restored yet" if changed else ""
 
 
 def claim(trial: Trial) -> bool:
@@ -125,7 +133,7 @@ def _run_control(failed: Trial, control: Trial) -> Outcome | None:
             plan = Plan(
                 replace(whole.job, soak_s=0),
                 failed.job,  # so that it is cleared away with that trial if this worker dies
-                failed.device.pk,
+                failed.device_ids,
                 installed.location,
                 min(whole.wall_time_s, _CONTROL_SECONDS),
                 failed.memory_bytes,
@@ -181,7 +189,7 @@ def _plan(trial: Trial, device: Device, location: str) -> Plan:
     return Plan(
         job,
         trial.job,
-        device.pk,
+        (device.pk, *trial.device_ids[1:]),
         location,
         trial.wall_time.total_seconds(),
         trial.memory_bytes,

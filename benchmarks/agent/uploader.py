@@ -13,7 +13,7 @@ from benchmarks.analysis import telemetry
 from benchmarks.analysis.steps import step_samples
 from benchmarks.models import Chunk, TelemetryBlock, Trial
 from benchmarks.reasons import Reason
-from benchmarks.runner.spool import EVENTS, LOG, PROFILE, SAMPLES, Spool
+from benchmarks.runner.spool import EVENTS, LOG, PROFILE, Spool, samples_of
 
 logger = logging.getLogger(__name__)
 
@@ -28,8 +28,11 @@ class Uploader:
 
     def __init__(self, trial: Trial, spool: Spool) -> None:
         self._trial, self._spool = trial, spool
-        self._readings = _Samples(trial, spool, telemetry.READINGS)
-        self._steps = _Samples(trial, spool, telemetry.STEPS)
+        self._readings = [
+            _Samples(trial, spool, telemetry.readings_of(at), samples_of(at))
+            for at in range(len(trial.device_ids))
+        ]
+        self._steps = _Samples(trial, spool, telemetry.STEPS, EVENTS)
         self._log, self._events, self._profile = (
             _Bytes(trial, spool, stream) for stream in (LOG, EVENTS, PROFILE)
         )
@@ -43,7 +46,8 @@ class Uploader:
                 self._relay(orders)
             if not orders:  # deleted. One that is only lost still adds to its log and telemetry
                 return
-        self._readings.upload(final)
+        for readings in self._readings:
+            readings.upload(final)
         if number % 2 or not number:
             self._log.upload(final)
             self._steps.upload(final)
@@ -130,8 +134,8 @@ class _Bytes:
 class _Samples:
     """Each flush adds a small block. They are merged when they fill one, and at the end."""
 
-    def __init__(self, trial: Trial, spool: Spool, series: str) -> None:
-        self._trial, self._spool, self._series = trial, spool, series
+    def __init__(self, trial: Trial, spool: Spool, series: str, stream: str) -> None:
+        self._trial, self._spool, self._series, self._stream = trial, spool, series, stream
         self._offset: int | None = None  # of the block that is not yet full
         self._block: list[telemetry.Sample] = []
         self._read_to = self._skip = self._sent = 0
@@ -143,7 +147,7 @@ class _Samples:
                 TelemetryBlock.size(self._trial, self._series) // full * full
             )
         self._write_full_blocks()  # any that the database would not take last time
-        for record, after in self._spool.records(EVENTS if steps else SAMPLES, self._read_to):
+        for record, after in self._spool.records(self._stream, self._read_to):
             samples = list(step_samples(record)) if steps else [record]
             self._block += samples[self._skip :]
             self._read_to, self._skip = after, max(self._skip - len(samples), 0)

@@ -1,7 +1,7 @@
 """What the runner saw while a trial was timed. The values of its metrics are kept beside this."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from benchmarks.analysis.conditions import Conditions, Window
@@ -61,7 +61,40 @@ class Measurement:
     others_cpu_share: float | None = None  # of the host's CPU time, what other work took
     undeclared_metrics: Mapping[str, float] = field(default_factory=dict)
     repeated_metrics: list[str] = field(default_factory=list)  # the last value of each counts
+    # Of a trial on several cards: what each saw. Energy and power above are their sums, and the
+    # other readings are the first card's.
+    by_device: Mapping[str, "Measurement"] = field(default_factory=dict)
 
     @property
     def windows(self) -> list[Window]:
         return [window for phase in self.phases.values() for window in phase.windows]
+
+
+def total(parts: Iterable[float | None]) -> float | None:
+    """None if a part is missing: the sum of some cards is not the sum of all."""
+    listed = list(parts)
+    return None if None in listed else sum(filter(None, listed))
+
+
+def added_up(by_device: Mapping[str, Measurement]) -> Measurement:
+    first, *others = cards = list(by_device.values())
+    if not others:
+        return first
+    phases = {}
+    for name, phase in first.phases.items():
+        joules = total(card.phases[name].energy_j for card in cards)
+        items = first.steps.get(name, 0) * first.items_per_step
+        phases[name] = replace(
+            phase,
+            energy_j=joules,
+            mean_power_w=total(card.phases[name].mean_power_w for card in cards),
+            per_joule=items / joules if items and joules else None,
+        )
+    return replace(
+        first,
+        energy_j=total(card.energy_j for card in cards),
+        mean_power_w=total(card.mean_power_w for card in cards),
+        integrated_energy_j=total(card.integrated_energy_j for card in cards),
+        phases=phases,
+        by_device=by_device,
+    )

@@ -26,15 +26,23 @@ _SCALES = {
 }
 FIELDS = tuple(name for name in _SCALES if name != "step_s")
 READINGS, STEPS = "readings", "steps"
-SERIES = {READINGS: FIELDS, STEPS: ("time", "step_s")}
+
+
+def readings_of(position: int) -> str:
+    """The series of the device that has this position in the trial's allocation."""
+    return f"card{position}" if position else READINGS
+
+
+def _fields(series: str) -> tuple[str, ...]:
+    return ("time", "step_s") if series == STEPS else FIELDS
 
 
 def columns_of(samples: Sequence[Sample], series: str = READINGS) -> Columns:
-    return {name: [sample[name] for sample in samples] for name in SERIES[series]}
+    return {name: [sample[name] for sample in samples] for name in _fields(series)}
 
 
 def join(parts: Iterable[Columns], series: str = READINGS) -> Columns:
-    joined: Columns = {name: [] for name in SERIES[series]}
+    joined: Columns = {name: [] for name in _fields(series)}
     for part in parts:
         for name, column in joined.items():
             column.extend(part[name])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from benchmarks.analysis.conditions import Window
@@ -58,6 +58,7 @@ class Doubt:
     spans: list[Window] = field(default_factory=list)  # a trial's evidence
     trials: list[int] = field(default_factory=list)  # the numbers of a run's trials that have it
     metrics: list[str] = field(default_factory=list)  # if it concerns only some of a run's
+    device: str | None = None  # if it concerns one of a trial's several cards
 
 
 @dataclass(frozen=True)
@@ -76,17 +77,23 @@ def doubts(
     busy_above: float = 1.0,
 ) -> list[Doubt]:
     found = [
-        *_slowdowns(measured),
-        *_foreign(measured),
+        *_of_cards(measured, environment),
         *_busy(measured, neighbours, busy_above),
         *_of_steps(measured),
-        *_not_held(measured, environment),
-        *_host_bound(measured, environment),
     ]
     if environment.get("finite") is False:
         text = "The loss was not finite. A device computes faster on NaNs than on real data."
         found.append(Doubt(DoubtReason.NOT_FINITE, text))
     return found
+
+
+def _of_cards(measured: Measurement, environment: Fingerprint) -> Iterator[Doubt]:
+    for device, own in measured.by_device.items():
+        for doubt in _of_cards(own, environment):
+            yield replace(doubt, device=device, text=f"{device}: {doubt.text}")
+    if not measured.by_device:
+        yield from (*_slowdowns(measured), *_foreign(measured))
+        yield from (*_not_held(measured, environment), *_host_bound(measured, environment))
 
 
 def remarks(measured: Measurement, environment: Fingerprint) -> Iterator[str]:

@@ -29,6 +29,7 @@ class Doubt(Answer):
     spans: list[tuple[float, float]] = Field(description="In a trial: the seconds that show it.")
     trials: list[int] = Field(description="In a run: the numbers of the trials that have it.")
     metrics: list[str] = Field(description="If it concerns only some of a run's metrics.")
+    device: str | None = Field(description="If it concerns one of a trial's several cards.")
 
 
 class Ending(Answer):
@@ -120,6 +121,9 @@ class Run(Terms, Ending, Result, extra="allow"):
     half_batch: int | None
     retried_in: int | None = Field(description="The request that retries it.")
     device: str | None
+    devices: list[str] = Field(
+        description="The ids of its cards, or of its CPU, once it is placed."
+    )
     trials: list[Trial]
     parameters: int | None
     provisional: bool = Field(description="Its figures are of its trials so far.")

@@ -171,10 +171,16 @@ def get_log(
 
 
 @router.get("/runs/{int:run_id}/telemetry", response=described(dict[str, list[float | None]]))
-def get_telemetry(request: HttpRequest, run_id: int, trial: int | None = None) -> HttpResponse:
-    """Equally long lists; null is a missing reading."""
+def get_telemetry(
+    request: HttpRequest, run_id: int, trial: int | None = None, device: Words = ""
+) -> HttpResponse:
+    """Equally long lists; null is a missing reading. Without a `device`, those of its first."""
     found = _trial(visible_run(request, run_id), trial)
-    return answer(TelemetryBlock.read(found) if found else telemetry.join([]))
+    cards = found.cards_read if found else []
+    if device and device not in cards:
+        raise Http404(f"Run {run_id} has no readings of that device in this trial.")
+    series = telemetry.readings_of(cards.index(device) if device else 0)
+    return answer(TelemetryBlock.read(found, series=series) if found else telemetry.join([]))
 
 
 @router.get("/runs/{int:run_id}/steps", response=described(dict[str, list[float]]))

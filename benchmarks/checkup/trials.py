@@ -50,7 +50,7 @@ class Evidence:
 def try_stack(device: DeviceFacts, engine: Engine, stack: Stack) -> Evidence:
     job = _job(device, stack)
     memory_bytes = host.total_and_used_bytes()[0]
-    place = (device.id, stack.location)
+    place = ((device.id,), stack.location)
     plan = Plan(job, "checkup", *place, _WALL_SECONDS, memory_bytes, environment=stack.environment)
     with tempfile.TemporaryDirectory(prefix="benchyard-checkup-") as folder:
         spool = Spool(Path(folder))

@@ -1,8 +1,8 @@
 """What an ended trial cost, whose turn it used, and what it teaches about like runs."""
 
-from decimal import Decimal
+from decimal import ROUND_DOWN, Decimal
 
-from django.db.models import F
+from django.db.models import Case, F, Value, When
 
 from accounts.models import User
 from benchmarks.models import Device, Request, Run, State, Trial, Usage, WorkHistory, clock
@@ -25,13 +25,14 @@ def usage_of(trial: Trial, outcome: Outcome) -> dict[str, object]:
     }
 
 
-def book(trial: Trial) -> None:
+def book(trial: Trial, outcome: Outcome) -> None:
     """Its time, once, under the scheduling lock."""
-    _enter_in_ledger(trial)
+    # By position, because a pool's trial leases a slot and not the card that was read.
+    _enter_in_ledger(trial, list(outcome.energy_by_device_j.values()) or [trial.energy_j])
     if not (used_s := trial.used_s):
         return
     run, now = trial.run, clock.now()
-    Device.objects.filter(pk=trial.device_id).update(used_s=F("used_s") + used_s)
+    Device.objects.filter(pk__in=trial.device_ids).update(used_s=F("used_s") + used_s)
     owner = User.objects.filter(pk=run.request.owner_id)
     owner.update(device_seconds=owner.get().recent_device_seconds(now) + used_s, counted_at=now)
     if trial.state == State.SUCCEEDED:
@@ -73,20 +74,26 @@ def _charge(trial: Trial) -> Decimal:
 def _set_cost(trial: Trial, run: Run, cost: Decimal) -> None:
     more = cost - (trial.cost or 0)
     Trial.objects.filter(pk=trial.pk).update(cost=cost)
-    Usage.objects.filter(trial_id=trial.pk, ran_here=True).update(cost=cost)
+    # Its cards are of one model, and share alike. The first takes what rounding leaves.
+    share = (cost / len(trial.device_ids)).quantize(SMALLEST, ROUND_DOWN)
+    first = cost - share * (len(trial.device_ids) - 1)
+    shares = Case(When(position=0, then=Value(first)), default=Value(share))
+    Usage.objects.filter(trial_id=trial.pk, ran_here=True).update(cost=shares)
     Run.objects.filter(pk=run.pk).update(cost=F("cost") + more)
     Request.objects.filter(pk=run.request_id).update(cost=F("cost") + more)
 
 
-def _enter_in_ledger(trial: Trial) -> None:
+def _enter_in_ledger(trial: Trial, energies_j: list[float | None]) -> None:
     copied = ("state", "reason", "started_at", "finished_at", "used_s")
+    energy_of = dict(zip(trial.device_ids, energies_j, strict=False))
     Usage.objects.bulk_create(
         Usage(
             trial_id=trial.pk,
             user_id=trial.run.request.owner_id,
             device_id=held,
-            ran_here=held == trial.device_id,
-            energy_j=trial.energy_j if held == trial.device_id else None,
+            ran_here=held in trial.device_ids,
+            position=trial.device_ids.index(held) if held in trial.device_ids else 0,
+            energy_j=energy_of.get(held),
             **{name: getattr(trial, name) for name in copied},
         )
         for held in trial.leases.values_list("device", flat=True)

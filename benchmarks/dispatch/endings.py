@@ -54,10 +54,10 @@ def end_trial(trial_id: int, outcome: Outcome) -> None:
         transaction.on_commit(dispatch)
 
 
-def withdraw_trial(trial: Trial, why: str) -> None:
-    """Its card turned out not to be idle. Nothing has happened yet, so the trial is not kept."""
+def withdraw_trial(trial: Trial, card: Device, why: str) -> None:
+    """A card turned out not to be idle. Nothing has happened yet, so the trial is not kept."""
     with scheduling_lock():
-        Device.objects.filter(pk=trial.device_id).update(**blocked_by(trial.device, why))
+        Device.objects.filter(pk=card.pk).update(**blocked_by(card, why))
         if Trial.objects.filter(pk=trial.pk, state=State.ASSIGNED).delete()[0]:
             run = trial.run
             unplaced = {**_UNPLACED, **({"setting": None} if run.eco else {})}
@@ -118,7 +118,7 @@ def _close(trial: Trial, outcome: Outcome) -> bool:
     )
     if closed:
         trial.keep_metrics(outcome.metrics)
-        book(trial)
+        book(trial, outcome)
         judge_cards(trial)
     if closed and not outcome.may_linger:
         _release(trial)
@@ -128,7 +128,7 @@ def _close(trial: Trial, outcome: Outcome) -> bool:
 def _release(trial: Trial) -> None:
     now, leases = clock.now(), Lease.objects.filter(trial=trial, released_at=None)
     if trial.started_at:
-        Device.objects.filter(pk=trial.device_id, leases__in=leases).update(released_at=now)
+        Device.objects.filter(pk__in=trial.device_ids, leases__in=leases).update(released_at=now)
     leases.update(released_at=now)
 
 

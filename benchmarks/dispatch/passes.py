@@ -118,6 +118,7 @@ def _start(run_id: int, start: Start, install: Install) -> None:
         purpose=run.purposes_left[0],
         batch_size=run.batch_size,
         device=device,
+        further_devices=start.allocation.devices[1:] or None,
         install=install,
         wall_time=timedelta(seconds=start.limits.wall_s),
         wall_time_from=start.limits.wall_from,

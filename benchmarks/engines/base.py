@@ -53,7 +53,7 @@ class Launch:
     location: str
     job: str  # what clean-up goes by, with the installation's id: "trial-12"
     memory_bytes: int
-    gpu_uuid: str | None = None
+    gpu_uuids: tuple[str, ...] = ()  # the workload numbers them from 0, in this order
     probes_memory: bool = False  # nothing is timed, and a short peak above the limit matters
 
     @property
@@ -62,7 +62,7 @@ class Launch:
             **host_tuning(),
             **self.stage.environment,
             "LANG": "C.UTF-8",
-            "CUDA_VISIBLE_DEVICES": self.gpu_uuid or "",
+            "CUDA_VISIBLE_DEVICES": ",".join(self.gpu_uuids),
         }
 
 

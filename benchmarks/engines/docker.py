@@ -70,7 +70,7 @@ class DockerEngine:
             try:
                 # A bind mount would be looked up on the engine's host, which may not be this one.
                 api.put_archive(container_id, _WORKDIR, archive(launch.stage.files).getvalue())
-                if launch.gpu_uuid:  # a new volume is root's
+                if launch.gpu_uuids:  # a new volume is root's
                     api.put_archive(container_id, _KERNELS, open_folder("cuda").getvalue())
                 with _attached(api, container_id, on_output) as reader:
                     _start(api, container_id, launch.stage.command[0])
@@ -95,7 +95,7 @@ class DockerEngine:
 
     def _create(self, api: APIClient, launch: Launch) -> str:
         environment = {**launch.environment, "HOME": "/tmp"}
-        if launch.gpu_uuid:
+        if launch.gpu_uuids:
             environment |= kept_kernels(f"{_KERNELS}/cuda")
         else:  # CUDA images ask for every card by default
             environment["NVIDIA_VISIBLE_DEVICES"] = "void"
@@ -153,10 +153,10 @@ class Container:
 
 
 def _confinement(launch: Launch) -> dict[str, Any]:
-    gpu = launch.gpu_uuid
+    gpus = list(launch.gpu_uuids)
     return {
-        "device_requests": [DeviceRequest(device_ids=[gpu], capabilities=[["gpu"]])] if gpu else [],
-        "mounts": [Mount(_KERNELS, KERNELS_VOLUME)] if gpu else [],
+        "device_requests": [DeviceRequest(device_ids=gpus, capabilities=[["gpu"]])] if gpus else [],
+        "mounts": [Mount(_KERNELS, KERNELS_VOLUME)] if gpus else [],
         "network_mode": "none",
         "cap_drop": ["ALL"],
         "security_opt": ["no-new-privileges"],

@@ -108,7 +108,7 @@ class LocalEngine:
             "HOME": str(folder),
             "TMPDIR": str(folder),
         }
-        if launch.gpu_uuid:
+        if launch.gpu_uuids:
             environment |= kept_kernels(str(self._cache / "kernels"))
         more_packages = filter(None, environment.get("PYTHONPATH", "").split(":"))
         if libraries := library_path(launch.location, map(Path, more_packages)):

@@ -40,7 +40,10 @@ class Trial(Stateful, Explained):
     run = models.ForeignKey("Run", models.CASCADE, related_name="trials")
     number = models.PositiveIntegerField()
     purpose = models.CharField(max_length=16)  # a `Purpose`
-    device = _place_field(Device)
+    device = _place_field(Device)  # the first of its allocation, whose worker runs it
+    further_devices = models.JSONField(
+        null=True, help_text="The ids of any other cards that it runs on."
+    )
     install = _place_field(Install)
     batch_size = models.PositiveIntegerField(null=True)  # none for a search
     wall_time = models.DurationField()
@@ -116,6 +119,16 @@ class Trial(Stateful, Explained):
     @property
     def job(self) -> str:
         return f"trial-{self.pk}"
+
+    @property
+    def device_ids(self) -> tuple[str, ...]:
+        """Those that it runs on. A lease on any other device only keeps that one idle."""
+        return (self.device_id, *(self.further_devices or ())) if self.device_id else ()
+
+    @property
+    def cards_read(self) -> list[str]:
+        """Its `device_ids`, with the card that a pool gave it in place of the pool's slot."""
+        return [self.environment.get("device_id", self.device_id), *self.device_ids[1:]]
 
     @property
     def counts(self) -> bool:

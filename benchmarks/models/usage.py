@@ -14,12 +14,15 @@ class Usage(models.Model):
     user = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
     device = models.ForeignKey(Device, models.PROTECT, related_name="+")
     ran_here = models.BooleanField(help_text="If not, the trial only kept this device from others.")
+    position = models.PositiveSmallIntegerField(
+        default=0, help_text="Among the devices that the trial ran on. Count trials by the first."
+    )
     state = models.CharField(max_length=16)
     reason = models.CharField(max_length=32, blank=True)
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField()
     used_s = models.FloatField()
-    # These two are only in the row of the device that it ran on.
+    # These two are only in the rows of the devices that it ran on.
     cost = models.DecimalField(max_digits=DIGITS, decimal_places=PLACES, default=0)
     energy_j = models.FloatField(null=True)
 

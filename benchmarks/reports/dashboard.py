@@ -35,7 +35,7 @@ def dashboard(days: int) -> Dashboard:
     now = clock.now()
     since, statuses = now - timedelta(days=days), device_statuses()
     usage = Usage.objects.filter(finished_at__gte=since)
-    trials = usage.filter(ran_here=True)
+    used, trials = usage.filter(ran_here=True), usage.filter(ran_here=True, position=0)
     return Dashboard(
         days=days,
         devices=Counter(status.state for status in statuses),
@@ -44,7 +44,7 @@ def dashboard(days: int) -> Dashboard:
         utilisation=_utilisation(usage, since, now),
         trials=trials.count(),
         failures=_failures(trials, since),
-        users=_users(trials),
+        users=_users(used),
         awaiting_approval=list(map(Applicant.read, User.objects.filter(awaiting_approval=True))),
         unsent_mail=unsent_mail(),
     )
@@ -151,7 +151,7 @@ def _failures(trials: QuerySet[Usage], since: datetime) -> list[Failures]:
     ]
 
 
-def _users(trials: QuerySet[Usage]) -> list[UserUsage]:
+def _users(used: QuerySet[Usage]) -> list[UserUsage]:
     hours = {
         f"{kind}_hours": Sum(
             "used_s", filter=Q(device__in=Device.objects.filter(kind=kind)), default=0
@@ -160,12 +160,12 @@ def _users(trials: QuerySet[Usage]) -> list[UserUsage]:
         for kind in ("gpu", "cpu")
     }
     totals = (
-        trials.order_by()
+        used.order_by()
         .values("user")
         .annotate(
-            trials=Count("pk"),
+            trials=Count("pk", Q(position=0)),
             paid=Sum("cost", default=0),
-            trials_with_energy=Count("energy_j"),
+            trials_with_energy=Count("energy_j", Q(position=0)),
             energy_wh=Sum("energy_j") / 3600,
             **hours,
         )

@@ -74,7 +74,7 @@ def _work() -> Iterator[Metric]:
     oldest = (([q.queue], q.oldest_s or 0) for q in queues)
     yield _metric("oldest_wait_seconds", "Since its request was submitted.", ["queue"], oldest)
     ended = Usage.objects.filter(ran_here=True)
-    counts = ended.values_list("state", "reason").annotate(Count("pk"))
+    counts = ended.filter(position=0).values_list("state", "reason").annotate(Count("pk"))
     yield _metric(
         "trials_total",
         "Trials that have ended.",

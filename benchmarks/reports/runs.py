@@ -121,6 +121,7 @@ def whole_run_answer(run: Run, kind: type[_Run], /, **more: object) -> _Run:
         "detail": run.explanation or None,
         "advice": run.advice,
         "retried_in": run.retried_in_id,
+        "devices": _devices(run),
         "waiting_for": run.waiting_for or None,
         "trials": [_trial(trial, run.author) for trial in run.all_trials],
         "forward_tflops": run.tflops("forward"),
@@ -155,6 +156,11 @@ def _terms(request: Request) -> dict[str, object]:
         "deadline": request.deadline,
         "budget": request.budget,
     }
+
+
+def _devices(run: Run) -> list[str]:
+    further = run.all_trials[-1].device_ids[1:] if run.all_trials else ()
+    return [run.device_id, *further] if run.device_id else []
 
 
 def _placement(run: Run) -> dict[str, object]:

@@ -1,6 +1,6 @@
 """Holding a card at a setting for one trial. The way back is written down first."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
@@ -12,11 +12,14 @@ from benchmarks.workloads.events import Fact
 
 
 @contextmanager
-def held_at(setting: Setting, uuid: str, spool: Spool) -> Iterator[dict[str, Fact]]:
+def held_at(setting: Setting, uuids: Sequence[str], spool: Spool) -> Iterator[dict[str, Fact]]:
     """Yields what to record. Without a setting the card is not touched."""
     if not setting:
         yield {}
         return
+    uuid, *others = uuids
+    if others:  # the spool keeps the way back for one card
+        raise nvml_control.Refused("A power limit or a clock can be held only on a single card.")
     try:
         with nvml.session():
             core = nvml_control.Controls(uuid, partial(spool.write_undos, uuid)).apply(setting)

@@ -120,7 +120,8 @@ class Judge:
         if self._plan.job.device_kind != "gpu" or failure.reason not in _PERHAPS_NO_CUDA:
             return failure
         try:
-            cuda.start(self._plan.device_id)
+            for uuid in self._plan.device_ids:
+                cuda.start(uuid)
         except cuda.NoCudaLibrary:
             pass  # a worker in a container may lack the library that its workloads have
         except cuda.CudaUnavailable as error:

@@ -13,7 +13,7 @@ from benchmarks.workloads.job import Job
 class Plan:
     job: Job
     label: str  # names the trial's processes and containers
-    device_id: str
+    device_ids: tuple[str, ...]  # a host's CPU, or one or more of its cards
     location: str  # the installed stack: a folder or an image
     wall_time_s: float
     memory_bytes: int
@@ -36,6 +36,7 @@ class Outcome:
     cpu_s: float | None = None
     may_linger: bool = False  # the workload, or its setting, may still be on the device
     energy_j: float | None = None  # of the whole trial
+    energy_by_device_j: Mapping[str, float | None] = field(default_factory=dict)
     measurement: Measurement | None = None
     metrics: Mapping[str, float] = field(default_factory=dict)  # the declared ones
     largest_batch: int | None = None

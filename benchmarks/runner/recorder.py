@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 import shlex
 import threading
 import time
@@ -106,9 +107,14 @@ class Recorder:
                 self._unwritten.clear()
             self._spool.write_progress(self.timeline.progress(self._clock()))
 
+    def end_last_phase(self) -> None:
+        """Call it before the last sample. A timed phase that outlasts the samples has no energy."""
+        with self._lock:
+            self.timeline.end(math.floor(self._clock() * 1000) / 1000)  # never rounded up past it
+
     def close(self) -> None:
         with self._lock:
-            self.timeline.end(self._clock())
+            self.timeline.end(self.timeline.phases[-1].end_s or self._clock())
             self.log.close()
             if self._files:
                 self._spool.append(PROFILE, _zip(self._files))

@@ -12,11 +12,14 @@ class Reserved(Exception):
 
 
 @contextmanager
-def reserved(home: Path, device_id: str, *, whole_host: bool, wait: bool) -> Iterator[None]:
-    """As with leases, a trial on the CPU has the whole host, and one on a card only that card."""
+def reserved(home: Path, *device_ids: str, whole_host: bool, wait: bool) -> Iterator[None]:
+    """As with leases, a trial on the CPU has the whole host, and one on cards only those cards."""
     wanted = {"devices.lock": fcntl.LOCK_EX}
     if not whole_host:
-        wanted = {"devices.lock": fcntl.LOCK_SH, f"{device_id}.lock": fcntl.LOCK_EX}
+        wanted = {
+            "devices.lock": fcntl.LOCK_SH,
+            **{f"{one}.lock": fcntl.LOCK_EX for one in device_ids},
+        }
     with ExitStack() as held:
         for name, mode in wanted.items():
             descriptor = os.open(home / name, os.O_RDONLY | os.O_CREAT)
@@ -26,5 +29,5 @@ def reserved(home: Path, device_id: str, *, whole_host: bool, wait: bool) -> Ite
             try:
                 fcntl.flock(descriptor, mode if wait else mode | fcntl.LOCK_NB)
             except BlockingIOError:
-                raise Reserved(device_id) from None
+                raise Reserved(*device_ids) from None
         yield

@@ -1,4 +1,4 @@
-"""Sampling a device into the spool, for as long as a trial runs."""
+"""Sampling a trial's devices into the spool, for as long as a trial runs."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -8,27 +8,27 @@ from benchmarks.hardware import nvml
 from benchmarks.hardware.cpu import CpuSensor
 from benchmarks.hardware.readings import Sensor
 from benchmarks.runner.plan import Plan
-from benchmarks.runner.spool import SAMPLES, Spool
+from benchmarks.runner.spool import Spool, samples_of
 
 
 @contextmanager
-def open_sensor(plan: Plan) -> Iterator[Sensor]:
+def open_sensors(plan: Plan) -> Iterator[list[Sensor]]:
     if plan.job.device_kind == "cpu":
-        yield CpuSensor()
+        yield [CpuSensor()]
     else:
         with nvml.session():
-            yield nvml.GpuSensor(plan.device_id)
+            yield [nvml.GpuSensor(uuid) for uuid in plan.device_ids]
 
 
 class Sampler:
     """Samples at entry, at exit and at each interval between. Energy counts from the first."""
 
     def __init__(
-        self, sensor: Sensor, spool: Spool, clock: Callable[[], float], interval_s: float
+        self, sensors: list[Sensor], spool: Spool, clock: Callable[[], float], interval_s: float
     ) -> None:
-        self.sensor, self._spool, self._clock = sensor, spool, clock
+        self.sensors, self._spool, self._clock = sensors, spool, clock
         self._interval_s = interval_s
-        self._first_energy_j: float | None = None
+        self._first_energy_j: dict[int, float] = {}
         self._error: Exception | None = None
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._run, name="sampler", daemon=True)
@@ -56,9 +56,8 @@ class Sampler:
             self._error = error
 
     def _sample(self) -> None:
-        sample = {**vars(self.sensor.read()), "time": round(self._clock(), 4)}
-        if sample["energy_j"] is not None:
-            if self._first_energy_j is None:
-                self._first_energy_j = sample["energy_j"]
-            sample["energy_j"] -= self._first_energy_j
-        self._spool.append_json(SAMPLES, sample)
+        for position, sensor in enumerate(self.sensors):
+            sample = {**vars(sensor.read()), "time": round(self._clock(), 4)}
+            if sample["energy_j"] is not None:
+                sample["energy_j"] -= self._first_energy_j.setdefault(position, sample["energy_j"])
+            self._spool.append_json(samples_of(position), sample)

@@ -20,6 +20,11 @@ from benchmarks.runner.plan import Outcome
 LOG, EVENTS, SAMPLES, PROFILE = "log", "events", "samples", "profile"
 
 
+def samples_of(position: int) -> str:
+    """The stream of the device that has this position in the trial's allocation."""
+    return f"{SAMPLES}.{position}" if position else SAMPLES
+
+
 class Busy(Exception):
     """A living process holds the spool."""
 

@@ -6,6 +6,7 @@ import time
 from dataclasses import replace
 from functools import partial
 
+from benchmarks.analysis.measurements import total
 from benchmarks.engines.base import (
     Engine,
     EngineError,
@@ -28,7 +29,7 @@ from benchmarks.runner.judgement import Failed, Judge
 from benchmarks.runner.measuring import measure, whole_energy_j
 from benchmarks.runner.plan import Outcome, Plan
 from benchmarks.runner.recorder import Recorder
-from benchmarks.runner.sampler import Sampler, open_sensor
+from benchmarks.runner.sampler import Sampler, open_sensors
 from benchmarks.runner.spool import Spool
 from benchmarks.wording import duration
 from benchmarks.workloads.events import Fact
@@ -55,8 +56,10 @@ class _Trial:
         self._recorder = Recorder(spool, self._clock)
         self._judge = Judge(plan, self._recorder)
         self._host: dict[str, Fact] = {"cpu": cpu_model(), "kernel": platform.release()}
-        self._usage, self._contention = Usage(), Contention()
-        self._contention_throughout = Contention()  # for a workload that marks no timed phase
+        self._usage = Usage()
+        self._contentions = [Contention() for _ in plan.device_ids]
+        # For a workload that marks no timed phase.
+        self._contentions_throughout = [Contention() for _ in plan.device_ids]
         self._largest_batch = 0
         self._too_large: Failed | None = None
 
@@ -65,11 +68,14 @@ class _Trial:
         if failure:
             self._recorder.note(f"{failure.reason.summary}. {failure.detail}".strip())
         self._recorder.close()
+        devices = enumerate(self._plan.device_ids)
+        joules = {device_id: whole_energy_j(self._spool, at) for at, device_id in devices}
         outcome = Outcome(
             duration_s=self._clock(),
             peak_memory_bytes=self._usage.peak_memory_bytes,
             cpu_s=self._usage.cpu_s,
-            energy_j=whole_energy_j(self._spool),
+            energy_j=total(joules.values()),
+            energy_by_device_j=joules,
             layers=self._recorder.layers,
             environment={**self._recorder.environment, **host_tuning(), **self._host},
         )
@@ -79,23 +85,24 @@ class _Trial:
             return replace(outcome, largest_batch=self._largest_batch, detail=self._batch_limit())
         if self._plan.job.profile:
             return outcome
-        seen = self._contention if self._recorder.timeline.timed else self._contention_throughout
-        measurement, metrics = measure(self._plan.job, self._recorder, self._spool, seen)
+        seen = self._contentions if self._recorder.timeline.timed else self._contentions_throughout
+        measurement, metrics = measure(self._plan, self._recorder, self._spool, seen)
         return replace(outcome, measurement=measurement, metrics=metrics)
 
     def _attempt(self) -> Failed | None:
         plan = self._plan
         try:
             with (
-                held_at(plan.setting, plan.device_id, self._spool) as held,
-                open_sensor(plan) as sensor,
-                Sampler(sensor, self._spool, self._clock, plan.sample_interval_s) as sampler,
+                held_at(plan.setting, plan.device_ids, self._spool) as held,
+                open_sensors(plan) as sensors,
+                Sampler(sensors, self._spool, self._clock, plan.sample_interval_s) as sampler,
             ):
-                self._host.update(sensor.describe(), **held)
+                self._host.update(sensors[0].describe(), **held)
                 if plan.job.search:
                     self._search(sampler)
                 else:
                     self._run_job(plan.job, sampler)
+                    self._recorder.end_last_phase()
                     self._judge.check_complete()
             sampler.check()
         except Failed as failure:
@@ -146,11 +153,9 @@ class _Trial:
 
     def _run_stage(self, stage: Stage, sampler: Sampler) -> None:
         plan = self._plan
-        gpu_uuid = plan.device_id if plan.job.device_kind == "gpu" else None
+        cards = plan.device_ids if plan.job.device_kind == "gpu" else ()
         stage = replace(stage, environment={**plan.environment, **stage.environment})
-        launch = Launch(
-            stage, plan.location, plan.label, plan.memory_bytes, gpu_uuid, plan.job.search
-        )
+        launch = Launch(stage, plan.location, plan.label, plan.memory_bytes, cards, plan.job.search)
         self._check_may_go_on()
         self._recorder.begin_stage(stage)
         try:
@@ -167,10 +172,8 @@ class _Trial:
             while not (ending := process.wait(_TICK_SECONDS)):
                 self._recorder.flush()
                 sampler.check()
-                if self._recorder.timeline.is_timing:
-                    self._contention.look(sampler.sensor, process, self._clock())
-                elif not self._recorder.timeline.timed:
-                    self._contention_throughout.look(sampler.sensor, process, self._clock())
+                for sensor, contention in zip(sampler.sensors, self._watching(), strict=False):
+                    contention.look(sensor, process, self._clock())
                 self._check_may_go_on()
                 if self._judge.misbehaves():
                     _stop(process)
@@ -181,6 +184,12 @@ class _Trial:
         finally:
             self._usage = self._usage.then(process.usage)
         return ending
+
+    def _watching(self) -> list[Contention]:
+        """None between timed phases."""
+        if self._recorder.timeline.is_timing:
+            return self._contentions
+        return [] if self._recorder.timeline.timed else self._contentions_throughout
 
     def _check_may_go_on(self) -> None:
         if reason := self._spool.stop_reason():

@@ -46,8 +46,10 @@ def _thin_log(trial: Trial) -> bool:
 
 
 def _thin_telemetry(trial: Trial) -> bool:
-    whole = TelemetryBlock.read(trial)
-    kept = telemetry.thin(whole, _BUCKETS)
-    if fewer := len(kept["time"]) < len(whole["time"]):
-        TelemetryBlock.write(trial, 0, kept)
-    return fewer
+    thinned = False
+    for series in set(trial.blocks.values_list("series", flat=True)) - {telemetry.STEPS}:
+        whole = TelemetryBlock.read(trial, series=series)
+        if len((kept := telemetry.thin(whole, _BUCKETS))["time"]) < len(whole["time"]):
+            TelemetryBlock.write(trial, 0, kept, series)
+            thinned = True
+    return thinned

@@ -82,7 +82,7 @@ class Bench:
             workload = UploadedModel(title="Uploaded model", prototxt=job.pop("prototxt"))
         fields = {"framework": "tensorflow", "workload": workload, "batch_size": 8, **job}
         job = Job(device_kind="gpu" if card else "cpu", script=script, **fields)
-        device = card.uuid if card else "cpu"
+        device = (card.uuid if card else "cpu",)
         plan = Plan(job, "trial-1", device, self.location, wall_time_s, memory_bytes)
         plan = replace(plan, setting=setting or Setting())
         self.spool.remove()
