@@ -36,7 +36,7 @@ def fields_in(http: HttpRequest) -> Given:
     except InvalidRequest as error:
         # What `curl -d` sends: it drops a file's line ends, and does not mark its fields as a form.
         flat = http.content_type == "application/x-www-form-urlencoded" and b"\n" not in body
-        hint = " With curl, send a file with --data-binary, and fields with -F." * flat
+        hint = " With curl, send a file with --data-binary, and fields with -F." if flat else ""
         renamed = (Problem("body", p.message + hint, p.place) for p in error.problems)
         raise InvalidRequest(renamed) from None
 

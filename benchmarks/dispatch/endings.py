@@ -2,7 +2,6 @@
 
 import logging
 from datetime import timedelta
-from typing import Any
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -164,7 +163,7 @@ def _advance_run(trial: Trial, outcome: Outcome) -> None:
     bill(trial, tried_again=run.state == State.QUEUED)
 
 
-def _elsewhere(trial: Trial) -> dict[str, Any]:
+def _elsewhere(trial: Trial) -> dict[str, object]:
     """Changes that let a run whose card has gone begin again on another. None if it cannot."""
     run = trial.run
     if not run.measured:

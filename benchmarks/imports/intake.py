@@ -19,6 +19,7 @@ from benchmarks.spec.import_fields import Told, read_told
 from benchmarks.spec.problems import InvalidRequest, Problem, refusal
 from benchmarks.spec.schema import DEFAULT_QUEUE, RunSpec
 from benchmarks.spec.values import MAX_TEXT
+from benchmarks.wording import counted_as
 
 Found = tuple[str, LoggedRun]  # with the name of its file
 
@@ -40,7 +41,7 @@ def import_logs(
     digest = hashlib.sha256(said.encode()).hexdigest()
     names = ", ".join(dict.fromkeys(name for name, _ in found))
     if len(names) > MAX_TEXT // 2:
-        names = f"{len(files):,} file{'s' * (len(files) > 1)}"
+        names = counted_as(len(files), "file")
     with scheduling_lock():
         if twin := owner.requests.filter(import_digest=digest).first():
             raise refusal(

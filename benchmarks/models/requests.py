@@ -1,7 +1,6 @@
 """Requests, and the networks and workloads that they bring along."""
 
 from functools import cached_property
-from typing import Any
 
 from django.db import models
 from django.urls import reverse
@@ -125,7 +124,7 @@ class Request(Stateful, CreatedOnce):
             last_start=self.last_start.timestamp() if self.last_start else 0.0,
         )
 
-    def terms_to_repeat(self) -> dict[str, Any]:
+    def terms_to_repeat(self) -> dict[str, object]:
         """A deadline that has passed is dropped."""
         ahead = self.deadline if self.deadline and self.deadline > clock.now() else None
         return {
@@ -140,7 +139,7 @@ class Request(Stateful, CreatedOnce):
     def prototxt(self) -> str | None:
         return self.definitions.exclude(prototxt="").values_list("prototxt", flat=True).first()
 
-    def fields_to_repeat(self) -> dict[str, Any]:
+    def fields_to_repeat(self) -> dict[str, object]:
         return {**self.asked, **self.terms_to_repeat(), "prototxt": self.prototxt}
 
     def settle(self) -> None:

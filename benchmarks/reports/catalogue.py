@@ -1,7 +1,6 @@
 """The catalogue as people and scripts read it: each stack, where it fits and who holds it."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
 
 from benchmarks.answers import fleet as answers
 from benchmarks.models import Install, Stack
@@ -51,7 +50,7 @@ def stack_answers() -> list[answers.Stack]:
     ]
 
 
-def topology_documents() -> list[dict[str, Any]]:
+def topology_documents() -> list[dict[str, object]]:
     stacks = dict(Stack.objects.filter(enabled=True).values_list("pk", "name"))
     documents = []
     for workload in (BUILT_IN | registered_workloads()).values():

@@ -4,7 +4,6 @@ import json
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from benchmarks.analysis import matching
 from benchmarks.analysis.changes import Change, Conclusion, change_in
@@ -28,6 +27,7 @@ from benchmarks.spec import sameness
 from benchmarks.spec.schema import RUN_FIELDS
 from benchmarks.spec.titles import setting_name
 from benchmarks.wording import first_few
+from benchmarks.workloads.events import LayerTime
 
 _CONDITIONS = {
     "clock_mhz": "Mean core clock (MHz)",
@@ -104,7 +104,7 @@ def _aspects(run: Run) -> dict[str, Hashable]:
     return sameness.aspects_of(run.spec, run.workload, card) | got
 
 
-def _compared(reference: Run, run: Run, layers: dict[int, list[Any]]) -> ComparedResult:
+def _compared(reference: Run, run: Run, layers: dict[int, list[LayerTime]]) -> ComparedResult:
     interleaved = run.interleaved_with(reference)
     changes = {
         metric.short_name: change_in(metric, before, after, interleaved=interleaved)
@@ -188,8 +188,8 @@ def _cautions(reference: Run, run: Run, changes: list[Change]) -> Iterator[str]:
         yield f"The interval is so wide that a change of over {_WIDE:.0%} could be hiding in it."
 
 
-def _layers(run_ids: list[int]) -> dict[int, list[Any]]:
-    found: dict[int, list[Any]] = {}
+def _layers(run_ids: list[int]) -> dict[int, list[LayerTime]]:
+    found: dict[int, list[LayerTime]] = {}
     profiles = Trial.objects.filter(
         purpose__in=[Purpose.PROFILE, Purpose.IMPORTED], state=State.SUCCEEDED
     )

@@ -1,14 +1,13 @@
 """A request as the YAML file that submits it again."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from benchmarks.models import Request, Run, Stack
 from benchmarks.spec.files import yaml_file
 from benchmarks.spec.folding import fold
 
 
-def resolved_fields(request: Request, runs: Iterable[Run]) -> dict[str, Any]:
+def resolved_fields(request: Request, runs: Iterable[Run]) -> dict[str, object]:
     """Fields that give these of its runs, on the model, stack and engine that they resolved to."""
     stack_names = dict(Stack.objects.values_list("pk", "name"))
     each, terms = [], {"name": request.name}

@@ -1,7 +1,7 @@
 """The lab's own history as a job set for the planner. Importing this loads SciPy."""
 
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -74,7 +74,7 @@ def _fits(runs: RunQuerySet) -> dict[tuple[str, str], Fit]:
     return found
 
 
-def _job(row: Any, fit: Fit | None, first: Any, allowance: float) -> list[float]:
+def _job(row: Any, fit: Fit | None, first: datetime, allowance: float) -> list[float]:
     """In the order of a job file's columns. Without a fit, clocks change nothing."""
     submitted, minutes, watts = (
         row["request__created_at"],

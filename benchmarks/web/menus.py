@@ -1,13 +1,20 @@
 """The menus above a chart. A value that is not on offer counts as not given."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TypedDict
+
+
+class Menu(TypedDict):
+    name: str
+    label: str
+    choices: list[tuple[str, str]]
+    value: str
 
 
 class Menus:
     def __init__(self, chosen: Mapping[str, str]) -> None:
         self._chosen = chosen
-        self.offered: list[dict[str, Any]] = []
+        self.offered: list[Menu] = []
 
     def add(self, name: str, label: str, choices: dict[str, str]) -> str:
         value = self._chosen.get(name, "")

@@ -1,8 +1,8 @@
 """What a run's page shows, and what is new on it since the browser last asked."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from django.http import HttpRequest
 from django.template.loader import render_to_string
@@ -130,7 +130,7 @@ class RunView:
         return len(listed.packages) if listed else 0
 
     @property
-    def environment(self) -> list[tuple[str, Any]]:
+    def environment(self) -> Sequence[tuple[str, object]]:
         return environment_rows(self.trial.environment) if self.trial else []
 
     @cached_property
@@ -141,7 +141,7 @@ class RunView:
         )
 
     @property
-    def slowest_layers(self) -> list[dict[str, Any]]:
+    def slowest_layers(self) -> list[dict[str, object]]:
         layers = self.profile.slowest_first if self.profile else []
         total_s = sum(layer["step_s"] for layer in layers) or 1
         return [
@@ -149,7 +149,7 @@ class RunView:
             for layer in layers[:_LAYERS_SHOWN]
         ]
 
-    def news(self) -> dict[str, Any]:
+    def news(self) -> dict[str, object]:
         """The run was read first, so if it has ended, the streams below are complete."""
         source = self.trial.job if self.trial else "install"
         continues = self._http.GET.get("source") == source
@@ -177,7 +177,7 @@ class RunView:
         trials = [(t.pk, t.state, t.cancel_asked, len(t.environment)) for t in self.trials[-1:]]
         return f"{self.run.state} {self.run.request.cost} {trials}"
 
-    def _log(self, offset: int) -> dict[str, Any]:
+    def _log(self, offset: int) -> dict[str, object]:
         if self.trial is None:
             text = self.run.install.log if self.run.install else ""
             return {"text": text[-_LOG_TAIL_BYTES:], "offset": 0, "replace": True}
@@ -188,7 +188,7 @@ class RunView:
             text = "[Earlier lines are in the raw log.]\n" + text.partition("\n")[2]
         return {"text": text, "offset": start + len(data), "replace": start > offset or not offset}
 
-    def _telemetry(self, offset: int, steps_at: int) -> dict[str, Any] | None:
+    def _telemetry(self, offset: int, steps_at: int) -> dict[str, object] | None:
         if self.trial is None:
             return None
         return {
@@ -201,7 +201,7 @@ class RunView:
             ],
         }
 
-    def detail(self) -> dict[str, Any]:
+    def detail(self) -> dict[str, object]:
         """For a chart that has been zoomed. The bounds are in milliseconds."""
         start_s, end_s = ((number_in(self._http, name) or 0) / 1000 for name in ("from", "to"))
         return _series(self.trial, span=(start_s, end_s)) if self.trial else {}
@@ -209,7 +209,7 @@ class RunView:
 
 def _series(
     trial: Trial, offset: int = 0, steps_at: int = 0, span: tuple[float, float] | None = None
-) -> dict[str, Any]:
+) -> dict[str, object]:
     columns, end = TelemetryBlock.for_chart(trial, telemetry.READINGS, offset, span)
     steps, steps_end = TelemetryBlock.for_chart(trial, telemetry.STEPS, steps_at, span)
     del columns["energy_j"]

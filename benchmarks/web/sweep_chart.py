@@ -34,7 +34,7 @@ _COLUMNS = (
 )
 
 
-def sweep_chart(request: Request, chosen: Mapping[str, str]) -> dict[str, Any]:
+def sweep_chart(request: Request, chosen: Mapping[str, str]) -> dict[str, object]:
     """`chosen` has the values of the menus."""
     family = family_of(request)
     rows = Run.objects.filter(request__in=family, imported=False).values(*_COLUMNS)
@@ -82,7 +82,7 @@ def sweep_chart(request: Request, chosen: Mapping[str, str]) -> dict[str, Any]:
     }
 
 
-def _asked(row: Mapping[str, Any], devices: Mapping[str, Device]) -> dict[str, Any]:
+def _asked(row: Mapping[str, Any], devices: Mapping[str, Device]) -> dict[str, object]:
     spec = row["spec"]
     asked = spec.as_fields()
     return {
@@ -97,7 +97,7 @@ def _asked(row: Mapping[str, Any], devices: Mapping[str, Device]) -> dict[str, A
 
 def _got(
     row: Mapping[str, Any], devices: Mapping[str, Device], stacks: Mapping[int, Stack]
-) -> dict[str, Any]:
+) -> dict[str, object]:
     device, stack = devices[row["device"]], stacks[row["stack"]]
     return {
         **_asked(row, devices),
@@ -107,7 +107,7 @@ def _got(
     }
 
 
-def _likeliest_first(axes: list[str], asked: list[dict[str, Any]]) -> list[str]:
+def _likeliest_first(axes: list[str], asked: list[dict[str, object]]) -> list[str]:
     """The one with the most values, and of those the one that changes fastest. Labels come last."""
     return sorted(axes, key=lambda n: (n != "name", len({run.get(n) for run in asked})))[::-1]
 
@@ -117,8 +117,12 @@ def _key(metric: Metric) -> str:
 
 
 def _point(
-    row: Any, got: Mapping[str, Any], x: str, heights: Mapping[int, MetricResult], numeric: bool
-) -> dict[str, Any]:
+    row: Mapping[str, Any],
+    got: Mapping[str, object],
+    x: str,
+    heights: Mapping[int, MetricResult],
+    numeric: bool,
+) -> dict[str, object]:
     return {
         "x": got[x] if numeric else _shown(got.get(x)),
         "y": heights[row["pk"]].value,

@@ -137,8 +137,10 @@ def runs(listed: list[Document], request_name: str) -> None:
         notes.append(run["standing_text"])
         for text in filter(None, [why * (run["state"] == "failed"), run["waiting_for"], *notes]):
             said.setdefault(text, []).append(run["id"])
-    for number, (text, ids) in enumerate(said.items()):
-        print("\n" * (not number) + f"Run{'s' * (len(ids) > 1)} {_ranges(ids)}: {text}")
+    if said:
+        print()
+    for text, ids in said.items():
+        print(f"{'Runs' if len(ids) > 1 else 'Run'} {_ranges(ids)}: {text}")
 
 
 def _ranges(numbers: list[int]) -> str:
@@ -179,7 +181,7 @@ def quote(document: Document) -> None:
     table(("Label", "What"), ((run["name"], run["title"]) for run in document["planned"]))
     limits, parts = (
         document["upper_limits"],
-        [f"{document['runs']:,} run{'s' * (document['runs'] > 1)}"],
+        [wording.counted_as(document["runs"], "run")],
     )
     for name in ("start", "finish"):
         if document[name]:
@@ -189,9 +191,8 @@ def quote(document: Document) -> None:
     elif document["cost"]:
         parts.append(f"cost about {wording.money(document['cost'])}")
     if kwh := document["energy_kwh"]:
-        some = f" for {document['runs_with_energy']:,} of them" * (
-            document["runs_with_energy"] < document["runs"]
-        )
+        known = document["runs_with_energy"]
+        some = f" for {known:,} of them" if known < document["runs"] else ""
         parts.append(f"about {wording.figure(kwh, 2)} kWh{some}")
     print(f"\n{'; '.join(parts)}. Nothing was submitted.")
 

@@ -137,4 +137,5 @@ def _name_late_jobs(summary: Document) -> None:
         by_cause.setdefault(job["why"], []).append(job["job_id"])
     for why, ids in by_cause.items():
         named = wording.first_few(ids, _LATE_JOBS_NAMED)
-        display.remark(f"Late under {summary['policy']}, job{'s' * (len(ids) > 1)} {named}: {why}")
+        jobs = "jobs" if len(ids) > 1 else "job"
+        display.remark(f"Late under {summary['policy']}, {jobs} {named}: {why}")

@@ -10,7 +10,7 @@ from benchmarks.engines.installer import install
 from benchmarks.engines.recipe import Recipe
 from benchmarks.workloads.job import Stage
 from tests.engines.test_contract import PRINT_ENVIRONMENT, environment_in
-from tests.standin.lab import A100
+from tests.standin.lab import A100, V100
 from tests.support.gpus import REPORT, make_bench
 from tests.support.needs import eventually
 
@@ -51,9 +51,11 @@ def test_container_is_confined(docker_bench):
     }
 
 
-def test_docker_is_asked_for_exactly_the_pinned_card(docker_bench, lab):
-    docker_bench.run(PRINT_ENVIRONMENT, A100)
-    assert environment_in(docker_bench.log)["NVIDIA_VISIBLE_DEVICES"] == A100.uuid
+def test_docker_is_asked_for_exactly_the_allotted_cards(docker_bench, lab):
+    docker_bench.run(PRINT_ENVIRONMENT, A100, further_cards=[V100])
+    seen = environment_in(docker_bench.log)
+    both = f"{A100.uuid},{V100.uuid}"
+    assert (seen["NVIDIA_VISIBLE_DEVICES"], seen["CUDA_VISIBLE_DEVICES"]) == (both, both)
 
 
 def test_engine_without_a_gpu_runtime_says_so(docker_without_gpus, lab, tmp_path, monkeypatch):

@@ -76,13 +76,22 @@ class Bench:
     location: str
     spool: Spool
 
-    def run(self, script="", card=None, wall_time_s=600, memory_bytes=2**33, setting=None, **job):
+    def run(
+        self,
+        script="",
+        card=None,
+        wall_time_s=600,
+        memory_bytes=2**33,
+        setting=None,
+        further_cards=(),
+        **job,
+    ):
         workload = BUILT_IN[job.pop("topology", "lenet")]
         if "prototxt" in job:
             workload = UploadedModel(title="Uploaded model", prototxt=job.pop("prototxt"))
         fields = {"framework": "tensorflow", "workload": workload, "batch_size": 8, **job}
         job = Job(device_kind="gpu" if card else "cpu", script=script, **fields)
-        device = (card.uuid if card else "cpu",)
+        device = (card.uuid if card else "cpu", *(one.uuid for one in further_cards))
         plan = Plan(job, "trial-1", device, self.location, wall_time_s, memory_bytes)
         plan = replace(plan, setting=setting or Setting())
         self.spool.remove()

@@ -55,7 +55,7 @@ class Charts:
         chart.x_axis.scaling.orientation, chart.x_axis.tickLblPos = "maxMin", "low"
         chart.y_axis.crosses, chart.y_axis.number_format = "max", "General"
         chart.y_axis.scaling.min, chart.y_axis.scaling.max = span
-        first = f", first {count} of {table.count:,}" * (count < table.count)
+        first = f", first {count} of {table.count:,}" if count < table.count else ""
         self._place(chart, f"{title}{first}", 4 + 0.9 * count)
 
     def lines(self, table: Table, field: str, lines: Sequence[Line]) -> None:

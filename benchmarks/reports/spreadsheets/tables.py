@@ -15,7 +15,7 @@ from openpyxl.worksheet.properties import PageSetupProperties
 
 from benchmarks.text_files import csv_cell
 
-Row = Mapping[str, Any]
+Row = Mapping[str, object]
 
 EXCEL_ROWS = 1_048_576
 _EXCEL_CHARACTERS = 32_767
@@ -127,7 +127,7 @@ class Table:
                 self._sheet.row_dimensions[place + 2].height = _LINE_POINTS * lines
         self._sheet.append([self._cell(name, row[name]) for name in self.headers])
 
-    def _cell(self, header: str, value: Any) -> Any:
+    def _cell(self, header: str, value: object) -> object:
         if isinstance(value, str):
             plain = not self._styled and not value.startswith(("=", "#"))
             return legal(value) if plain else self._styled_text(value)
