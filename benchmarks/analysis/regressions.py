@@ -9,6 +9,7 @@ from typing import NamedTuple
 from benchmarks import wording
 from benchmarks.analysis.changes import Change, change_in
 from benchmarks.analysis.intervals import Estimate, Results, in_common
+from benchmarks.analysis.summaries import ABSENT_IF_NONE
 from benchmarks.metrics import Metric
 
 SUSPECT = "The result is suspect."
@@ -29,11 +30,11 @@ class Standing(StrEnum):
 class Against:
     """A run against its baseline. The figures are of the metric that decided its standing."""
 
-    baseline: int | None = None  # a run's id
+    baseline: int | None = field(default=None, metadata=ABSENT_IF_NONE)  # a run's id
     why: str = ""  # it is unclear, or a metric was not judged
-    metric: str | None = None
-    phase: str | None = None  # the timed phase that this metric is the throughput of
-    change: float | None = None  # as a share of the baseline's value, unless that is zero
+    metric: str | None = field(default=None, metadata=ABSENT_IF_NONE)
+    phase: str | None = field(default=None, metadata=ABSENT_IF_NONE)  # see `Metric`
+    change: float | None = field(default=None, metadata=ABSENT_IF_NONE)  # see `Change`
     low: float | None = None
     high: float | None = None
     changes: list[Change] = field(default_factory=list)  # of every metric, that one first

@@ -2,12 +2,15 @@
 
 import statistics
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from benchmarks.analysis.intervals import MetricResult, Results
 from benchmarks.analysis.measurements import TimedPhase
 from benchmarks.analysis.results import MeasuredTrial
 from benchmarks.metrics import THROUGHPUT_OF
+
+# As the metadata of a field, it tells pydantic to leave that field out of JSON while it is None.
+ABSENT_IF_NONE = {"exclude_if": lambda value: value is None}
 
 
 @dataclass(frozen=True)
@@ -43,8 +46,8 @@ class Summary:
     clock_mhz: float | None = None
     memory_clock_mhz: float | None = None
     temperature_c: float | None = None
-    forward: PhaseSummary | None = None
-    training: PhaseSummary | None = None
+    forward: PhaseSummary | None = field(default=None, metadata=ABSENT_IF_NONE)
+    training: PhaseSummary | None = field(default=None, metadata=ABSENT_IF_NONE)
 
     def phase(self, name: str | None) -> PhaseSummary | None:
         return {"forward": self.forward, "training": self.training}.get(name or "")
