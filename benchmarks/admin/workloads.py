@@ -11,7 +11,7 @@ from django.db import models
 from accounts.audit import AuditedAdmin
 from benchmarks import registration
 from benchmarks.admin.fields import RowForm, code_field
-from benchmarks.models.workloads import Workload, WorkloadMetric, WorkloadParameter
+from benchmarks.models.workloads import RegisteredWorkload, WorkloadMetric, WorkloadParameter
 from benchmarks.registration import Entry, MetricEntry, ParameterEntry, WorkloadEntry, read_entry
 from benchmarks.spec.problems import InvalidRequest
 
@@ -62,22 +62,25 @@ class _PartFormSet(forms.BaseInlineFormSet[Any, Any, Any]):
             raise forms.ValidationError(str(error)) from None
 
 
-class ParameterInline(admin.TabularInline[WorkloadParameter, Workload]):
-    model = WorkloadParameter
-    form = ParameterForm
+class _PartInline(admin.TabularInline[models.Model, RegisteredWorkload]):
     formset = _PartFormSet
     extra = 2
     formfield_overrides = {
-        models.CharField: {"widget": forms.TextInput({"size": 10})},
+        models.CharField: {"widget": forms.TextInput({"size": 12})},
         models.FloatField: {"widget": forms.TextInput({"size": 5})},
     }
 
 
-class MetricInline(admin.TabularInline[WorkloadMetric, Workload]):
+class ParameterInline(_PartInline):
+    model = WorkloadParameter
+    form = ParameterForm
+    fields = list(ParameterEntry.model_fields)
+
+
+class MetricInline(_PartInline):
     model = WorkloadMetric
     form = MetricForm
-    formset = _PartFormSet
-    extra = 2
+    fields = list(MetricEntry.model_fields)
 
 
 class WorkloadForm(_EntryForm):
@@ -90,13 +93,15 @@ class WorkloadForm(_EntryForm):
     def clean_name(self) -> str:
         name: str = self.cleaned_data["name"]
         if name != self.instance.name:
-            others = Workload.objects.exclude(pk=self.instance.pk).values_list("name", flat=True)
+            others = RegisteredWorkload.objects.exclude(pk=self.instance.pk).values_list(
+                "name", flat=True
+            )
             with _problems_shown_in(self):
                 registration.check_name_is_free(name, others)
         return name
 
 
-@admin.register(Workload)
+@admin.register(RegisteredWorkload)
 class WorkloadAdmin(AuditedAdmin):
     form = WorkloadForm
     inlines = [ParameterInline, MetricInline]

@@ -34,13 +34,13 @@ from benchmarks.metrics import TIMED_PHASES
 from benchmarks.models import (
     Chunk,
     Host,
+    RegisteredWorkload,
     Run,
     RunQuerySet,
     Stack,
     State,
     TelemetryBlock,
     Trial,
-    Workload,
 )
 from benchmarks.models.run_queries import whole, with_trials
 from benchmarks.reasons import Reason
@@ -204,7 +204,7 @@ def download_model(request: HttpRequest, run_id: int) -> HttpResponse:
 def _topologies(visible: RunQuerySet) -> Iterator[str]:
     yield from (
         *on_offer({}),
-        *Workload.objects.filter(enabled=True).values_list("name", flat=True),
+        *RegisteredWorkload.objects.filter(enabled=True).values_list("name", flat=True),
     )
     names = visible.order_by().values_list("topology", flat=True)
     yield from names.filter(imported=True).distinct()

@@ -12,7 +12,7 @@ from benchmarks.api.answers import Words, answer, described
 from benchmarks.api.idempotency import created
 from benchmarks.api.request_schema import TAKES_A_KEY
 from benchmarks.editing import workloads
-from benchmarks.models import Workload
+from benchmarks.models import RegisteredWorkload
 from benchmarks.registration import Registration
 from benchmarks.spec.problems import quoted, refusal
 
@@ -35,7 +35,7 @@ del _SCHEMA["$defs"]  # the answer's schema brings them
 @router.get("/workloads", response=described(list[StoredWorkload]))
 def list_workloads(request: HttpRequest) -> HttpResponse:
     require_administrator(request)
-    rows = Workload.objects.prefetch_related(*Workload.PARTS)
+    rows = RegisteredWorkload.objects.prefetch_related(*RegisteredWorkload.PARTS)
     return answer(list(map(_document, rows)))
 
 
@@ -48,7 +48,9 @@ def register_workload(request: HttpRequest) -> HttpResponse:
     require_administrator(request)
     given = _body(request)
     register = partial(workloads.register, given, signed_in(request))
-    return created(request, Workload, [given], register, lambda row: answer(_document(row), 201))
+    return created(
+        request, RegisteredWorkload, [given], register, lambda row: answer(_document(row), 201)
+    )
 
 
 @router.get("/workloads/{workload}", response=described(StoredWorkload))
@@ -78,10 +80,10 @@ def delete_workload(request: HttpRequest, workload: Words) -> HttpResponse:
     return HttpResponse(status=204)
 
 
-def _found(request: HttpRequest, name_or_id: str) -> Workload:
+def _found(request: HttpRequest, name_or_id: str) -> RegisteredWorkload:
     require_administrator(request)
     column = "pk" if name_or_id.isdecimal() else "name"
-    if (row := Workload.objects.filter(**{column: name_or_id}).first()) is None:
+    if (row := RegisteredWorkload.objects.filter(**{column: name_or_id}).first()) is None:
         raise Http404(f"There is no registered workload {quoted(name_or_id)}.")
     return row
 
@@ -93,5 +95,5 @@ def _body(request: HttpRequest) -> dict[str, JsonValue]:
         raise refusal("body", f"Send one JSON object. {error.errors()[0]['msg']}.") from None
 
 
-def _document(row: Workload) -> dict[str, object]:
+def _document(row: RegisteredWorkload) -> dict[str, object]:
     return {"id": row.pk, **row.as_registered()}

@@ -4,23 +4,23 @@ from collections.abc import Collection, Mapping
 
 from accounts import audit
 from accounts.models import User
-from benchmarks.models import Stack, Workload
+from benchmarks.models import RegisteredWorkload, Stack
 from benchmarks.models.states import scheduling_lock
 from benchmarks.registration import Registration, check_name_is_free, read_entry
 from benchmarks.spec import values
 from benchmarks.spec.problems import refusal
 
 
-def register(given: Mapping[str, object], by: User, **marks: object) -> Workload:
+def register(given: Mapping[str, object], by: User, **marks: object) -> RegisteredWorkload:
     """`marks` are further columns of the new row. Raises InvalidRequest."""
-    row = Workload(**marks)
+    row = RegisteredWorkload(**marks)
     with scheduling_lock():
         _store(row, read_entry(Registration, given), Registration.model_fields.keys())
         audit.record(by, row, "Registered.")
     return row
 
 
-def change(row: Workload, given: Mapping[str, object], by: User) -> None:
+def change(row: RegisteredWorkload, given: Mapping[str, object], by: User) -> None:
     """A list that is given replaces the stored one. Raises InvalidRequest."""
     with scheduling_lock():
         row.refresh_from_db()
@@ -30,16 +30,16 @@ def change(row: Workload, given: Mapping[str, object], by: User) -> None:
             audit.record(by, row, f"Changed {', '.join(changed)}.")
 
 
-def remove(row: Workload, by: User) -> None:
+def remove(row: RegisteredWorkload, by: User) -> None:
     """Each request has its own copy, so results and waiting runs stay whole."""
     with scheduling_lock():
         audit.record(by, row, "Deleted.")
         row.delete()
 
 
-def _store(row: Workload, entry: Registration, fields: Collection[str]) -> None:
+def _store(row: RegisteredWorkload, entry: Registration, fields: Collection[str]) -> None:
     if entry.name != row.name:
-        others = Workload.objects.exclude(pk=row.pk).values_list("name", flat=True)
+        others = RegisteredWorkload.objects.exclude(pk=row.pk).values_list("name", flat=True)
         check_name_is_free(entry.name, others)
     for name, value in entry.model_dump(exclude={"stacks", "parameters", "metrics"}).items():
         setattr(row, name, value)

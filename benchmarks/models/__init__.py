@@ -14,7 +14,7 @@ from benchmarks.models.simulations import Simulation, SimulationFile
 from benchmarks.models.streams import Chunk, TelemetryBlock
 from benchmarks.models.trials import Lease, Trial
 from benchmarks.models.usage import Usage
-from benchmarks.models.workloads import Workload, WorkloadParameter
+from benchmarks.models.workloads import RegisteredWorkload, WorkloadParameter
 from benchmarks.states import InstallState, Purpose, State
 
 __all__ = [
@@ -31,6 +31,7 @@ __all__ = [
     "Preset",
     "Purpose",
     "Queue",
+    "RegisteredWorkload",
     "Request",
     "Run",
     "RunMetric",
@@ -44,6 +45,5 @@ __all__ = [
     "TrialMetric",
     "Usage",
     "WorkHistory",
-    "Workload",
     "WorkloadParameter",
 ]

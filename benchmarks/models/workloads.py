@@ -11,7 +11,7 @@ from benchmarks.workloads.parameters import Kind, Parameter, listed
 from benchmarks.workloads.registered.definition import OUTPUTS, Registered
 
 
-class Workload(CreatedOnce):
+class RegisteredWorkload(CreatedOnce):
     """The admin and the API check it by the rules in `benchmarks.registration`."""
 
     PARTS = ("stacks", "parameters", "metrics")
@@ -56,6 +56,7 @@ class Workload(CreatedOnce):
 
     class Meta:
         ordering = ["name"]
+        verbose_name = "workload"
         constraints = [one_row_for_each_key("one_workload_for_each_key")]
 
     def __str__(self) -> str:
@@ -74,7 +75,6 @@ class Workload(CreatedOnce):
         }
 
     def view(self) -> Registered:
-        metrics = tuple(metric.view() for metric in self.metrics.all())
         return Registered(
             name=self.name,
             title=self.title,
@@ -84,8 +84,8 @@ class Workload(CreatedOnce):
             output=self.output,
             stacks=tuple(sorted(stack.pk for stack in self.stacks.all())),
             parameters=tuple(parameter.view() for parameter in self.parameters.all()),
-            metrics=metrics,
-            unit=next((metric.unit for metric in metrics if metric.phase), self.unit),
+            metrics=tuple(metric.view() for metric in self.metrics.all()),
+            unit=self.unit,
             usual_batch=self.usual_batch,
             usual_iterations=self.usual_iterations,
             precisions=listed(self.precisions),
@@ -95,7 +95,7 @@ class Workload(CreatedOnce):
 
 
 class WorkloadParameter(models.Model):
-    workload = models.ForeignKey(Workload, models.CASCADE, related_name="parameters")
+    workload = models.ForeignKey(RegisteredWorkload, models.CASCADE, related_name="parameters")
     name = models.CharField(max_length=40)
     kind = models.CharField(max_length=10, choices=[(kind.value, kind.value) for kind in Kind])
     default = models.CharField(max_length=200, blank=True, help_text="Without one, it is required.")
@@ -123,7 +123,7 @@ class WorkloadParameter(models.Model):
 
 
 class WorkloadMetric(models.Model):
-    workload = models.ForeignKey(Workload, models.CASCADE, related_name="metrics")
+    workload = models.ForeignKey(RegisteredWorkload, models.CASCADE, related_name="metrics")
     name = models.CharField(max_length=LONGEST_NAME, help_text="The first is the headline.")
     unit = models.CharField(max_length=LONGEST_UNIT, blank=True)
     better = models.CharField(max_length=6, choices=[(way.value, way.value) for way in Better])
@@ -150,5 +150,7 @@ class WorkloadMetric(models.Model):
 
 
 def registered_workloads() -> dict[str, Registered]:
-    enabled = Workload.objects.filter(enabled=True).prefetch_related(*Workload.PARTS)
+    enabled = RegisteredWorkload.objects.filter(enabled=True).prefetch_related(
+        *RegisteredWorkload.PARTS
+    )
     return {workload.name: workload.view() for workload in enabled}

@@ -13,7 +13,7 @@ from django.shortcuts import render
 from accounts.views import signed_in
 from benchmarks.lookup.search import in_runs, search
 from benchmarks.metrics import title_of
-from benchmarks.models import Device, Run, RunMetric, State, Workload, clock
+from benchmarks.models import Device, RegisteredWorkload, Run, RunMetric, State, clock
 from benchmarks.models.requests import FINAL
 from benchmarks.reasons import Reason
 from benchmarks.reports import downloads
@@ -48,7 +48,7 @@ def _topologies() -> list[tuple[str, str]]:
     built_in = [(workload.name, workload.title) for workload in BUILT_IN.values()]
     return [
         *built_in,
-        *Workload.objects.values_list("name", "title"),
+        *RegisteredWorkload.objects.values_list("name", "title"),
         (ANY_UPLOAD.name, ANY_UPLOAD.title),
         *dict(
             _imported()

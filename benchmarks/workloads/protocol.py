@@ -45,7 +45,7 @@ class Workload:
     parameters: tuple[Parameter, ...] = field(default=(), hash=False)
     # The first is the headline. With none given, they are the throughputs of its steps, in `unit`.
     metrics: tuple[Metric, ...] = field(default=(), hash=False)
-    unit: str = IMAGES
+    unit: str = IMAGES  # with metrics given, it becomes that of their throughput or headline
 
     stacks: tuple[int, ...] | None = None  # by id; None is any stack of its `frameworks`
     devices: tuple[str, ...] = ("cpu", "gpu")
@@ -57,6 +57,8 @@ class Workload:
     def __post_init__(self) -> None:
         if not self.metrics:
             object.__setattr__(self, "metrics", step_throughputs(self.unit))
+        leading = next((metric for metric in self.metrics if metric.phase), self.metrics[0])
+        object.__setattr__(self, "unit", leading.unit)
 
     @property
     def frameworks(self) -> tuple[str, ...]:

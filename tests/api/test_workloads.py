@@ -49,7 +49,7 @@ def test_registered_workload_is_listed_and_its_runs_have_its_metrics(yard, call)
 
     run = submitted(yard)
     assert run.workload.metrics == (Metric("latency_p99", "ms", Better.LOWER, 0.03),)
-    assert str(run) == "Search on TensorFlow, depth 4"
+    assert (str(run), run.unit) == ("Search on TensorFlow, depth 4", "ms")
 
 
 def test_the_same_key_registers_once(call):

@@ -38,7 +38,7 @@ class _Benchyard:
 
     def __init__(self, portal, engine, **recipe):
         portal.add_stacks(portal.lab.stack(**recipe)).run_code(
-            f"Workload.objects.create(name='clock', title='Clock', script={_SCRIPT!r},"
+            f"RegisteredWorkload.objects.create(name='clock', title='Clock', script={_SCRIPT!r},"
             "command='sh workload.py job.json').stacks.set(Stack.objects.filter(name='simulated'))"
         )
         self._portal, self._client, self._engine = portal.start(), client_of(portal), engine

@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.agent.execution import execute_trial
-from benchmarks.models import Device, Trial, Workload
+from benchmarks.models import Device, RegisteredWorkload, Trial
 from benchmarks.upkeep.steering import steer_place
 from tests.standin.lab import A100, V100
 from tests.support.gpus import REPORT
@@ -129,7 +129,7 @@ def test_edit_that_breaks_a_workload_quarantines_no_card(yard, edit):
     only_the_v100()
     own = {"topology": "own", "batch_size": None}
     assert yard.finished(**own).state == "succeeded"
-    Workload.objects.update(**edit)
+    RegisteredWorkload.objects.update(**edit)
     request = yard.finished(**own, variants=[{}] * 4)
     assert {run.fault for run in request.runs.all()} == {"workload"}
     assert (request.counts(), out_of_service()) == ({"failed": 4}, [])

@@ -47,7 +47,7 @@ FORMS = """
     /requests/new/file/ /import/ /accounts/ /accounts/email/ /accounts/logout/
     /accounts/password/change/ /accounts/reauthenticate/ /accounts/reauthenticate/code/
 """
-ADMIN = "/admin/ /admin/benchmarks/device/ /admin/benchmarks/workload/add/"
+ADMIN = "/admin/ /admin/benchmarks/device/ /admin/benchmarks/registeredworkload/add/"
 STOCK = """
 import time
 Stack.objects.create(**{stack!r})

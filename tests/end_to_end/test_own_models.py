@@ -28,7 +28,7 @@ def test_uploaded_model_and_the_manuals_workload_run(live, page, tmp_path):
     expect(page.get_by_role("region", name="Results")).to_contain_text("TFLOP/s")
 
     fields, parameters = manuals_workload()
-    page.goto(f"{live.url}/admin/benchmarks/workload/add/")
+    page.goto(f"{live.url}/admin/benchmarks/registeredworkload/add/")
     page.locator("#id_stacks_from option", has_text=fields.pop("Stacks")).dblclick()
     for label, value in fields.items():
         page.get_by_label(f"{label}:", exact=True).fill(value)

@@ -13,7 +13,7 @@ from benchmarks.agent.device_inventory import open_inventory
 from benchmarks.agent.execution import execute_trial
 from benchmarks.agent.installs import work_on_install
 from benchmarks.dispatch.passes import dispatch
-from benchmarks.models import Install, Stack, Trial, Workload, clock
+from benchmarks.models import Install, RegisteredWorkload, Stack, Trial, clock
 from benchmarks.submission.intake import submit
 from tests.support.gpus import REPORT
 from tests.support.portal import PASSWORD
@@ -70,7 +70,7 @@ class Yard:
 
     def register(self, *parameters, metrics=(), **fields):
         usual = {"name": "own", "title": "Own", "command": "python3 workload.py job.json"}
-        workload = Workload.objects.create(**{**usual, "script": REPORT, **fields})
+        workload = RegisteredWorkload.objects.create(**{**usual, "script": REPORT, **fields})
         workload.stacks.add(self.stack)
         for parameter in parameters:
             workload.parameters.create(**parameter)

@@ -8,7 +8,7 @@ import lxml.html
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from benchmarks.models import Request, Run, Workload
+from benchmarks.models import RegisteredWorkload, Request, Run
 from benchmarks.spec.problems import InvalidRequest
 from tests.standin.lab import V100
 from tests.support.cast import browser_of, script_of
@@ -228,5 +228,7 @@ def test_workload_that_could_not_work_is_not_registered(yard, administrator, fie
         **{"metrics-TOTAL_FORMS": 2, "metrics-INITIAL_FORMS": 0, "metrics-0-name": "latency"},
         **{"metrics-0-better": "lower", "metrics-0-threshold": 3, "metrics-1-threshold": 5},
     }
-    page = browser_of(administrator).post("/admin/benchmarks/workload/add/", sent | fields)
-    assert (words in page.text, Workload.objects.exists()) == (True, not words)
+    page = browser_of(administrator).post(
+        "/admin/benchmarks/registeredworkload/add/", sent | fields
+    )
+    assert (words in page.text, RegisteredWorkload.objects.exists()) == (True, not words)

@@ -8,7 +8,7 @@ from django.forms.models import model_to_dict
 
 from accounts.audit import AuditedAdmin
 from accounts.models import User
-from benchmarks.models import Device, Host, Pool, Preset, Queue, Request, Stack, Workload
+from benchmarks.models import Device, Host, Pool, Preset, Queue, RegisteredWorkload, Request, Stack
 from benchmarks.submission import intake, presets
 from benchmarks.submission.presets import save_preset
 from tests.standin.lab import A100, V100
@@ -24,7 +24,7 @@ EDITS = {
     Queue: ({"accepting": False, "max_memory_bytes": 2**36}, {"share_pct": 50}),
     Pool: ({"partition": "other", "setup": "a\nb"}, {"max_jobs": 3}),
     Stack: ({"enabled": False, "local_recipe": {"python": "/opt/python3"}}, {"title": "New"}),
-    Workload: ({"enabled": False, "script": "print()"}, {"title": "New"}),
+    RegisteredWorkload: ({"enabled": False, "script": "print()"}, {"title": "New"}),
 }
 
 
@@ -69,12 +69,16 @@ def test_stale_admin_forms_keep_related_rows(yard, administrator):
     assert queue.devices.get().pk == A100.uuid
 
     workload = yard.register({"name": "depth", "kind": "integer", "default": "4"})
-    form = form_at(browser, f"/admin/benchmarks/workload/{workload.pk}/change/", "command")
+    form = form_at(
+        browser, f"/admin/benchmarks/registeredworkload/{workload.pk}/change/", "command"
+    )
+    page = browser.get(f"/admin/benchmarks/registeredworkload/{workload.pk}/change/").text
+    assert '<select name="parameters-0-workload"' not in page
     workload.parameters.update(default="5")
     form.send(**{"parameters-0-help": "How deep"})
     assert list(workload.parameters.values_list("default", "help")) == [("5", "How deep")]
     form.send(name="copy", _saveasnew="")
-    assert Workload.objects.get(name="copy").parameters.get().name == "depth"
+    assert RegisteredWorkload.objects.get(name="copy").parameters.get().name == "depth"
 
 
 def test_stale_list_form_undoes_nothing(yard, administrator):
