@@ -81,7 +81,6 @@ INSTALLED_APPS = [
     "allauth.account",
     "crispy_forms",
     "django_htmx",
-    "django_tables2",
     "ninja",  # or its documentation page would load its script from another host
 ]
 MIDDLEWARE = [

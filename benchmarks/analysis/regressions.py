@@ -92,6 +92,9 @@ def judge(
     A `noisy` metric can be a regression, since its interval allows for the noise, but not steady.
     """
     confidence = strict_confidence(runs_in_request * len(result))
+    if any(one.estimate.trials == 1 for one in baseline.values()):
+        # It borrows the run's noise, which reads low where `auto` stopped as soon as it could.
+        confidence = 1 - (1 - confidence) / 2
     tests = [
         _test(metric, before, after, interleaved, confidence, metric.name in noisy)
         for metric, before, after in in_common(baseline, result)

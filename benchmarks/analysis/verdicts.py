@@ -105,6 +105,9 @@ def remarks(measured: Measurement, environment: Fingerprint) -> Iterator[str]:
         )
     if measured.repeated_metrics:
         yield f"The workload reported {named(measured.repeated_metrics)} again. The last counts."
+    idle = [phase.utilization_pct == 0 for phase in measured.phases.values()]
+    if measured.method == OWN_METRICS and environment.get("device") == "gpu" and all(idle):
+        yield "The card was idle in every sample, so these figures may be the host's alone."
     if residents := measured.residents:
         yield f"A desktop's processes were on the card ({_processes(residents)}). " + (
             "They were idle while it was timed."

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator
 from django.db.models import F, Max, Window
 from django.db.models.functions import RowNumber
 
+from benchmarks.analysis.measurements import OWN_METRICS
 from benchmarks.analysis.verdicts import Verdict
 from benchmarks.answers.results import Leaderboard, Ranked, RankedBy, Table
 from benchmarks.log_readers import UNKNOWN_MODEL
@@ -82,9 +83,14 @@ def _latest_imported(like: RunQuerySet) -> Iterator[int]:
 
 
 def _about(run: Run) -> str:
-    parts = [run.device_kind.upper() or "Device unknown", run.precision or "precision unknown"]
-    parts += ["weight update" if run.spec.weight_update else "no weight update"]
-    parts += [f"timed by {run.summary.method}"]
+    parts = [run.device_kind.upper() or "Device unknown"]
+    if run.summary.method == OWN_METRICS:
+        parts += phrases(run.spec, ["precision", "weight_update"])
+        parts += [f"script {digest[:12]}" for digest in [run.workload.script_digest] if digest]
+    else:
+        parts += [run.precision or "precision unknown"]
+        parts += ["weight update" if run.spec.weight_update else "no weight update"]
+        parts += [f"timed by {run.summary.method}"]
     if run.eco or run.card_setting:
         parts.append("eco" if run.eco else "set power limit or clocks")
     parts += sorted(phrases(run.spec, _NAMED_IF_SET))

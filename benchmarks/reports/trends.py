@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from django.db.models import Prefetch
 
+from benchmarks.analysis.regressions import Standing
 from benchmarks.answers.results import Series, Trend, TrendPoint
 from benchmarks.answers.runs import Result
-from benchmarks.metrics import Metric
+from benchmarks.metrics import Metric, full_name
 from benchmarks.models import Request, Run, RunQuerySet
 from benchmarks.models.baselines import baseline_ids
 from benchmarks.models.run_queries import with_metrics
@@ -23,7 +24,7 @@ def trend(run: Run, visible: RunQuerySet) -> Trend:
         Prefetch("request", Request.objects.only("name", "private", "owner")),
         "device__host",
         "definition",
-    ).only(*OF_A_RESULT, "device")
+    ).only(*OF_A_RESULT, "device", "against")
     by_card: dict[str | None, list[Run]] = {run.device_id: []}
     for one in reversed(newest := with_metrics(shown[:MOST_POINTS])):
         by_card.setdefault(one.device_id, []).append(one)
@@ -51,10 +52,18 @@ def _series(runs: list[Run], baseline: Run | None) -> Series:
         name=latest.device.place if latest.device else "Imported",
         baseline=result_answer(baseline, Result) if baseline else None,
         runs=[
-            result_answer(run, TrendPoint, changed=list(_changes(before, run)))
+            result_answer(
+                run, TrendPoint, changed=list(_changes(before, run)), regressed=_regressed(run)
+            )
             for before, run in zip([runs[0], *runs], runs, strict=False)
         ],
     )
+
+
+def _regressed(run: Run) -> str | None:
+    if run.standing != Standing.REGRESSION:
+        return None
+    return run.against.metric or full_name(run.against.phase or "")
 
 
 def _changes(before: Run, run: Run) -> Iterator[str]:

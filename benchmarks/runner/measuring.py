@@ -62,10 +62,17 @@ def _timed_phases(
             steps[phase.name] += phase.steps
     if steps:
         windows.pop(MEASURE, None)
-    elif not windows:
-        whole = _with_readings(spool, SAMPLES) or (0, recorder.timeline.phases[-1].end_s or 0)
-        windows[MEASURE] = [whole]
-    return windows, dict(steps)
+        return windows, dict(steps)
+    # A process starts before the first sample and ends after the last, and energy needs both ends.
+    whole = (0.0, recorder.timeline.phases[-1].end_s or 0.0)
+    first_s, last_s = _with_readings(spool, SAMPLES) or whole
+    return {
+        name: [
+            (max(start_s, first_s), max(min(end_s, last_s), start_s, first_s))
+            for start_s, end_s in each
+        ]
+        for name, each in (windows or {MEASURE: [whole]}).items()
+    }, {}
 
 
 def _on_device(

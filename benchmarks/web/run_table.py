@@ -45,10 +45,10 @@ class RunTable:
         every = metric_names(self.runs)
         chosen = [name for name in (self.wanted, self.sort.removeprefix("-")) if name in every]
         headlines = [run.headline for run in self.runs if run.measured]
-        for names in (every, headlines + chosen, chosen):
-            if len(distinct := list(dict.fromkeys(names))) <= _MOST_METRIC_COLUMNS:
-                break
-        return distinct
+        if len({*headlines, *chosen}) > _MOST_METRIC_COLUMNS:
+            return list(dict.fromkeys(chosen))
+        shown = list(dict.fromkeys([*chosen, *headlines, *every]))[:_MOST_METRIC_COLUMNS]
+        return [name for name in every if name in shown]
 
     def columns(self) -> list[Column]:
         metrics = [self._column(name, short_title(name), "number") for name in self.metrics]

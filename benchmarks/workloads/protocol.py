@@ -78,6 +78,10 @@ class Workload:
         return (self.usual_batch, 1) if self.takes("batch_size") else (self.usual_batch,)
 
     @property
+    def times_steps(self) -> bool:
+        return any(metric.phase for metric in self.metrics)
+
+    @property
     def has_batch(self) -> bool:
         """Whether a batch size says anything about its runs."""
         return self.takes("batch_size") or self.usual_batch != 1

@@ -28,17 +28,7 @@ WORKLOAD = {
 def test_latency_is_swept_charted_exported_compared_and_caught_regressing(live, page, tmp_path):
     live.run_code("User.objects.update(is_superuser=True)")
     live.call("POST", "workloads", json=WORKLOAD).raise_for_status()
-    job = [
-        "submit",
-        "--workload",
-        "search",
-        "--gpu-model",
-        "cpu",
-        "--engine",
-        "local",
-        "--repeats",
-        "3",
-    ]
+    job = ["submit", "--workload=search", "--gpu-model=cpu", "--engine=local", "--repeats=3"]
     swept = live.command(*job, "--args", "depth=1,2", "--wait")
     assert (swept.returncode, "latency_p99" in swept.stdout) == (0, True), swept
     [request] = live.get("requests").json()["items"]
