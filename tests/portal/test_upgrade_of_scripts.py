@@ -2,8 +2,8 @@ from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
-from django.apps import apps
 from django.db import connection
+from django.db.migrations.loader import MigrationLoader
 
 from benchmarks import migrations
 from benchmarks.models import Run, Trial
@@ -38,6 +38,7 @@ def test_stored_runs_get_the_digest_that_a_new_run_of_their_script_has(yard):
         trial.save(update_fields=["environment"])
     [file] = Path(migrations.__file__).parent.glob("*_scripts_in_fingerprints.py")
     migration = import_module(f"{migrations.__name__}.{file.stem}")
+    apps = MigrationLoader(connection).project_state().apps  # with plain JSON in its columns
     for _ in range(2):
         migration.record_scripts(apps, SimpleNamespace(connection=connection))
         assert recorded() == new
