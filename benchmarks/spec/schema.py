@@ -32,7 +32,7 @@ WHOLE_RANGE = 0  # as a power limit or a clock, until admission knows the card
 def _card_setting(label: str, unit: str) -> Field:
     return Field(
         f"{label} ({unit})",
-        f"In {unit}. “all” sweeps the card’s range.",
+        f"A number of {unit}, or “all” for the card’s range.",
         kinds.whole_number(1, 99_999, {"": None, "default": None, "all": WHOLE_RANGE}, unit),
         Role.CONDITION,
         sweeps=True,

@@ -38,12 +38,14 @@ def phrases(spec: RunSpec, names: Iterable[str]) -> list[str]:
 
 def setting_name(spec: RunSpec) -> str:
     """Blank for the card as it is."""
+    if not spec.chosen(CARD_SETTING):
+        return ""
     setting = spec.setting
     if WHOLE_RANGE in (setting.power_limit, setting.gpu_clock, setting.memory_clock):
         return "its whole range"
     if spec.eco:
         return f"eco: {setting}" if setting else "eco"
-    return str(setting) if setting else ""
+    return str(setting)
 
 
 def joined(*parts: str) -> str:

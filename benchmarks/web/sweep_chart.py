@@ -1,7 +1,7 @@
 """What a request's chart shows: a metric against a swept field, with its retries."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import NamedTuple
 
 from django.urls import reverse
 
@@ -11,7 +11,8 @@ from benchmarks.metrics import Metric
 from benchmarks.models import Device, Request, Run, RunMetric, Stack
 from benchmarks.spec.fields import ARGUMENT
 from benchmarks.spec.sameness import without
-from benchmarks.spec.schema import RUN_FIELDS
+from benchmarks.spec.schema import RUN_FIELDS, RunSpec
+from benchmarks.spec.titles import joined
 from benchmarks.submission.retries import family_of
 from benchmarks.web.menus import Menus
 from benchmarks.workloads.frameworks import FRAMEWORKS
@@ -21,32 +22,38 @@ _MOST_SERIES = 12
 _AXES = without(RUN_FIELDS, "name")
 _TITLES = {name: field.label for name, field in RUN_FIELDS.items()} | {"name": "Label"}
 _SELF_EVIDENT = [name for name, field in RUN_FIELDS.items() if field.self_evident]
-_COLUMNS = (
-    "pk",
-    "request",
-    "spec",
-    "topology_title",
-    "batch_size",
-    "engine",
-    "stack",
-    "device",
-    *("trials_counted", "verdict", "excluded"),
-)
+
+
+class _Row(NamedTuple):
+    """The columns of a run that the chart reads. A sweep may have thousands of runs."""
+
+    pk: int
+    request: int
+    spec: RunSpec
+    topology_title: str
+    batch_size: int | None
+    engine: str
+    stack: int
+    device: str
+    trials_counted: int
+    verdict: str
+    excluded: str
 
 
 def sweep_chart(request: Request, chosen: Mapping[str, str]) -> dict[str, object]:
     """`chosen` has the values of the menus."""
     family = family_of(request)
-    rows = Run.objects.filter(request__in=family, imported=False).values(*_COLUMNS)
+    runs = Run.objects.filter(request__in=family, imported=False)
+    rows = list(map(_Row._make, runs.values_list(*_Row._fields)))
     devices, stacks = Device.objects.select_related("host").in_bulk(), Stack.objects.in_bulk()
-    asked = [_asked(row, devices) for row in rows if row["request"] == family[0]]
-    measured = [row for row in rows if row["trials_counted"] and not row["excluded"]]
+    asked = [_asked(row, devices) for row in rows if row.request == family[0]]
+    measured = [row for row in rows if row.trials_counted and not row.excluded]
     if not ((axes := sweeps.swept(asked)) and measured):
         return {"menus": [], "series": []}
     results = [_got(row, devices, stacks) for row in measured]
     menus = Menus(chosen)
     x = menus.add("x", "Against", {name: _title(name) for name in _likeliest_first(axes, asked)})
-    metrics = RunMetric.read(row["pk"] for row in measured)
+    metrics = RunMetric.read(row.pk for row in measured)
     offered = {
         _key(one.metric): one.metric.heading for each in metrics.values() for one in each.values()
     }
@@ -55,7 +62,7 @@ def sweep_chart(request: Request, chosen: Mapping[str, str]) -> dict[str, object
         pk: one for pk, each in metrics.items() for one in each.values() if _key(one.metric) == y
     }
     by = sweeps.independent(asked, x)
-    kept = [(row, got) for row, got in zip(measured, results, strict=True) if row["pk"] in heights]
+    kept = [(row, got) for row, got in zip(measured, results, strict=True) if row.pk in heights]
     for name in by:
         present = {str(got.get(name)): _shown(got.get(name)) for got in results}
         if only := menus.add(f"only.{name}", _title(name), {"": "All", **present}):
@@ -82,27 +89,26 @@ def sweep_chart(request: Request, chosen: Mapping[str, str]) -> dict[str, object
     }
 
 
-def _asked(row: Mapping[str, Any], devices: Mapping[str, Device]) -> dict[str, object]:
-    spec = row["spec"]
-    asked = spec.as_fields()
+def _asked(row: _Row, devices: Mapping[str, Device]) -> dict[str, object]:
+    spec, asked = row.spec, row.spec.as_fields()
     return {
         **{name: asked[name] for name in _AXES},
-        "framework": FRAMEWORKS.get(asked["framework"], asked["framework"]),
-        "topology": row["topology_title"],
-        "gpu_model": str(devices.get(asked["gpu_model"], asked["gpu_model"])),
+        "framework": FRAMEWORKS.get(spec.framework, spec.framework),
+        "topology": row.topology_title,
+        "gpu_model": str(devices.get(spec.gpu_model, spec.gpu_model)),
         **{ARGUMENT + name: value for name, value in spec.args},
         "name": asked["name"],
     }
 
 
 def _got(
-    row: Mapping[str, Any], devices: Mapping[str, Device], stacks: Mapping[int, Stack]
+    row: _Row, devices: Mapping[str, Device], stacks: Mapping[int, Stack]
 ) -> dict[str, object]:
-    device, stack = devices[row["device"]], stacks[row["stack"]]
+    device, stack = devices[row.device], stacks[row.stack]
     return {
         **_asked(row, devices),
-        "gpu_model": str(device) if row["spec"].gpu_model == device.pk else device.model,
-        **{"host": device.host.name, "engine": row["engine"], "batch_size": row["batch_size"]},
+        "gpu_model": str(device) if row.spec.gpu_model == device.pk else device.model,
+        **{"host": device.host.name, "engine": row.engine, "batch_size": row.batch_size},
         **{"stack": stack.name, "source": stack.source, "cuda": stack.cuda, "cudnn": stack.cudnn},
     }
 
@@ -117,7 +123,7 @@ def _key(metric: Metric) -> str:
 
 
 def _point(
-    row: Mapping[str, Any],
+    row: _Row,
     got: Mapping[str, object],
     x: str,
     heights: Mapping[int, MetricResult],
@@ -125,13 +131,11 @@ def _point(
 ) -> dict[str, object]:
     return {
         "x": got[x] if numeric else _shown(got.get(x)),
-        "y": heights[row["pk"]].value,
-        "about": "Run {pk} · batch {batch_size} · {stack} · {gpu_model}".format(
-            pk=row["pk"], **got
-        ),
-        "suspect": row["verdict"] == "suspect",
-        "interval": heights[row["pk"]].interval,
-        "url": reverse("run", args=[row["pk"]]),
+        "y": heights[row.pk].value,
+        "about": "Run {pk} · batch {batch_size} · {stack} · {gpu_model}".format(pk=row.pk, **got),
+        "suspect": row.verdict == "suspect",
+        "interval": heights[row.pk].interval,
+        "url": reverse("run", args=[row.pk]),
     }
 
 
@@ -141,7 +145,7 @@ def _name(series: sweeps.Series) -> str:
         for name, value in series.names
         if value not in (None, "")
     ]
-    return ", ".join(parts + [f"repeat {series.repeat}"] * (series.repeat > 1))
+    return joined(*parts, f"repeat {series.repeat}" if series.repeat > 1 else "")
 
 
 def _title(name: str) -> str:

@@ -41,7 +41,7 @@ def remarks(document: Document) -> None:
         remark(f"Note: {note}")
     for one in document["left_out"]:
         remark(f"Left out ({one['count']:,}): {one['reason']}")
-        more = ["…"] * (one["count"] > len(one["runs"]))
+        more = ["…"] if one["count"] > len(one["runs"]) else []
         remark("\n".join(f"  {run}" for run in [*one["runs"], *more]))
 
 
@@ -108,7 +108,12 @@ def runs(listed: list[Document], request_name: str) -> None:
     titles = list(map(short_title, names))
     rows = (
         (
-            *(run["id"], run["name"] * (run["name"] != request_name), run["title"], run["state"]),
+            *(
+                run["id"],
+                "" if run["name"] == request_name else run["name"],
+                run["title"],
+                run["state"],
+            ),
             *(run["stack"], run["device_model"]),
             *(value_of(run, name) for name in names),
             *(run["summary"] and run["summary"]["trials"], run["verdict"]),
