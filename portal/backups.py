@@ -15,7 +15,6 @@ from typing import TypedDict
 from django import db
 from django.apps import apps
 from django.core.exceptions import ValidationError
-from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.recorder import MigrationRecorder
@@ -28,7 +27,7 @@ from benchmarks.models.lab import own_version
 from benchmarks.models.states import one_moment, scheduling_lock
 from portal.config import ConfigError
 from portal.ended_access import keep_access_ended, read_access
-from portal.startup import migration_executor
+from portal.startup import apply_migrations, migration_executor
 
 FORMAT = 1
 _MANIFEST = "manifest.json"
@@ -131,7 +130,7 @@ def restore_backup(file: Path, *, replace: bool) -> Restored:
             f"{file} is no backup, or it is damaged ({error}). Nothing was restored."
         ) from None
     if not is_current:
-        call_command("migrate", verbosity=0, interactive=False)
+        apply_migrations()
         with scheduling_lock():
             notes = keep_access_ended(access)
             after_restore()

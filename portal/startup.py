@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import sys
 
 import django
 from django.conf import settings
@@ -32,13 +33,20 @@ def prepare(*, migrate: bool, as_portal: bool = False) -> None:
                     f"The database {connection.settings_dict['NAME']} is not set up for this "
                     "version. Start `benchyard up` first, or mend DATABASE_URL or BENCHYARD_HOME."
                 )
-            call_command("migrate", verbosity=0, interactive=False)
+            apply_migrations()
         elif migrate:
             add_shipped_stacks()
         if as_portal or (migrate and not Lab.objects.exists()):
             Lab.stamp()
         elif not migrate and (problem := version_problem()):
             raise ConfigError(problem)
+
+
+def apply_migrations() -> None:
+    """An upgrade can take minutes, so it names each step. A new database is made in silence."""
+    if upgrading := bool(migration_executor().loader.applied_migrations):
+        print("Upgrading the database. If this is interrupted, start it again.", file=sys.stderr)
+    call_command("migrate", verbosity=int(upgrading), interactive=False, stdout=sys.stderr)
 
 
 def version_problem() -> str:

@@ -22,6 +22,6 @@ def in_batches(
     starts = range(0, len(ids), _ROWS_AT_ONCE)
     for number, start in enumerate(starts):
         if len(starts) > 1 and number % max(len(starts) // _REPORTS, 1) == 0:
-            print(f"{title}: {start:,} of {len(ids):,}", file=sys.stderr, flush=True)
+            print(f"\n    {title}: {start:,} of {len(ids):,}", end="", file=sys.stderr, flush=True)
         with transaction.atomic():
             convert(ids[start : start + _ROWS_AT_ONCE])

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from benchmarks.hardware.host import cpu_model
-from tests.bench import deleting, dispatching, overhead, scale, watching
+from tests.bench import deleting, dispatching, overhead, scale, upgrading, watching
 from tests.bench.rig import SETUPS, open_rig
 
 PARTS = {
@@ -20,6 +20,7 @@ PARTS = {
     "watchers": watching.watchers,
     "stored": scale.stored,
     "deletion": deleting.deletion,
+    "upgrade": upgrading.upgrade,
     "fleet": scale.fleet,
 }
 

@@ -32,8 +32,8 @@ class Rig:
             self.postgres.start()
             self.redis_url = parts.enter_context(redis_on(free_port(), folder))
 
-    def portal(self, gpus=1, **environment):
-        """With a user, and not yet started. Its `lab` has the cards."""
+    def portal(self, gpus=1, with_user=True, **environment):
+        """Not yet started. Its `lab` has the cards."""
         folder = self.folder / f"portal-{next(self._numbers)}"
         cards = [replace(A100, uuid=f"{A100.uuid[:-2]}{number:02}") for number in range(gpus)]
         lab = Lab(folder / "cards", self._library, cards)
@@ -42,7 +42,7 @@ class Rig:
             settings |= {"DATABASE_URL": self.postgres(), "REDIS_URL": self.redis_url}
         portal = self.parts.enter_context(portal_in(folder, **settings))
         portal.lab = lab
-        return portal.add_user()
+        return portal.add_user() if with_user else portal
 
 
 @contextmanager
