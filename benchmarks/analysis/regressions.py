@@ -13,9 +13,8 @@ from benchmarks.analysis.summaries import ABSENT_IF_NONE
 from benchmarks.metrics import Metric
 
 SUSPECT = "The result is suspect."
-# Each metric of each run is one test, and a request's tests share this chance of a false alarm.
-_FALSE_ALARMS = 0.02
-_FEWEST_TESTS = 100  # a small request is sent again and again, so it is held to as much
+# Each metric of each run is one test. A request with up to this many holds each to this level.
+_USUAL_TESTS, _USUAL_ALPHA = 100, 0.0002
 _OTHERS_NAMED = 6
 
 
@@ -118,8 +117,12 @@ def judge(
 
 
 def strict_confidence(tests: int) -> float:
-    """Bonferroni's correction: 99.98% for up to a hundred tests, and higher for more."""
-    return 1 - _FALSE_ALARMS / max(tests, _FEWEST_TESTS)
+    """So that a request has few false alarms, however many tests it makes.
+
+    Bonferroni's correction is squared, because with few trials Welch's interval is too narrow this
+    far out in the tail. `tests.analysis.histories` measures the result.
+    """
+    return 1 - _USUAL_ALPHA * min(_USUAL_TESTS / tests, 1) ** 2
 
 
 def is_far_worse(metric: Metric, reference: float, value: float) -> bool:

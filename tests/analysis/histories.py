@@ -13,6 +13,7 @@ from benchmarks.analysis.regressions import judge
 from benchmarks.metrics import Better, Metric, step_throughputs
 
 BETWEEN_TRIALS, BETWEEN_DAYS, RUNS = 0.02, 0.01, 50
+SIZES = ((50, 1), (1, 200), (50, 20), (20, 200))  # of requests: runs, and metrics in each
 PHASES = step_throughputs("images/s")
 LATENCY = Metric("latency", "ms", Better.LOWER)
 
@@ -106,27 +107,29 @@ def coverage(runs, seed, repeats=None):
     return inside / runs, sum(one.trials for one, _ in pairs) / runs
 
 
+def of_two_phases(title, **how):
+    print(f"With {title}: false alarms", requests_with_a_false_alarm(2000, 1, **how))
+    for speed in (1, 0.95, 0.9):
+        print(f"  at {speed} of its speed:", standings(10_000, 2, speed, **how))
+    print("  at 0.9, one phase:", standings(10_000, 2, 0.9, metrics=PHASES[:1], **how), flush=True)
+
+
+def of_many_metrics(runs, count, most):
+    how = {"runs": runs, "metrics": many(count) if count > 1 else (LATENCY,), "most": most}
+    alarms = requests_with_a_false_alarm(1000 if most == 3 else 300, 5, **how)
+    caught = standings(500, 6, 1 / 1.1, slowed=how["metrics"][:2][-1:], **how)
+    print(f"{runs} runs, {count} metrics, up to {most} trials: false alarms {alarms}")
+    print(f"  with one latency 10% longer: {caught}", flush=True)
+
+
 def main():
-    for title, how in {
-        "auto": {},
-        "the default, with trials of 25 s": {"most": 8},
-        "the default, with trials of 60 s": {"most": 3},
-        "auto, against a pinned single trial": {"baseline_repeats": 1},
-    }.items():
-        print(f"With {title}: false alarms", requests_with_a_false_alarm(2000, 1, **how))
-        for speed in (1, 0.95, 0.9):
-            print(f"  at {speed} of its speed:", standings(10_000, 2, speed, **how))
-        print("  at 0.9, one phase:", standings(10_000, 2, 0.9, metrics=PHASES[:1], **how))
-    for runs, count in ((50, 1), (50, 5), (50, 20), (1, 200), (10, 200)):
-        for most in (AUTO_MOST, 3):
-            how = {"runs": runs, "metrics": many(count) if count > 1 else (LATENCY,), "most": most}
-            alarms = requests_with_a_false_alarm(1000, 5, **how)
-            caught = standings(1000, 6, 1 / 1.1, slowed=how["metrics"][:2][-1:], **how)
-            print(
-                f"{runs} runs, {count} metrics, up to {most} trials: false alarms {alarms};",
-                end=" ",
-            )
-            print(f"one latency 10% longer: {caught}", flush=True)
+    of_two_phases("auto")
+    of_two_phases("the default, with trials of 25 s", most=8)
+    of_two_phases("the default, with trials of 60 s", most=3)
+    of_two_phases("auto, against a pinned single trial", baseline_repeats=1)
+    for most in (3, AUTO_MOST):
+        for runs, count in SIZES:
+            of_many_metrics(runs, count, most)
     print("Coverage and trials:", coverage(10_000, 3), "with 5 repeats:", coverage(10_000, 3, 5))
     for how in ({"most": 8}, {"repeats": 1}):
         for speed in (1, 0.88):
