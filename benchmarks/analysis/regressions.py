@@ -30,7 +30,7 @@ class Against:
     """A run against its baseline. The figures are of the metric that decided its standing."""
 
     baseline: int | None = field(default=None, metadata=ABSENT_IF_NONE)  # a run's id
-    why: str = ""  # it is unclear, or a metric was not judged
+    why: str = ""  # it is unclear
     metric: str | None = field(default=None, metadata=ABSENT_IF_NONE)
     phase: str | None = field(default=None, metadata=ABSENT_IF_NONE)  # see `Metric`
     change: float | None = field(default=None, metadata=ABSENT_IF_NONE)  # see `Change`
@@ -105,6 +105,7 @@ def judge(
     if unmatched := sorted(result.keys() - {one.metric.name for one in tests}):
         named = wording.first_few(unmatched, _OTHERS_NAMED)
         why = f"{why} The baseline has no {named} in this unit; pin a newer result.".strip()
+        standing = Standing.UNCLEAR if standing == Standing.STEADY else standing
     return standing, Against(
         why=why,
         metric=metric.name,

@@ -82,11 +82,11 @@ def test_gain_in_one_metric_does_not_hide_a_loss_in_another():
     assert "Better: output +20.0%" in against.sentence(standing)
 
 
-def test_metric_that_the_baseline_lacks_or_has_in_another_unit_is_named_and_not_judged():
+def test_metric_that_the_baseline_lacks_or_has_in_another_unit_is_named_and_not_called_steady():
     before = results((RATE, around(100)), (Metric("latency", "s", Better.LOWER), around(0.01)))
     after = results((RATE, around(100)), (LATENCY, around(10)), (SCORE, around(1)))
     standing, against = judge(before, after)
-    assert (standing, "latency, score" in against.why) == ("steady", True)
+    assert (standing, "latency, score" in against.why) == ("unclear", True)
     assert judge(before, results((SCORE, around(1)))) is None
 
 
