@@ -98,5 +98,5 @@ def same_machine(first: Fingerprint, second: Fingerprint) -> bool:
 
 def _switch(value: Fact) -> Fact:
     if isinstance(value, bool):
-        return ("off", "on")[value]
+        return "on" if value else "off"
     return int(value) if isinstance(value, float) and value.is_integer() else value

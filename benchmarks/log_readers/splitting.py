@@ -177,7 +177,8 @@ def _streams(lines: Sequence[Line]) -> Iterator[list[Line]]:
         if len(turns) == len(mains := set(turns)):
             yield labelled
         else:
-            yield from _grouped(labelled, [t * (t in mains) for t in map(_thread, labelled)])
+            keys = [thread if thread in mains else "" for thread in map(_thread, labelled)]
+            yield from _grouped(labelled, keys)
 
 
 def _grouped(lines: Sequence[Line], keys: Sequence[str]) -> list[list[Line]]:

@@ -200,7 +200,7 @@ def _share_hosts(runs: list[AdmittedRun], fleet: Fleet) -> list[AdmittedRun]:
         each = {one: {o.device.host for o in options(one, fleet)} for one in set(demands)}
         common = set.intersection(*each.values())
         if len(demands) > 1 and (common or not fleet.devices):
-            hosts = tuple(sorted(common)) * any(able != common for able in each.values())
+            hosts = () if all(able == common for able in each.values()) else tuple(sorted(common))
             shared |= {(gpu_model, d): replace(d, hosts=hosts, shares_host=True) for d in each}
     return [
         run

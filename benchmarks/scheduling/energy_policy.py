@@ -96,5 +96,5 @@ class EnergyPolicy:
             return self.expected_j(run, device, now)
         if (key := ("joules", run.request.id, device.model)) not in self._totals:
             each = [self.expected_j(one, device, now) for one in self._of_request[run.request.id]]
-            self._totals[key] = sum(filter(None, each)) * all(each)
+            self._totals[key] = sum(filter(None, each)) if all(each) else 0
         return self._totals[key] or None

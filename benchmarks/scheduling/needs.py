@@ -70,7 +70,8 @@ class Needs:
     def options(self, run: WaitingRun, affinity: Affinity | None = None) -> list[Option]:
         """Those that the run, its queue and its request's earlier runs allow."""
         affinity, demand = affinity or run.request.affinity, run.demand
-        model, hosts = affinity.model * demand.shares_model, affinity.hosts * demand.shares_host
+        model = affinity.model if demand.shares_model else ""
+        hosts = affinity.hosts if demand.shares_host else ()
         key = (
             demand,
             run.request.queue,

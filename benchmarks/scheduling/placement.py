@@ -128,7 +128,7 @@ class Board:
             self._bars[kind] = [option for option, why in bars if not why], list(reasons)
         eligible, barred = self._bars[kind]
         if eligible:
-            return self._place_thriftily(run, eligible, barred)
+            return self._place_for_least_energy(run, eligible, barred)
         usable = [option for option in possible if option.device.usable]
         if usable and all(self._install_failed(option, run) for option in usable):
             return GiveUp(usable[0].install)
@@ -208,7 +208,7 @@ class Board:
             return f"Waiting for {device.host} to finish an install, which would disturb this run."
         return None
 
-    def _place_thriftily(
+    def _place_for_least_energy(
         self, run: WaitingRun, eligible: list[Option], barred: list[str]
     ) -> Decision | Claim:
         idle = (option.device for option in eligible if not option.device.blocked)

@@ -64,8 +64,8 @@ def options(pool: Pool, trial: Trial, limit_s: int | None) -> list[str]:
         *(f"--job-name={job_name(trial)}", f"--partition={pool.partition}"),
         *("--nodes=1", "--ntasks=1", f"--cpus-per-task={pool.cpus}"),
         *(f"--mem={memory_mib}M", f"--time={math.ceil(asked_s / 60)}"),
-        *[f"--gres={gres}"] * bool(pool.gpu_model),
-        *["--exclusive"] * (trial.run.demand["exclusive"] or not pool.gpu_model),
+        *([f"--gres={gres}"] if pool.gpu_model else []),
+        *(["--exclusive"] if trial.run.demand["exclusive"] or not pool.gpu_model else []),
         *("--no-requeue", "--export=ALL", "--chdir=/tmp", "--output=/dev/null"),
     ]
 

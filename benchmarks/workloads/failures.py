@@ -78,7 +78,7 @@ def excerpt(lines: Sequence[str], evidence: str) -> list[str]:
     # Caffe's checks name a source file, and only an earlier line names the layer.
     layer = [line for line in said[max(place - 12, 0) : start] if _CAFFE_LAYER.search(line)]
     # TensorFlow announces its causes, and then lists them.
-    near = said[start : place + 1 + ("root error(s) found" in evidence)]
+    near = said[start : place + (2 if "root error(s) found" in evidence else 1)]
     return near if any(map(_CAFFE_LAYER.search, near)) else [*layer[-1:], *near]
 
 

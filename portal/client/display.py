@@ -11,7 +11,7 @@ from benchmarks.metrics import short_title
 
 Document = dict[str, Any]
 
-_METRIC_COLUMNS = 4  # of one run; `benchyard status --run` lists the others
+_METRIC_COLUMNS = 4  # of one run; `benchyard show --run` lists the others
 _COLOURS = {"succeeded": "green", "idle": "green", "failed": "red", "faulty": "red"}
 _COLOURS |= {"clean": "green", "faster": "green", "suspect": "yellow", "slower": "red"}
 _COLOURS |= {"better": "green", "worse": "red"}
@@ -137,10 +137,11 @@ def runs(listed: list[Document], request_name: str) -> None:
     )
     said: dict[str, list[int]] = {}
     for run in listed:
-        why = "\n  ".join(filter(None, [run["reason"], run["detail"], run["advice"]]))
+        failure = [run["reason"], run["detail"], run["advice"]] if run["state"] == "failed" else []
+        why = "\n  ".join(filter(None, failure))
         notes = [*(doubt["text"] for doubt in run["doubts"]), *run["notes"]]
         notes.append(run["standing_text"])
-        for text in filter(None, [why * (run["state"] == "failed"), run["waiting_for"], *notes]):
+        for text in filter(None, [why, run["waiting_for"], *notes]):
             said.setdefault(text, []).append(run["id"])
     if said:
         print()

@@ -44,8 +44,9 @@ def tabulate(jobs: Jobs, usual: optimum.Settings, idle_w: float, dvfs: bool) -> 
     credits_w = np.array([4 * _HURRY_W[0], *_HURRY_W, 0, *slower_w], float)
     columns = [usual] * len(credits_w)
     if dvfs:
+        at_once = np.zeros(len(jobs))  # a limit that makes the first column the fastest setting
         columns = [
-            optimum.least_energy(jobs, jobs.allowed * bool(column), credit_w, _ROUGH_STEPS)
+            optimum.least_energy(jobs, jobs.allowed if column else at_once, credit_w, _ROUGH_STEPS)
             for column, credit_w in enumerate(credits_w)
         ]
         columns[USUAL] = usual

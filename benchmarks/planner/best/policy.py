@@ -60,8 +60,9 @@ class _Planner:
     def _plan(self, jobs: list[int]) -> list[Lane]:
         cluster, paces = self.floor.cluster, self.paces
         lanes = pack(jobs, self.floor.room(), cluster, paces)
-        nodes = [self.floor.node_of(lane.gpu) for lane in lanes]
-        groups = np.unique(nodes, return_inverse=True)[1] * (cluster.sleep_after is not None)
+        # Nodes that never sleep all stay on to the end, so they are one group.
+        nodes = [0 if cluster.sleep_after is None else self.floor.node_of(one.gpu) for one in lanes]
+        groups = np.unique(nodes, return_inverse=True)[1]
         if groups[-1] + 1 < len(lanes):
             flexible = any(paces.shortest[job] < paces.usual[job] for job in jobs)
             level(lanes, groups, _GIVE if flexible else _GIVE_AT_FIXED_CLOCKS)

@@ -113,7 +113,8 @@ def _elementwise_weights(layer: Message, bottoms: list[Shape], tops: list[Shape]
             axis, count = int(options.value("axis", "1")), int(options.value("num_axes", "1"))
             spanned = bottoms[0][axis:][: None if count < 0 else count]
             size = math.prod(bottoms[1] if len(bottoms) > 1 else spanned)
-            return [size] * ((len(bottoms) == 1) + options.flag("bias_term", False))
+            own = [size] if len(bottoms) == 1 else []  # a second bottom takes this blob's place
+            return [*own, size] if options.flag("bias_term", False) else own
         case "PReLU":
             return [1 if layer.child("prelu_param").flag("channel_shared", False) else tops[0][1]]
         case "Parameter":
@@ -121,7 +122,7 @@ def _elementwise_weights(layer: Message, bottoms: list[Shape], tops: list[Shape]
         case "BatchNorm":  # in NVIDIA's fork, three blobs of statistics and then these two
             options = layer.child("batch_norm_param")
             fillers = "scale_filler" in options or "bias_filler" in options
-            return [0, 0, 0, tops[0][1], tops[0][1]] * options.flag("scale_bias", fillers)
+            return [0, 0, 0, tops[0][1], tops[0][1]] if options.flag("scale_bias", fillers) else []
         case _:
             return []
 

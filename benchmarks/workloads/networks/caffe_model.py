@@ -67,7 +67,7 @@ def slow_down_learning(model: Message) -> None:
     and the timed gradients would all be zeros."""
     for layer in model.children("layer"):
         if options := WEIGHTED.get(layer.value("type")):
-            count = 1 + layer.child(options).flag("bias_term", True)
+            count = 2 if layer.child(options).flag("bias_term", True) else 1
             layer.fields += [
                 Field("param", Message()) for _ in range(count - len(layer.children("param")))
             ]
