@@ -1,8 +1,13 @@
-"""Edits that save only what was changed, so that a stale form undoes nothing."""
+"""Forms that save only what was changed, so that a stale one undoes nothing, and that say why
+an edit was refused."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from django import forms
+
+from benchmarks.spec.problems import InvalidRequest
 
 
 class ChangesOnlyForm(forms.ModelForm[Any]):
@@ -54,3 +59,13 @@ def changes_only(form: type[forms.ModelForm[Any]]) -> type[ChangesOnlyForm]:
     if issubclass(form, ChangesOnlyForm):
         return form
     return type(form.__name__, (ChangesOnlyForm, form), {})
+
+
+@contextmanager
+def problems_shown_in(form: forms.BaseForm) -> Iterator[None]:
+    """Ends the block at an InvalidRequest, and shows each of its problems beside its field."""
+    try:
+        yield
+    except InvalidRequest as error:
+        for problem in error.problems:
+            form.add_error(problem.field.partition(".")[0], problem.message)

@@ -1,7 +1,5 @@
 """Registering a workload in the admin, by the same rules as in the API."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, ClassVar
 
 from django import forms
@@ -9,20 +7,12 @@ from django.contrib import admin
 from django.db import models
 
 from accounts.audit import AuditedAdmin
+from accounts.editing import problems_shown_in
 from benchmarks import registration
 from benchmarks.admin.fields import RowForm, code_field
+from benchmarks.editing.workloads import check_new_name
 from benchmarks.models.workloads import RegisteredWorkload, WorkloadMetric, WorkloadParameter
 from benchmarks.registration import Entry, MetricEntry, ParameterEntry, WorkloadEntry, read_entry
-from benchmarks.spec.problems import InvalidRequest
-
-
-@contextmanager
-def _problems_shown_in(form: forms.BaseForm) -> Iterator[None]:
-    try:
-        yield
-    except InvalidRequest as error:
-        for problem in error.problems:
-            form.add_error(problem.field.partition(".")[0], problem.message)
 
 
 class _EntryForm(forms.ModelForm[Any]):
@@ -33,7 +23,7 @@ class _EntryForm(forms.ModelForm[Any]):
     def _post_clean(self) -> None:
         super()._post_clean()  # type: ignore[misc]
         if not self.errors:
-            with _problems_shown_in(self):
+            with problems_shown_in(self):
                 read_entry(self.rules, self.instance.as_entry())
 
 
@@ -92,12 +82,8 @@ class WorkloadForm(_EntryForm):
 
     def clean_name(self) -> str:
         name: str = self.cleaned_data["name"]
-        if name != self.instance.name:
-            others = RegisteredWorkload.objects.exclude(pk=self.instance.pk).values_list(
-                "name", flat=True
-            )
-            with _problems_shown_in(self):
-                registration.check_name_is_free(name, others)
+        with problems_shown_in(self):
+            check_new_name(self.instance, name)
         return name
 
 

@@ -13,7 +13,7 @@ from pydantic_core import to_json
 from benchmarks.answers.base import Errors, Page
 from benchmarks.models.states import one_moment
 from benchmarks.spec import values
-from benchmarks.spec.problems import InvalidRequest, Problem, refusal, unknown
+from benchmarks.spec.problems import InvalidRequest, Problem, refused_as, unknown
 
 Words = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
 Since = Annotated[datetime, AfterValidator(lambda at: at if at.tzinfo else at.replace(tzinfo=UTC))]
@@ -64,7 +64,5 @@ def page(
 
 def named(what: str, written: str, names: Iterable[str]) -> str:
     """A filter's value, spelt as freely as in a request. A misspelt one would list nothing."""
-    try:
+    with refused_as(what):
         return written and values.one_of(what, written, dict.fromkeys(names))
-    except ValueError as error:
-        raise refusal(what, str(error)) from None

@@ -7,17 +7,13 @@ from benchmarks.models import Run, State, clock
 from benchmarks.models.states import scheduling_lock
 from benchmarks.results.conclusions import review_peers
 from benchmarks.spec import values
-from benchmarks.spec.problems import refusal
+from benchmarks.spec.problems import refusal, refused_as
 
 
 def exclude(run: Run, by: User, note: object) -> None:
     _check(run, by)
-    try:
-        text = values.text(note)
-    except ValueError as error:
-        raise refusal("note", str(error)) from None
-    if not text:
-        raise refusal("note", "Say why, for those who will miss it in a comparison.")
+    with refused_as("note"):
+        text = values.required_text(note, "Say why, for those who will miss it in a comparison.")
     _change(run, by, "Exclude from comparisons.", excluded=text, pinned_at=None, pinned_by=None)
 
 

@@ -8,7 +8,7 @@ from benchmarks.models.bulk import in_parts
 from benchmarks.models.states import scheduling_lock
 from benchmarks.results.withdrawal import publish, reconsider
 from benchmarks.spec import values
-from benchmarks.spec.problems import refusal
+from benchmarks.spec.problems import refused_as
 from benchmarks.upkeep.deletion import delete_request
 
 
@@ -24,7 +24,7 @@ def change(
     if private is False and request.private:
         access_policy.require_publisher(by, request)
     if name is not None:
-        _rename(request, by, _checked_name(name))
+        _rename(request, by, name)
     if private is not None:
         _set_privacy(request, by, private)
 
@@ -35,18 +35,10 @@ def delete(request: Request, by: User) -> None:
     delete_request(request, by)
 
 
-def _checked_name(written: str) -> str:
-    try:
-        name = values.text(written)
-    except ValueError as error:
-        raise refusal("name", str(error)) from None
-    if not name:
-        raise refusal("name", "Give the request a name.")
-    return name
-
-
-def _rename(request: Request, by: User, name: str) -> None:
+def _rename(request: Request, by: User, written: str) -> None:
     """Its fields get the name too, since they are what Run again submits."""
+    with refused_as("name"):
+        name = values.required_text(written, "Give the request a name.")
     asked = request.asked if request.imported else {**request.asked, "name": name}
     Request.objects.filter(pk=request.pk).update(name=name, asked=asked)
     record_intervention(by, request, "Rename.")

@@ -8,7 +8,7 @@ from benchmarks.models import RegisteredWorkload, Stack
 from benchmarks.models.states import scheduling_lock
 from benchmarks.registration import Registration, check_name_is_free, read_entry
 from benchmarks.spec import values
-from benchmarks.spec.problems import refusal
+from benchmarks.spec.problems import refused_as
 
 
 def register(given: Mapping[str, object], by: User, **marks: object) -> RegisteredWorkload:
@@ -37,10 +37,15 @@ def remove(row: RegisteredWorkload, by: User) -> None:
         row.delete()
 
 
-def _store(row: RegisteredWorkload, entry: Registration, fields: Collection[str]) -> None:
-    if entry.name != row.name:
+def check_new_name(row: RegisteredWorkload, name: str) -> None:
+    """Raises InvalidRequest if the row is to take a name that another workload has."""
+    if name != row.name:
         others = RegisteredWorkload.objects.exclude(pk=row.pk).values_list("name", flat=True)
-        check_name_is_free(entry.name, others)
+        check_name_is_free(name, others)
+
+
+def _store(row: RegisteredWorkload, entry: Registration, fields: Collection[str]) -> None:
+    check_new_name(row, entry.name)
     for name, value in entry.model_dump(exclude={"stacks", "parameters", "metrics"}).items():
         setattr(row, name, value)
     row.precisions = ", ".join(entry.precisions)
@@ -59,7 +64,5 @@ def _store(row: RegisteredWorkload, entry: Registration, fields: Collection[str]
 
 def _stack_ids(names: tuple[str, ...]) -> list[int]:
     ids = dict(Stack.objects.filter(removed=False).values_list("name", "pk"))
-    try:
+    with refused_as("stacks"):
         return [ids.get(name) or ids[values.one_of("stack", name, ids)] for name in names]
-    except ValueError as error:
-        raise refusal("stacks", str(error)) from None

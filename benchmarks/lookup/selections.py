@@ -9,7 +9,7 @@ from benchmarks.models import Run
 from benchmarks.reports.comparisons import Selection
 from benchmarks.spec import values
 from benchmarks.spec.names import WORKLOAD
-from benchmarks.spec.problems import quoted, refusal
+from benchmarks.spec.problems import quoted, refusal, refused_as
 from benchmarks.spec.sameness import ASPECTS
 from benchmarks.submission.retries import family_of
 
@@ -42,11 +42,9 @@ def _led_by(reference: list[int], sources: list[list[Run]]) -> list[list[Run]]:
 
 
 def _across(http: HttpRequest) -> str:
-    try:
+    with refused_as("across"):
         written = http.GET.get("across", "")
         across = written and values.one_of("field", written, [*ASPECTS, WORKLOAD, ALL])
-    except ValueError as error:
-        raise refusal("across", str(error)) from None
     return "topology" if across == WORKLOAD else across
 
 

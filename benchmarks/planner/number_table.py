@@ -46,7 +46,8 @@ def read_table(content: bytes, columns: Sequence[str], most_rows: int) -> Table:
     faults = []
     for number, cells in rows:
         try:
-            table.names.append(_name(columns[0], cells[0]))
+            name = values.required_text(cells[0], f"{columns[0]} is empty.")
+            table.names.append(without_apostrophe(name))
             pairs = zip(columns[1:], cells[1:], strict=True)
             table.numbers.append([_number(column, cell, mark) for column, cell in pairs])
         except ValueError as error:
@@ -109,12 +110,6 @@ def _decimal_mark(cells: list[str]) -> str:
         and not _THOUSANDS_OR_FRACTION.fullmatch(cell)
     }
     return marks.pop() if len(marks) == 1 else ""
-
-
-def _name(column: str, cell: str) -> str:
-    if not (name := values.text(cell)):
-        raise ValueError(f"{column} is empty.")
-    return without_apostrophe(name)
 
 
 def _number(column: str, cell: str, mark: str) -> float:

@@ -10,7 +10,7 @@ from benchmarks.scheduling.fleet import Fleet
 from benchmarks.scheduling.snapshot import QueueView
 from benchmarks.spec import values
 from benchmarks.spec.planned import PlannedRun
-from benchmarks.spec.problems import InvalidRequest, Problem, refusal
+from benchmarks.spec.problems import InvalidRequest, Problem, refusal, refused_as
 
 OWN = "none"
 
@@ -21,10 +21,8 @@ def pools_of(fleet: Fleet) -> list[str]:
 
 def pool_named(name: str, fleet: Fleet) -> str:
     """Blank for the portal's own workers."""
-    try:
+    with refused_as("pool"):
         found = values.one_of("pool", name, [*pools_of(fleet), OWN])
-    except ValueError as error:
-        raise refusal("pool", str(error)) from None
     return "" if found == OWN else found
 
 

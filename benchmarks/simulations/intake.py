@@ -17,7 +17,7 @@ from benchmarks.planner.jobs import MAX_JOB_FILE_BYTES, Jobs, jobs_csv, read_job
 from benchmarks.planner.simulation import POLICIES, Cluster
 from benchmarks.spec import lists, values
 from benchmarks.spec.given import read_each
-from benchmarks.spec.problems import quoted, refusal
+from benchmarks.spec.problems import quoted, refusal, refused_as
 
 SOURCES = ("offline", "online", "file", "history")
 SOURCES_OF = {
@@ -89,11 +89,9 @@ def start_simulation(
     if strays := [name for name in given if source not in SOURCES_OF.get(name, SOURCES)]:
         raise refusal(strays[0], f'It has no meaning for the source "{source}".')
     asked, cluster = _Asked.model_validate(given), _cluster(given)
-    try:
+    with refused_as("file" if file else "source"):
         title, jobs, notes = _jobs(owner, asked, file, cluster)
         validate(jobs)
-    except ValueError as error:
-        raise refusal("file" if file else "source", str(error)) from None
     options = {
         "cluster": asdict(cluster),
         "policies": asked.policy or list(POLICIES),

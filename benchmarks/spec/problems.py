@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from benchmarks.wording import first_few
@@ -33,6 +34,15 @@ class InvalidRequest(Exception):
 
 def refusal(field: str, message: str, place: str = "") -> InvalidRequest:
     return InvalidRequest([Problem(field, message, place)])
+
+
+@contextmanager
+def refused_as(field: str) -> Iterator[None]:
+    """Turns a ValueError, whose text is a sentence, into a refusal of this field."""
+    try:
+        yield
+    except ValueError as error:
+        raise refusal(field, str(error)) from None
 
 
 class Problems:

@@ -45,6 +45,13 @@ def text(value: object) -> str:
     return line
 
 
+def required_text(value: object, if_blank: str) -> str:
+    """`if_blank` is the sentence for a text that says nothing."""
+    if not (line := text(value)):
+        raise ValueError(if_blank)
+    return line
+
+
 @lru_cache(maxsize=4096)
 def squeezed(name: str) -> str:
     """Case, spaces and separators do not tell names apart."""

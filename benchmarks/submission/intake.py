@@ -30,7 +30,7 @@ from benchmarks.scheduling.snapshot import Snapshot, WaitingRun
 from benchmarks.spec import sameness, values
 from benchmarks.spec.parsing import parse_request
 from benchmarks.spec.planned import PlannedRequest, by_reason
-from benchmarks.spec.problems import InvalidRequest, refusal
+from benchmarks.spec.problems import InvalidRequest, refusal, refused_as
 from benchmarks.workloads.frameworks import FRAMEWORKS
 
 _NEW = 2**62  # a draft's ids, which are younger than any that is stored
@@ -150,10 +150,8 @@ def _eco_notes(runs: list[WaitingRun]) -> list[str]:
 
 def _queue_named(name: str) -> Queue:
     queues = {queue.name: queue for queue in Queue.objects.all()}
-    try:
+    with refused_as("queue"):
         queue = queues[values.one_of("queue", name, queues)]
-    except ValueError as error:
-        raise refusal("queue", str(error)) from None
     if not queue.accepting:
         others = ", ".join(one.name for one in queues.values() if one.accepting) or "none yet"
         raise refusal("queue", f"The {queue.name} queue is closed. Choose from: {others}.")

@@ -10,7 +10,7 @@ from benchmarks.models import Preset, Request, clock
 from benchmarks.models.states import scheduling_lock
 from benchmarks.spec import values
 from benchmarks.spec.given import Given, with_overrides
-from benchmarks.spec.problems import InvalidRequest, quoted, refusal
+from benchmarks.spec.problems import InvalidRequest, quoted, refusal, refused_as
 from benchmarks.submission.intake import draft, submit
 
 
@@ -57,12 +57,8 @@ def _admitted(owner: User, fields: Mapping[str, object]) -> tuple[dict[str, obje
 @contextmanager
 def _checked(preset: Preset) -> Iterator[None]:
     """Around saving it: refuses a bad or taken name, and sets its next turn."""
-    try:
-        preset.name = values.text(preset.name)
-    except ValueError as error:
-        raise refusal("name", str(error)) from None
-    if not preset.name:
-        raise refusal("name", "Give the preset a name.")
+    with refused_as("name"):
+        preset.name = values.required_text(preset.name, "Give the preset a name.")
     preset.due_at, preset.problem = preset.next_turn(clock.now()), ""
     try:
         with transaction.atomic():

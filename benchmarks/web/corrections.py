@@ -6,12 +6,12 @@ from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
+from accounts.editing import problems_shown_in
 from accounts.views import signed_in
 from benchmarks.access import visible_request, visible_run
 from benchmarks.imports.corrections import correct, require_correctable
 from benchmarks.models import Request, Run
 from benchmarks.spec.import_fields import AS_LOGGED, NETWORK_TITLES
-from benchmarks.spec.problems import InvalidRequest
 from benchmarks.web.form_fields import text_field
 
 _RUNS_LISTED = 20
@@ -51,12 +51,8 @@ def _page(http: HttpRequest, request: Request, corrected: Request | Run) -> Http
     runs = [corrected] if isinstance(corrected, Run) else list(request.runs.all())
     form = CorrectionForm(http.POST if http.method == "POST" else None, label_suffix="")
     if form.is_valid():
-        try:
+        with problems_shown_in(form):
             correct(request, runs, signed_in(http), form.cleaned_data)
-        except InvalidRequest as error:
-            for problem in error.problems:
-                form.add_error(problem.field, problem.message)
-        else:
             messages.success(http, "Corrected.")
             return redirect(corrected)
     context = {

@@ -7,12 +7,12 @@ from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
+from accounts.editing import problems_shown_in
 from accounts.idempotency import create_from_form
 from accounts.views import signed_in
 from benchmarks.imports.intake import import_logs
 from benchmarks.models import Request
 from benchmarks.spec.import_fields import NETWORK_TITLES
-from benchmarks.spec.problems import InvalidRequest
 from benchmarks.web.form_fields import text_field
 from benchmarks.web.new_request import show_request
 from benchmarks.workloads.job import PRECISIONS
@@ -58,9 +58,6 @@ def import_page(http: HttpRequest) -> HttpResponse:
             name: value for name, value in form.cleaned_data.items() if name != "file"
         }
         store = partial(import_logs, signed_in(http), http.FILES.getlist("file"), told)
-        try:
+        with problems_shown_in(form):
             return show_request(create_from_form(http, Request, store))
-        except InvalidRequest as error:
-            for problem in error.problems:
-                form.add_error(problem.field, problem.message)
     return render(http, "results/import.html", {"form": form})

@@ -8,12 +8,12 @@ from django.http import FileResponse, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
+from accounts.editing import problems_shown_in
 from accounts.idempotency import create_from_form
 from accounts.views import signed_in
 from benchmarks.access import own_simulation
 from benchmarks.models import Simulation
 from benchmarks.reports import downloads
-from benchmarks.spec.problems import InvalidRequest
 from benchmarks.web.form_fields import text_field
 
 _LISTED = 20
@@ -76,11 +76,8 @@ def planner(http: HttpRequest) -> HttpResponse:
         start = partial(
             start_simulation, signed_in(http), fields, file if source == "file" else None
         )
-        try:
+        with problems_shown_in(form):
             return redirect(create_from_form(http, Simulation, start))
-        except InvalidRequest as error:
-            for problem in error.problems:
-                form.add_error(problem.field, problem.message)
     earlier = signed_in(http).simulations.defer("results").order_by("-pk")[:_LISTED]
     return render(http, "planner/planner.html", {"form": form, "earlier": earlier})
 

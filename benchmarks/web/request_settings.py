@@ -8,12 +8,11 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
-from accounts.editing import ChangesOnlyForm
+from accounts.editing import ChangesOnlyForm, problems_shown_in
 from accounts.views import signed_in
 from benchmarks.access import visible_request
 from benchmarks.editing import ownership
 from benchmarks.models import Request
-from benchmarks.spec.problems import InvalidRequest
 
 
 class SettingsForm(ChangesOnlyForm):
@@ -33,12 +32,8 @@ def settings_page(http: HttpRequest, request_id: int) -> HttpResponse:
     # The form changes its instance, and the heading shows what is stored.
     form = SettingsForm(http.POST or None, instance=copy.copy(request), label_suffix="")
     if form.is_valid():
-        try:
+        with problems_shown_in(form):
             ownership.change(request, user, **{n: form.cleaned_data[n] for n in form.changed_data})
-        except InvalidRequest as error:
-            for problem in error.problems:
-                form.add_error(problem.field, problem.message)
-        else:
             messages.success(http, "Saved.")
             return redirect(request)
     context = {"item": request, "form": form, "run_count": request.runs.count()}

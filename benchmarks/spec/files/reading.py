@@ -8,7 +8,7 @@ from benchmarks.spec import values
 from benchmarks.spec.files import csv_file, json_file, xml_file, yaml_file
 from benchmarks.spec.files.limits import FILE, MAX_FILE_BYTES
 from benchmarks.spec.given import Given
-from benchmarks.spec.problems import quoted, refusal
+from benchmarks.spec.problems import quoted, refusal, refused_as
 from benchmarks.text_files import Decoded
 
 _READERS: dict[str, Callable[[str], object]] = {
@@ -48,10 +48,8 @@ def text_of(content: bytes | str, name: str = "") -> Text:
         return Text(text, "csv", tuple(notes))
     if isinstance(content, bytes) and content.startswith(_OLD_OFFICE):
         raise refusal(FILE, "This is an old .xls file, or has a password. Save it as plain xlsx.")
-    try:
+    with refused_as(FILE):
         found = values.file_text(content, _FORMATS)
-    except ValueError as error:
-        raise refusal(FILE, str(error)) from None
     kind = _BY_ENDING.get(name.rpartition(".")[2].lower()) or _kind_of(found.text)
     return Text(found.text, kind, _guessed_encoding(found))
 
