@@ -11,11 +11,9 @@ from docker.errors import APIError, NotFound
 from docker.types import DeviceRequest, LogConfig, Mount
 from docker.utils.socket import STDOUT, SocketError, frames_iter
 
-from benchmarks.engines import docker_images, processes
+from benchmarks.engines import processes
 from benchmarks.engines.base import (
-    EngineSettings,
     Exit,
-    Installed,
     Launch,
     NoSuchProgram,
     OnOutput,
@@ -23,8 +21,8 @@ from benchmarks.engines.base import (
     kept_kernels,
 )
 from benchmarks.engines.docker_client import archive, connect, open_folder
+from benchmarks.engines.docker_images import DockerImages
 from benchmarks.engines.docker_usage import UsageWatcher
-from benchmarks.engines.recipe import Recipe
 
 INSTALLATION_LABEL = "benchyard.installation"
 JOB_LABEL = "benchyard.job"
@@ -37,29 +35,8 @@ _KERNELS = "/kernels"
 _CONFLICT = 409
 
 
-class DockerEngine:
+class DockerEngine(DockerImages):
     name = "docker"
-
-    def __init__(self, settings: EngineSettings) -> None:
-        self._settings = settings
-
-    def key(self, recipe: Recipe) -> str:
-        return docker_images.key(self._settings, recipe)
-
-    def find(self, recipe: Recipe) -> Installed | None:
-        return docker_images.find(self._settings, recipe)
-
-    def build(self, recipe: Recipe) -> None:
-        docker_images.build(self._settings, recipe)
-
-    def holds(self, name: str) -> bool:
-        return docker_images.find_tag(name) is not None
-
-    def size_bytes(self, installed: Installed) -> int:
-        return docker_images.size_bytes(installed)
-
-    def uninstall(self, name: str) -> None:
-        docker_images.remove(name)
 
     @contextmanager
     def start(self, launch: Launch, on_output: OnOutput) -> Iterator["Container"]:

@@ -18,71 +18,74 @@ _WANTS_BASE = re.compile(r"(?m)^\s*ARG\s+BASE_IMAGE\s*$")
 _REPORT_EVERY_SECONDS = 2.0
 
 
-def key(settings: EngineSettings, recipe: Recipe) -> str:
-    if recipe.kind == "image":
-        return recipe.key()
-    return recipe.key(*_arguments(settings, recipe).values(), *_context(recipe).values())
+class DockerImages:
+    """The half of the Docker engine that obtains stacks."""
+
+    def __init__(self, settings: EngineSettings) -> None:
+        self._settings = settings
+
+    def key(self, recipe: Recipe) -> str:
+        if recipe.kind == "image":
+            return recipe.key()
+        return recipe.key(*self._arguments(recipe).values(), *_context(recipe).values())
+
+    def find(self, recipe: Recipe) -> Installed | None:
+        """Docker sets a tag only when a pull or build has succeeded."""
+        return _find_tag(self._tag(recipe))
+
+    def build(self, recipe: Recipe) -> None:
+        tag = self._tag(recipe)
+        with connect() as client:
+            if recipe.kind == "image":
+                print(f"Pulling {tag}")
+                _report(client.api.pull(tag, stream=True, decode=True))
+                return
+            arguments = self._arguments(recipe)
+            print(
+                f"Building {tag}",
+                f"from {arguments['BASE_IMAGE']}" if "BASE_IMAGE" in arguments else "",
+            )
+            messages = client.api.build(
+                fileobj=archive(_context(recipe)),
+                custom_context=True,
+                tag=tag,
+                buildargs=arguments,
+                network_mode=self._settings.build_network or None,
+                rm=True,
+                forcerm=True,
+                decode=True,
+            )
+            _report(messages)
+
+    def holds(self, name: str) -> bool:
+        return _find_tag(name) is not None
+
+    def size_bytes(self, installed: Installed) -> int:
+        with connect() as client:
+            return int(client.api.inspect_image(installed.location)["Size"])
+
+    def uninstall(self, name: str) -> None:
+        """Not by force: Docker keeps an image that a container or another tag needs."""
+        with connect() as client, suppress(ImageNotFound):
+            client.api.remove_image(name)
+
+    def _tag(self, recipe: Recipe) -> str:
+        return recipe.items[0] if recipe.kind == "image" else f"benchyard/stack:{self.key(recipe)}"
+
+    def _arguments(self, recipe: Recipe) -> dict[str, str]:
+        """A Dockerfile that declares BASE_IMAGE without a value gets the portal's."""
+        own = recipe.build_arguments if recipe.kind == "dockerfile" else {}
+        wants_base = _WANTS_BASE.search(_context(recipe)["Dockerfile"])
+        return {"BASE_IMAGE": self._settings.base_image, **own} if wants_base else own
 
 
-def find(settings: EngineSettings, recipe: Recipe) -> Installed | None:
-    """Docker sets a tag only when a pull or build has succeeded."""
-    return find_tag(_tag(settings, recipe))
-
-
-def find_tag(tag: str) -> Installed | None:
+def _find_tag(tag: str) -> Installed | None:
     with connect() as client:
         try:
             image = client.api.inspect_image(tag)
         except ImageNotFound:
             return None
     return Installed(image["Id"], (image.get("RepoDigests") or [image["Id"]])[0], tag)
-
-
-def size_bytes(installed: Installed) -> int:
-    with connect() as client:
-        return int(client.api.inspect_image(installed.location)["Size"])
-
-
-def remove(tag: str) -> None:
-    """Not by force: Docker keeps an image that a container or another tag needs."""
-    with connect() as client, suppress(ImageNotFound):
-        client.api.remove_image(tag)
-
-
-def build(settings: EngineSettings, recipe: Recipe) -> None:
-    tag = _tag(settings, recipe)
-    with connect() as client:
-        if recipe.kind == "image":
-            print(f"Pulling {tag}")
-            _report(client.api.pull(tag, stream=True, decode=True))
-            return
-        arguments = _arguments(settings, recipe)
-        print(
-            f"Building {tag}",
-            f"from {arguments['BASE_IMAGE']}" if "BASE_IMAGE" in arguments else "",
-        )
-        messages = client.api.build(
-            fileobj=archive(_context(recipe)),
-            custom_context=True,
-            tag=tag,
-            buildargs=arguments,
-            network_mode=settings.build_network or None,
-            rm=True,
-            forcerm=True,
-            decode=True,
-        )
-        _report(messages)
-
-
-def _tag(settings: EngineSettings, recipe: Recipe) -> str:
-    return recipe.items[0] if recipe.kind == "image" else f"benchyard/stack:{key(settings, recipe)}"
-
-
-def _arguments(settings: EngineSettings, recipe: Recipe) -> dict[str, str]:
-    """A Dockerfile that declares BASE_IMAGE without a value gets the portal's."""
-    own = recipe.build_arguments if recipe.kind == "dockerfile" else {}
-    wants_base = _WANTS_BASE.search(_context(recipe)["Dockerfile"])
-    return {"BASE_IMAGE": settings.base_image, **own} if wants_base else own
 
 
 def _context(recipe: Recipe) -> dict[str, str]:

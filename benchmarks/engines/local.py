@@ -15,7 +15,6 @@ from benchmarks.engines.base import (
     EngineError,
     EngineSettings,
     Exit,
-    Installed,
     Launch,
     NoSuchProgram,
     OnOutput,
@@ -23,7 +22,6 @@ from benchmarks.engines.base import (
     kept_kernels,
 )
 from benchmarks.engines.library_path import library_path
-from benchmarks.engines.recipe import Recipe
 
 _READ_BYTES = 65536
 # Lets a chatty workload's lines gather, so that reading them takes less of the CPU under test.
@@ -33,31 +31,13 @@ _PROBE_CHECK_SECONDS = 0.01
 _DRAIN_SECONDS = 2.0
 
 
-class LocalEngine:
+class LocalEngine(local_environments.LocalEnvironments):
     name = "local"
 
     def __init__(self, settings: EngineSettings) -> None:
+        super().__init__(settings.cache)
         self._installation = settings.installation
-        self._cache = settings.cache
         self._work = settings.cache / "work" / settings.installation
-
-    def key(self, recipe: Recipe) -> str:
-        return local_environments.key(recipe)
-
-    def find(self, recipe: Recipe) -> Installed | None:
-        return local_environments.find(self._cache, recipe)
-
-    def build(self, recipe: Recipe) -> None:
-        local_environments.build(self._cache, recipe)
-
-    def holds(self, name: str) -> bool:
-        return Path(name).exists()
-
-    def size_bytes(self, installed: Installed) -> int:
-        return local_environments.size_bytes(installed)
-
-    def uninstall(self, name: str) -> None:
-        local_environments.remove(self._cache, name)
 
     @contextmanager
     def start(self, launch: Launch, on_output: OnOutput) -> Iterator["LocalProcess"]:
