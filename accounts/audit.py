@@ -15,10 +15,8 @@ from accounts.vanishing import watch
 _LONGEST_VALUE = 60
 
 
-def record(by: User | None, row: Model, what: str) -> None:
-    """Without a user it was Benchyard's own doing, which is not recorded."""
-    if by:
-        LogEntry.objects.log_actions(by.pk, [row], CHANGE, what, single_object=True)
+def record(by: User, row: Model, what: str) -> None:
+    LogEntry.objects.log_actions(by.pk, [row], CHANGE, what, single_object=True)
 
 
 class AuditedAdmin(admin.ModelAdmin[Any]):

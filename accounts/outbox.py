@@ -8,7 +8,6 @@ from contextlib import suppress
 from datetime import timedelta
 from email.utils import format_datetime
 from smtplib import SMTPRecipientsRefused, SMTPResponseException
-from socket import socket
 from urllib.parse import urlsplit
 
 from django.conf import settings
@@ -63,8 +62,9 @@ def _hand_over(mail: Mail, patience: timedelta) -> None:
     backend = get_connection()
     try:
         backend.open()  # within EMAIL_TIMEOUT
-        if isinstance(backend, smtp.EmailBackend) and (sock := _socket_of(backend)):
-            sock.settimeout(patience.total_seconds())
+        server = backend.connection if isinstance(backend, smtp.EmailBackend) else None
+        if server and server.sock:
+            server.sock.settimeout(patience.total_seconds())
         headers = {"Message-ID": _message_id(mail), "Date": format_datetime(mail.created_at)}
         EmailMessage(
             mail.subject, mail.body, to=[mail.to], headers=headers, connection=backend
@@ -72,10 +72,6 @@ def _hand_over(mail: Mail, patience: timedelta) -> None:
     finally:
         with suppress(OSError):  # a message that the server has accepted stays accepted
             backend.close()
-
-
-def _socket_of(backend: smtp.EmailBackend) -> socket | None:
-    return backend.connection.sock if backend.connection else None
 
 
 def _message_id(mail: Mail) -> str:

@@ -130,7 +130,9 @@ class StackAdmin(KeepingAdmin):
     @admin.action(description="Install the selected stacks on every host that can use them")
     def install(self, request: HttpRequest, queryset: QuerySet[Stack]) -> None:
         installs = (
-            one for stack in queryset for one in install_ahead(stack, by=signed_in(request))
+            one
+            for stack in queryset
+            for one in install_ahead(stack, engine="", by=signed_in(request))
         )
         count = sum(one.state != InstallState.READY for one in installs)
         self.message_user(request, f"Installs under way: {count}.")

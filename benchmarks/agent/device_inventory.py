@@ -1,8 +1,7 @@
 """Finding this host's devices, and keeping their rows and readings current."""
 
 import platform
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from datetime import datetime
 
@@ -151,9 +150,3 @@ def _changes(
         return {"reading": {}, "problem": f"{sight}."}
     idleness = observed(row, *sight, at) if free and facts.kind == "gpu" else {}
     return {"reading": asdict(sight[0]), "problem": facts.problem, **idleness}
-
-
-@contextmanager
-def open_inventory() -> Iterator[Inventory]:
-    with closing(Inventory()) as inventory:
-        yield inventory

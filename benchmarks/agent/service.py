@@ -4,13 +4,13 @@ import fcntl
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import timedelta
 from functools import partial
 
 from django.conf import settings
 
-from benchmarks.agent.device_inventory import Inventory, open_inventory, report_engines
+from benchmarks.agent.device_inventory import Inventory, report_engines
 from benchmarks.agent.recovery import recover
 from benchmarks.agent.spools import spool_of, spooled_jobs
 from benchmarks.agent.stack_inventory import report_stacks
@@ -34,7 +34,7 @@ class AlreadyRunning(Exception):
 
 @contextmanager
 def running_agent() -> Iterator["Agent"]:
-    with _only_agent(), open_inventory() as inventory:
+    with _only_agent(), closing(Inventory()) as inventory:
         agent, check_engines = Agent(inventory), partial(report_engines, inventory.host)
         check_stacks = partial(report_stacks, inventory.host)
         try:
@@ -57,7 +57,10 @@ class Agent:
 
     @property
     def summary(self) -> str:
-        return _describe(self._inventory)
+        host = self._host
+        devices = ", ".join(facts.model for facts in self._inventory.facts)
+        summary = f"{host.name} offers: {devices}. Engines: {', '.join(host.engines)}."
+        return f"{summary}\nGPU problem: {host.gpu_problem}" if host.gpu_problem else summary
 
     def drain(self) -> bool:
         """Takes no new work. Returns whether its last trial has ended, and has been stored."""
@@ -135,10 +138,3 @@ def _only_agent() -> Iterator[None]:
         except BlockingIOError:
             raise AlreadyRunning from None
         yield
-
-
-def _describe(inventory: Inventory) -> str:
-    host = inventory.host
-    devices = ", ".join(facts.model for facts in inventory.facts)
-    summary = f"{host.name} offers: {devices}. Engines: {', '.join(host.engines)}."
-    return f"{summary}\nGPU problem: {host.gpu_problem}" if host.gpu_problem else summary

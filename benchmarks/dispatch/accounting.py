@@ -40,10 +40,11 @@ def book(trial: Trial, outcome: Outcome) -> None:
             "work_key": run.work_key,
             "purpose": trial.purpose,
             "model": trial.device.model,
+            "private_to_id": run.request.private_to,
         }
-        kind["private_to_id"] = run.request.private_to
         known = WorkHistory.objects.filter(**kind).first() or WorkHistory(**kind)
-        known.add(used_s, trial.peak_memory_bytes, trial.energy_j)
+        known.remember(used_s, trial.peak_memory_bytes, trial.energy_j)
+        known.save()
 
 
 def bill(trial: Trial, *, tried_again: bool) -> None:

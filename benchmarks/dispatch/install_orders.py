@@ -44,13 +44,13 @@ def places_for(stack: Stack, engine: str = "") -> list[tuple[int, str]]:
     return sorted(places)
 
 
-def install_ahead(stack: Stack, engine: str = "", by: User | None = None) -> list[Install]:
+def install_ahead(stack: Stack, engine: str, by: User) -> list[Install]:
     with scheduling_lock():
         audit.record(by, stack, "Install on every host that can use it.")
         return [order_install(stack, *place) for place in places_for(stack, engine)]
 
 
-def order_removal(install: Install, by: User | None = None) -> str:
+def order_removal(install: Install, by: User) -> str:
     """Returns why not, or nothing."""
     if not install.built:
         return "Benchyard did not put it there, so it leaves it alone."
@@ -64,7 +64,7 @@ def order_removal(install: Install, by: User | None = None) -> str:
     return ""
 
 
-def prune(days: int, by: User | None = None) -> list[Install]:
+def prune(days: int, by: User) -> list[Install]:
     """Returns those that are now being removed."""
     return [install for install in unused_installs(days) if not order_removal(install, by)]
 
@@ -74,7 +74,7 @@ def with_last_use(installs: QuerySet[Install]) -> QuerySet[Install]:
     return used.select_related("stack", "host").defer("log").order_by("pk")
 
 
-def unused_installs(days: int = UNUSED_AFTER_DAYS) -> list[Install]:
+def unused_installs(days: int) -> list[Install]:
     """Those that Benchyard built, that no open run may need, and that are idle or out of date."""
     demands = Run.objects.filter(state__in=Run.OPEN).values_list("demand", flat=True)
     wanted = {stack_id for demand in demands for stack_id in demand["stacks"]}

@@ -121,12 +121,6 @@ class WorkHistory(models.Model):
     def __str__(self) -> str:
         return f"{self.purpose} {self.work_key[:8]} on {self.model}"
 
-    def add(
-        self, seconds: float, peak_memory_bytes: int | None, energy_j: float | None = None
-    ) -> None:
-        self.remember(seconds, peak_memory_bytes, energy_j)
-        self.save()
-
     def remember(
         self, seconds: float, peak_memory_bytes: int | None, energy_j: float | None
     ) -> None:

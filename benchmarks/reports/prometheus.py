@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from django.db.models import Count, Sum
-from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -26,9 +26,7 @@ _READINGS = {
 
 
 def exposition(*, broker_up: bool) -> bytes:
-    registry = CollectorRegistry()
-    registry.register(_Lab(broker_up))
-    return generate_latest(registry)
+    return generate_latest(_Lab(broker_up))
 
 
 class _Lab(Collector):

@@ -228,7 +228,8 @@ class Board:
         if why := self._capped(run, eligible[0].device):
             return Wait(why)
         if startable := [option for option, why in ready if not why]:
-            return self._start(run, self._best(run, startable))
+            best = self._needs.preferred(run, [option.device for option in startable])
+            return self._start(run, startable[best])
         for option in eligible:
             if not self._ready(option) and not self._occupied(run, option.device):
                 return Prepare(option.install)
@@ -279,9 +280,6 @@ class Board:
             if slots and held and held + count > slots:
                 return f"The {queue.name} queue is using its whole share of the fleet."
         return None
-
-    def _best(self, run: WaitingRun, startable: list[Option]) -> Option:
-        return startable[self._needs.preferred(run, [option.device for option in startable])]
 
     def _start(self, run: WaitingRun, option: Option) -> Start:
         needs, device = self._needs, option.device

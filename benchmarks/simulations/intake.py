@@ -59,7 +59,6 @@ _READERS: dict[str, Callable[[object], object]] = {
     "theta": partial(_number, 1, above_zero=True),
     "policy": _policies,
 }
-FIELDS = tuple(_READERS)
 
 
 class _Asked(BaseModel):

@@ -19,12 +19,12 @@ PLACE_ACTIONS: dict[str, dict[str, object]] = {
 REQUEST_ACTIONS = ("hold", "release", "promote", "demote")
 
 
-def steer_place(place: Device | Host, action: str, by: User | None = None) -> None:
+def steer_place(place: Device | Host, action: str, by: User) -> None:
     released = RELEASED if action == "enable" and isinstance(place, Device) else {}
     _change(place, by, action, **PLACE_ACTIONS[action], **released)
 
 
-def reserve(place: Device | Host, user: User, by: User | None = None) -> None:
+def reserve(place: Device | Host, user: User, by: User) -> None:
     """Raises InvalidRequest."""
     with scheduling_lock():
         if not User.objects.filter(pk=user.pk, is_active=True).exists():
@@ -32,14 +32,14 @@ def reserve(place: Device | Host, user: User, by: User | None = None) -> None:
         _change(place, by, f"reserve for {user.email}", reserved_for=user)
 
 
-def steer_request(request: Request, action: str, by: User | None = None) -> None:
+def steer_request(request: Request, action: str, by: User) -> None:
     if action in ("hold", "release"):
         _change(request, by, action, held=action == "hold")
     else:
         _change(request, by, action, promoted_at=clock.now() if action == "promote" else None)
 
 
-def _change(row: Model, by: User | None, action: str, **changes: object) -> None:
+def _change(row: Model, by: User, action: str, **changes: object) -> None:
     with scheduling_lock():  # so that no pass which began before it acts after it
         type(row)._default_manager.filter(pk=row.pk).update(**changes)
         audit.record(by, row, f"{action[0].upper()}{action[1:]}.")

@@ -30,12 +30,13 @@ def dashboard_page(http: HttpRequest) -> HttpResponse:
     require_administrator(http)
     days = number_in(http, "days")
     changes = LogEntry.objects.select_related("user", "content_type").order_by("-pk")
-    context: dict[str, object] = {
+    context = {
         "lab": dashboard(days if days in PERIODS else 7),
         "periods": PERIODS,
+        "broker_problem": broker_problem(),
+        "changes": changes[:_CHANGES_SHOWN],
     }
-    context["broker_problem"] = broker_problem()
-    return render(http, "dashboard.html", {**context, "changes": changes[:_CHANGES_SHOWN]})
+    return render(http, "dashboard.html", context)
 
 
 @require_POST

@@ -95,11 +95,6 @@ def money(amount: Decimal | float | None) -> str:
 
 
 @register.filter
-def money_at_least(amount: float) -> str:
-    return wording.money_at_least(amount)
-
-
-@register.filter
 def limit_source(source: str) -> str:
     return _LIMIT_SOURCES[source]
 
@@ -146,6 +141,7 @@ register.filter("short_title", short_title)
 register.filter("metric_title", title_of)
 register.filter("difference", wording.difference)
 register.filter("percent", wording.percent)
+register.filter("money_at_least", wording.money_at_least)
 register.filter("fact", wording.fact)
 
 

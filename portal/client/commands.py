@@ -9,6 +9,7 @@ import typer
 
 from portal.client import display
 from portal.client.errors import BadInput
+from portal.client.files import write_file
 from portal.client.logs import copy_log, follow_log
 
 if TYPE_CHECKING:
@@ -124,10 +125,7 @@ def save(file: "Download", target: Path, as_json: bool) -> None:
         sys.stdout.buffer.write(file.content)
         return
     target = target / file.name if target.is_dir() else target
-    try:
-        target.write_bytes(file.content)
-    except OSError as error:
-        raise BadInput(f"Cannot write {target}: {error.strerror}.") from None
+    write_file(target, file.content)
     if as_json:
         display.as_json({"path": str(target), "bytes": len(file.content)})
     else:

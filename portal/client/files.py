@@ -1,4 +1,4 @@
-"""Reading the files that a command is given."""
+"""Reading and writing the files that a command is given."""
 
 import sys
 from pathlib import Path
@@ -16,3 +16,10 @@ def content_of(path: Path, most_bytes: int) -> bytes:
             return stream.read(most_bytes + 1)
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def write_file(path: Path, content: bytes) -> None:
+    try:
+        path.write_bytes(content)
+    except OSError as error:
+        raise BadInput(f"Cannot write {path}: {error.strerror}.") from None

@@ -10,7 +10,7 @@ from benchmarks import wording
 from portal.client import display
 from portal.client.display import Document
 from portal.client.errors import FAILED, BadInput
-from portal.client.files import content_of
+from portal.client.files import content_of, write_file
 
 if TYPE_CHECKING:
     from benchmarks.planner.jobs import Jobs
@@ -68,9 +68,9 @@ def simulate(
     except ValueError as error:
         raise BadInput(str(error)) from None
     if save_jobs:
-        _write(save_jobs, jobs_csv(jobs))
+        write_file(save_jobs, jobs_csv(jobs).encode())
     if schedule:
-        _write(schedule, plans[0].schedule_csv())
+        write_file(schedule, plans[0].schedule_csv().encode())
     _report([dict(plan.summary()) for plan in plans], as_json)
 
 
@@ -92,13 +92,6 @@ def _jobs(
     if seed is not None or load is not None:
         raise BadInput("--seed and --load go with --generate, not with a file.")
     return jobs.read_jobs(content_of(file, jobs.MAX_JOB_FILE_BYTES))
-
-
-def _write(path: Path, text: str) -> None:
-    try:
-        path.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise BadInput(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def _report(summaries: list[Document], as_json: bool) -> None:

@@ -1,4 +1,5 @@
 import subprocess
+from contextlib import closing
 
 import pytest
 from django import db
@@ -6,7 +7,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from benchmarks.agent import execution
-from benchmarks.agent.device_inventory import open_inventory
+from benchmarks.agent.device_inventory import Inventory
 from benchmarks.agent.recovery import recover
 from benchmarks.agent.spools import spool_of, spooled_jobs
 from benchmarks.agent.uploader import Uploader
@@ -107,7 +108,7 @@ def test_device_stays_leased_while_something_of_an_ended_trial_may_be_on_it(yard
 def test_trial_assigned_to_a_card_that_has_gone_frees_its_host(yard):
     trial = yard.assigned()
     yard.lab.change(V100, flags="lost")
-    with open_inventory():
+    with closing(Inventory()):
         recover(yard.host)
     trial.refresh_from_db()
     assert (trial.state, trial.run.state) == ("lost", "queued")

@@ -45,14 +45,16 @@ def assert_stopped_after(request, failures):
 
 
 @pytest.mark.parametrize("words", [LAUNCH_FAILURE, "Segmentation fault"])
-def test_only_card_that_breaks_stops_taking_work_until_it_is_released(yard, words, tmp_path):
+def test_only_card_that_breaks_stops_taking_work_until_it_is_released(
+    yard, administrator, words, tmp_path
+):
     only_the_v100()
     yard.finished(batch_size=1)
     yard.breaks(V100, words)
     assert_stopped_after(request := yard.finished(topology="vgg_16", batch_size="2,3,4,5,6"), 3)
     assert "succeeded in run 1" in Device.objects.get(pk=V100.uuid).quarantine
     (tmp_path / V100.uuid).unlink()
-    steer_place(Device.objects.get(pk=V100.uuid), "enable")
+    steer_place(Device.objects.get(pk=V100.uuid), "enable", administrator)
     yard.work()
     assert request.counts() == {"failed": 3, "succeeded": 2}
 

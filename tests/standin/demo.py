@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 from tests.standin.lab import A100, BLIND, V100, Lab, build_library
@@ -31,7 +32,7 @@ def fill(lab):
 
     startup.prepare(migrate=True)
     from accounts.enrolment import create_verified_user
-    from benchmarks.agent.device_inventory import open_inventory
+    from benchmarks.agent.device_inventory import Inventory
     from benchmarks.models import Device, Host, Stack
     from benchmarks.submission.intake import submit
 
@@ -42,7 +43,7 @@ def fill(lab):
     Stack.objects.create(**lab.stack(**slower))
     password = secrets.token_urlsafe(9)
     user = create_verified_user(EMAIL, password, administrator=True)
-    with open_inventory():
+    with closing(Inventory()):
         Host.objects.update(allows_settings=True)
         for card, price, paid in ((V100, 0.8, 4000), (A100, 2.4, 15_000), (BLIND, 0.1, 300)):
             Device.objects.filter(pk=card.uuid).update(price=price, purchase_price=paid)

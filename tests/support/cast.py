@@ -1,6 +1,7 @@
 """The people and the fleet that tests with a database share."""
 
 import shutil
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
@@ -9,7 +10,7 @@ from django.test import Client
 
 from accounts.enrolment import create_verified_user
 from accounts.models import ApiToken
-from benchmarks.agent.device_inventory import open_inventory
+from benchmarks.agent.device_inventory import Inventory
 from benchmarks.agent.execution import execute_trial
 from benchmarks.agent.installs import work_on_install
 from benchmarks.dispatch.passes import dispatch
@@ -114,5 +115,5 @@ class Yard:
 def yard(transactional_db, lab, owner, settings):
     # Nothing sends its heartbeats while a test installs or runs something.
     settings.BENCHYARD_OFFLINE_AFTER = timedelta(hours=1)
-    with open_inventory() as inventory:
+    with closing(Inventory()) as inventory:
         yield Yard(lab, inventory, owner)
