@@ -1,46 +1,50 @@
 """Hosts, devices and queues."""
 
-from typing import Any
+from typing import TypeVar
 
 from django import forms
 from django.contrib import admin
-from django.db.models import QuerySet
+from django.db.models import ForeignKey, Model, QuerySet
 from django.http import HttpRequest
 
 from accounts.admin import KeepingAdmin, LastingRecordAdmin, RecordAdmin
 from accounts.audit import AuditedAdmin
+from accounts.editing import ChangesOnlyForm
 from accounts.models import User
 from benchmarks.admin.fields import RowForm, SizeField, TimeField
 from benchmarks.models import Device, Host, Lab, Queue, WorkHistory
 from benchmarks.spec.schema import DEFAULT_QUEUE
 from benchmarks.upkeep.removal import remove
 
+_Row = TypeVar("_Row", bound=Model)
+_Place = TypeVar("_Place", bound=Device | Host)
+
 _STEERED = ["enabled", "draining", "reserved_for"]
 
 
-class EditableListAdmin(AuditedAdmin):
-    def get_changelist_form(self, request: HttpRequest, **kwargs: Any) -> Any:
+class EditableListAdmin(AuditedAdmin[_Row]):
+    def get_changelist_form(self, request: HttpRequest, **kwargs: object) -> type[ChangesOnlyForm]:
         return super().get_changelist_form(request, form=RowForm, **kwargs)
 
 
-class AgentsRowAdmin(KeepingAdmin):
+class AgentsRowAdmin(KeepingAdmin[_Place]):
     """The agent owns all fields but a few, and goes on writing while a form is open."""
 
     edited = _STEERED
     removal = "It is disabled and hidden, and its results stay. Waiting runs that need it fail."
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Device | Host]:
+    def get_queryset(self, request: HttpRequest) -> QuerySet[_Place]:
         return super().get_queryset(request).filter(removed=False)
 
-    def retire(self, row: Device | Host, by: HttpRequest) -> None:
+    def retire(self, row: _Place, by: HttpRequest) -> None:
         remove(row)
 
-    def get_readonly_fields(
-        self, request: HttpRequest, obj: Device | Host | None = None
-    ) -> list[str]:
+    def get_readonly_fields(self, request: HttpRequest, obj: _Place | None = None) -> list[str]:
         return [field.name for field in self.model._meta.fields if field.name not in self.edited]
 
-    def formfield_for_foreignkey(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+    def formfield_for_foreignkey(
+        self, db_field: ForeignKey[Model, Model], request: HttpRequest, **kwargs: object
+    ) -> forms.ModelChoiceField[Model] | None:
         if db_field.name == "reserved_for":
             kwargs["queryset"] = User.objects.filter(is_active=True)
         return super().formfield_for_foreignkey(db_field, request, **kwargs)
@@ -50,7 +54,7 @@ class AgentsRowAdmin(KeepingAdmin):
 
 
 @admin.register(Host)
-class HostAdmin(AgentsRowAdmin):
+class HostAdmin(AgentsRowAdmin[Host]):
     list_display = [
         "name",
         "machine",
@@ -71,7 +75,7 @@ class DeviceForm(forms.ModelForm[Device]):
 
 
 @admin.register(Device)
-class DeviceAdmin(AgentsRowAdmin, EditableListAdmin):
+class DeviceAdmin(AgentsRowAdmin[Device], EditableListAdmin[Device]):
     form = DeviceForm
     edited = [
         *_STEERED,
@@ -109,7 +113,7 @@ class QueueForm(forms.ModelForm[Queue]):
 
 
 @admin.register(Queue)
-class QueueAdmin(EditableListAdmin):
+class QueueAdmin(EditableListAdmin[Queue]):
     form = QueueForm
     list_display = ["name", "policy", "max_wall_time", "pool", "share_pct", "accepting"]
     list_editable = ["policy"]

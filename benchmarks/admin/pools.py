@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from accounts.admin import KeepingAdmin
+from accounts.editing import ChangesOnlyForm
 from benchmarks.admin.fields import SizeField, TimeField, code_field
 from benchmarks.models import Host, Pool
 from benchmarks.slurm.slots import host_of
@@ -47,7 +48,7 @@ class PoolForm(forms.ModelForm[Pool]):
 
 
 @admin.register(Pool)
-class PoolAdmin(KeepingAdmin):
+class PoolAdmin(KeepingAdmin[Pool]):
     form = PoolForm
     removal = "It takes no more runs, and its results stay. Its waiting runs fail."
     fieldsets = [
@@ -65,7 +66,7 @@ class PoolAdmin(KeepingAdmin):
         return ["name"] if obj else []  # scripts name it
 
     def save_model(
-        self, request: HttpRequest, obj: Pool, form: forms.ModelForm[Pool], change: bool
+        self, request: HttpRequest, obj: Pool, form: ChangesOnlyForm, change: bool
     ) -> None:
         super().save_model(request, obj, form, change)
         host_of(obj)

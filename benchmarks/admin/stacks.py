@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from accounts.admin import KeepingAdmin, RecordAdmin
+from accounts.editing import ChangesOnlyForm
 from accounts.views import signed_in
 from benchmarks.admin.fields import code_field
 from benchmarks.dispatch.install_orders import install_ahead
@@ -107,7 +108,7 @@ def _entries(text: str) -> list[str]:
 
 
 @admin.register(Stack)
-class StackAdmin(KeepingAdmin):
+class StackAdmin(KeepingAdmin[Stack]):
     form = StackForm
     removal = (
         "It is disabled and marked as removed, and its results stay. Waiting runs that need it "
@@ -138,7 +139,7 @@ class StackAdmin(KeepingAdmin):
         self.message_user(request, f"Installs under way: {count}.")
 
     def save_model(
-        self, request: HttpRequest, obj: Stack, form: forms.ModelForm[Stack], change: bool
+        self, request: HttpRequest, obj: Stack, form: ChangesOnlyForm, change: bool
     ) -> None:
         if change and not set(_RECIPE_FIELDS).isdisjoint(form.changed_data):
             obj.untried = obj.untried or "untried" not in form.changed_data
@@ -150,7 +151,7 @@ class StackAdmin(KeepingAdmin):
 
 
 @admin.register(Install)
-class InstallAdmin(RecordAdmin):
+class InstallAdmin(RecordAdmin[Install]):
     list_display = ["stack", "host", "engine", "state", "started_at", "finished_at", "error"]
     list_filter = ["state", "engine", "host"]
 

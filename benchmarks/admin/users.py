@@ -1,7 +1,5 @@
 """Accounts: approving, changing, deactivating and removing them."""
 
-from typing import Any
-
 from allauth.account.admin import EmailAddressAdmin
 from allauth.account.models import EmailAddress
 from django.contrib import admin
@@ -39,15 +37,15 @@ class UserForm(UserChangeForm[User]):
 
 
 class PasswordForm(AdminPasswordChangeForm):  # type: ignore[type-arg]  # generic only in its stubs
-    def save(self, commit: bool = True) -> Any:
-        user: Any = super().save(commit=False)
+    def save(self, commit: bool = True) -> User:
+        user: User = super().save(commit=False)
         user.save(update_fields=["password"])
         user.tokens.all().delete()
         return user
 
 
 @admin.register(User)
-class UserAdmin(KeepingAdmin, DjangoUserAdmin[User]):
+class UserAdmin(KeepingAdmin[User], DjangoUserAdmin[User]):
     form = UserForm
     change_password_form = PasswordForm
     removal = (
@@ -142,5 +140,5 @@ class UserAdmin(KeepingAdmin, DjangoUserAdmin[User]):
 
 
 @admin.register(EmailAddress)
-class AddressAdmin(RecordAdmin, EmailAddressAdmin):
+class AddressAdmin(RecordAdmin[EmailAddress], EmailAddressAdmin):
     """An address can be marked as verified here. It is changed only with its account."""

@@ -1,12 +1,12 @@
 """Requests and all that comes of them."""
 
-from typing import Any
+from collections.abc import Sequence
 
 from django.contrib import admin
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest
 
-from accounts.admin import LastingRecordAdmin, RecordAdmin
+from accounts.admin import Deletion, LastingRecordAdmin, RecordAdmin
 from accounts.views import signed_in
 from benchmarks.dispatch.endings import cancel_request
 from benchmarks.models import (
@@ -28,7 +28,7 @@ from benchmarks.upkeep.deletion import delete_request
 
 
 @admin.register(Request)
-class RequestAdmin(RecordAdmin):
+class RequestAdmin(RecordAdmin[Request]):
     list_display = ["id", "name", "owner", "state", "private", "created_at", "finished_at"]
     list_display_links = ["id", "name"]
     list_filter = ["state", "queue", "held", "private"]
@@ -46,7 +46,9 @@ class RequestAdmin(RecordAdmin):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Request]:
         return super().get_queryset(request).filter(deleted=False).defer("asked", "left_out")
 
-    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+    def get_deleted_objects(
+        self, objs: Sequence[Request] | QuerySet[Request], request: HttpRequest
+    ) -> Deletion:
         """Django would load every run and trial, each with a copy of its request, to list them."""
         protected = [f"{one} has not ended; cancel it first" for one in objs if one.is_open]
         counts = {"requests": len(objs), "runs": Run.objects.filter(request__in=objs).count()}
@@ -61,51 +63,51 @@ class RequestAdmin(RecordAdmin):
 
 
 @admin.register(Preset)
-class PresetAdmin(RecordAdmin):
+class PresetAdmin(RecordAdmin[Preset]):
     list_display = ["name", "owner", "schedule", "due_at", "problem"]
     list_filter = ["repeat"]
     search_fields = ["name", "owner__email"]
 
 
 @admin.register(Run)
-class RunAdmin(LastingRecordAdmin):
+class RunAdmin(LastingRecordAdmin[Run]):
     list_display = ["id", "framework", "topology", "batch_size", "state", "reason", "request"]
     list_filter = ["state", "framework", "topology"]
     search_fields = ["request__name"]
 
 
 @admin.register(Trial)
-class TrialAdmin(LastingRecordAdmin):
+class TrialAdmin(LastingRecordAdmin[Trial]):
     list_display = ["__str__", "purpose", "device_id", "state", "reason", "started_at"]
     list_filter = ["state", "purpose"]
     ordering = ["-pk"]
 
 
 @admin.register(RunMetric, TrialMetric)
-class MetricAdmin(LastingRecordAdmin):
+class MetricAdmin(LastingRecordAdmin[Model]):
     list_display = ["__str__", "value"]
 
 
 @admin.register(Definition)
-class DefinitionAdmin(LastingRecordAdmin):
+class DefinitionAdmin(LastingRecordAdmin[Definition]):
     list_display = ["__str__", "request"]
 
 
 @admin.register(Lease)
-class LeaseAdmin(LastingRecordAdmin):
+class LeaseAdmin(LastingRecordAdmin[Lease]):
     list_display = ["__str__", "taken_at", "released_at"]
     list_filter = [("released_at", admin.EmptyFieldListFilter)]
 
 
 @admin.register(Usage)
-class UsageAdmin(LastingRecordAdmin):
+class UsageAdmin(LastingRecordAdmin[Usage]):
     list_display = ["trial_id", "user", "device", "finished_at", "used_s", "cost", "state"]
     list_filter = ["ran_here", "state"]
     list_select_related = ["user", "device__host"]
 
 
 @admin.register(Chunk, TelemetryBlock)
-class StreamAdmin(LastingRecordAdmin):
+class StreamAdmin(LastingRecordAdmin[Model]):
     list_display = ["__str__", "offset", "end"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Model]:
@@ -113,11 +115,11 @@ class StreamAdmin(LastingRecordAdmin):
 
 
 @admin.register(Simulation)
-class SimulationAdmin(RecordAdmin):
+class SimulationAdmin(RecordAdmin[Simulation]):
     list_display = ["id", "title", "owner", "state", "created_at"]
 
 
 @admin.register(SimulationFile)
-class SimulationFileAdmin(RecordAdmin):
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Model]:
+class SimulationFileAdmin(RecordAdmin[SimulationFile]):
+    def get_queryset(self, request: HttpRequest) -> QuerySet[SimulationFile]:
         return super().get_queryset(request).defer("data")

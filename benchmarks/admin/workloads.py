@@ -88,7 +88,7 @@ class WorkloadForm(_EntryForm):
 
 
 @admin.register(RegisteredWorkload)
-class WorkloadAdmin(AuditedAdmin):
+class WorkloadAdmin(AuditedAdmin[RegisteredWorkload]):
     form = WorkloadForm
     inlines = [ParameterInline, MetricInline]
     exclude = ["idempotency_key", "body_digest"]

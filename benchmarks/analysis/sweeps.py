@@ -1,16 +1,15 @@
 """A sweep's results as series against one of the fields that it swept."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-Fields = Mapping[str, Any]
+Fields = Mapping[str, object]
 
 
 @dataclass(frozen=True)
 class Series:
-    names: tuple[tuple[str, Any], ...]  # the fields that set it apart, with their values
+    names: tuple[tuple[str, object], ...]  # the fields that set it apart, with their values
     repeat: int  # from 1; equal rows of a plan are not averaged, and do not hide each other
     members: list[int]  # indexes into the results
 
@@ -37,8 +36,8 @@ def series(
     for name in confounders:
         if _count(results, [*names, name]) > _count(results, names):
             names.append(name)
-    seen: Counter[Any] = Counter()
-    found: dict[Any, Series] = {}
+    seen: Counter[Hashable] = Counter()
+    found: dict[Hashable, Series] = {}
     for index, result in enumerate(results):
         key = tuple((name, result.get(name)) for name in names)
         seen[key, result.get(x)] += 1

@@ -68,6 +68,7 @@ def thin(columns: Columns, buckets: int) -> Columns:
     keep, size = {0, count - 1}, -(-count // buckets)
     for column in columns.values():
         for start in range(0, count, size):
+            # Typed loosely, to use a part without gaps as it is. Copying it takes a quarter longer.
             part: list[Any] = column[start : start + size]
             values = [value for value in part if value is not None] if None in part else part
             if 0 < len(values) < len(part):  # a gap stays a gap
@@ -80,8 +81,8 @@ def thin(columns: Columns, buckets: int) -> Columns:
 
 def between(columns: Columns, start_s: float, end_s: float) -> Columns:
     """With a sample more on each side, so that a line runs on to the edge."""
-    times: list[Any] = columns["time"]
-    first, last = max(bisect_left(times, start_s) - 1, 0), bisect_right(times, end_s) + 1
+    first = max(bisect_left(columns["time"], start_s, key=lambda time: time or 0.0) - 1, 0)
+    last = bisect_right(columns["time"], end_s, key=lambda time: time or 0.0) + 1
     return {name: column[first:last] for name, column in columns.items()}
 
 
@@ -99,9 +100,10 @@ def _differences(column: Column, scale: int) -> list[int | None]:
 
 
 def _values(differences: list[int | None], scale: int) -> Column:
-    if None not in differences:  # as is usual, and several times as quick
-        sums: list[Any] = list(accumulate(differences))
-        return sums if scale == 1 else [total / scale for total in sums]
+    known = [step for step in differences if step is not None]
+    if len(known) == len(differences):  # as is usual, and several times as quick
+        sums = accumulate(known)
+        return list(sums) if scale == 1 else [total / scale for total in sums]
     totals = accumulate(step or 0 for step in differences)
     return [
         None if step is None else total if scale == 1 else total / scale

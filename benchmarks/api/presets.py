@@ -12,13 +12,12 @@ from pydantic import Field
 from accounts.views import signed_in
 from benchmarks.access import own_preset, repeatable, visible_request
 from benchmarks.answers import accounts as answers
-from benchmarks.answers import runs as run_answers
 from benchmarks.answers.quotes import Quote
 from benchmarks.api.answers import Body, Id, answer, described
 from benchmarks.api.bodies import overrides_in, submitted
 from benchmarks.api.idempotency import created
 from benchmarks.api.request_schema import TAKES_A_KEY, takes_fields
-from benchmarks.api.requests import quoted
+from benchmarks.api.requests import CREATED, TAKES_OVERRIDES, quoted
 from benchmarks.models import Preset
 from benchmarks.models.presets import Repeat
 from benchmarks.spec.given import Given
@@ -81,8 +80,8 @@ def delete_preset(request: HttpRequest, preset_id: int) -> HttpResponse:
 
 @router.post(
     "/presets/{int:preset_id}/submit",
-    response=described(run_answers.Request, 201),
-    openapi_extra=takes_fields(required=False) | TAKES_A_KEY,
+    response=CREATED,
+    openapi_extra=TAKES_OVERRIDES,
 )
 def submit_preset(request: HttpRequest, preset_id: int, runs: bool = True) -> HttpResponse:
     """Fields in the body override the preset's, for this request only."""

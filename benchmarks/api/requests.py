@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 from django.db.models import Count
 from django.http import FileResponse, HttpRequest, HttpResponse
@@ -39,11 +39,8 @@ from benchmarks.submission.retries import retry_failed
 from benchmarks.upkeep import steering
 
 router = Router(tags=["Requests"])
-CREATES: dict[str, Any] = {
-    "response": described(run_answers.Request, 201),
-    "openapi_extra": TAKES_A_KEY,
-}
-REPEATS: dict[str, Any] = {**CREATES, "openapi_extra": takes_fields(required=False) | TAKES_A_KEY}
+CREATED = described(run_answers.Request, 201)
+TAKES_OVERRIDES = takes_fields(required=False) | TAKES_A_KEY
 
 
 class Filters(Paging):
@@ -66,11 +63,7 @@ def owner_named(request: HttpRequest, owner: str) -> str:
     return signed_in(request).email if owner == "me" else owner.lower()
 
 
-@router.post(
-    "/requests",
-    response=described(run_answers.Request, 201),
-    openapi_extra=takes_fields() | TAKES_A_KEY,
-)
+@router.post("/requests", response=CREATED, openapi_extra=takes_fields() | TAKES_A_KEY)
 def submit_request(request: HttpRequest, runs: bool = True) -> HttpResponse:
     """All of it is stored, or nothing is."""
     fields = fields_in(request)
@@ -140,14 +133,14 @@ def cancel_request(request: HttpRequest, request_id: int, runs: bool = True) -> 
     return request_answer(found, runs)
 
 
-@router.post("/requests/{int:request_id}/again", **REPEATS)
+@router.post("/requests/{int:request_id}/again", response=CREATED, openapi_extra=TAKES_OVERRIDES)
 def submit_request_again(request: HttpRequest, request_id: int, runs: bool = True) -> HttpResponse:
     """The same fields, less a deadline that has passed. Fields in the body override them."""
     fields = repeatable(visible_request(request, request_id)).fields_to_repeat()
     return submitted_again(request, runs, fields)
 
 
-@router.post("/requests/{int:request_id}/retry", **CREATES)
+@router.post("/requests/{int:request_id}/retry", response=CREATED, openapi_extra=TAKES_A_KEY)
 def retry_failed_runs(request: HttpRequest, request_id: int, runs: bool = True) -> HttpResponse:
     """A new request for the failed runs that have not been retried yet."""
     found = visible_request(request, request_id)

@@ -1,7 +1,5 @@
 """The routes under /api/v1/."""
 
-from typing import Any
-
 from django.http import HttpRequest
 from ninja import NinjaAPI, Swagger
 from ninja.openapi.schema import OpenAPISchema
@@ -45,10 +43,12 @@ class _Api(NinjaAPI):
     def get_openapi_operation_id(self, operation: Operation) -> str:
         return operation.view_func.__name__
 
-    def get_openapi_schema(self, **options: Any) -> OpenAPISchema:
+    def get_openapi_schema(
+        self, *, path_prefix: str | None = None, path_params: dict[str, object] | None = None
+    ) -> OpenAPISchema:
         """Made once, because it takes about a second and anyone may ask for it."""
         if self._schema is None:
-            schema = super().get_openapi_schema(**options)
+            schema = super().get_openapi_schema(path_prefix=path_prefix, path_params=path_params)
             schema["components"]["schemas"].update(COMPONENTS)
             self._schema = schema
         return self._schema

@@ -26,7 +26,7 @@ from benchmarks.api.answers import (
     page,
 )
 from benchmarks.api.bodies import submitted_again
-from benchmarks.api.requests import REPEATS, owner_named
+from benchmarks.api.requests import CREATED, TAKES_OVERRIDES, owner_named
 from benchmarks.dispatch.endings import cancel_run as cancel
 from benchmarks.dispatch.queue_forecast import expectation_of
 from benchmarks.lookup.search import in_runs, search
@@ -139,14 +139,14 @@ def cancel_run(request: HttpRequest, run_id: int) -> HttpResponse:
     return answer(run_answer(visible_run(request, run_id)))
 
 
-@router.post("/runs/{int:run_id}/again", **REPEATS)
+@router.post("/runs/{int:run_id}/again", response=CREATED, openapi_extra=TAKES_OVERRIDES)
 def submit_run_again(request: HttpRequest, run_id: int, runs: bool = True) -> HttpResponse:
     """A run that was measured keeps its GPU model, stack and engine."""
     fields = repeatable(visible_run(request, run_id)).fields_to_repeat()
     return submitted_again(request, runs, fields)
 
 
-@router.post("/runs/{int:run_id}/half-batch", **REPEATS)
+@router.post("/runs/{int:run_id}/half-batch", response=CREATED, openapi_extra=TAKES_OVERRIDES)
 def submit_run_at_half_the_batch(
     request: HttpRequest, run_id: int, runs: bool = True
 ) -> HttpResponse:

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
+from decimal import Decimal
 from operator import attrgetter
-from typing import Any
+from typing import NamedTuple
 
 from django.db.models import Expression, F, Q, QuerySet, TextField
 from django.db.models.functions import Cast
@@ -62,6 +63,25 @@ _OF_A_TRIAL = (
 _OF_A_LEASE = ("device", "trial", *(f"trial__{name}" for name in _OF_A_TRIAL))
 
 
+class _LeaseRow(NamedTuple):
+    """The columns of `_OF_A_LEASE`. All but the first are the trial's."""
+
+    leased_device: str
+    trial_id: int
+    run_id: int
+    request_id: int
+    interleave_group: int | None
+    first_device: str
+    state: str
+    started_at: datetime | None
+    wall_time: timedelta
+    memory_bytes: int
+    expected_s: float | None
+    left_s: float | None
+    price: Decimal
+    reserved: Decimal | None
+
+
 def waiting_runs() -> QuerySet[Run]:
     return Run.objects.filter(state__in=Run.WAITING).defer("spec", "excerpt", *BULKY)
 
@@ -78,9 +98,11 @@ def bare_snapshot() -> Snapshot:
 def take_snapshot(installs: Mapping[InstallKey, Install] | None = None) -> Snapshot:
     """Dispatch passes the installs that it goes on to use."""
     rows = list(waiting_runs().values_list("pk", "work_key", "network_key", *_LIKENESS))
-    leases = Lease.objects.filter(released_at=None).values_list(*_OF_A_LEASE, named=True)
+    leases = [
+        _LeaseRow(*row) for row in Lease.objects.filter(released_at=None).values_list(*_OF_A_LEASE)
+    ]
     # Read after the runs and leases, so that it has the request of each, even without the lock.
-    wanted = {row[3] for row in rows} | {lease.trial__run__request for lease in leases}
+    wanted = {row[3] for row in rows} | {lease.request_id for lease in leases}
     requests = (
         Request.objects.select_related("queue").defer("asked", "notes", "left_out").in_bulk(wanted)
     )
@@ -217,35 +239,33 @@ def _install_view(install: Install) -> InstallView:
 
 
 def _running(
-    leases: Iterable[Any], requests: Mapping[int, RequestView], now: datetime
+    leases: Iterable[_LeaseRow], requests: Mapping[int, RequestView], now: datetime
 ) -> list[RunningTrial]:
     """An ended trial counts too, for as long as it holds its devices."""
-    held: dict[int, list[Any]] = defaultdict(list)
-    for lease in sorted(leases, key=lambda lease: lease.device != lease.trial__device):
-        held[lease.trial].append(lease)
+    held: dict[int, list[_LeaseRow]] = defaultdict(list)
+    for lease in sorted(leases, key=lambda lease: lease.leased_device != lease.first_device):
+        held[lease.trial_id].append(lease)
     return [_trial(own, requests, now.timestamp()) for own in held.values()]
 
 
-def _trial(leases: list[Any], requests: Mapping[int, RequestView], now: float) -> RunningTrial:
+def _trial(
+    leases: list[_LeaseRow], requests: Mapping[int, RequestView], now: float
+) -> RunningTrial:
     row = leases[0]
-    request, started_at = requests[row.trial__run__request], row.trial__started_at
-    start, limit_s = (
-        started_at.timestamp() if started_at else now,
-        row.trial__wall_time.total_seconds(),
-    )
-    left_s, reserved = row.trial__progress__left_s, row.trial__reserved
-    ended = row.trial__state not in Trial.OPEN
+    request, ended = requests[row.request_id], row.state not in Trial.OPEN
+    start = row.started_at.timestamp() if row.started_at else now
+    limit_s = row.wall_time.total_seconds()
     return RunningTrial(
-        id=row.trial,
-        run_id=row.trial__run,
+        id=row.trial_id,
+        run_id=row.run_id,
         request=request,
-        lease=tuple(lease.device for lease in leases),
-        memory_bytes=row.trial__memory_bytes,
+        lease=tuple(lease.leased_device for lease in leases),
+        memory_bytes=row.memory_bytes,
         elapsed_s=now - start,
         limit_s=min(limit_s, request.deadline - start) if request.deadline else limit_s,
-        expected_s=row.trial__expected_s if left_s is None else now - start + left_s,
-        price=float(row.trial__price),
+        expected_s=row.expected_s if row.left_s is None else now - start + row.left_s,
+        price=float(row.price),
         ended=ended,
-        interleave_group=row.trial__run__interleave_group,
-        reserved=None if reserved is None or ended else float(reserved),
+        interleave_group=row.interleave_group,
+        reserved=None if row.reserved is None or ended else float(row.reserved),
     )

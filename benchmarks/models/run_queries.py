@@ -3,7 +3,6 @@
 import gc
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from django.db import models
 
@@ -13,10 +12,10 @@ from benchmarks.models.runs import Run, RunQuerySet
 
 _POINTED_TO = {
     "request": ("owner", "queue"),
-    "stack": (None,),
+    "stack": (),
     "device": ("host",),
-    "definition": (None,),
-    "cancelled_by": (None,),
+    "definition": (),
+    "cancelled_by": (),
 }
 
 
@@ -43,10 +42,12 @@ def whole(runs: RunQuerySet, *, trials: bool = True) -> Iterator[Run]:
     known: dict[str, dict[object, models.Model]] = defaultdict(dict)
     for part in in_parts(runs.defer("words").iterator(PART)):
         for name, further in _POINTED_TO.items():
-            field: Any = Run._meta.get_field(name)
+            field = Run._meta.get_field(name)
+            assert isinstance(field, models.ForeignKey)
             ids = [getattr(run, field.attname) for run in part]
             new = set(ids) - known[name].keys() - {None}
-            known[name] |= field.related_model.objects.select_related(*further).in_bulk(new)
+            rows = field.related_model._default_manager
+            known[name] |= (rows.select_related(*further) if further else rows).in_bulk(new)
             for run, pk in zip(part, ids, strict=True):
                 field.set_cached_value(run, known[name].get(pk))
         yield from with_metrics(with_trials(part) if trials else part)

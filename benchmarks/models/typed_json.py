@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from django.db import models
+from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models.fields.json import KeyTransform
 from pydantic import TypeAdapter
 
@@ -25,16 +26,18 @@ class TypedJSONField(models.JSONField[_Value, _Value]):
     def _adapter(self) -> TypeAdapter[_Value]:
         return TypeAdapter(self._holds)
 
-    def get_default(self) -> Any:
+    def get_default(self) -> _Value | None:
         default = super().get_default()
         return None if default is None else self._adapter.validate_python(default)
 
-    def from_db_value(self, value: Any, expression: Any, connection: Any) -> Any:
+    def from_db_value(
+        self, value: str | None, expression: models.Expression, connection: BaseDatabaseWrapper
+    ) -> object:
         if value is None or isinstance(expression, KeyTransform):
             return super().from_db_value(value, expression, connection)
         return self._adapter.validate_json(value)
 
-    def get_db_prep_save(self, value: Any, connection: Any) -> Any:
+    def get_db_prep_save(self, value: _Value | None, connection: BaseDatabaseWrapper) -> object:
         if value is not None and not hasattr(value, "as_sql"):
             value = self._adapter.dump_python(
                 value, mode="json", exclude_defaults=self._omit_defaults

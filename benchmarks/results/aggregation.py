@@ -1,17 +1,35 @@
 """Adding up a run's trials, each time that it has one more."""
 
-from typing import Any
+from typing import TypedDict
 
 from django.db.models import Q, QuerySet, Sum
 
 from benchmarks.analysis import intervals, results, verdicts
 from benchmarks.analysis.fingerprints import fingerprint
-from benchmarks.analysis.summaries import summarise
-from benchmarks.analysis.verdicts import Verdict
+from benchmarks.analysis.summaries import Summary, summarise
+from benchmarks.analysis.verdicts import Doubt, Verdict
 from benchmarks.models import Run, RunMetric, Trial, TrialMetric
+from benchmarks.workloads.events import Fact
 
 
-def aggregate(run: Run) -> dict[str, Any]:
+class Aggregated(TypedDict):
+    """The columns of a run that follow from its trials."""
+
+    trials_counted: int
+    trials_left: int
+    replacing: bool
+    energy_j: float | None
+    summary: Summary
+    fingerprint: dict[str, Fact]
+    verdict: Verdict
+    doubts: list[Doubt]
+    notes: list[str]
+    parameters: Fact
+    forward_flops: Fact
+    training_flops: Fact
+
+
+def aggregate(run: Run) -> Aggregated:
     """Stores its metrics, marks the trials that no longer count, and returns its other changes."""
     measured = run.trials.filter(measurement__isnull=False).defer("layers", "progress")
     trials = {trial.number: trial for trial in measured}
@@ -31,17 +49,21 @@ def aggregate(run: Run) -> dict[str, Any]:
     doubts = results.doubts_of_run(counted, run.metrics, run.repeats)
     undoubted = Verdict.UNCHECKED if run.imported else Verdict.CLEAN
     notes = _notes([trials[one.number] for one in counted])
+    environment = counted[0].environment
+    flops = None if run.imported else run.workload.flops
     return {
         "trials_counted": len(counted),
         "trials_left": results.trials_wanted(chosen, run.metrics, run.repeats),
         "replacing": chosen.replacement_owed,
         "energy_j": summary.energy_j,
         "summary": summary,
-        "fingerprint": fingerprint(counted[0].environment),
+        "fingerprint": fingerprint(environment),
         "verdict": Verdict.SUSPECT if doubts else undoubted,
         "doubts": doubts,
         "notes": [run.eco_note, *notes] if run.eco else notes,
-        **_arithmetic(run, counted[0].environment),
+        "parameters": environment.get("parameters"),
+        "forward_flops": flops.forward if flops else environment.get("forward_flops"),
+        "training_flops": flops.training if flops else environment.get("training_flops"),
     }
 
 
@@ -55,7 +77,7 @@ def partners(run: Run) -> QuerySet[Run]:
     return same.exclude(pk=run.pk)
 
 
-def keep_in_step(run: Run, aggregated: dict[str, Any]) -> dict[str, Any]:
+def keep_in_step(run: Run, aggregated: Aggregated) -> Aggregated:
     """With automatic repeats, runs that take turns all go on for as long as one of them must, and
     all stop when one has used up the default's time."""
     count, others = aggregated["trials_counted"], list(partners(run).filter(trials_left__gt=0))
@@ -95,12 +117,3 @@ def _notes(trials: list[Trial]) -> list[str]:
     notes = list(dict.fromkeys(note for trial in trials for note in trial.notes))
     beside = [one.name for trial in trials for one in trial.neighbours if one.kind == "trial"]
     return [*notes, f"It shared the host with {verdicts.named(beside)}."] if beside else notes
-
-
-def _arithmetic(run: Run, environment: Any) -> dict[str, Any]:
-    figures = {
-        name: environment.get(name) for name in ("parameters", "forward_flops", "training_flops")
-    }
-    if not run.imported and (flops := run.workload.flops):
-        figures |= {"forward_flops": flops.forward, "training_flops": flops.training}
-    return figures

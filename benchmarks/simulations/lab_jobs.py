@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from django.db.models import Count, Q, Sum
@@ -20,6 +20,19 @@ _SWEPT_RUNS_READ = 5000
 _AS_IT_IS = Q(setting=[None, None, None, True])
 
 
+class _Row(NamedTuple):
+    """A run, with the sums over those of its trials whose energy was read."""
+
+    pk: int
+    network_key: str
+    device_model: str
+    finished_at: datetime
+    submitted_at: datetime
+    deadline: datetime | None
+    seconds: float
+    joules: float
+
+
 def lab_jobs(user: User, days: int, allowance: float) -> tuple[Jobs, list[str]]:
     """Each GPU run that the user may see, with notes on what was assumed.
 
@@ -30,9 +43,9 @@ def lab_jobs(user: User, days: int, allowance: float) -> tuple[Jobs, list[str]]:
     )
     recent = done.filter(finished_at__gte=clock.now() - timedelta(days=days))
     with_energy = Q(trials__energy_j__isnull=False)
-    rows = list(
+    latest = (
         recent.filter(_AS_IT_IS)
-        .values(
+        .values_list(
             "pk",
             "network_key",
             "device_model",
@@ -43,21 +56,22 @@ def lab_jobs(user: User, days: int, allowance: float) -> tuple[Jobs, list[str]]:
         .annotate(
             seconds=Sum("trials__used_s", filter=with_energy),
             joules=Sum("trials__energy_j"),
-            known=Count("trials", with_energy),
         )
+        .alias(known=Count("trials", with_energy))
         .filter(known__gt=0)
         .order_by("-pk")[:MAX_JOBS]
-    )[::-1]
+    )
+    rows = [_Row(*columns) for columns in latest][::-1]
     if not rows:
         raise BadJobs(
             f"No GPU run of the last {days} days has its energy, at the card's own settings."
         )
-    fits, first = _fits(done), min(row["request__created_at"] for row in rows)
-    own = [fits.get((row["network_key"], row["device_model"])) for row in rows]
+    fits, first = _fits(done), min(row.submitted_at for row in rows)
+    own = [fits.get((row.network_key, row.device_model)) for row in rows]
     numbers = np.array(
         [_job(row, fit, first, allowance) for row, fit in zip(rows, own, strict=True)]
     )
-    jobs = Jobs(np.array([f"run-{row['pk']}" for row in rows]), *numbers.T)
+    jobs = Jobs(np.array([f"run-{row.pk}" for row in rows]), *numbers.T)
     return jobs, _notes(own, recent.count(), allowance)
 
 
@@ -74,14 +88,10 @@ def _fits(runs: RunQuerySet) -> dict[tuple[str, str], Fit]:
     return found
 
 
-def _job(row: Any, fit: Fit | None, first: datetime, allowance: float) -> list[float]:
+def _job(row: _Row, fit: Fit | None, first: datetime, allowance: float) -> list[float]:
     """In the order of a job file's columns. Without a fit, clocks change nothing."""
-    submitted, minutes, watts = (
-        row["request__created_at"],
-        row["seconds"] / 60,
-        row["joules"] / row["seconds"],
-    )
-    due = row["request__deadline"] or submitted + (row["finished_at"] - submitted) * (1 + allowance)
+    submitted, minutes, watts = row.submitted_at, row.seconds / 60, row.joules / row.seconds
+    due = row.deadline or submitted + (row.finished_at - submitted) * (1 + allowance)
     fixed, by_core, by_memory = _shares(fit.time if fit else (1, 0, 0))
     scaled = by_core + by_memory
     return [

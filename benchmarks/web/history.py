@@ -1,7 +1,7 @@
 """History: every run that the user may see, with search, filters and paging."""
 
+from collections.abc import Callable, Sequence
 from datetime import timedelta
-from typing import Any
 
 import django_filters
 from django import forms
@@ -21,6 +21,8 @@ from benchmarks.web.query import with_one_topology
 from benchmarks.web.run_table import paged
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
 from benchmarks.workloads.registry import ANY_UPLOAD, BUILT_IN
+
+_Choices = Sequence[tuple[str, str]]
 
 PERIODS = {1: "24 hours", 7: "7 days", 30: "30 days", 365: "A year"}
 _RESULTS = {
@@ -64,7 +66,9 @@ def _metrics() -> list[tuple[str, str]]:
     return [(name, title_of(name)) for name in names.distinct()]
 
 
-def _choice(label: str, choices: Any, field: str) -> django_filters.ChoiceFilter:
+def _choice(
+    label: str, choices: _Choices | Callable[[], _Choices], field: str
+) -> django_filters.ChoiceFilter:
     return django_filters.ChoiceFilter(field, label=label, choices=choices, empty_label="Any")
 
 
