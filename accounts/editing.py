@@ -44,7 +44,7 @@ class ChangesOnlyForm(forms.ModelForm[Any]):
                 field.disabled = False
 
     def changed_columns(self) -> list[str]:
-        """With those that other code has changed on the instance."""
+        """The columns that differ from when the form was made, whatever code has changed them."""
         return [name for name, value in self._columns().items() if value != self._loaded[name]]
 
     def save(self, commit: bool = True) -> Any:

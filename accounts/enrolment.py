@@ -85,7 +85,7 @@ def approve(user: User) -> None:
 
 @transaction.atomic
 def remove(user: User) -> None:
-    """The row stays, for its results and the audit trail. Its address is free again."""
+    """Erases the account and frees its address. The row stays, for results and the audit trail."""
     Mail.objects.filter(to=user.email).delete()
     for relation in User._meta.get_fields(include_hidden=True):
         rule, field = getattr(relation, "on_delete", None), getattr(relation, "field", None)

@@ -71,7 +71,8 @@ def create_once(
 
 
 def create_from_form(http: HttpRequest, model: type[_Row], create: Callable[..., _Row]) -> _Row:
-    """All the buttons of a page share its key, so what was sent is a part of the key."""
+    """Creates the row once, however often the form is sent. All the buttons of a page share its
+    key, so the fields that were sent are part of the key too."""
     if not http.POST.get(FORM_FIELD):
         return create()
     fields: dict[str, object] = dict(http.POST.lists())

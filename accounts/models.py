@@ -117,7 +117,7 @@ class ApiToken(CreatedOnce):
 
     @classmethod
     def generate(cls, user: User, name: str, **marks: str) -> "ApiToken":
-        """Its `secret` is not stored, and cannot be shown again."""
+        """Creates a token. Its `secret` is not stored, and cannot be shown again."""
         secret = f"by_{secrets.token_urlsafe(32)}"
         token = cls.objects.create(
             user=user, name=name, prefix=secret[:9], digest=digest_of(secret), **marks
@@ -181,7 +181,7 @@ class Notice(models.Model):
 
     @classmethod
     def post(cls, kind: NoticeKind, about: int | str, detail: str = "") -> None:
-        """Call it in the transaction that makes it so. Then no crash loses or doubles it."""
+        """Call it in the transaction that makes the event true, so no crash loses or doubles it."""
         cls.objects.create(kind=kind, about=str(about), detail=detail)
 
 

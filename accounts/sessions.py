@@ -10,7 +10,7 @@ from accounts.models import User
 
 
 def sign_out_everywhere(user: User) -> None:
-    """Its tokens and sessions would otherwise work again if an account were activated again."""
+    """Deletes the user's tokens and sessions, which would work again if the account came back."""
     user.tokens.all().delete()
     # Every session of the lab must be decoded for this, which no lock should wait for.
     transaction.on_commit(partial(_delete_sessions, user.pk))

@@ -26,7 +26,8 @@ _NOT_TYPED = {"csrfmiddlewaretoken", FORM_FIELD}
 
 
 def ended_sign_in(get_response: Handler) -> Handler:
-    """Middleware. Django would come back to the form's action, which takes no GET."""
+    """Middleware for a form that is sent after its sign-in has ended. Django alone would return to
+    the form's action, which takes no GET."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
         if request.method == "POST" and request.user.is_authenticated:

@@ -47,7 +47,7 @@ def own_simulation(http: HttpRequest, simulation_id: int) -> Simulation:
 
 
 def canceller(http: HttpRequest, request: Request, action: str = "Cancel") -> User:
-    """The user, if they may cancel it or retry its runs."""
+    """Returns the user, or raises PermissionDenied if they may not cancel or retry the request."""
     access_policy.require_manager(signed_in(http), request, "cancel or retry a request")
     record_intervention(signed_in(http), request, f"{action}.")
     return signed_in(http)
@@ -64,7 +64,7 @@ def require_administrator(http: HttpRequest) -> None:
 
 
 def permissions(http: HttpRequest) -> dict[str, Callable[[], bool]]:
-    """For every template. The user is loaded only if it asks."""
+    """A context processor. The user is loaded only if a template asks for a permission."""
     return {"may_administer": lambda: access_policy.may_administer(http.user)}
 
 

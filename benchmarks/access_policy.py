@@ -16,7 +16,7 @@ class Owned(Protocol):
 
 
 def may_administer(user: object) -> bool:
-    """To steer the fleet, install stacks, register code and see the whole lab's accounts."""
+    """Whether the user may steer the fleet, install stacks, register code and see all usage."""
     return isinstance(user, User) and user.is_superuser
 
 
@@ -30,7 +30,8 @@ def owns(user: User, request: Owned) -> bool:
 
 
 def may_manage(user: User, request: Owned) -> bool:
-    """To cancel, retry, rename, hide, correct or delete it, and to pin or exclude its runs."""
+    """Whether the user may cancel, retry, rename, hide, correct or delete the request, and pin or
+    exclude its runs."""
     return owns(user, request) or may_administer(user)
 
 
@@ -50,7 +51,7 @@ def requests_hidden_from(user: User) -> Q:
 
 
 def requests_hidden_from_work_of(private_to: int | None) -> Q:
-    """Those that nothing may be learnt from, for a request with this `Request.private_to`.
+    """The requests whose results must not inform a request with this `Request.private_to`.
 
     A deleted request is private too.
     """
@@ -64,5 +65,5 @@ def stacks_visible_to(user: User) -> Q:
 
 
 def simulations_visible_to(user: User) -> Q:
-    """One may hold its owner's private runs."""
+    """Only a user's own, because a simulation may be made from its owner's private runs."""
     return Q() if may_administer(user) else Q(owner=user)

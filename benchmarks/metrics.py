@@ -19,13 +19,13 @@ class Better(StrEnum):
 
     @property
     def sign(self) -> int:
-        """What turns a change into a gain."""
+        """The factor that makes an improvement positive."""
         return 1 if self is Better.HIGHER else -1
 
 
 @dataclass(frozen=True)
 class Metric:
-    """Making a wrong one raises ValueError with a sentence."""
+    """One number that a workload measures. An invalid one raises ValueError with a sentence."""
 
     name: str
     unit: str  # blank for a plain number
@@ -84,7 +84,7 @@ def short_title(name: str) -> str:
 
 
 def full_name(name: str) -> str:
-    """Of a metric that may be given by its `short_name`."""
+    """The name of a metric, from either that name or its `short_name`."""
     return THROUGHPUT_OF.get(name, name)
 
 

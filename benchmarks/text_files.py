@@ -40,7 +40,7 @@ def decoded(content: bytes) -> Decoded:
 
 
 def csv_cell(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula, so that gets an apostrophe."""
+    """Puts an apostrophe before text that starts like a formula, which a spreadsheet would run."""
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 

@@ -50,14 +50,14 @@ def money_at_least(amount: float) -> str:
 
 
 def first_line(error: Exception) -> str:
-    """A database's errors go on with hints and the statement."""
+    """An error's first line. A database's errors go on with hints and the statement."""
     return str(error).strip().partition("\n")[0]
 
 
 def first_few(
     items: Sequence[str], most: int, between: str = ", ", rest: str = " and {:,} more"
 ) -> str:
-    """At most that many, and a count of those left out."""
+    """Joins the first `most` items, and says how many are left out."""
     more = len(items) - most
     return between.join(items[:most]) + (rest.format(more) if more > 0 else "")
 

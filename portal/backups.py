@@ -100,7 +100,7 @@ def _write_table(archive: zipfile.ZipFile, model: type[Model]) -> _Table:
 
 
 def _as_json(value: object) -> object:
-    """As each field's `to_python` reads it."""
+    """A value in the form that its field's `to_python` reads back."""
     if isinstance(value, bytes | memoryview):
         return base64.b64encode(value).decode()
     if isinstance(value, timedelta):
@@ -111,7 +111,7 @@ def _as_json(value: object) -> object:
 
 
 def restore_backup(file: Path, *, replace: bool) -> Restored:
-    """All of its rows take the place of what is there, or none does."""
+    """Replaces the database's rows with all of the backup's, or changes nothing."""
     try:
         with zipfile.ZipFile(file) as archive:
             manifest = json.loads(archive.read(_MANIFEST))
@@ -182,7 +182,7 @@ def _load(
 
 
 def _insert(model: type[Model], columns: list[str], rows: Iterator[list[object]]) -> int:
-    """Not through the model, which would put the present time into some of its fields."""
+    """Inserts the rows with SQL, because the model would put the present time into some fields."""
     by_column = {field.attname: field for field in model._meta.concrete_fields}
     fields = [by_column[name] for name in columns]
     quote, count = connection.ops.quote_name, 0
@@ -207,7 +207,8 @@ def _insert(model: type[Model], columns: list[str], rows: Iterator[list[object]]
 
 
 def _advance_sequence(model: type[Model]) -> None:
-    """Never backwards: a host may still be running a trial that the backup does not have."""
+    """Moves the table's ids past its rows, but never backwards: a host may still be running a trial
+    that the backup does not have."""
     if connection.vendor == "postgresql" and model._meta.auto_field:
         table, sequence = model._meta.db_table, "pg_get_serial_sequence(%s, 'id')"
         highest = f"(SELECT MAX(id) FROM {connection.ops.quote_name(table)})"

@@ -25,7 +25,7 @@ class HostAgent(ExitStack):
         self._epoch: str | None = None
 
     def follow(self) -> None:
-        """Starts it, and starts it afresh when a backup has been restored under it."""
+        """Starts the agent, and starts it afresh when a backup has been restored under it."""
         epoch = Lab.objects.values_list("epoch", flat=True).first() or ""
         if epoch == self._epoch:
             return

@@ -20,7 +20,8 @@ def set_up_django() -> None:
 
 
 def prepare(*, migrate: bool, as_portal: bool = False) -> None:
-    """The portal's version is the lab's. Whatever does not migrate must have the same."""
+    """Sets up Django, and migrates the database or checks that it has this version. The portal's
+    version is recorded as the lab's."""
     set_up_django()
     from benchmarks.models import Lab
     from benchmarks.models.catalogue import add_shipped_stacks

@@ -11,7 +11,7 @@ from benchmarks.spec import values
 
 
 class RowForm(ChangesOnlyForm):
-    """The admin gives a field in a table no label."""
+    """A form that is a row of a table. The admin gives its fields no label, so this adds one."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -30,7 +30,7 @@ class _Parsed(forms.CharField):
             raise forms.ValidationError(str(error)) from None
 
     def run_validators(self, value: object) -> None:
-        """Those of a text do not apply to what it has become."""
+        """Runs none, because the validators of a text do not apply to the parsed value."""
 
 
 class TimeField(_Parsed):

@@ -28,7 +28,8 @@ class EditableListAdmin(AuditedAdmin[_Row]):
 
 
 class AgentsRowAdmin(KeepingAdmin[_Place]):
-    """The agent owns all fields but a few, and goes on writing while a form is open."""
+    """For hosts and devices, of which only the `edited` fields can be changed here. The agent owns
+    the others, and goes on writing them while a form is open."""
 
     edited = _STEERED
     removal = "It is disabled and hidden, and its results stay. Waiting runs that need it fail."

@@ -36,7 +36,8 @@ _CONTROL_SECONDS = 300.0
 
 
 def execute_trial(trial_id: int) -> None:
-    """If this dies at any point, the agent finds the spool unheld and takes over."""
+    """Runs the trial. If this process dies at any point, the agent finds the spool unheld and takes
+    over."""
     assigned = Trial.objects.filter(pk=trial_id, state=State.ASSIGNED)
     trial = assigned.select_related(
         "run__definition", "run__request", "device__host", "install__stack"
@@ -79,7 +80,8 @@ def _hindrance(trial: Trial) -> tuple[Device, str] | None:
 
 
 def _unrestored(device: Device) -> str:
-    """The lease sees to this, except where a backup has been restored over it."""
+    """Says so if an earlier trial's settings are still on the card. The lease prevents that, except
+    where a backup has been restored over it."""
     journals = (spool_of(job).undos() for job in spooled_jobs())
     changed = any(uuid == device.pk and undos for uuid, undos in journals)
     return "its power limit or clocks have not been restored yet" if changed else ""
@@ -144,7 +146,7 @@ def _run_control(failed: Trial, control: Trial) -> Outcome | None:
 
 
 def _setting(trial: Trial, device: Device, digest: str) -> dict[str, str]:
-    """Copied, because a host can be renamed and a stack edited after the result is in."""
+    """Where the trial runs, copied because a host can be renamed and a stack edited later."""
     stack = trial.install.stack
     return {
         "host": device.host.name,

@@ -68,7 +68,7 @@ def _build_once(install: Install) -> None:
 
 
 def _claim(install: Install) -> bool:
-    """Not beside an exclusive trial. The agent sends it again until that has ended."""
+    """Begins the install, unless an exclusive trial has the host. The agent then sends it again."""
     alone = Trial.objects.filter(state__in=Trial.OPEN, exclusive=True, device__host=install.host_id)
     with scheduling_lock():
         return not alone.exists() and install.move(InstallState.BUILDING, started_at=clock.now())

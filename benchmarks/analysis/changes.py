@@ -71,7 +71,7 @@ def change_in(
 def _interval(
     reference: Estimate, other: Estimate, wander: float, confidence: float
 ) -> tuple[float, float] | None:
-    """Of the difference. Two single trials have none.
+    """The interval of the difference. Two single trials have none.
 
     Noise usually grows with the value, so it is Welch's interval for the logarithm of the ratio.
     Where zero or opposite signs leave no such ratio, it is Welch's for the difference itself.

@@ -71,7 +71,7 @@ class Measurement:
 
 
 def total(parts: Iterable[float | None]) -> float | None:
-    """None if a part is missing: the sum of some cards is not the sum of all."""
+    """The sum, or None if a part is missing: the sum of some cards is not the sum of all."""
     listed = list(parts)
     return None if None in listed else sum(filter(None, listed))
 

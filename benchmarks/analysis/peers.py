@@ -21,7 +21,8 @@ class Shortfall:
 
 
 def shortfall(own: Results, peers: Mapping[str, Results]) -> Shortfall | None:
-    """That of the first metric that has one. `peers` has one result for each other card."""
+    """The first metric in which the card is clearly behind. `peers` has a result for each other
+    card."""
     confidence = strict_confidence(_USUAL_RUNS * len(own))
     for name, result in own.items():
         others = {

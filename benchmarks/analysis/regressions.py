@@ -55,7 +55,7 @@ class Against:
         return " ".join(filter(None, [opening, decided, *self._others(), self.why]))
 
     def _others(self) -> list[str]:
-        """So that a change that helps one metric and harms another says both."""
+        """Sentences on the other metrics, so that a gain in one and a loss in another both show."""
         worse = [one for one in self.changes[1:] if one.conclusion.is_loss]
         better = [one for one in self.changes[1:] if one.conclusion.is_gain]
         return [
@@ -86,7 +86,7 @@ def judge(
     interleaved: bool = False,
     noisy: Collection[str] = (),
 ) -> tuple[Standing, Against] | None:
-    """By its worst metric. None if the two have no metric in common.
+    """Judges a result by its worst metric. None if it has no metric in common with the baseline.
 
     A `noisy` metric can be a regression, since its interval allows for the noise, but not steady.
     """
@@ -127,7 +127,7 @@ def strict_confidence(tests: int) -> float:
 
 
 def is_far_worse(metric: Metric, reference: float, value: float) -> bool:
-    """By the metric's threshold or more. Against a reference of zero, by anything."""
+    """Whether it is worse by the metric's threshold or more. Against zero, any loss is enough."""
     loss = metric.better.sign * (reference - value)
     return loss > 0 and loss >= metric.threshold * abs(reference)
 

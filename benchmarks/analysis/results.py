@@ -74,7 +74,7 @@ def trials_wanted(selection: Selection, results: Results, repeats: int | None) -
 def doubts_of_run(
     counted: Sequence[MeasuredTrial], results: Results, repeats: int | None
 ) -> list[Doubt]:
-    """One for each reason, in the words of the first trial that has it."""
+    """A run's doubts: one for each reason, in the words of the first trial that has it."""
     texts: dict[DoubtReason, dict[int, str]] = defaultdict(dict)
     for trial in counted:
         for doubt in trial.doubts:
@@ -94,7 +94,7 @@ def doubts_of_run(
 
 
 def cut_short(count: int, more: int, why: str) -> Doubt:
-    """For a run that could not have the trials that it still needed."""
+    """The doubt of a run that could not have the trials that it still needed."""
     text = f"It has {counted_as(count, 'trial')}, and needed at least {more} more. {why}"
     return Doubt(DoubtReason.CUT_SHORT, text.strip())
 
@@ -109,7 +109,8 @@ def stopped_early(count: int, reached: Results) -> str:
 
 
 def _noisy_metrics(results: Results, repeats: int | None) -> Iterator[tuple[str, str]]:
-    """Each with a sentence. A wide threshold allows more noise, but a narrow one no less."""
+    """The metrics that vary too much, each with a sentence. A wide threshold allows more noise, but
+    a narrow one does not allow less."""
     for name, result in results.items():
         estimate, title = result.estimate, result.metric.title.lower()
         allowance = max(result.metric.threshold / DEFAULT_THRESHOLD, 1)

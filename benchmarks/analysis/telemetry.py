@@ -80,7 +80,7 @@ def thin(columns: Columns, buckets: int) -> Columns:
 
 
 def between(columns: Columns, start_s: float, end_s: float) -> Columns:
-    """With a sample more on each side, so that a line runs on to the edge."""
+    """The samples in a span, and one more on each side, so that a line runs on to the edge."""
     first = max(bisect_left(columns["time"], start_s, key=lambda time: time or 0.0) - 1, 0)
     last = bisect_right(columns["time"], end_s, key=lambda time: time or 0.0) + 1
     return {name: column[first:last] for name, column in columns.items()}

@@ -39,7 +39,7 @@ class Body(Schema):
 
 
 def described(schema: object, status: int = 200) -> dict[int | frozenset[int], object]:
-    """For the documentation. The routes answer with these same models."""
+    """A route's `response`, for the documentation: its own answer and the usual errors."""
     return {status: schema, frozenset({401, 403, 404, 422}): Errors}
 
 

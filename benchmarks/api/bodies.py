@@ -105,7 +105,8 @@ def submitted(
 
 
 def submitted_again(http: HttpRequest, runs: bool, earlier: Mapping[str, object]) -> HttpResponse:
-    """With the body's fields over the earlier ones. Only the body tells two calls apart."""
+    """Submits the `earlier` fields, overridden by those in the body. For its Idempotency-Key, only
+    the body tells two calls apart."""
     overrides = overrides_in(http)
     fields = with_overrides(earlier, *overrides)
     submit = partial(intake.submit, signed_in(http), fields)

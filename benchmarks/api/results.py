@@ -53,7 +53,7 @@ class OfAMetric(Schema):
     phase: Literal["training", "forward"] | None = Field(None, description="For its throughput.")
 
     def name_among(self, measured: list[str]) -> str:
-        """Blank if none is asked for. A misspelt one would list nothing."""
+        """The metric that is asked for, or blank. One that is not `measured` is refused."""
         if self.metric and self.phase:
             raise refusal("metric", "Give a metric or a phase, not both.")
         return full_name(self.phase or "") or named("metric", full_name(self.metric), measured)

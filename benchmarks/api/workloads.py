@@ -24,7 +24,8 @@ class StoredWorkload(Registration):
 
 
 def _takes(schema: dict[str, object]) -> dict[str, object]:
-    """The views read the body themselves, so that a user without the right gets 403, not 422."""
+    """Documents a body. The views read it themselves, so that a non-administrator gets 403, not
+    422."""
     return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
 
 

@@ -44,7 +44,7 @@ def repeating(
 
 
 def attempt(name: str, job: Callable[[], _T]) -> _T | None:
-    """None if it fails."""
+    """Returns the job's result. If the job fails, logs why and returns None."""
     try:
         return job()
     except (*DATABASE_AWAY, ObjectDoesNotExist) as error:  # a restore takes rows away
@@ -59,7 +59,7 @@ def attempt(name: str, job: Callable[[], _T]) -> _T | None:
 
 
 def _warn(name: str, trouble: str, error: Exception) -> None:
-    """Once a minute for each job, however often it tries."""
+    """Logs the trouble once a minute for each job, however often the job is tried."""
     _log_once(name, trouble, first_line(error), int(time.monotonic() / 60))
 
 

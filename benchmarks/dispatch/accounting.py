@@ -26,7 +26,7 @@ def usage_of(trial: Trial, outcome: Outcome) -> dict[str, object]:
 
 
 def book(trial: Trial, outcome: Outcome) -> None:
-    """Its time, once, under the scheduling lock."""
+    """Records an ended trial's time and usage. Call it once, under the scheduling lock."""
     # By position, because a pool's trial leases a slot and not the card that was read.
     _enter_in_ledger(trial, list(outcome.energy_by_device_j.values()) or [trial.energy_j])
     if not (used_s := trial.used_s):
@@ -48,8 +48,8 @@ def book(trial: Trial, outcome: Outcome) -> None:
 
 
 def bill(trial: Trial, *, tried_again: bool) -> None:
-    """Its money, once its run has taken it in. What the platform discards is not the user's to pay,
-    and that includes earlier trials that this one has set aside."""
+    """Charges for a trial, once its run has been updated. The user does not pay for what the
+    platform discards, and that includes earlier trials that this one has set aside."""
     if not trial.price and trial.number == 1:
         return
     run = trial.run

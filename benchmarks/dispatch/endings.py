@@ -164,7 +164,7 @@ def _advance_run(trial: Trial, outcome: Outcome) -> None:
 
 
 def _elsewhere(trial: Trial) -> dict[str, object]:
-    """Changes that let a run whose card has gone begin again on another. None if it cannot."""
+    """Changes that let a run whose card has gone begin again on another. Empty if it cannot."""
     run = trial.run
     if not run.measured:
         searches = {"batch_size": None} if run.search_from else {}

@@ -51,7 +51,7 @@ def install_ahead(stack: Stack, engine: str, by: User) -> list[Install]:
 
 
 def order_removal(install: Install, by: User) -> str:
-    """Returns why not, or nothing."""
+    """Tells the host to remove the install. Returns why it cannot go, or an empty text."""
     if not install.built:
         return "Benchyard did not put it there, so it leaves it alone."
     with scheduling_lock():

@@ -48,7 +48,8 @@ def quarantine(device_id: str, why: str) -> None:
 def examine_card(
     trial: Trial, outcome: Outcome, run_again: Callable[[Trial], Outcome | None]
 ) -> None:
-    """For the worker, while the trial that has just failed still holds the card.
+    """Finds out whether the card is at fault. The worker calls it while the failed trial still
+    holds the card.
 
     `run_again` does an earlier trial's work on this card, or gives None if it cannot.
     """
@@ -94,7 +95,8 @@ def confirmed(
 
 
 def judge_cards(ended: Trial) -> None:
-    """Call it under the scheduling lock, before the next run can follow this one."""
+    """Counts a card's failures in a row. Call it under the scheduling lock, before the next run can
+    follow this one."""
     card = _in_service().filter(pk=ended.device_id)
     if ended.reason == Reason.DEVICE_LOST:
         why = _why(ended, Outcome(ended.reason, ended.detail))
@@ -172,6 +174,6 @@ def _awaits_a_control(device: Device) -> bool:
 
 
 def _why(trial: Trial, outcome: Outcome) -> str:
-    """Everyone reads it, so it quotes no private run's log."""
+    """A failure in words. Everyone can read them, so they quote no private run's log."""
     quoted = outcome.detail and not trial.run.request.private
     return f"{outcome.reason}: {outcome.detail.rstrip('.')}" if quoted else outcome.reason

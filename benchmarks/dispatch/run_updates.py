@@ -17,7 +17,7 @@ _DOUBLED = (Reason.WALL_TIME, Reason.OUT_OF_HOST_MEMORY)
 
 
 def run_updates(trial: Trial, outcome: Outcome) -> dict[str, object]:
-    """Changes to the run. Any that come without a measurement ask for a further trial."""
+    """The changes to the trial's run. Changes without a measurement ask for a further trial."""
     if trial.measurement:
         return {**keep_in_step(trial.run, aggregate(trial.run)), **_same_place(trial)}
     if doubled := _doubled(trial, outcome):
@@ -28,7 +28,7 @@ def run_updates(trial: Trial, outcome: Outcome) -> dict[str, object]:
 
 
 def _doubled(trial: Trial, outcome: Outcome) -> dict[str, object]:
-    """For a limit that ran out, that the user did not set, and that has room to grow."""
+    """Changes that double a limit which ran out, unless the user set it or it cannot grow."""
     if trial.reason not in _DOUBLED or trial.run.doublings >= MAX_DOUBLINGS:
         return {}
     queue, counted = trial.run.request.queue, {"doublings": trial.run.doublings + 1}

@@ -131,7 +131,7 @@ def _waiting(
     views: Mapping[int, RequestView],
     queues: Mapping[str, QueueView],
 ) -> list[WaitingRun]:
-    """Each with the history that its request may draw on."""
+    """The waiting runs, each with the history that its request may draw on."""
     groups: dict[int | None, list[_WaitingRow]] = defaultdict(list)
     private_to = {pk: request.private_to for pk, request in requests.items()}
     for row in rows:

@@ -36,7 +36,7 @@ def delete(request: Request, by: User) -> None:
 
 
 def _rename(request: Request, by: User, written: str) -> None:
-    """Its fields get the name too, since they are what Run again submits."""
+    """The name also goes into the request's fields, which "Run again" submits."""
     with refused_as("name"):
         name = values.required_text(written, "Give the request a name.")
     asked = request.asked if request.imported else {**request.asked, "name": name}
@@ -45,7 +45,7 @@ def _rename(request: Request, by: User, written: str) -> None:
 
 
 def _set_privacy(request: Request, by: User, private: bool) -> None:
-    """Its retries are hidden with it, since they show its name and its work."""
+    """A request's retries become private with it, since they show its name and its work."""
     with scheduling_lock():
         ids = [request.pk, *_retries_of(request)] if private else [request.pk]
         Request.objects.filter(pk__in=ids, deleted=False).update(private=private)

@@ -43,7 +43,7 @@ def correct(request: Request, runs: Iterable[Run], by: User, fields: Mapping[str
 
 
 def _log_of(run: Run) -> LoggedRun:
-    """One that says nothing if retention has thinned it: half a log could contradict the truth."""
+    """What the run's log says. Nothing if retention has thinned it: half a log could mislead."""
     if trial := run.trials.exclude(log_thinned=True).first():
         with suppress(BadLog):
             return read_log(b"".join(Chunk.read(trial, LOG)))[0]

@@ -17,7 +17,7 @@ UNDATED = "The log has no date, so it is dated by its import."
 
 
 def completed(run: LoggedRun, told: Told, lab_models: Sequence[str]) -> LoggedRun:
-    """What the log itself says wins."""
+    """The run, with what its owner has told of it. Where the two differ, the log wins."""
     notes, on_cpu = list(run.notes), told.gpu_model.lower() == "cpu"
     other_kind = run.device_kind == ("gpu" if on_cpu else "cpu")
     model = run.device_model or ("" if on_cpu or other_kind else told.gpu_model)

@@ -31,7 +31,7 @@ def baseline_for(run: Run) -> Run | None:
 
 
 def baseline_ids(configuration_key: str, runs: Iterable[Run]) -> list[int]:
-    """The same, in one query, for runs of one configuration that are each on another card."""
+    """As `baseline_for`, in one query, for runs of one configuration on different cards."""
     cards: dict[Q, list[str]] = defaultdict(list)
     for run in runs:
         if run.device_id:

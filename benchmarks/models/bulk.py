@@ -19,7 +19,8 @@ def in_parts(values: Iterable[_T]) -> Iterator[list[_T]]:
 
 
 def insert_alike(rows: Sequence[models.Model]) -> None:
-    """In order. Only the first gets its id; the others copy from it the columns that all share.
+    """Inserts similar rows in order. Only the first gets its id; the database copies from it the
+    columns that all share.
 
     The runs of a sweep differ in a few of sixty columns, and `bulk_create` would prepare every one:
     with it, submitting 1,000 runs took 800 ms and not 330.

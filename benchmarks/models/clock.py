@@ -15,7 +15,7 @@ _asked: tuple[float, float] | None = None  # this host's two clocks at the time
 
 
 def now() -> datetime:
-    """While the database is away, by the last known difference."""
+    """The database's time. While it is away, this host's time plus the last known difference."""
     global _asked, _offset
     steady, wall = time.monotonic(), time.time()
     if db.connection.vendor == "postgresql" and _is_stale(steady, wall):
@@ -26,7 +26,7 @@ def now() -> datetime:
 
 
 def offset() -> timedelta:
-    """How far the database is ahead of this host. What the round trip could explain is nothing."""
+    """How far the database is ahead of this host. Zero if the round trip could explain it."""
     if db.connection.vendor != "postgresql":
         return timedelta()
     db.connection.ensure_connection()

@@ -61,7 +61,7 @@ class Install(Stateful):
 
     @classmethod
     def of(cls, stack: Stack, host_id: int, engine: str) -> "Install":
-        """Not yet saved, for the stack's present recipe."""
+        """A new, unsaved install of the stack's present recipe."""
         recipe, key = getattr(stack, f"{engine}_recipe"), stack.recipe(engine).key()
         return cls(stack=stack, host_id=host_id, engine=engine, recipe=recipe, recipe_key=key)
 
@@ -75,7 +75,7 @@ class Install(Stateful):
 
     @property
     def superseded(self) -> bool:
-        """No run would be given it any more."""
+        """Whether its recipe or base has changed, so that no run would be given it any more."""
         return self.state == InstallState.OUTDATED or self.recipe != getattr(
             self.stack, f"{self.engine}_recipe"
         )
@@ -86,7 +86,8 @@ class Install(Stateful):
         return Install.objects.filter(**same, state__in=self.LIVE).defer("log").first()
 
     def lose(self, engine: Engine) -> None:
-        """Its recipe no longer leads to it. What is still on the disk stays prunable."""
+        """Marks an install that the engine no longer finds. What is left on disk can still be
+        pruned."""
         state = (
             InstallState.OUTDATED if self.built and engine.holds(self.name) else InstallState.GONE
         )

@@ -11,7 +11,7 @@ def own_version() -> str:
 
 
 class Lab(models.Model):
-    """One row."""
+    """The lab as a whole. The table has one row."""
 
     version = models.CharField(max_length=40, help_text="Of the portal that last started on it.")
     epoch = models.CharField(max_length=16, help_text="Changes when a backup is restored.")

@@ -11,7 +11,7 @@ LARGEST = 10.0 ** (DIGITS - PLACES) - 1
 
 
 def at_most(money: float) -> Decimal:
-    """Rounds down, though not what a float has only just missed."""
+    """Rounds a sum down to a stored amount, except where a float has only just missed it."""
     return Decimal(f"{money:.9f}").quantize(SMALLEST, ROUND_DOWN)
 
 

@@ -28,7 +28,7 @@ def with_metrics(runs: Iterable[Run]) -> list[Run]:
 
 
 def with_trials(runs: list[Run]) -> list[Run]:
-    """And with the trials' own metrics."""
+    """Loads the runs' trials, and the trials' metrics, in a few queries."""
     models.prefetch_related_objects(runs, models.Prefetch("trials", to_attr="all_trials"))
     trials = [trial for run in runs for trial in run.all_trials]
     found = TrialMetric.read(trial.pk for trial in trials)

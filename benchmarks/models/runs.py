@@ -200,7 +200,8 @@ class Run(Stateful, Explained, Result):
         return Setting(*self.setting or ())
 
     def interleaved_with(self, other: "Run") -> bool:
-        """Not if a new driver or kernel made one of them begin again after the other's end."""
+        """Whether the two really took turns. They did not if a new driver or kernel made one begin
+        again after the other's end."""
         return self.shares_interleave_group(other) and same_machine(
             self.fingerprint, other.fingerprint
         )

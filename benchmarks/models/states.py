@@ -83,7 +83,7 @@ class Stateful(models.Model):
 
 
 class Explained(models.Model):
-    """Anything but success says why."""
+    """For runs and trials, which store a reason for every end but success."""
 
     reason = models.CharField(max_length=32, blank=True)
     detail = models.TextField(blank=True)

@@ -97,7 +97,8 @@ class TelemetryBlock(models.Model):
     def for_chart(
         cls, trial: Trial, series: str, offset: int = 0, span: tuple[float, float] | None = None
     ) -> tuple[Columns, int]:
-        """Thinned, with the offset after them. Of many blocks, only the outlines are read."""
+        """The samples, thinned, and the offset after them. Of many blocks, only outlines are
+        read."""
         rows = trial.blocks.filter(series=series, end__gt=offset).order_by("offset")
         if span:
             rows = rows.filter(end_s__gte=span[0], start_s__lte=span[1])

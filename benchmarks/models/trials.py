@@ -132,7 +132,7 @@ class Trial(Stateful, Explained):
 
     @property
     def counts(self) -> bool:
-        """Towards its run's result."""
+        """Whether it counts towards its run's result."""
         return bool(self.measurement) and not self.set_aside
 
     @property

@@ -25,7 +25,8 @@ class ClockFit:
 
 
 def fit_of(runs: Sequence[Run], name: str) -> ClockFit | None:
-    """Of a rate, to the clocks that were really reached. A power limit moves them as it likes."""
+    """Fits a rate to the clocks that were really reached. Runs under a power limit are left out,
+    since it moves the clocks freely."""
     rates = {run: run.metrics[name].value for run in runs}
     per_joule = {run: run.summary.per_joule(run.metrics[name]) or 0 for run in runs}
     of_clocks = [
@@ -74,7 +75,8 @@ def fit_answer(found: ClockFit, metric: Metric, reference_id: int, slowdown: flo
 def _estimate(
     found: ClockFit, metric: Metric, points: list[FittedPoint], slowdown: float
 ) -> FittedAdvice | None:
-    """Against the model's own figure for the reference, or its error would count as a saving."""
+    """The best fitted setting. It is held against the model's own figure for the reference, or the
+    model's error would count as a saving."""
     top = found.fit.at(1, 1)
     reference = Operating(1 / top.seconds, top.seconds * top.watts)
     fitted = [Operating(point.throughput, point.joules_per_item) for point in points]

@@ -87,7 +87,7 @@ def comparison(selection: Selection) -> Comparison:
 
 
 def _rate_unit(run: Run) -> str:
-    """Steps that count different things never meet."""
+    """The unit of the run's throughput. Runs whose steps count different things never match."""
     return next((one.metric.unit for one in run.metrics.values() if one.metric.phase), "")
 
 

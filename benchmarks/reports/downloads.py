@@ -86,7 +86,7 @@ def _download(name: str, extension: str, writers: Mapping[str, _Write]) -> FileR
 
 
 def _request_workbook(runs: RunQuerySet, about: Mapping[str, str], file: IO[bytes]) -> None:
-    """With its runs held against each other, unless they are very many."""
+    """Writes a request's workbook, with a comparison of its runs unless they are very many."""
     from benchmarks.reports.spreadsheets.workbook import MANY_RUNS
 
     if runs.count() > MANY_RUNS:

@@ -34,7 +34,7 @@ def ranked_topologies(visible: RunQuerySet) -> dict[str, str]:
 
 
 def leaderboard(topology: str, results: list[Run], name: str, by: RankedBy) -> Leaderboard:
-    """By the metric of this name, or without one by the headline."""
+    """Ranks the results by the metric of this name, or without a name by the headline."""
     measured = metric_names(results)
     if not name:  # forward steps are ranked only where they are asked for
         name = measured[0] if measured and not phase_of(measured[0]) else THROUGHPUT_OF["training"]
@@ -52,7 +52,8 @@ def leaderboard(topology: str, results: list[Run], name: str, by: RankedBy) -> L
 
 
 def latest_results(visible: RunQuerySet, topology: str) -> list[Run]:
-    """Of each configuration and stack: the best of many reruns would only be the luckiest."""
+    """The latest result of each configuration and stack. The best of many reruns would only be the
+    luckiest."""
     like = visible.comparable().filter(topology=topology).order_by()
     place = Window(
         RowNumber(),

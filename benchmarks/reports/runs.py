@@ -35,7 +35,7 @@ def runs_of(request: Request) -> RunQuerySet:
 
 
 def packages_of(digests: Iterable[object]) -> dict[str, list[str]]:
-    """By the `stack_digest` of a trial. An image has only its digest."""
+    """The packages of each `stack_digest`. An image has a digest, and no list of packages."""
     return dict(PackageList.objects.filter(pk__in=digests).values_list("digest", "packages"))
 
 

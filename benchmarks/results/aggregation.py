@@ -107,7 +107,7 @@ def _is_out_of_time(run: Run, count: int) -> bool:
 
 
 def has_enough(run: Run) -> bool:
-    """Whether it would have stopped, were it not for its partners."""
+    """Whether the run would have stopped, had it no partners to take turns with."""
     return (
         not (run.repeats or run.replacing) and run.measured and intervals.are_precise(run.metrics)
     )

@@ -61,7 +61,8 @@ def review_peers(run: Run) -> None:
 
 
 def hold_against_baseline(run: Run) -> None:
-    """Against its present one. A run that is judged again keeps its place among the baselines."""
+    """Judges the run against its present baseline. A run that is judged again keeps its
+    `judged_at`, and so its place among the baselines."""
     standing, against = _judge(run)
     judged_at = run.judged_at or clock.now()
     Run.objects.filter(pk=run.pk).update(standing=standing, against=against, judged_at=judged_at)

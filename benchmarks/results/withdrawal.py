@@ -18,7 +18,7 @@ _JUDGED_AT_ONCE = 20
 
 @contextmanager
 def short_turn() -> Iterator[None]:
-    """One of many transactions. SQLite has no queue of writers, so the others need a pause."""
+    """One of many short transactions, with a pause after it: SQLite has no queue of writers."""
     with scheduling_lock():
         began = time.monotonic()
         yield
@@ -26,7 +26,8 @@ def short_turn() -> Iterator[None]:
 
 
 def reconsider(run_ids: Sequence[int]) -> None:
-    """For a few hundred runs, after their request has been changed. It is safe to repeat."""
+    """Learns and judges afresh wherever these runs were used. It takes a few hundred, after their
+    request has been changed, and is safe to repeat."""
     tried = Run.objects.filter(pk__in=run_ids, imported=False, trials__state=State.SUCCEEDED)
     keys = list(
         tried.order_by().values_list("work_key", "network_key", "configuration_key").distinct()
@@ -39,7 +40,7 @@ def reconsider(run_ids: Sequence[int]) -> None:
 
 
 def publish(run_ids: Sequence[int]) -> None:
-    """For runs that have become public, and so are peers of everyone's."""
+    """Reviews the peers of runs that have become public, and so count for everyone."""
     results = Run.objects.comparable().filter(pk__in=run_ids, imported=False)
     _in_short_turns(review_peers, list(results.values_list("pk", flat=True)))
 
@@ -70,7 +71,8 @@ def _learn_afresh(work_keys: set[str], network_keys: set[str]) -> None:
 
 
 def _judge_afresh(configuration_keys: set[str]) -> None:
-    """A change from a baseline, or a gap to peers, tells of the result that it was taken from."""
+    """Judges again the runs whose baseline or peers may be hidden by now, since a change from a
+    result gives that result away."""
     same = Q(configuration_key__in=configuration_keys, request__deleted=False)
     columns = ("pk", "against__baseline", "doubts", "request__private", "request__owner")
     rows = [

@@ -17,7 +17,8 @@ _CRUMB = 1e-6
 
 
 def enough_for(limit_s: float, price: float) -> float:
-    """With a little over, so that a trial is stopped by that limit and not by its budget."""
+    """The money for a trial of this length, and a little over, so that its time limit stops it and
+    not its budget."""
     return price and price * (limit_s + 1) / HOUR + 2 * _CRUMB
 
 

@@ -32,7 +32,7 @@ def setting_objection(device: DeviceView, setting: Setting, eco: bool = False) -
 
 
 def refusal_by_all(devices: Sequence[DeviceView], setting: Setting, eco: bool) -> Problem | None:
-    """In the words of the device that comes nearest to taking it."""
+    """Why no device takes the setting, in the words of the one that comes nearest. Else None."""
     nearest = sorted(devices, key=lambda one: (one.kind != "gpu", not one.allows_settings))
     problems = [setting_objection(device, setting, eco) for device in nearest]
     return problems[0] if problems and all(problems) else None

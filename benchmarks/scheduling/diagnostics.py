@@ -103,7 +103,7 @@ def _cause(
 def _other_stacks(
     spec: PlannedRun, named: list[StackView], devices: list[DeviceView], fleet: Fleet
 ) -> list[str]:
-    """Of the same framework by name; otherwise just the frameworks."""
+    """Stacks of the same framework that would do, or else the frameworks that would."""
     newest_first = sorted(fleet.stacks.values(), key=lambda stack: stack.age_order, reverse=True)
     others = [s for s in _able(newest_first, spec) if not fleet.devices or any_fits([s], devices)]
     same = [s.name for s in others if s.framework == named[0].framework][:_STACKS_OFFERED]

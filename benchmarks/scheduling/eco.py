@@ -44,7 +44,7 @@ class Choice:
 
 
 def of_one_stack(points: Sequence[Point], preferred: int) -> list[Point]:
-    """Another stack's speed would pass for a setting's."""
+    """Keeps one stack's points, or another stack's speed would pass for a setting's."""
     stacks = [point.stack_id for point in points]
     best = max(
         stacks,

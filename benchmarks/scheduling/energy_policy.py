@@ -48,7 +48,7 @@ class EnergyPolicy:
         return (self._needs.expected_s(run, device) or 0) * len(run.pasts)
 
     def expected_j(self, run: WaitingRun, device: DeviceView, start: float) -> float | None:
-        """Of all its trials: from like trials, or else from the network's speed and power."""
+        """The energy of all its trials: from like trials, or from the network's speed and power."""
 
         def within_wall(joules: float, seconds: float) -> float:
             return joules * min((run.wall_s or seconds) / seconds, 1)

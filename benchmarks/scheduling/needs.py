@@ -46,7 +46,7 @@ def _all_wall_s(run: WaitingRun) -> float:
 
 
 class Needs:
-    """Nothing here changes in the course of a pass."""
+    """The needs of the snapshot's runs. They do not change during a pass, so they are cached."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
@@ -64,7 +64,7 @@ class Needs:
         self._by_host: dict[int, dict[str, dict[str, list[Option]]]] = {}
 
     def as_user(self, user_id: int) -> int | None:
-        """None for all who have no cap and no reservation, since they are treated alike."""
+        """The user's id, or None for all without a cap or a reservation, who are treated alike."""
         return user_id if user_id in self._known_users else None
 
     def options(self, run: WaitingRun, affinity: Affinity | None = None) -> list[Option]:
@@ -125,7 +125,7 @@ class Needs:
         return None
 
     def takes_host(self, run: WaitingRun, device: DeviceView) -> bool:
-        """In a pool, Slurm sees to that."""
+        """Whether the run leases its whole host. In a pool it never does: Slurm sees to that."""
         return not device.pool and (device.kind == "cpu" or run.demand.exclusive)
 
     def allocation(self, run: WaitingRun, device: DeviceView) -> Allocation:
@@ -143,7 +143,7 @@ class Needs:
         return sum(one.price for one in leased if one.enabled)
 
     def expected_s(self, run: WaitingRun, device: DeviceView) -> float | None:
-        """Of its next trial. Where `eco` has yet to choose, that is at the fastest setting."""
+        """The length of its next trial. Where `eco` has yet to choose, at the fastest setting."""
         past = run.pasts[0].get(device.model)
         if run.choosing and not run.searches and (points := run.points.get(device.model)):
             return min(point.trial_s(run.iterations, run.soak_s) for point in points)
@@ -164,7 +164,7 @@ class Needs:
         )
 
     def longest_s(self, run: WaitingRun, device: DeviceView) -> float:
-        """If it takes as many trials as it may, and each of them lasts until its wall time."""
+        """The run's length if it takes all the trials that it may, each until its wall time."""
         wall_s = self._wall(run, device)[0]
         measuring_s = wall_s * run.trials_left
         if run.trials_left and not run.repeats:

@@ -78,7 +78,7 @@ class Board:
         return not self._leased.issuperset(self._needs.devices)
 
     def judge(self, run: WaitingRun) -> Decision | Claim:
-        """What kept one run from starting keeps the next of its kind too."""
+        """Decides about one run. A refusal is remembered for the next run of the same kind."""
         kind = self._kind(run)
         verdict = self._refusals.get(kind) or self._judge(run, kind)
         if isinstance(verdict, Start | Claim):
@@ -197,7 +197,8 @@ class Board:
         return self._disturbed_by_install(run, option) if self._ready(option) else None
 
     def _disturbed_by_install(self, run: WaitingRun, option: Option) -> str | None:
-        """One can cost a CPU run most of its speed. Only some runs wait for other requests'."""
+        """Why the run should wait for an install, which can cost a CPU run most of its speed. Only
+        runs that want quiet wait for the installs of other requests."""
         device = option.device
         if device.pool:
             return None
@@ -339,6 +340,6 @@ def _nowhere(run: WaitingRun) -> str:
 
 
 def _wait(reasons: list[str]) -> Wait:
-    """A busy card needs no excuse, so the reasons for the idle ones come first."""
+    """Gives the reasons for the idle cards first, since a busy card needs no explanation."""
     distinct = sorted(dict.fromkeys(reasons), key=lambda why: why == _BUSY)
     return Wait(" ".join(distinct[:_REASONS_SHOWN]))

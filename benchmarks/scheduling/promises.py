@@ -129,7 +129,7 @@ def quote(runs: Sequence[WaitingRun], snapshot: Snapshot) -> Quote:
 
 
 def _cost(runs: Sequence[WaitingRun], slots: list[Slot], snapshot: Snapshot) -> tuple[float, bool]:
-    """And whether that outgrows the budget, which then does not stand in for it."""
+    """The cost, and whether it is over the budget. Only a budget that is enough caps it."""
     budget = snapshot.budgets.get(runs[0].request.id, math.inf)
     known = sum(slot.cost for slot in slots if slot.from_history)
     if all(slot.from_history for slot in slots):

@@ -73,7 +73,8 @@ class Keeper:
             _say(trial, f"Slurm has it as job {job_id}.")
 
     def _follow(self, trials: list[Trial]) -> None:
-        """They were read before Slurm is asked, so it has heard of each."""
+        """Holds the trials against Slurm's jobs. They were read first, so Slurm has heard of
+        each."""
         jobs = self._slurm.jobs() if trials else {}
         for trial in trials:
             job = jobs.get(trial.slurm_job)

@@ -15,7 +15,7 @@ from benchmarks.submission.intake import draft, submit
 
 
 def save_preset(preset: Preset, fields: Mapping[str, object]) -> Preset:
-    """A new one. Raises InvalidRequest."""
+    """Stores a new preset. Raises InvalidRequest."""
     preset.fields, name = _admitted(preset.owner, fields)
     if not preset.name:  # the request's name becomes the preset's own
         preset.name = _unused_name(preset, name)

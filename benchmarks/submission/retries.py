@@ -22,7 +22,8 @@ def to_retry(request: Request) -> QuerySet[Run]:
 
 
 def retry_failed(request: Request, **marks: object) -> Request:
-    """For its owner, on the same model, host, stack and engine, so that the results compare."""
+    """Submits the failed runs again, for the request's owner. They keep their model, host, stack
+    and engine, so that the results compare."""
     if not (failed := list(to_retry(request))):
         raise refusal("request", _NOTHING)
     name = f"{_PREFIX}{request.name.removeprefix(_PREFIX)}"[:MAX_TEXT]
@@ -38,14 +39,14 @@ def retry_failed(request: Request, **marks: object) -> Request:
 
 
 def results_of(request: Request) -> list[Run]:
-    """Its own and its retries', less those that are excluded."""
+    """The results of the request and of its retries, less those that are excluded."""
     return with_metrics(
         Run.objects.filter(request__in=family_of(request)).comparable().for_display()
     )
 
 
 def family_of(request: Request) -> list[int]:
-    """It, the request that it retries, and all further retries of either.
+    """The ids of the request, of the one that it retries, and of all further retries of either.
 
     Those that some of its readers may not see are left out, since it shows their results.
     """

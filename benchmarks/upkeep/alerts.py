@@ -12,7 +12,7 @@ BLOCKED_FOR = timedelta(minutes=30)
 
 
 def tell_of_cards() -> None:
-    """Once for each spell."""
+    """Tells the administrators of a card that stays blocked, once each time that it is."""
     long_ago = clock.now() - BLOCKED_FOR
     overdue = Device.objects.filter(
         enabled=True, blocked_at__lt=long_ago, administrators_told=False
@@ -24,7 +24,8 @@ def tell_of_cards() -> None:
 
 
 def tell_of_hosts() -> None:
-    """Once for each spell, and not of a host that was stopped on purpose, drained or disabled."""
+    """Tells the administrators when a host goes offline or faulty, unless it was stopped on
+    purpose, drained or disabled."""
     for host in Host.objects.filter(enabled=True, draining=False, is_node=False):
         if (trouble := _trouble_of(host)) != host.told_of:
             row = Host.objects.filter(pk=host.pk, told_of=host.told_of)

@@ -38,7 +38,8 @@ def commitments_of(user: User) -> Commitments:
 
 
 def end_commitments(user: User, by: User | None) -> None:
-    """Its presets stay, but no longer repeat."""
+    """Signs the user out, cancels their requests and frees their reservations. Their presets stay,
+    but no longer repeat."""
     with scheduling_lock():
         sign_out_everywhere(user)
         Host.objects.filter(reserved_for=user).update(reserved_for=None)

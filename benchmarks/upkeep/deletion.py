@@ -16,7 +16,7 @@ _WAITED_FOR_S = 1.0  # enough for most requests; housekeeping takes the rest
 
 
 def delete_request(request: Request, by: User) -> None:
-    """Its unfinished runs are cancelled. What it has cost stays in the accounts."""
+    """Hides the request and cancels its unfinished runs. What it has cost stays in the accounts."""
     with scheduling_lock():
         freed = {"idempotency_key": "", "import_digest": "", "preset": None}
         if Request.objects.filter(pk=request.pk).update(deleted=True, private=True, **freed):
@@ -32,7 +32,8 @@ def purge_deleted(for_s: float = 5.0) -> None:
 
 
 def _purge(request_id: int, until: float) -> None:
-    """A run stays while a host may still be working on it. One part goes, however late it is."""
+    """Deletes the request's runs a few at a time, until `until` but at least once. A run stays
+    while a host may still be working on it."""
     runs = Run.objects.filter(request=request_id)
     leased = Lease.objects.filter(released_at=None).values("trial__run")
     in_slurm = Trial.objects.filter(in_slurm=True).values("run")

@@ -45,7 +45,7 @@ def _failing_the_stranded(detail: str) -> Iterator[None]:
 
 
 def _fail(run_ids: list[int], detail: str) -> None:
-    """Many at a time, since the lock is held. Only one that has a measurement needs more."""
+    """Fails the runs in bulk, since the lock is held. Those with a measurement go one by one."""
     ending = {"reason": Reason.PLATFORM_ERROR, "detail": detail, "waiting_for": ""}
     request_ids: set[int] = set()
     for part in in_parts(run_ids):
@@ -59,7 +59,7 @@ def _fail(run_ids: list[int], detail: str) -> None:
 
 
 def _with_a_place(needs: Iterable[_Need]) -> set[_Need]:
-    """What is only disabled may come back, and counts."""
+    """The needs that the lab can meet. What is only disabled may come back, so it counts."""
     devices = Device.objects.filter(removed=False, host__is_node=False).select_related("host__pool")
     fleet = Fleet(tuple(replace(device.view(), enabled=True) for device in devices), {})
     stacks = set(Stack.objects.filter(removed=False).values_list("pk", flat=True))

@@ -52,7 +52,7 @@ def approve(http: HttpRequest, user_id: int) -> HttpResponse:
 
 @never_cache
 def metrics(http: HttpRequest) -> HttpResponse:
-    """For the token that opens nothing else, or an administrator's own."""
+    """The page for Prometheus. It takes BENCHYARD_METRICS_TOKEN, or an administrator's token."""
     scheme, _, token = http.headers.get("Authorization", "").partition(" ")
     own = settings.BENCHYARD_METRICS_TOKEN
     if scheme.lower() == "bearer":

@@ -106,7 +106,7 @@ def preview_of_file(http: HttpRequest, form: FileForm) -> dict[str, object]:
 
 
 def submit_again(http: HttpRequest, fields: Mapping[str, object], **marks: object) -> HttpResponse:
-    """Where the fleet can no longer take it, the form says why."""
+    """Submits the fields. If the fleet can no longer take them, shows the form, which says why."""
     try:
         return _submit(http, fields, **marks)
     except InvalidRequest:
@@ -129,7 +129,7 @@ def show_request(request: Request) -> HttpResponse:
 
 
 def show_preset(http: HttpRequest, fields: Mapping[str, object]) -> HttpResponse:
-    """Saves it first. Raises InvalidRequest."""
+    """Saves the fields as a preset, and goes to its page. Raises InvalidRequest."""
     preset = create_from_form(
         http, Preset, lambda **marks: save_preset(Preset(owner=signed_in(http), **marks), fields)
     )

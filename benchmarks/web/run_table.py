@@ -69,7 +69,7 @@ class RunTable:
 
 
 def listed(ids: Iterable[int]) -> list[Run]:
-    """With all that the table's cells show. The choice is made first, from an index alone."""
+    """The runs of these ids, in this order, with all that the table's cells show."""
     chosen = list(ids)
     running = Trial.objects.filter(run=OuterRef("pk"), state=State.RUNNING).values("progress")
     whole = Run.objects.all().for_display().annotate(progress=Subquery(running[:1])).in_bulk(chosen)

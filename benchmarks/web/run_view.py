@@ -150,7 +150,8 @@ class RunView:
         ]
 
     def news(self) -> dict[str, object]:
-        """The run was read first, so if it has ended, the streams below are complete."""
+        """What has changed since the browser last asked. The run was read first, so if it has
+        ended, its log and telemetry are complete."""
         source = self.trial.job if self.trial else "install"
         continues = self._http.GET.get("source") == source
         log_at, samples_at, steps_at = (

@@ -116,12 +116,14 @@ class Workload:
 
     @property
     def digest(self) -> str | None:
-        """With another one, the same name is another configuration: it has its own baseline."""
+        """Identifies its content. With another digest, the same name is another configuration, and
+        has its own baseline."""
         return None
 
     @property
     def script_digest(self) -> str | None:
-        """With another one, it is a variant: it is held against the same baseline."""
+        """Identifies its script. With another digest it is a variant, and is held against the same
+        baseline."""
         return None
 
     def digest_on(self, stack_script: str) -> str | None:

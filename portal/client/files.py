@@ -10,7 +10,8 @@ Part = tuple[str, bytes | tuple[str, bytes]]
 
 
 def content_of(path: Path, most_bytes: int) -> bytes:
-    """One byte more than is allowed, so that whoever reads it can say so. A dash is the input."""
+    """Reads a file, or standard input for a dash. It reads one byte more than is allowed, so that
+    the caller can tell a file that is too large."""
     try:
         with sys.stdin.buffer if str(path) == "-" else path.open("rb") as stream:
             return stream.read(most_bytes + 1)

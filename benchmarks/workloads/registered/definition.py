@@ -36,7 +36,7 @@ class Registered(Workload):
 
     @cached_property
     def script_digest(self) -> str:
-        """Of what decides a measurement. A new title or one more stack changes nothing."""
+        """The digest of the command and the script. A new title or one more stack keeps it."""
         script = self.script.replace("\r\n", "\n").strip()  # as the admin's form would save it
         return hashlib.sha256(f"{self.command}\0{script}".encode()).hexdigest()
 

@@ -215,7 +215,7 @@ def _kept_intact(blob: Blob, layers: list[Message]) -> Blob:
 
 
 def _frozen(one: Message) -> bool:
-    """Any BatchNorm layer has three such blobs, for its statistics."""
+    """Only for layers with weights: a BatchNorm layer always freezes its statistics."""
     learning = [learns(spec) for spec in one.children("param")]
     return one.value("type") in WEIGHTED and bool(learning) and not learning[0]
 
