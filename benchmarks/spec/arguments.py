@@ -40,7 +40,7 @@ def argument_axes(
 
 
 def argument(parameter: Parameter, value: object) -> Value:
-    """Raises ValueError with a sentence."""
+    """Reads a value for a workload's parameter. Raises ValueError with a sentence."""
     match parameter.kind:
         case Kind.BOOLEAN:
             return values.boolean(value)

@@ -20,7 +20,7 @@ _DAY_AND_TIME = re.compile(
 
 
 def day_in(written: str) -> date:
-    """Refuses what could be two days, such as 03/04/2030."""
+    """Reads a day. Refuses a text that could mean two days, such as 03/04/2030."""
     marks = r"[\s/,.-]+" if re.search("[A-Za-z]", written) else r"[/-]"
     regular = re.sub(marks, "-", written.replace(". ", "."))
     days = set()

@@ -32,7 +32,7 @@ class Told:
 
 @dataclass(frozen=True)
 class Correction:
-    """What is blank stays as it is."""
+    """Changes to an imported run. A blank field leaves its value as it is."""
 
     date: datetime | None = None
     gpu_model: str = ""

@@ -19,7 +19,7 @@ OPTIONS = without(STEP, "topology", *(attribute.name for attribute in fields(Job
 
 
 def job_options(spec: RunSpec) -> dict[str, JsonValue]:
-    """Those that are not at their default, as a request writes them."""
+    """The run's options that are not at their default, as a request writes them."""
     return {name: RUN_FIELDS[name].kind.write(one) for name, one in spec.chosen(OPTIONS).items()}
 
 

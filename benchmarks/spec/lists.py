@@ -11,7 +11,10 @@ _ONE_OR_TWO = re.compile(r"([1-9]\d{0,2})[, ]([1-9]\d\d)")
 
 
 def entries(value: object, numbers: str = "") -> list[object]:
-    """`numbers` is "whole" or "decimal" where a comma could also be part of one."""
+    """Splits a value into the entries that it lists.
+
+    `numbers` is "whole" or "decimal" where a comma could also be part of a number.
+    """
     if isinstance(value, list):
         for first, second in pairwise(value if numbers == "whole" else ()):
             if re.fullmatch(r"0\d\d", str(second)):  # YAML has split a number at its comma
@@ -31,7 +34,10 @@ def entries(value: object, numbers: str = "") -> list[object]:
 
 
 def as_typed(text: str) -> str:
-    """Where the help says that commas separate values, 64,128 is two. 1,280 stays in doubt."""
+    """Separates the numbers typed into a field whose help says that commas separate values.
+
+    64,128 becomes two values. 1,280 could be one number, so it is left as it is.
+    """
     pieces = _BETWEEN.split(text)
     return ", ".join(
         piece if _may_be_thousands(piece) else re.sub(r",(?=[1-9])|(?<=\d) +(?=[1-9])", ", ", piece)

@@ -19,7 +19,7 @@ _NAMES |= {"requestid": "name", "email": "email"}  # the classic XML request has
 
 
 def field_named(written: str) -> str | None:
-    """A workload's parameter is `args.NAME`."""
+    """The field that a written name means, or None. A workload's parameter is `args.NAME`."""
     head, dot, parameter = written.partition(".")
     if dot and values.squeezed(head) == "args" and parameter.strip():
         return ARGUMENT + parameter.strip()

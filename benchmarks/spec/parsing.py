@@ -220,7 +220,7 @@ class _Parser:
         return given
 
     def _read(self, name: str, value: object) -> tuple[list[object], list[str]]:
-        """Returns its values, and what is wrong with them."""
+        """Reads one field. Returns its values, and a message for each that cannot be read."""
         try:
             listed = self._entries(name, value)
         except ValueError as error:

@@ -46,7 +46,7 @@ def refused_as(field: str) -> Iterator[None]:
 
 
 class Problems:
-    """Collects them, and raises InvalidRequest once there are more than anyone would read."""
+    """Collects problems, and raises InvalidRequest once there are too many to read."""
 
     def __init__(self) -> None:
         self._all: list[Problem] = []
@@ -72,7 +72,7 @@ class Problems:
 
 
 def merged(problems: Iterable[Problem]) -> list[Problem]:
-    """In the file's order. A mistake that was copied down a column is one problem."""
+    """Sorts problems into the file's order, and joins equal ones into one with all its places."""
     places: dict[tuple[str, str], dict[str, None]] = {}
     for problem in sorted(problems, key=lambda problem: _number(problem.place)):
         places.setdefault((problem.field, problem.message), {})[problem.place] = None
@@ -112,7 +112,7 @@ def unknown(what: str, value: object, known: Iterable[str]) -> str:
 
 
 def _guesses(value: object, names: list[str]) -> list[str]:
-    """The names that it is the first word of, as AlexNet is of both AlexNets; else the nearest."""
+    """The names that may have been meant: those that start with this word, else the nearest."""
     word = str(value)[:_QUOTED_LENGTH].strip().lower()
     begun = [name for name in names if name.lower().startswith(f"{word}_")]
     if 0 < len(begun) <= _MOST_GUESSES:

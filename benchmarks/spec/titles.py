@@ -14,7 +14,7 @@ _OPTIONS = without(CONFIGURATION, *_WORDED_APART, "args", *CARD_SETTING)
 
 
 def network_title(title: str, spec: RunSpec, workload: Workload) -> str:
-    """`title` is its workload's."""
+    """The workload's `title`, followed by the run's framework and its unusual options."""
     if spec.framework in FRAMEWORKS:
         title += f" on {FRAMEWORKS[spec.framework]}"
     return joined(title, options_of(spec, workload))
@@ -27,7 +27,7 @@ def options_of(spec: RunSpec, workload: Workload) -> str:
 
 
 def phrases(spec: RunSpec, names: Iterable[str]) -> list[str]:
-    """One for each of these fields that is not at its default, and one for each argument."""
+    """A phrase for each of these fields that is not at its default, and for each argument."""
     chosen = spec.chosen(names)
     args = spec.args if chosen.pop("args", None) else ()
     return [
@@ -37,7 +37,7 @@ def phrases(spec: RunSpec, names: Iterable[str]) -> list[str]:
 
 
 def setting_name(spec: RunSpec) -> str:
-    """Blank for the card as it is."""
+    """Names the card's setting that the run asks for. Blank if it asks for none."""
     if not spec.chosen(CARD_SETTING):
         return ""
     setting = spec.setting
@@ -49,5 +49,5 @@ def setting_name(spec: RunSpec) -> str:
 
 
 def joined(*parts: str) -> str:
-    """With commas, leaving out the blank ones."""
+    """Joins the parts with commas, leaving out the blank ones."""
     return ", ".join(filter(None, parts))

@@ -46,7 +46,7 @@ def text(value: object) -> str:
 
 
 def required_text(value: object, if_blank: str) -> str:
-    """`if_blank` is the sentence for a text that says nothing."""
+    """Reads a text. Raises ValueError with the sentence `if_blank` if it is blank."""
     if not (line := text(value)):
         raise ValueError(if_blank)
     return line
@@ -90,7 +90,7 @@ def count(value: object, lowest: int, highest: int, words: Collection[str] = ())
 
 
 def _ungrouped(written: str) -> str:
-    """Without the marks between thousands, where they can be nothing else."""
+    """Removes the marks between thousands, where they cannot be a decimal mark."""
     found = re.fullmatch(r"([1-9]\d{0,2}([ '’.,])\d{3}(?:\2\d{3})*)((?!\2)[.,]\d+)?", written)
     if not found or (found[2] in ".," and found[1].count(found[2]) == 1 and not found[3]):
         return written
@@ -98,7 +98,7 @@ def _ungrouped(written: str) -> str:
 
 
 def decimal(written: str) -> float:
-    """With a point or a decimal comma."""
+    """Reads a number with a point or a decimal comma. Returns NaN if it is no number."""
     if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", written):
         raise _in_doubt(written)
     try:
@@ -124,7 +124,7 @@ def version(value: object, prefix: str) -> str:
 
 
 def duration(value: object) -> timedelta:
-    """A bare number is seconds."""
+    """Reads a duration, such as 30m or HH:MM:SS. A bare number is seconds."""
     written = text(value).lower()
     if found := re.fullmatch(rf"{_NUMBER} ?(s|min|m|h|d)?", written):
         seconds = decimal(found[1]) * _UNIT_SECONDS[found[2] or "s"]
@@ -150,7 +150,7 @@ def memory_bytes(value: object) -> int:
 
 
 def moment(value: object, zone: tzinfo = UTC) -> datetime:
-    """In `zone`, unless it names its own offset."""
+    """Reads a date and time. It is taken to be in `zone`, unless it names its own offset."""
     written = dates.as_iso(text(value))
     try:
         given = datetime.fromisoformat(written)
@@ -191,7 +191,7 @@ def shape(value: object) -> tuple[int, ...]:
 
 
 def model_text(value: object) -> str:
-    """From a text, or from a file's bytes in any encoding that editors save."""
+    """Reads a prototxt from a text, or from a file's bytes in any encoding that editors save."""
     if isinstance(value, str | bytes) and len(value) > MAX_MODEL_BYTES:
         raise ValueError("A prototxt may have 1 MiB. Upload the definition, not the .caffemodel.")
     if not isinstance(value, str | bytes):
@@ -200,7 +200,7 @@ def model_text(value: object) -> str:
 
 
 def file_text(content: str | bytes, remedy: str) -> Decoded:
-    """With Unix line ends. `remedy` is for a file that is no text at all."""
+    """Decodes a text file, with Unix line ends. `remedy` ends the refusal of any other file."""
     try:
         found = decoded(content) if isinstance(content, bytes) else Decoded(content, "")
     except NotText as error:
