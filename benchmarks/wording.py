@@ -7,10 +7,12 @@ NOT_AVAILABLE = "not available"
 
 
 def figure(value: float, digits: int = 4) -> str:
-    """At least `digits` significant digits, and an exponent only where no eye could count them."""
-    if value and not 1e-12 <= abs(value) < 1e18:
+    """At least `digits` significant digits, with an exponent only for the very small or large."""
+    if value and not 1e-6 <= abs(value) < 1e15:
         return f"{value:.{max(digits, 1)}g}"
-    whole_digits = math.floor(math.log10(abs(value))) + 1 if value else digits
+    whole_digits = (
+        math.floor(math.log10(abs(float(f"{value:.{max(digits, 1)}g}")))) + 1 if value else digits
+    )
     return f"{value:,.{max(digits - whole_digits, 0)}f}"
 
 

@@ -30,19 +30,18 @@ class Against:
     """A run against its baseline. The figures are of the metric that decided its standing."""
 
     baseline: int | None = field(default=None, metadata=ABSENT_IF_NONE)  # a run's id
-    why: str = ""  # it is unclear
+    why: str = ""  # it has this standing
     metric: str | None = field(default=None, metadata=ABSENT_IF_NONE)
     phase: str | None = field(default=None, metadata=ABSENT_IF_NONE)  # see `Metric`
     change: float | None = field(default=None, metadata=ABSENT_IF_NONE)  # see `Change`
     low: float | None = None
     high: float | None = None
     changes: list[Change] = field(default_factory=list)  # of every metric, that one first
+    regressed: list[str] = field(default_factory=list)  # the names of all that did
 
     def sentence(self, standing: str) -> str:
         if standing == Standing.BASELINE:
-            return (
-                "The first clean result of this configuration on this card: it became the baseline."
-            )
+            return "It became the baseline of this configuration on this card, which had none."
         openings = {"regression": "Regression:", "steady": "No regression:"}
         opening = openings.get(standing, "Cannot tell if it regressed:")
         if self.change is not None:
@@ -56,11 +55,16 @@ class Against:
 
     def _others(self) -> list[str]:
         """Sentences on the other metrics, so that a gain in one and a loss in another both show."""
-        worse = [one for one in self.changes[1:] if one.conclusion.is_loss]
+        regressed = [one for one in self.changes[1:] if one.metric in self.regressed]
+        worse = [one for one in self.changes[1:] if one.conclusion.is_loss and one not in regressed]
         better = [one for one in self.changes[1:] if one.conclusion.is_gain]
         return [
             f"{title}: {wording.first_few(named, _OTHERS_NAMED)}."
-            for title, changes in (("Worse", worse), ("Better", better))
+            for title, changes in (
+                ("Also regressed", regressed),
+                ("Worse", worse),
+                ("Better", better),
+            )
             if (named := [f"{one.metric} {in_figures(one)}" for one in changes])
         ]
 
@@ -114,6 +118,7 @@ def judge(
         low=worst.low,
         high=worst.high,
         changes=[one.change for one in tests],
+        regressed=[one.metric.name for one in tests if one.standing == Standing.REGRESSION],
     )
 
 
@@ -179,7 +184,8 @@ def _test(
     elif far_worse:
         why = "The loss does not stand clearly above the noise."
     elif unchanged or largest_loss <= 2 * metric.threshold * abs(baseline.mean):
-        return _Test(Standing.STEADY, metric, found)
+        within = f"That is within its threshold of {100 * metric.threshold:.3g}%."
+        return _Test(Standing.STEADY, metric, found, within if found.conclusion.is_loss else "")
     else:
         why = f"The noise could hide a loss of {200 * metric.threshold:.3g}%."
     if baseline.trials == 1:

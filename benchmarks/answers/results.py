@@ -67,7 +67,7 @@ class Comparison(Answer):
 
 class TrendPoint(Result):
     changed: list[str] = Field(description="Names a new driver, stack or script.")
-    regressed: str | None = Field(description="The metric that made it a regression.")
+    regressed: list[str] = Field(description="The metrics that made it a regression.")
 
 
 class Series(Answer):

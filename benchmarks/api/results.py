@@ -109,7 +109,10 @@ def get_leaderboard(request: HttpRequest, query: Query[Ranking]) -> HttpResponse
         raise refusal("topology", "Name the workload whose results are ranked.")
     topology = named("topology", wanted, [*BUILT_IN, *ranked_topologies(visible)])
     results = latest_results(visible, topology)
-    return answer(leaderboard(topology, results, query.name_among(metric_names(results)), query.by))
+    board = leaderboard(topology, results, query.name_among(metric_names(results)), query.by)
+    if query.by != answers.RankedBy.VALUE and not all(one.metric.is_speed for one in board.tables):
+        raise refusal("by", f"Only a rate can be ranked so, and {board.metric} is none.")
+    return answer(board)
 
 
 @router.get("/requests/{int:request_id}/sweet-spots", response=described(list[answers.SweetSpot]))

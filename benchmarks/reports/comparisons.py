@@ -184,8 +184,11 @@ def _cautions(reference: Run, run: Run, changes: list[Change]) -> Iterator[str]:
     if run.shares_interleave_group(reference) and not run.interleaved_with(reference):
         yield "They were to take turns, but the machine changed between them. Run them again."
     same = (one for one in changes if one.conclusion == Conclusion.SAME)
-    if any(max(-(one.low or 0), one.high or 0) > _WIDE for one in same):
-        yield f"The interval is so wide that a change of over {_WIDE:.0%} could be hiding in it."
+    if wide := [one.metric for one in same if max(-(one.low or 0), one.high or 0) > _WIDE]:
+        yield (
+            f"The interval of {first_few(wide, _METRICS_NAMED)} is so wide that a change of over "
+            f"{_WIDE:.0%} could be hiding in it."
+        )
 
 
 def _layers(run_ids: list[int]) -> dict[int, list[LayerTime]]:

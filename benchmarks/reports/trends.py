@@ -60,10 +60,10 @@ def _series(runs: list[Run], baseline: Run | None) -> Series:
     )
 
 
-def _regressed(run: Run) -> str | None:
+def _regressed(run: Run) -> list[str]:
     if run.standing != Standing.REGRESSION:
-        return None
-    return run.against.metric or full_name(run.against.phase or "")
+        return []
+    return run.against.regressed or [full_name(run.against.phase or "")]
 
 
 def _changes(before: Run, run: Run) -> Iterator[str]:

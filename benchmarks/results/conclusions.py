@@ -13,6 +13,7 @@ from benchmarks.results.aggregation import has_enough, partners
 
 # It is so every time, as it is for most networks at a batch of 1, so such results still compare.
 _USUAL_FOR_THE_WORK = {DoubtReason.HOST_BOUND}
+_UNLIKE = "The baseline was timed in another way, or has other metrics or units. Pin a newer run."
 
 
 def succeed(run: Run, why: str = "", **changes: object) -> None:
@@ -89,7 +90,10 @@ def _judge(run: Run) -> tuple[Standing, Against]:
         noisy=noisy,
     )
     if found is None or baseline.summary.method != run.summary.method:
-        return Standing.UNCLEAR, Against(baseline.pk, "The baseline was measured in another way.")
+        return Standing.UNCLEAR, Against(
+            baseline.pk,
+            _UNLIKE,
+        )
     standing, against = found
     if standing == Standing.REGRESSION:
         doubts -= {DoubtReason.UNLIKE_ITS_PEERS}  # such a card has really fallen behind

@@ -63,7 +63,14 @@ class Judge:
         recorder, job = self._recorder, self._plan.job
         if not (recorder.layers if job.profile else recorder.result or recorder.metrics):
             reason, line = classify(recorder.log.last_lines(), job.device_kind)
-            raise self._failed(reason or Reason.INCOMPLETE, line)
+            if reason or job.profile or job.workload.times_steps:
+                raise self._failed(reason or Reason.INCOMPLETE, line)
+            names = [metric.name for metric in job.workload.metrics]
+            raise self._failed(
+                Reason.INCOMPLETE,
+                f"It did not report {named(names)}. Call timing.metric, or print on standard "
+                f'output: {{"event": "metric", "name": "{names[0]}", "value": 12.5}}',
+            )
 
     def check_complete(self) -> None:
         self.check_has_result()

@@ -58,7 +58,7 @@ class Layer:
     entries: dict[str, Entry] = field(default_factory=dict)
 
     def over(self, base: "Layer") -> dict[str, Entry]:
-        """A blank value takes back what the base says."""
+        """This variant's entries on top of the base's. A blank value takes back the base's."""
         cleared = ARGUMENT if "args" in self.entries else "\0"
         kept = {name: one for name, one in base.entries.items() if not name.startswith(cleared)}
         return {n: one for n, one in (kept | self.entries).items() if not is_blank(one.value)}
@@ -145,7 +145,7 @@ class Written:
 
 
 def _without(variants: list[Layer], names: set[str]) -> Iterator[Layer]:
-    """Variants that differed only in these become one. Those that were equal all along stay."""
+    """The variants without these fields. Those that differed only in them are merged."""
     was: dict[str, str] = {}
     for variant in variants:
         before = repr(variant.as_fields())
@@ -159,7 +159,7 @@ def _says_none(value: object) -> bool:
 
 
 def nested(fields: Mapping[str, object]) -> dict[str, object]:
-    """With each `args.NAME` inside `args`, unless a blank `args` must first clear the base's."""
+    """Moves each `args.NAME` into `args`, unless a blank `args` must first clear the base's."""
     args = {n.removeprefix(ARGUMENT): v for n, v in fields.items() if n.startswith(ARGUMENT)}
     if not args or "args" in fields:
         return dict(fields)
@@ -172,7 +172,7 @@ def unknown_field(written: str, place: str) -> Problem:
 
 @lru_cache(maxsize=256)  # every variant may repeat it
 def _unknown_field(written: str) -> str:
-    return unknown("field", written, KNOWN_NAMES)
+    return f"{unknown('field', written, KNOWN_NAMES)} A workload's own parameters go in args."
 
 
 def _twice(name: str, place: str) -> Problem:

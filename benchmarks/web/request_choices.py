@@ -6,10 +6,11 @@ from benchmarks.models import Queue
 from benchmarks.scheduling.fleet import DeviceView, Fleet, any_fits, version
 from benchmarks.scheduling.pools import OWN, pools_of
 from benchmarks.spec.fields import Field, Section
+from benchmarks.spec.job_options import OPTIONS
 from benchmarks.spec.schema import DEFAULT_QUEUE, FIELDS
 from benchmarks.submission.suggestions import meant_devices, runnable_models, runnable_stacks
 from benchmarks.wording import duration
-from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
+from benchmarks.workloads.frameworks import FRAMEWORKS, STACK_FRAMEWORKS
 from benchmarks.workloads.protocol import Workload
 from benchmarks.workloads.registry import ANY_UPLOAD, BUILT_IN
 
@@ -99,6 +100,19 @@ def stack_choices(fleet: Fleet, named: list[str], gpu_models: list[str]) -> dict
     return choices
 
 
+def _ignored_by(workload: Workload) -> list[str]:
+    """The request fields that it would refuse, which the form therefore hides."""
+    takes = {
+        **{name: workload.takes(name) for name in ("iterations", "warmup")},
+        **{name: any(workload.takes_option(name, one) for one in FRAMEWORKS) for name in OPTIONS},
+        "batch_size": workload.has_batch,
+        "soak": workload.takes("soak_s"),
+        "weight_update": workload.weight_update != "never",
+        "profiling": workload.profiles,
+    }
+    return [name for name, taken in takes.items() if not taken]
+
+
 def topology_hints(fleet: Fleet, workloads: Mapping[str, Workload]) -> Mapping[str, object]:
     """What the other fields should become when a topology is chosen."""
     hints = {}
@@ -108,6 +122,7 @@ def topology_hints(fleet: Fleet, workloads: Mapping[str, Workload]) -> Mapping[s
             "batch": "default" if workload is ANY_UPLOAD else str(workload.usual_batch),
             "frameworks": workload.frameworks or [stack.framework for stack in stacks],
             "precisions": workload.precisions,
+            "ignores": _ignored_by(workload),
         }
     return hints
 

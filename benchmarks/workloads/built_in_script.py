@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from benchmarks.workloads.frameworks import FRAMEWORKS
 from benchmarks.workloads.job import Job, Stage
 from benchmarks.workloads.protocol import Workload
 from benchmarks.workloads.script_stage import SCRIPT_FILE, python_stage
@@ -31,11 +32,16 @@ class BuiltInScript(Workload):
     """
 
     function: Callable[..., None]
-    framework: str
-    job_fields: tuple[str, ...] = ()  # those that it acts on, such as batch_size
+    framework: str  # caffe, tensorflow or pytorch
+    job_fields: tuple[str, ...] = ()  # those that it acts on, such as batch_size or threads
     precisions: tuple[str, ...] = ("fp32",)
     weight_update: str = "never"
     profiles: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.framework not in FRAMEWORKS:
+            raise ValueError(f"The framework of {self.name} must be one of {list(FRAMEWORKS)}.")
 
     @property
     def frameworks(self) -> tuple[str, ...]:
@@ -43,6 +49,9 @@ class BuiltInScript(Workload):
 
     def takes(self, job_field: str) -> bool:
         return job_field in self.job_fields
+
+    def takes_option(self, name: str, framework: str) -> bool:
+        return name in self.job_fields
 
     def stages(self, job: Job) -> Iterator[Stage]:
         yield python_stage(job, {SCRIPT_FILE: self._script})

@@ -135,6 +135,8 @@ def runs(listed: list[Document], request_name: str) -> None:
         rows,
         titles,
     )
+    if any(run["metrics"].keys() - set(names) for run in listed):
+        print("It has further metrics, which `benchyard show --run RUN` and `--json` list.")
     said: dict[str, list[int]] = {}
     for run in listed:
         failure = [run["reason"], run["detail"], run["advice"]] if run["state"] == "failed" else []

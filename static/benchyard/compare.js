@@ -4,9 +4,10 @@ import { colour, CONFIG, embedded, keepDrawn, look, openOnClick, plain, whiskers
 
 const TONES = { faster: "--good", better: "--good", slower: "--bad", worse: "--bad", "no measurable difference": "--memory", "cannot tell": "--warn" };
 const element = document.getElementById("compare-chart");
-const rows = embedded("compare-data").flatMap(({ reference, runs }) =>
+const changes = embedded("compare-data").flatMap(({ reference, runs }) =>
   runs.flatMap((run) => Object.entries(run.changes).map(([name, change]) => ({ reference, run, name, ...change }))),
-).filter(({ change }) => change !== null); // a change from zero has no share
+);
+const rows = changes.filter(({ change }) => change !== null); // a change from zero has no share
 
 function label({ reference, run, name }, roomy) {
   const own = ["device_model", "stack"].filter((field) => run[field] !== reference[field]).map((field) => run[field]);
@@ -43,5 +44,6 @@ async function draw() {
   openOnClick(element);
 }
 
+document.getElementById("not-drawn").hidden = rows.length === changes.length;
 element.closest(".card").hidden = !rows.length;
 keepDrawn(element, draw);

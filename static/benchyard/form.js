@@ -22,13 +22,25 @@ function keepWithin(select, allowed) {
   select.dispatchEvent(new Event("change", { bubbles: true }));
 }
 
+// A field that every chosen topology would refuse is hidden, unless it has a value to take back.
+function hideIgnored() {
+  for (const name of new Set(Object.values(hints).flatMap(({ ignores }) => ignores))) {
+    const input = field(name);
+    const unused = input.type === "checkbox" ? !input.checked : ["", "auto", "default", suggested].includes(input.value);
+    const ignored = chosen().length > 0 && chosen().every((one) => hints[one]?.ignores.includes(name));
+    input.closest(".field").hidden = unused && ignored;
+  }
+}
+
 let suggested = hint(servedValues(topology)).batch;
+hideIgnored();
 topology.addEventListener("change", () => {
   const { batch, frameworks, precisions } = hint(chosen());
   if (field("batch_size").value === suggested) field("batch_size").value = batch;
   suggested = batch;
   keepWithin(field("framework"), frameworks);
   keepWithin(field("precision"), precisions);
+  hideIgnored();
   for (const section of document.querySelectorAll("[data-topology]")) {
     section.hidden = !chosen().includes(section.dataset.topology);
   }

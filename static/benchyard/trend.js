@@ -18,7 +18,7 @@ function trace({ name, runs }, index, metric, figureOf) {
   const own = runs.filter(figureOf);
   const figures = own.map(figureOf);
   const color = seriesColour(index);
-  const symbol = own.map((run) => (run.regressed === metric ? "triangle-down" : run.verdict === "suspect" ? "circle-open" : "circle"));
+  const symbol = own.map((run) => (run.regressed.includes(metric) ? "triangle-down" : run.verdict === "suspect" ? "circle-open" : "circle"));
   return {
     name: plain(name),
     mode: "lines+markers",
@@ -26,7 +26,7 @@ function trace({ name, runs }, index, metric, figureOf) {
     y: figures.map(({ value }) => value),
     error_y: whiskers(figures.map(({ value, interval }) => reachOf(value, interval)), color),
     line: { color, width: 1.2 },
-    marker: { symbol, size: own.map((run) => (run.regressed === metric ? 13 : 8)), color: own.map((run) => (run.regressed === metric ? colour("--bad") : color)) },
+    marker: { symbol, size: own.map((run) => (run.regressed.includes(metric) ? 13 : 8)), color: own.map((run) => (run.regressed.includes(metric) ? colour("--bad") : color)) },
     customdata: own.map(({ id }) => `/runs/${id}/`),
     hovertext: own.map((run) => plain([`Run ${run.id}`, run.stack, run.verdict, ...run.changed].filter(Boolean).join(" · "))),
     hovertemplate: "<b>%{y:,.4~r}</b><br>%{hovertext}<extra></extra>",

@@ -115,3 +115,13 @@ def test_sweet_spot_allows_a_latency_to_grow_by_the_share_given():
 def test_false_alarms_of_a_request_stay_rare_with_many_metrics():
     how = {"runs": 10, "metrics": histories.many(50), "most": 3}
     assert histories.requests_with_a_false_alarm(100, seed=13, **how) <= 0.05
+
+
+def test_every_metric_that_regressed_is_named():
+    before = results((RATE, around(100)), (LATENCY, around(10)), (SCORE, around(10)))
+    after = results((RATE, around(80)), (LATENCY, around(15)), (SCORE, around(9.6)))
+    standing, against = judge(before, after)
+    assert against.regressed == ["latency", "output"]
+    assert all(
+        words in against.sentence(standing) for words in ("regressed: output", "Worse: score")
+    )

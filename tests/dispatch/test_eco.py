@@ -167,16 +167,16 @@ def test_estimate_is_against_the_model_and_no_suspect_run_is_fitted_or_advised(y
     estimate, fitted_own = spot.fit.estimate, spot.fit.curves[0][-1]
     saving = 1 - estimate.joules_per_item / fitted_own.joules_per_item
     assert estimate.saving == pytest.approx(saving)
-    assert fitted_own.joules_per_item < 0.98 * spot.reference["joules_per_item"]
+    assert fitted_own.joules_per_item < 0.98 * spot.reference.joules_per_item
 
 
 def test_clock_sweep_is_fitted_within_what_was_measured(yard, api):
     fit = spot_of(api, clock_sweep(yard), 500).fit
-    assert fit["time_weights"] == pytest.approx([0.0025, 0.0075, 0], abs=1e-9)
-    assert fit["power_weights"] == pytest.approx([80, 0, 160], abs=1e-6)
-    assert (fit["core_mhz"], fit["left_out"]) == ([750, 1380], 1)
-    assert fit["time_error"]["worst"] < 1e-9
-    assert 900 < fit["estimate"]["core_mhz"] < 1200
+    assert fit.time_weights == pytest.approx([0.0025, 0.0075, 0], abs=1e-9)
+    assert fit.power_weights == pytest.approx([80, 0, 160], abs=1e-6)
+    assert (fit.core_mhz, fit.left_out) == ((750, 1380), 1)
+    assert fit.time_error["worst"] < 1e-9
+    assert 900 < fit.estimate.core_mhz < 1200
 
 
 def test_labs_history_is_simulated_in_the_background_with_its_fitted_clocks(yard, api, colleague):

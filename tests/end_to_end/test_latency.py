@@ -34,6 +34,9 @@ def test_latency_is_swept_charted_exported_compared_and_caught_regressing(live, 
     [request] = live.get("requests").json()["items"]
 
     sign_in(live, page)
+    page.goto(f"{live.url}/requests/new/")
+    page.get_by_label("Topology").select_option("search")
+    expect(page.get_by_label("Iterations")).to_be_hidden()
     page.goto(request["url"])
     expect(page.locator("#sweep-chart .point")).to_have_count(2)
     expect(page.locator("#sweep-note")).to_contain_text("Lower is better")

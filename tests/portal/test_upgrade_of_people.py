@@ -26,13 +26,13 @@ def test_names_become_references_and_private_history_is_set_apart(yard, colleagu
     WorkHistory.objects.exclude(private_to=None).delete()
     WorkHistory.objects.update(trials=[[30, None, 6000]] * 2)
 
-    Run.objects.filter(state="succeeded").update(state="running")  # going back loses its figures
+    # Going back loses a result's figures, and only a run that has none may be without them.
+    Run.objects.filter(state="succeeded").update(state="running", trials_counted=0)
     executor = MigrationExecutor(connection)
     try:
         executor.migrate(RELEASED)
         old = executor.loader.project_state(RELEASED).apps
         runs = old.get_model("benchmarks", "Run").objects
-        runs.filter(state="running").update(state="succeeded", training_throughput=100)
         runs.filter(pk=pinned.pk).update(pinned_by="replaced@example.com")
         runs.filter(request=own.pk).update(detail=f"Cancelled by {yard.owner.email}.")
         runs.filter(request=others.pk).update(detail="Cancelled by An Earlier Name.")

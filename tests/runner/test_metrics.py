@@ -65,6 +65,7 @@ def test_timed_steps_and_a_metric_of_its_own_go_together(bench):
             "report score",
         ),
         ("timing.metric('latency', 1)", {"metrics": ()}, "incomplete", "It reported latency"),
+        ("print('latency: 12.5 ms')", {}, "incomplete", "timing.metric"),
         ("timing.metric('latency', 1)", {"card": V100}, "incomplete", "which device"),
         ("timing.metric('latency', 1)", {"soak_s": 5}, "incomplete", "soaked"),
         ("timing.emit('metric', name='latency', value=1, unit='s')", {}, "workload_error", '"s"'),

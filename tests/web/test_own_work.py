@@ -130,7 +130,9 @@ def test_unit_follows_the_result_everywhere_and_shares_no_column(yard, browser):
     assert [row["Training throughput (images/s)"] for row in rows] == ["20.0", ""]
     assert [row["Training throughput (tokens/s)"] for row in rows] == ["", "2500.0"]
     assert float(rows[0]["Training (TFLOP/s)"]) == pytest.approx(20 * 13_182_000 / 1e12)
-    assert "400.0 ms forward and backward" in browser.get(f"/runs/{run['id']}/").text
+    assert "400.0 ms forward and backward" in " ".join(
+        browser.get(f"/runs/{run['id']}/").text.split()
+    )
 
 
 @pytest.mark.parametrize(
@@ -145,14 +147,10 @@ def test_tf_cnn_benchmarks_output_counts_only_if_tensorflow_found_the_gpu(
 ):
     yard.register(output="tf_cnn_benchmarks", script=TF_CNN.replace("FOUND", repr(found)))
     run = yard.finished(topology="own", iterations=15).runs.get()
-    assert (
-        run.reason,
-        run.metrics["forward_throughput"].value,
-        run.metrics["training_throughput"].value,
-    ) == (
+    values = {name: result.value for name, result in run.metrics.items()}
+    assert (run.reason, values) == (
         reason,
-        pytest.approx(rate),
-        None,
+        {"forward_throughput": pytest.approx(rate)} if rate else {},
     )
 
 

@@ -16,7 +16,7 @@ from benchmarks.api import requests as routes
 from benchmarks.dispatch.endings import cancel_request, end_trial
 from benchmarks.editing import ownership
 from benchmarks.models import Chunk, Device, Request, Run, TelemetryBlock, Trial
-from benchmarks.reports import downloads
+from benchmarks.reports.spreadsheets.metric_columns import MetricColumns
 from benchmarks.runner.plan import Outcome
 from benchmarks.upkeep import deletion
 from benchmarks.upkeep.mail_channel import write_owed_mail
@@ -120,19 +120,19 @@ def test_request_that_is_deleted_while_it_is_read_is_not_found(yard, monkeypatch
 
 
 def test_history_export_beside_a_deletion_is_whole(yard, monkeypatch):
-    request, units = measured(yard, 100).request, downloads._units
+    request, columns_of = measured(yard, 100).request, MetricColumns.of
 
     def delete_elsewhere():
         ownership.delete(request, yard.owner)
         connection.close()
 
     def overtaken(runs):
-        found = units(runs)
+        found = columns_of(runs)
         with ThreadPoolExecutor(1) as thread:
             thread.submit(delete_elsewhere).result()
         return found
 
-    monkeypatch.setattr(downloads, "_units", overtaken)
+    monkeypatch.setattr(MetricColumns, "of", overtaken)
     lines = script_of(yard.owner).get("/api/v1/runs.csv").getvalue().splitlines()
     assert (len(lines), Run.objects.count()) == (2, 0)
 

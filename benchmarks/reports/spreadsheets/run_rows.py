@@ -81,6 +81,7 @@ def result_row(run: Run, columns: MetricColumns) -> Row:
         "Baseline run": run.against.baseline,
         "Change from the baseline (%)": scaled(run.against.change, 100),
         **_how(run),
+        "Metric of that change": run.against.metric or run.against.phase,
     }
 
 

@@ -135,6 +135,7 @@ class Table:
             return value
         cell = WriteOnlyCell(self._sheet, value)
         usual = "#,##0.00" if abs(value) >= 1 or not value else "0.0000"
+        usual = "0.000E+00" if 0 < abs(value) < 0.01 else usual
         cell.number_format = "0.0" if "%" in header else usual
         return cell
 
