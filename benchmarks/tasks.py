@@ -7,16 +7,16 @@ from django import db
 
 from benchmarks.agent import execution, installs
 from benchmarks.background.periodic import attempt
-from benchmarks.dispatch import messages
+from benchmarks.dispatch import worker_messages
 
 
-@shared_task(name=messages.RUN_TRIAL)
+@shared_task(name=worker_messages.RUN_TRIAL)
 def run_trial(trial_id: int) -> None:
     db.close_old_connections()
     attempt(f"Trial row {trial_id}", partial(execution.execute_trial, trial_id))
 
 
-@shared_task(name=messages.BUILD_INSTALL)
+@shared_task(name=worker_messages.BUILD_INSTALL)
 def build_install(install_id: int) -> None:
     attempt(f"Install {install_id}", partial(installs.work_on_install, install_id))
     db.connection.close()  # the next may be weeks away

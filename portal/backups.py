@@ -24,7 +24,7 @@ from pydantic_core import to_jsonable_python
 
 from benchmarks.agent.recovery import after_restore
 from benchmarks.models.lab import own_version
-from benchmarks.models.states import one_moment, scheduling_lock
+from benchmarks.models.transitions import one_moment, scheduling_lock
 from portal.config import ConfigError
 from portal.ended_access import keep_access_ended, read_access
 from portal.startup import apply_migrations, migration_executor

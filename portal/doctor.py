@@ -15,7 +15,7 @@ from benchmarks.checkup.cards import Survey
 from benchmarks.checkup.devices import Checkup
 from benchmarks.checkup.findings import FAULT, NOTE, OK, Finding
 from benchmarks.checkup.report import Report
-from benchmarks.dispatch.messages import broker_problem
+from benchmarks.dispatch.worker_messages import broker_problem
 from benchmarks.engines import docker_probe
 from benchmarks.engines.base import EngineError
 from benchmarks.engines.registry import available_engines, engine_named

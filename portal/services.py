@@ -86,7 +86,7 @@ def _answers(listener: socket.socket) -> bool:
 
 def _announce() -> None:
     from accounts.enrolment import first_administrator_link
-    from benchmarks.dispatch.messages import broker_problem
+    from benchmarks.dispatch.worker_messages import broker_problem
 
     lines = [f"Data is in {settings.BENCHYARD_HOME}."]
     if problem := broker_problem():

@@ -114,9 +114,9 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-                "benchmarks.access.permissions",
+                "benchmarks.visible_rows.permissions",
             ],
-            "libraries": {"figures": "benchmarks.web.figures"},
+            "libraries": {"figures": "benchmarks.web.template_filters"},
         },
     }
 ]

@@ -14,7 +14,7 @@ from accounts.models import User
 from benchmarks.admin.fields import RowForm, SizeField, TimeField
 from benchmarks.models import Device, Host, Lab, Queue, WorkHistory
 from benchmarks.spec.schema import DEFAULT_QUEUE
-from benchmarks.upkeep.removal import remove
+from benchmarks.upkeep.fleet_removal import remove
 
 _Row = TypeVar("_Row", bound=Model)
 _Place = TypeVar("_Place", bound=Device | Host)

@@ -12,7 +12,7 @@ from accounts.editing import ChangesOnlyForm
 from benchmarks.admin.fields import SizeField, TimeField, code_field
 from benchmarks.models import Host, Pool
 from benchmarks.slurm.slots import host_of
-from benchmarks.upkeep.removal import remove
+from benchmarks.upkeep.fleet_removal import remove
 
 
 class PoolForm(forms.ModelForm[Pool]):

@@ -15,7 +15,7 @@ from benchmarks.admin.fields import code_field
 from benchmarks.dispatch.install_orders import install_ahead
 from benchmarks.engines.recipe import KINDS_BY_ENGINE, Recipe
 from benchmarks.models import Install, InstallState, PackageList, Stack
-from benchmarks.upkeep.removal import remove
+from benchmarks.upkeep.fleet_removal import remove
 
 # By recipe kind. A form has a `prefix` of its own.
 _FIELDS = {kind: kind for kind in ("image", "dockerfile", "pip", "conda", "python")}

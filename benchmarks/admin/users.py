@@ -16,7 +16,7 @@ from accounts.admin import KeepingAdmin, RecordAdmin
 from accounts.editing import ChangesOnlyForm
 from accounts.models import User
 from accounts.views import signed_in
-from benchmarks.models.states import scheduling_lock
+from benchmarks.models.transitions import scheduling_lock
 from benchmarks.upkeep.deactivation import commitments_of, end_commitments
 
 admin.site.unregister([Group, EmailAddress])

@@ -24,7 +24,7 @@ from benchmarks.models import (
     TrialMetric,
     Usage,
 )
-from benchmarks.upkeep.deletion import delete_request
+from benchmarks.upkeep.request_deletion import delete_request
 
 
 @admin.register(Request)

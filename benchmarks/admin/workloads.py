@@ -8,11 +8,17 @@ from django.db import models
 
 from accounts.audit import AuditedAdmin
 from accounts.editing import problems_shown_in
-from benchmarks import registration
+from benchmarks import workload_registration
 from benchmarks.admin.fields import RowForm, code_field
 from benchmarks.editing.workloads import check_new_name
 from benchmarks.models.workloads import RegisteredWorkload, WorkloadMetric, WorkloadParameter
-from benchmarks.registration import Entry, MetricEntry, ParameterEntry, WorkloadEntry, read_entry
+from benchmarks.workload_registration import (
+    Entry,
+    MetricEntry,
+    ParameterEntry,
+    WorkloadEntry,
+    read_entry,
+)
 
 
 class _EntryForm(forms.ModelForm[Any]):
@@ -45,9 +51,13 @@ class _PartFormSet(forms.BaseInlineFormSet[Any, Any, Any]):
         kept = [f.instance for f in self.forms if f.cleaned_data and not f.cleaned_data["DELETE"]]
         try:
             if self.model is WorkloadMetric:
-                registration.check_metrics(self.instance.output, [row.view() for row in kept])
+                workload_registration.check_metrics(
+                    self.instance.output, [row.view() for row in kept]
+                )
             else:
-                registration.check_parameters(self.instance.command, [row.view() for row in kept])
+                workload_registration.check_parameters(
+                    self.instance.command, [row.view() for row in kept]
+                )
         except ValueError as error:
             raise forms.ValidationError(str(error)) from None
 

@@ -15,7 +15,7 @@ from benchmarks.engines.registry import available_engines
 from benchmarks.hardware import cpu, disk, nvml
 from benchmarks.hardware.readings import CardProcess, DeviceFacts, DeviceLost, Reading
 from benchmarks.models import Device, Host, Lease, clock
-from benchmarks.models.states import scheduling_lock
+from benchmarks.models.transitions import scheduling_lock
 
 Seen = tuple[Reading, list[CardProcess]]
 

@@ -21,10 +21,10 @@ from benchmarks.dispatch.quarantine import confirmed, examine_card
 from benchmarks.engines.base import EngineError
 from benchmarks.engines.registry import engine_named
 from benchmarks.models import Device, PackageList, Purpose, Run, State, Trial, clock
-from benchmarks.models.states import scheduling_lock
+from benchmarks.models.transitions import scheduling_lock
 from benchmarks.reasons import Reason
+from benchmarks.runner.doctor_lock import reserved
 from benchmarks.runner.plan import Outcome, Plan
-from benchmarks.runner.reservation import reserved
 from benchmarks.runner.spool import Busy, Spool
 from benchmarks.runner.trial import run_trial
 from benchmarks.spec.job_options import job_options

@@ -14,7 +14,7 @@ from benchmarks.engines import installer
 from benchmarks.engines.base import EngineError
 from benchmarks.engines.registry import engine_named
 from benchmarks.models import Install, InstallState, Trial, clock
-from benchmarks.models.states import scheduling_lock
+from benchmarks.models.transitions import scheduling_lock
 from benchmarks.runner.spool import Busy, Spool
 
 logger = logging.getLogger(__name__)

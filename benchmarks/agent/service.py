@@ -16,7 +16,7 @@ from benchmarks.agent.spools import spool_of, spooled_jobs
 from benchmarks.agent.stack_inventory import report_stacks
 from benchmarks.background.child_processes import Child
 from benchmarks.background.periodic import attempt, repeating
-from benchmarks.dispatch import messages
+from benchmarks.dispatch import worker_messages
 from benchmarks.dispatch.passes import dispatch
 from benchmarks.models import InstallState, State, Trial, clock
 from benchmarks.reasons import Reason
@@ -99,7 +99,7 @@ class Agent:
         long_ago = clock.now() - _RESEND_AFTER
         unclaimed = Trial.objects.filter(state=State.ASSIGNED, assigned_at__lt=long_ago)
         for trial in unclaimed.filter(device__host=self._host).select_related("device"):
-            messages.announce_trial(trial)
+            worker_messages.announce_trial(trial)
         installs = self._host.installs
         if not installs.filter(
             state=InstallState.BUILDING
@@ -109,7 +109,7 @@ class Agent:
                 engine__in=self._host.engines,
             )
             for install in ordered.filter(created_at__lt=long_ago):
-                messages.announce_install(install)
+                worker_messages.announce_install(install)
 
 
 def _ask_jobs_to_stop(reason: Reason) -> bool:

@@ -8,7 +8,7 @@ from benchmarks.dispatch.passes import dispatch
 from benchmarks.engines.base import EngineError, Installed
 from benchmarks.engines.registry import engine_named
 from benchmarks.models import Host, Install, InstallState, Stack, clock
-from benchmarks.models.states import scheduling_lock
+from benchmarks.models.transitions import scheduling_lock
 from benchmarks.scheduling.fleet import misfit
 
 

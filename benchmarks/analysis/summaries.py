@@ -4,9 +4,9 @@ import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from benchmarks.analysis.counted_trials import MeasuredTrial
 from benchmarks.analysis.intervals import MetricResult, Results
 from benchmarks.analysis.measurements import TimedPhase
-from benchmarks.analysis.results import MeasuredTrial
 from benchmarks.metrics import THROUGHPUT_OF
 
 # As the metadata of a field, it tells pydantic to leave that field out of JSON while it is None.

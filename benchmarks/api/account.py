@@ -12,9 +12,9 @@ from accounts.models import ApiToken, User
 from accounts.views import signed_in
 from benchmarks import access_policy
 from benchmarks.answers.accounts import Account, NewToken, Token
-from benchmarks.api.answers import Body, Words, answer, described
 from benchmarks.api.idempotency import created
 from benchmarks.api.request_schema import TAKES_A_KEY
+from benchmarks.api.responses import Body, Words, answer, described
 from benchmarks.spec.problems import InvalidRequest, Problem
 
 router = Router(tags=["Account"])

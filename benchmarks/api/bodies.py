@@ -9,15 +9,15 @@ from django.core.files.uploadedfile import UploadedFile
 from django.http import HttpRequest, HttpResponse
 
 from accounts.views import signed_in
-from benchmarks.api.answers import answer
 from benchmarks.api.idempotency import created
+from benchmarks.api.responses import answer
 from benchmarks.models import Request
 from benchmarks.reports.runs import request_summary, write_request
 from benchmarks.spec.files import json_file
 from benchmarks.spec.files.limits import FILE, MAX_FILE_BYTES
 from benchmarks.spec.files.reading import TOO_LARGE, as_request, read_file, text_of
-from benchmarks.spec.given import Given, with_overrides
 from benchmarks.spec.problems import InvalidRequest, Problem, quoted, refusal
+from benchmarks.spec.written_request import Given, with_overrides
 from benchmarks.submission import intake
 
 

@@ -7,13 +7,13 @@ from django.shortcuts import get_object_or_404
 from ninja import Query, Router
 
 from accounts.views import signed_in
-from benchmarks.access import require_administrator, visible_install
 from benchmarks.answers import fleet as answers
-from benchmarks.api.answers import Words, answer, described
+from benchmarks.api.responses import Words, answer, described
 from benchmarks.dispatch import install_orders
 from benchmarks.models import Stack
 from benchmarks.reports import catalogue, downloads
 from benchmarks.spec.problems import refusal
+from benchmarks.visible_rows import require_administrator, visible_install
 
 router = Router(tags=["Catalogue"])
 

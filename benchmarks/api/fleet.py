@@ -10,18 +10,18 @@ from pydantic import Field
 
 from accounts.models import User
 from accounts.views import signed_in
-from benchmarks.access import require_administrator
 from benchmarks.answers import fleet as answers
 from benchmarks.answers.base import Page
 from benchmarks.answers.dashboard import Dashboard
-from benchmarks.api.answers import Paging, Words, answer, described, page
+from benchmarks.api.responses import Paging, Words, answer, described, page
 from benchmarks.dispatch.queue_forecast import queue_forecast
 from benchmarks.models import Device, Host, Queue, Run
-from benchmarks.models.overview import device_statuses
+from benchmarks.models.fleet_status import device_statuses
 from benchmarks.reports.dashboard import dashboard
 from benchmarks.reports.fleet import device_answer, queue_answer
 from benchmarks.spec.problems import refusal
 from benchmarks.upkeep import steering
+from benchmarks.visible_rows import require_administrator
 
 router = Router(tags=["Fleet"])
 

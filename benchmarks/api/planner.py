@@ -7,15 +7,15 @@ from ninja import Query, Router
 
 from accounts.idempotency import digests_of_files
 from accounts.views import signed_in
-from benchmarks.access import own_simulation
 from benchmarks.answers import accounts as answers
 from benchmarks.answers.base import Page
-from benchmarks.api.answers import Paging, answer, described, page
 from benchmarks.api.bodies import fields_in, form_in
 from benchmarks.api.idempotency import created
 from benchmarks.api.request_schema import TAKES_A_KEY
+from benchmarks.api.responses import Paging, answer, described, page
 from benchmarks.models import Simulation
 from benchmarks.reports import downloads
+from benchmarks.visible_rows import own_simulation
 
 router = Router(tags=["Planner"])
 _BODY = {

@@ -10,20 +10,20 @@ from ninja import Router
 from pydantic import Field
 
 from accounts.views import signed_in
-from benchmarks.access import own_preset, repeatable, visible_request
 from benchmarks.answers import accounts as answers
 from benchmarks.answers.quotes import Quote
-from benchmarks.api.answers import Body, Id, answer, described
 from benchmarks.api.bodies import overrides_in, submitted
 from benchmarks.api.idempotency import created
 from benchmarks.api.request_schema import TAKES_A_KEY, takes_fields
 from benchmarks.api.requests import CREATED, TAKES_OVERRIDES, quoted
+from benchmarks.api.responses import Body, Id, answer, described
 from benchmarks.models import Preset
 from benchmarks.models.presets import Repeat
-from benchmarks.spec.given import Given
 from benchmarks.spec.problems import refusal
+from benchmarks.spec.written_request import Given
 from benchmarks.submission import presets
 from benchmarks.submission.intake import draft, submit
+from benchmarks.visible_rows import own_preset, repeatable, visible_request
 
 router = Router(tags=["Presets"])
 

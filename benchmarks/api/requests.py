@@ -10,11 +10,12 @@ from ninja import Query, Router
 from pydantic import Field
 
 from accounts.views import signed_in
-from benchmarks.access import canceller, repeatable, require_administrator, visible_request
 from benchmarks.answers import runs as run_answers
 from benchmarks.answers.base import Page
 from benchmarks.answers.quotes import Quote
-from benchmarks.api.answers import (
+from benchmarks.api.bodies import fields_in, request_answer, submitted, submitted_again
+from benchmarks.api.request_schema import TAKES_A_KEY, takes_fields
+from benchmarks.api.responses import (
     Body,
     Id,
     Paging,
@@ -25,10 +26,8 @@ from benchmarks.api.answers import (
     named,
     page,
 )
-from benchmarks.api.bodies import fields_in, request_answer, submitted, submitted_again
-from benchmarks.api.request_schema import TAKES_A_KEY, takes_fields
 from benchmarks.dispatch.endings import cancel_request as cancel
-from benchmarks.editing import ownership
+from benchmarks.editing import request_settings
 from benchmarks.lookup.search import in_requests, search
 from benchmarks.models import Queue, Request, Run, State
 from benchmarks.reports import downloads
@@ -37,6 +36,7 @@ from benchmarks.reports.runs import request_summary
 from benchmarks.submission.intake import Draft, draft, submit
 from benchmarks.submission.retries import retry_failed
 from benchmarks.upkeep import steering
+from benchmarks.visible_rows import canceller, repeatable, require_administrator, visible_request
 
 router = Router(tags=["Requests"])
 CREATED = described(run_answers.Request, 201)
@@ -114,14 +114,14 @@ def get_request(request: HttpRequest, request_id: int, runs: bool = True) -> Htt
 def change_request(request: HttpRequest, request_id: int, change: RequestChange) -> HttpResponse:
     """For its owner or an administrator. What is not named stays as it is."""
     found = visible_request(request, request_id)
-    ownership.change(found, signed_in(request), change.name, change.private)
+    request_settings.change(found, signed_in(request), change.name, change.private)
     return request_answer(visible_request(request, request_id), runs=False)
 
 
 @router.delete("/requests/{int:request_id}", response=described(None, 204))
 def delete_request(request: HttpRequest, request_id: int) -> HttpResponse:
     """With all its results, for good. Runs that have not ended are cancelled."""
-    ownership.delete(visible_request(request, request_id), signed_in(request))
+    request_settings.delete(visible_request(request, request_id), signed_in(request))
     return HttpResponse(status=204)
 
 

@@ -9,14 +9,13 @@ from pydantic import Field
 
 from accounts.idempotency import digests_of_files
 from accounts.views import signed_in
-from benchmarks.access import visible_request, visible_run
 from benchmarks.answers import results as answers
 from benchmarks.answers import runs as run_answers
-from benchmarks.api.answers import Body, Words, answer, described, named
 from benchmarks.api.bodies import form_in, request_answer
 from benchmarks.api.idempotency import created
 from benchmarks.api.request_schema import TAKES_A_KEY
-from benchmarks.editing import curation
+from benchmarks.api.responses import Body, Words, answer, described, named
+from benchmarks.editing import pins_and_exclusions
 from benchmarks.imports.corrections import correct
 from benchmarks.imports.intake import import_logs
 from benchmarks.log_readers import MAX_RUNS
@@ -33,6 +32,7 @@ from benchmarks.spec.import_fields import Told
 from benchmarks.spec.names import WORKLOAD, one_topology
 from benchmarks.spec.problems import refusal
 from benchmarks.submission.retries import results_of
+from benchmarks.visible_rows import visible_request, visible_run
 from benchmarks.workloads.registry import BUILT_IN
 
 router = Router(tags=["Results"])
@@ -127,26 +127,26 @@ def get_sweet_spots(request: HttpRequest, request_id: int, query: Query[Tradeoff
 @router.post("/runs/{int:run_id}/exclusion", response=described(run_answers.Run))
 def exclude_run(request: HttpRequest, run_id: int, body: Exclusion) -> HttpResponse:
     """Keeps it out of comparisons, trends, leaderboards and baselines."""
-    curation.exclude(visible_run(request, run_id), signed_in(request), body.note)
+    pins_and_exclusions.exclude(visible_run(request, run_id), signed_in(request), body.note)
     return answer(run_answer(visible_run(request, run_id)))
 
 
 @router.delete("/runs/{int:run_id}/exclusion", response=described(run_answers.Run))
 def include_run(request: HttpRequest, run_id: int) -> HttpResponse:
-    curation.include(visible_run(request, run_id), signed_in(request))
+    pins_and_exclusions.include(visible_run(request, run_id), signed_in(request))
     return answer(run_answer(visible_run(request, run_id)))
 
 
 @router.post("/runs/{int:run_id}/baseline", response=described(run_answers.Run))
 def pin_baseline(request: HttpRequest, run_id: int) -> HttpResponse:
     """Later runs of its configuration on its card are held against it."""
-    curation.pin(visible_run(request, run_id), signed_in(request))
+    pins_and_exclusions.pin(visible_run(request, run_id), signed_in(request))
     return answer(run_answer(visible_run(request, run_id)))
 
 
 @router.delete("/runs/{int:run_id}/baseline", response=described(run_answers.Run))
 def unpin_baseline(request: HttpRequest, run_id: int) -> HttpResponse:
-    curation.unpin(visible_run(request, run_id), signed_in(request))
+    pins_and_exclusions.unpin(visible_run(request, run_id), signed_in(request))
     return answer(run_answer(visible_run(request, run_id)))
 
 

@@ -8,14 +8,15 @@ from ninja import Query, Router, Schema
 from pydantic import Field
 
 from accounts.views import signed_in
-from benchmarks.access import canceller, repeatable, visible_run
 from benchmarks.analysis import telemetry
 from benchmarks.analysis.regressions import Standing
 from benchmarks.analysis.steps import times_in
 from benchmarks.analysis.verdicts import Verdict
 from benchmarks.answers import runs as run_answers
 from benchmarks.answers.base import Page
-from benchmarks.api.answers import (
+from benchmarks.api.bodies import submitted_again
+from benchmarks.api.requests import CREATED, TAKES_OVERRIDES, owner_named
+from benchmarks.api.responses import (
     Id,
     Paging,
     Since,
@@ -25,8 +26,6 @@ from benchmarks.api.answers import (
     named,
     page,
 )
-from benchmarks.api.bodies import submitted_again
-from benchmarks.api.requests import CREATED, TAKES_OVERRIDES, owner_named
 from benchmarks.dispatch.endings import cancel_run as cancel
 from benchmarks.dispatch.queue_forecast import expectation_of
 from benchmarks.lookup.search import in_runs, search
@@ -48,6 +47,7 @@ from benchmarks.reports import downloads
 from benchmarks.reports.runs import digests_of, packages_of, run_answer, whole_run_answer
 from benchmarks.spec.names import one_topology
 from benchmarks.spec.problems import refusal
+from benchmarks.visible_rows import canceller, repeatable, visible_run
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
 from benchmarks.workloads.registry import on_offer
 

@@ -7,14 +7,14 @@ from ninja import Router
 from pydantic import JsonValue, TypeAdapter, ValidationError
 
 from accounts.views import signed_in
-from benchmarks.access import require_administrator
-from benchmarks.api.answers import Words, answer, described
 from benchmarks.api.idempotency import created
 from benchmarks.api.request_schema import TAKES_A_KEY
+from benchmarks.api.responses import Words, answer, described
 from benchmarks.editing import workloads
 from benchmarks.models import RegisteredWorkload
-from benchmarks.registration import Registration
 from benchmarks.spec.problems import quoted, refusal
+from benchmarks.visible_rows import require_administrator
+from benchmarks.workload_registration import Registration
 
 router = Router(tags=["Workloads"])
 

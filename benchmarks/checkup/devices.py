@@ -23,7 +23,7 @@ from benchmarks.hardware.clock_locks import lock_on
 from benchmarks.hardware.occupancy import other_use
 from benchmarks.hardware.readings import DeviceFacts, DeviceLost, Reading
 from benchmarks.reasons import Reason
-from benchmarks.runner.reservation import Reserved, reserved
+from benchmarks.runner.doctor_lock import Reserved, reserved
 from benchmarks.wording import figure
 
 # A framework that the host already holds for that device and engine, if any.

@@ -13,7 +13,7 @@ from benchmarks.dispatch.passes import dispatch
 from benchmarks.dispatch.quarantine import judge_cards
 from benchmarks.dispatch.run_updates import run_updates
 from benchmarks.models import Device, Lease, Purpose, Request, Run, Stack, State, Trial, clock
-from benchmarks.models.states import scheduling_lock
+from benchmarks.models.transitions import scheduling_lock
 from benchmarks.reasons import Reason
 from benchmarks.results.aggregation import partners
 from benchmarks.results.conclusions import settle, succeed

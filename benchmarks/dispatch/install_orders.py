@@ -7,10 +7,10 @@ from django.db.models.functions import Coalesce
 
 from accounts import audit
 from accounts.models import User
-from benchmarks.dispatch import messages
+from benchmarks.dispatch import worker_messages
 from benchmarks.models import Install, InstallState, Run, Stack, Trial, clock
-from benchmarks.models.overview import current_fleet
-from benchmarks.models.states import scheduling_lock
+from benchmarks.models.fleet_status import current_fleet
+from benchmarks.models.transitions import scheduling_lock
 from benchmarks.scheduling.fleet import engine_for, misfit
 
 UNUSED_AFTER_DAYS = 30
@@ -29,7 +29,7 @@ def order_install(stack: Stack, host_id: int, engine: str) -> Install:
         )
     install.save()
     if install.state == InstallState.PENDING:
-        messages.announce_install(install)
+        worker_messages.announce_install(install)
     return install
 
 
@@ -59,7 +59,7 @@ def order_removal(install: Install, by: User) -> str:
             return "A trial is using it."
         if not install.move(InstallState.REMOVING, error=""):
             return "It is not installed."
-        messages.announce_install(install)
+        worker_messages.announce_install(install)
         audit.record(by, install, "Remove.")
     return ""
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 from django.db import transaction
 from django.db.models import F
 
-from benchmarks.dispatch import messages
+from benchmarks.dispatch import worker_messages
 from benchmarks.dispatch.install_orders import order_install
 from benchmarks.dispatch.snapshots import take_snapshot, waiting_runs
 from benchmarks.models import (
@@ -24,9 +24,9 @@ from benchmarks.models import (
     clock,
 )
 from benchmarks.models.bulk import in_parts
+from benchmarks.models.fleet_status import current_installs
 from benchmarks.models.money import SMALLEST, at_most
-from benchmarks.models.overview import current_installs
-from benchmarks.models.states import scheduling_lock
+from benchmarks.models.transitions import scheduling_lock
 from benchmarks.reasons import Reason
 from benchmarks.results.conclusions import settle, succeed
 from benchmarks.scheduling.assignment import assign
@@ -130,7 +130,7 @@ def _start(run_id: int, start: Start, install: Install) -> None:
         reserved=None if start.reserved is None else at_most(start.reserved),
     )
     Lease.objects.bulk_create(Lease(trial=trial, device_id=held) for held in start.allocation.lease)
-    messages.announce_trial(trial)
+    worker_messages.announce_trial(trial)
 
 
 def _affinity(run: Run, device: DeviceView) -> dict[str, object]:

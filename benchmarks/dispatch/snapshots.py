@@ -26,8 +26,8 @@ from benchmarks.models import (
     clock,
 )
 from benchmarks.models.bulk import in_parts
+from benchmarks.models.fleet_status import current_fleet, current_installs
 from benchmarks.models.operating_points import Points, points_of
-from benchmarks.models.overview import current_fleet, current_installs
 from benchmarks.models.results import BULKY
 from benchmarks.scheduling.demand import Demand, InstallKey
 from benchmarks.scheduling.eco import Point

@@ -5,10 +5,10 @@ from collections.abc import Collection, Mapping
 from accounts import audit
 from accounts.models import User
 from benchmarks.models import RegisteredWorkload, Stack
-from benchmarks.models.states import scheduling_lock
-from benchmarks.registration import Registration, check_name_is_free, read_entry
+from benchmarks.models.transitions import scheduling_lock
 from benchmarks.spec import values
 from benchmarks.spec.problems import refused_as
+from benchmarks.workload_registration import Registration, check_name_is_free, read_entry
 
 
 def register(given: Mapping[str, object], by: User, **marks: object) -> RegisteredWorkload:

@@ -11,7 +11,6 @@ from django.db import transaction
 
 from accounts.models import User
 from benchmarks import access_policy
-from benchmarks.access import record_intervention
 from benchmarks.imports import logged_facts
 from benchmarks.log_readers import BadLog, LoggedRun, read_log
 from benchmarks.models import Chunk, Device, Request, Run, State
@@ -19,6 +18,7 @@ from benchmarks.results.aggregation import aggregate
 from benchmarks.runner.spool import LOG
 from benchmarks.spec.import_fields import AS_LOGGED, Correction, read_correction
 from benchmarks.spec.problems import quoted, refusal
+from benchmarks.visible_rows import record_intervention
 
 _CORRECTED = "Corrected since the import:"
 

@@ -12,7 +12,7 @@ from benchmarks.imports.trials import store_trial
 from benchmarks.log_readers import MAX_LOG_BYTES, MAX_RUNS, BadLog, LoggedRun, read_log
 from benchmarks.log_readers.lines import unpacked
 from benchmarks.models import Device, Queue, Request, Run, State, clock
-from benchmarks.models.states import scheduling_lock
+from benchmarks.models.transitions import scheduling_lock
 from benchmarks.results.aggregation import aggregate
 from benchmarks.scheduling.demand import Demand
 from benchmarks.spec.import_fields import Told, read_told

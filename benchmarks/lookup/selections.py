@@ -3,15 +3,15 @@
 from django.http import Http404, HttpRequest
 
 from accounts.views import signed_in
-from benchmarks.access import visible_request
 from benchmarks.analysis.matching import ALL
 from benchmarks.models import Run
 from benchmarks.reports.comparisons import Selection
 from benchmarks.spec import values
+from benchmarks.spec.configuration import ASPECTS
 from benchmarks.spec.names import WORKLOAD
 from benchmarks.spec.problems import quoted, refusal, refused_as
-from benchmarks.spec.sameness import ASPECTS
 from benchmarks.submission.retries import family_of
+from benchmarks.visible_rows import visible_request
 
 _MOST_NAMED = 200
 

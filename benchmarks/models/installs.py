@@ -7,7 +7,7 @@ from benchmarks.engines.recipe import Recipe
 from benchmarks.models import clock
 from benchmarks.models.catalogue import Stack
 from benchmarks.models.hosts import Host
-from benchmarks.models.states import Stateful
+from benchmarks.models.transitions import Stateful
 from benchmarks.states import InstallState
 
 _LIVE = (InstallState.PENDING, InstallState.BUILDING, InstallState.READY)

@@ -13,7 +13,7 @@ from benchmarks.models import clock
 from benchmarks.models.money import DIGITS, PLACES
 from benchmarks.models.presets import Preset
 from benchmarks.models.queues import Queue
-from benchmarks.models.states import Stateful
+from benchmarks.models.transitions import Stateful
 from benchmarks.models.typed_json import TypedJSONField
 from benchmarks.scheduling.snapshot import Affinity, RequestView
 from benchmarks.states import State

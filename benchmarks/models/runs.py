@@ -16,12 +16,12 @@ from benchmarks.models.money import DIGITS, PLACES
 from benchmarks.models.requests import Definition, Request
 from benchmarks.models.results import Result
 from benchmarks.models.run_indexes import COMPARABLE, INDEXES, WORDS
-from benchmarks.models.states import Explained, Stateful
+from benchmarks.models.transitions import Explained, Stateful
 from benchmarks.models.trials import Trial
 from benchmarks.models.typed_json import TypedJSONField
 from benchmarks.reasons import Fault, Reason
 from benchmarks.scheduling.demand import Demand
-from benchmarks.spec import sameness, titles
+from benchmarks.spec import configuration, titles
 from benchmarks.spec.schema import RunSpec
 from benchmarks.spec.values import MAX_TEXT
 from benchmarks.states import Purpose, State
@@ -251,11 +251,11 @@ class Run(Stateful, Explained, Result):
     def key_on(self, device_model: str) -> str:
         """Its `configuration_key` on a device of this model."""
         measured = self.measured_spec.but(gpu_model=device_model)
-        return sameness.configuration_key(measured, self.workload)
+        return configuration.configuration_key(measured, self.workload)
 
     def key_of_work(self) -> str:
         """Its `work_key`, which changes when eco chooses a setting."""
-        return sameness.work_key(self.spec.but(**self.card_setting._asdict()), self.workload)
+        return configuration.work_key(self.spec.but(**self.card_setting._asdict()), self.workload)
 
     def fields_to_repeat(self) -> Mapping[str, object]:
         """A run that was measured, or did not fit, repeats on the same model, stack and engine."""

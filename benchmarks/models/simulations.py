@@ -8,7 +8,7 @@ from django.urls import reverse
 from accounts.idempotency import CreatedOnce, one_row_for_each_key
 from accounts.models import User
 from benchmarks.models import clock
-from benchmarks.models.states import Stateful
+from benchmarks.models.transitions import Stateful
 from benchmarks.states import State
 
 

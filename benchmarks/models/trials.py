@@ -13,7 +13,7 @@ from benchmarks.models.hosts import Device
 from benchmarks.models.installs import Install
 from benchmarks.models.metrics import TrialMetric
 from benchmarks.models.money import DIGITS, PLACES
-from benchmarks.models.states import Explained, Stateful
+from benchmarks.models.transitions import Explained, Stateful
 from benchmarks.models.typed_json import TypedJSONField
 from benchmarks.states import Purpose, State
 from benchmarks.workloads.events import LayerTime

@@ -12,7 +12,7 @@ from benchmarks.workloads.registered.definition import OUTPUTS, Registered
 
 
 class RegisteredWorkload(CreatedOnce):
-    """The admin and the API check it by the rules in `benchmarks.registration`."""
+    """The admin and the API check it by the rules in `benchmarks.workload_registration`."""
 
     PARTS = ("stacks", "parameters", "metrics")
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks.planner import optimum, published
+from benchmarks.planner import optimum, published_policies
 from benchmarks.planner.best import policy as best
 from benchmarks.planner.best.paces import tabulate
 from benchmarks.planner.cluster import Cluster, Progress
@@ -12,7 +12,14 @@ from benchmarks.spec.problems import unknown
 
 __all__ = ["POLICIES", "Cluster", "Plan", "simulate"]
 
-POLICIES = (*(f"{order}+{rule}" for order in published.ORDERS for rule in published.RULES), "best")
+POLICIES = (
+    *(
+        f"{order}+{rule}"
+        for order in published_policies.ORDERS
+        for rule in published_policies.RULES
+    ),
+    "best",
+)
 
 
 def simulate(
@@ -39,7 +46,7 @@ def simulate(
     else:
         shortest = optimum.shortest_minutes(jobs) if dvfs else usual.minutes
         least = np.maximum(theta * usual.minutes, shortest)
-        placed = published.place(jobs, cluster, policy, usual.minutes, least, progress)
+        placed = published_policies.place(jobs, cluster, policy, usual.minutes, least, progress)
     settings = optimum.retimed(jobs, usual, placed.minutes)
     progress(1.0)
     bound = float(ideal.energy.sum())

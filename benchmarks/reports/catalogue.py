@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 
 from benchmarks.answers import fleet as answers
 from benchmarks.models import Install, Stack
-from benchmarks.models.overview import current_fleet, current_installs
+from benchmarks.models.fleet_status import current_fleet, current_installs
 from benchmarks.models.workloads import registered_workloads
 from benchmarks.scheduling.fleet import misfit
 from benchmarks.workloads.registry import BUILT_IN

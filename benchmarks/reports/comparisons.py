@@ -23,7 +23,7 @@ from benchmarks.models import Purpose, Run, State, Trial
 from benchmarks.models.bulk import in_parts
 from benchmarks.models.run_queries import with_metrics
 from benchmarks.reports.runs import result_answer
-from benchmarks.spec import sameness
+from benchmarks.spec import configuration
 from benchmarks.spec.schema import RUN_FIELDS
 from benchmarks.spec.titles import setting_name
 from benchmarks.wording import first_few
@@ -37,8 +37,10 @@ _CONDITIONS = {
 }
 _WIDE = 0.1
 _METRICS_NAMED = 6
-_WORDED_APART = ("topology", "input_shape", "args", *sameness.CARD_SETTING)
-_FACTS = {name: RUN_FIELDS[name] for name in sameness.without(sameness.MEANING, *_WORDED_APART)}
+_WORDED_APART = ("topology", "input_shape", "args", *configuration.CARD_SETTING)
+_FACTS = {
+    name: RUN_FIELDS[name] for name in configuration.without(configuration.MEANING, *_WORDED_APART)
+}
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def comparison(selection: Selection) -> Comparison:
     runs = with_metrics(run for _, run in kept)
     entries = [matching.Entry(source, _rate_unit(run), _aspects(run)) for source, run in kept]
     layers = _layers([run.pk for run in runs if run.profiling or run.imported])
-    groups = matching.match(entries, sameness.WORK, selection.across)
+    groups = matching.match(entries, configuration.WORK, selection.across)
     pairs = [[(runs[index], entries[index]) for index in group] for group in groups if group[1:]]
     return Comparison(
         varying=matching.varying(entries),
@@ -101,7 +103,7 @@ def _aspects(run: Run) -> dict[str, Hashable]:
     """What it asked for, but the device model, stack and engine that it got."""
     card = run.device_id if run.spec.gpu_model == run.device_id else None
     got = {"gpu_model": run.device_model, "stack": run.stack_id, "engine": run.engine}
-    return sameness.aspects_of(run.spec, run.workload, card) | got
+    return configuration.aspects_of(run.spec, run.workload, card) | got
 
 
 def _compared(reference: Run, run: Run, layers: dict[int, list[LayerTime]]) -> ComparedResult:

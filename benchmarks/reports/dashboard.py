@@ -18,7 +18,7 @@ from benchmarks.answers.dashboard import (
     Utilisation,
 )
 from benchmarks.models import Device, Lease, Queue, Request, Run, State, Usage, clock
-from benchmarks.models.overview import DeviceStatus, device_statuses
+from benchmarks.models.fleet_status import DeviceStatus, device_statuses
 from benchmarks.reasons import Reason
 from benchmarks.states import Availability
 

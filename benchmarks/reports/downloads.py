@@ -13,7 +13,7 @@ from pydantic_core import to_json
 from benchmarks.answers.results import Comparison
 from benchmarks.models import Chunk, Purpose, Request, Run, RunQuerySet, Simulation, State, Trial
 from benchmarks.models.run_queries import whole, with_metrics, with_trials
-from benchmarks.models.states import one_moment
+from benchmarks.models.transitions import one_moment
 from benchmarks.reports.comparisons import Selection, comparison
 from benchmarks.reports.request_file import request_yaml
 from benchmarks.reports.runs import runs_of, write_request, write_runs

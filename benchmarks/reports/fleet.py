@@ -3,7 +3,7 @@
 from benchmarks.answers import fleet as answers
 from benchmarks.hardware.readings import READING_FIELDS
 from benchmarks.models import Queue
-from benchmarks.models.overview import DeviceStatus
+from benchmarks.models.fleet_status import DeviceStatus
 
 
 def device_answer(status: DeviceStatus) -> answers.Device:

@@ -16,7 +16,7 @@ from benchmarks.models.bulk import in_parts
 from benchmarks.models.run_queries import with_metrics
 from benchmarks.reports.runs import metric_names, result_answer
 from benchmarks.scheduling.needs import HOUR
-from benchmarks.spec.sameness import CARD_SETTING, MEANING, values_of, without
+from benchmarks.spec.configuration import CARD_SETTING, MEANING, values_of, without
 from benchmarks.spec.titles import phrases
 from benchmarks.workloads.registry import ANY_UPLOAD
 

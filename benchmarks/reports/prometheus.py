@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 
 from accounts.models import User
 from benchmarks.models import Usage, clock
-from benchmarks.models.overview import device_statuses
+from benchmarks.models.fleet_status import device_statuses
 from benchmarks.reports.dashboard import queue_loads, unsent_mail
 
 Samples = Iterable[tuple[Iterable[object], float | None]]

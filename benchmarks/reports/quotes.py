@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from benchmarks.answers import quotes as answers
 from benchmarks.models import Request
-from benchmarks.scheduling.promises import Quote
+from benchmarks.scheduling.quotes import Quote
 from benchmarks.spec.planned import PlannedRun
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from benchmarks.models import Request, Run, Stack
 from benchmarks.spec.files import yaml_file
-from benchmarks.spec.folding import fold
+from benchmarks.spec.runs_to_sweep import fold
 
 
 def resolved_fields(request: Request, runs: Iterable[Run]) -> dict[str, object]:

@@ -7,7 +7,7 @@ from benchmarks.analysis.sweet_spot import Operating, advise, frontier
 from benchmarks.analysis.verdicts import Verdict
 from benchmarks.answers.results import Advice, OperatingPoint, SweetSpot
 from benchmarks.models import Run
-from benchmarks.spec.sameness import CARD_SETTING, CONFIGURATION, values_of, without
+from benchmarks.spec.configuration import CARD_SETTING, CONFIGURATION, values_of, without
 from benchmarks.spec.titles import network_title
 
 USUAL_SLOWDOWN_PCT = 10.0

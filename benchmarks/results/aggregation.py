@@ -4,7 +4,7 @@ from typing import TypedDict
 
 from django.db.models import Q, QuerySet, Sum
 
-from benchmarks.analysis import intervals, results, verdicts
+from benchmarks.analysis import counted_trials, intervals, verdicts
 from benchmarks.analysis.fingerprints import fingerprint
 from benchmarks.analysis.summaries import Summary, summarise
 from benchmarks.analysis.verdicts import Doubt, Verdict
@@ -34,8 +34,8 @@ def aggregate(run: Run) -> Aggregated:
     measured = run.trials.filter(measurement__isnull=False).defer("layers", "progress")
     trials = {trial.number: trial for trial in measured}
     values = TrialMetric.read(trial.pk for trial in trials.values())
-    chosen = results.select(
-        results.MeasuredTrial(one.number, values[one.pk], seen, one.environment, one.doubts)
+    chosen = counted_trials.select(
+        counted_trials.MeasuredTrial(one.number, values[one.pk], seen, one.environment, one.doubts)
         for one in trials.values()
         if (seen := one.measurement)
     )
@@ -43,17 +43,17 @@ def aggregate(run: Run) -> Aggregated:
         if not trials[number].set_aside:
             run.trials.filter(number=number).update(set_aside=why)
     counted = chosen.counted
-    run.metrics = results.results_of(counted, run.workload.metrics)
+    run.metrics = counted_trials.results_of(counted, run.workload.metrics)
     RunMetric.replace(run.pk, run.metrics)
     summary = summarise(counted, run.metrics)
-    doubts = results.doubts_of_run(counted, run.metrics, run.repeats)
+    doubts = counted_trials.doubts_of_run(counted, run.metrics, run.repeats)
     undoubted = Verdict.UNCHECKED if run.imported else Verdict.CLEAN
     notes = _notes([trials[one.number] for one in counted])
     environment = counted[0].environment
     flops = None if run.imported else run.workload.flops
     return {
         "trials_counted": len(counted),
-        "trials_left": results.trials_wanted(chosen, run.metrics, run.repeats),
+        "trials_left": counted_trials.trials_wanted(chosen, run.metrics, run.repeats),
         "replacing": chosen.replacement_owed,
         "energy_j": summary.energy_j,
         "summary": summary,

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from benchmarks.analysis import regressions, results
+from benchmarks.analysis import counted_trials, regressions
 from benchmarks.analysis.intervals import AUTO_MOST, DEFAULT_REPEATS, FEWEST_FOR_AN_INTERVAL
 from benchmarks.analysis.regressions import SUSPECT, Against, Standing
 from benchmarks.analysis.verdicts import DoubtReason, Verdict
@@ -23,10 +23,13 @@ def succeed(run: Run, why: str = "", **changes: object) -> None:
     if run.trials_left and not has_enough(run):
         changes["verdict"] = Verdict.SUSPECT
         if run.trials_left > run.replacing:  # a disturbed trial has its own doubt
-            short = results.cut_short(run.trials_counted, run.trials_left, why)
+            short = counted_trials.cut_short(run.trials_counted, run.trials_left, why)
             changes["doubts"] = [*run.doubts, short]
     elif run.repeats == DEFAULT_REPEATS and run.trials_counted < AUTO_MOST and not has_enough(run):
-        changes["notes"] = [*run.notes, results.stopped_early(run.trials_counted, run.metrics)]
+        changes["notes"] = [
+            *run.notes,
+            counted_trials.stopped_early(run.trials_counted, run.metrics),
+        ]
     # A later trial, which gave nothing, may have been on another card.
     card = {"device_id": run.fingerprint["device_id"]} if "device_id" in run.fingerprint else {}
     ending = {"finished_at": clock.now(), "waiting_for": "", **changes, **card}

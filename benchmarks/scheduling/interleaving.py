@@ -7,7 +7,7 @@ from dataclasses import replace
 from benchmarks.scheduling.demand import Demand, options
 from benchmarks.scheduling.fleet import Fleet
 from benchmarks.scheduling.snapshot import Snapshot
-from benchmarks.spec.sameness import CARD_SETTING, RIVALS, values_of, without
+from benchmarks.spec.configuration import CARD_SETTING, RIVALS, values_of, without
 from benchmarks.spec.schema import RunSpec
 
 _SAME_ON_ONE_CARD = without(RunSpec.model_fields, "name", *CARD_SETTING)

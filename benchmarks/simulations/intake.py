@@ -11,13 +11,13 @@ from pydantic import BaseModel, TypeAdapter
 
 from accounts.models import User
 from benchmarks.models import Simulation, SimulationFile
-from benchmarks.models.overview import current_fleet
+from benchmarks.models.fleet_status import current_fleet
 from benchmarks.planner import generation
 from benchmarks.planner.jobs import MAX_JOB_FILE_BYTES, Jobs, jobs_csv, read_jobs, validate
 from benchmarks.planner.simulation import POLICIES, Cluster
 from benchmarks.spec import lists, values
-from benchmarks.spec.given import read_each
 from benchmarks.spec.problems import quoted, refusal, refused_as
+from benchmarks.spec.written_request import read_each
 
 SOURCES = ("offline", "online", "file", "history")
 SOURCES_OF = {

@@ -20,7 +20,7 @@ from benchmarks.engines.base import EngineError
 from benchmarks.hardware import cpu, nvml
 from benchmarks.hardware.readings import DeviceFacts
 from benchmarks.models import Device, Host, Run, State, Trial, clock
-from benchmarks.models.states import scheduling_lock
+from benchmarks.models.transitions import scheduling_lock
 from benchmarks.reasons import Reason
 from benchmarks.runner.plan import Outcome
 from benchmarks.runner.spool import LOG, Spool

@@ -1,7 +1,7 @@
 """A pool as the scheduler sees it: a host, with a device for each job that may be submitted."""
 
 from benchmarks.models import Device, Host, Pool
-from benchmarks.models.states import scheduling_lock
+from benchmarks.models.transitions import scheduling_lock
 
 
 def host_of(pool: Pool) -> Host:

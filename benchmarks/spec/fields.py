@@ -9,7 +9,7 @@ ARGUMENT = "args."  # followed by the name of a workload's parameter
 
 
 class Role(Enum):
-    """What a field has to do with a result. `sameness` says what follows from each role.
+    """What a field has to do with a result. `configuration` says what follows from each role.
 
     The first three make up the configuration: with another value, a run has another baseline.
     """

@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 from pydantic import TypeAdapter
 
 from benchmarks.spec import dates, values
-from benchmarks.spec.given import read_each
 from benchmarks.spec.names import WORKLOAD, one_topology
 from benchmarks.spec.problems import quoted, refusal
 from benchmarks.spec.schema import FIELDS
+from benchmarks.spec.written_request import read_each
 from benchmarks.workloads.job import MAX_BATCH
 from benchmarks.workloads.networks.topologies import TOPOLOGIES
 

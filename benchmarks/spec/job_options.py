@@ -8,9 +8,9 @@ from dataclasses import fields
 
 from pydantic import JsonValue
 
+from benchmarks.spec.configuration import STEP, without
 from benchmarks.spec.planned import PlannedRun
 from benchmarks.spec.problems import Problem
-from benchmarks.spec.sameness import STEP, without
 from benchmarks.spec.schema import RUN_FIELDS, RunSpec
 from benchmarks.workloads.frameworks import FRAMEWORKS
 from benchmarks.workloads.job import Job

@@ -11,7 +11,6 @@ from benchmarks.spec import lists, values
 from benchmarks.spec.arguments import argument_axes
 from benchmarks.spec.fields import ARGUMENT
 from benchmarks.spec.files.limits import MAX_RUNS, ValueCount
-from benchmarks.spec.given import Entry, Layer, Written
 from benchmarks.spec.named_workloads import workloads_named
 from benchmarks.spec.planned import (
     LeftOut,
@@ -25,6 +24,7 @@ from benchmarks.spec.problems import InvalidRequest, Problem, quoted, refusal
 from benchmarks.spec.schema import FIELDS, RUN_FIELDS, Terms
 from benchmarks.spec.sweeps import Axes, Sweep
 from benchmarks.spec.values import is_blank
+from benchmarks.spec.written_request import Entry, Layer, Written
 from benchmarks.workloads.frameworks import FRAMEWORKS
 from benchmarks.workloads.protocol import Workload
 from benchmarks.workloads.registry import on_offer

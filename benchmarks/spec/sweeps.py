@@ -5,10 +5,10 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from benchmarks.spec.configuration import without
 from benchmarks.spec.named_workloads import unheeded
 from benchmarks.spec.planned import LeftOut, Origin, PlannedRun
 from benchmarks.spec.problems import Problem
-from benchmarks.spec.sameness import without
 from benchmarks.spec.schema import RUN_FIELDS, USUAL_BATCHES
 from benchmarks.workloads.protocol import Workload
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 
-from benchmarks.spec.sameness import CARD_SETTING, CONFIGURATION, without
+from benchmarks.spec.configuration import CARD_SETTING, CONFIGURATION, without
 from benchmarks.spec.schema import RUN_FIELDS, WHOLE_RANGE, RunSpec
 from benchmarks.workloads.frameworks import FRAMEWORKS
 from benchmarks.workloads.protocol import Workload

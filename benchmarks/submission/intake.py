@@ -17,9 +17,9 @@ from benchmarks.models import Definition, Queue, Request, Run, clock
 from benchmarks.models.bulk import insert_alike
 from benchmarks.models.money import LARGEST, at_most
 from benchmarks.models.operating_points import points_of
-from benchmarks.models.states import scheduling_lock
+from benchmarks.models.transitions import scheduling_lock
 from benchmarks.models.workloads import registered_workloads
-from benchmarks.scheduling import promises
+from benchmarks.scheduling import quotes
 from benchmarks.scheduling.admission import AdmittedRun
 from benchmarks.scheduling.clocks import beyond_every_card
 from benchmarks.scheduling.eco import NOTHING_MEASURED
@@ -27,7 +27,7 @@ from benchmarks.scheduling.fleet import Fleet
 from benchmarks.scheduling.pools import admit_to_pool, pool_named
 from benchmarks.scheduling.selection import unknown_to
 from benchmarks.scheduling.snapshot import Snapshot, WaitingRun
-from benchmarks.spec import sameness, values
+from benchmarks.spec import configuration, values
 from benchmarks.spec.parsing import parse_request
 from benchmarks.spec.planned import PlannedRequest, by_reason
 from benchmarks.spec.problems import InvalidRequest, refusal, refused_as
@@ -47,8 +47,8 @@ class Draft:
     waiting: list[WaitingRun]
     snapshot: Snapshot
 
-    def quote(self) -> promises.Quote:
-        return promises.quote(self.waiting, self.snapshot)
+    def quote(self) -> quotes.Quote:
+        return quotes.quote(self.waiting, self.snapshot)
 
 
 def draft(owner: User, fields: Mapping[str, object], *, to_quote: bool = False) -> Draft:
@@ -133,10 +133,10 @@ def _admitted(owner: User, spec: PlannedRequest, snapshot: Snapshot, to_quote: b
     if spec.terms.budget is not None:
         snapshot = replace(snapshot, budgets={**snapshot.budgets, _NEW: float(spec.terms.budget)})
     places = (run.spec.place for run in admission.runs)
-    if problems := promises.broken_promises(list(zip(waiting, places, strict=True)), snapshot):
+    if problems := quotes.broken_promises(list(zip(waiting, places, strict=True)), snapshot):
         raise InvalidRequest(problems)
     _check_waiting_cap(owner, len(rows))
-    if (limit := promises.cost_limit(waiting, snapshot)) is not None:
+    if (limit := quotes.cost_limit(waiting, snapshot)) is not None:
         request.cost_limit = at_most(min(limit, LARGEST))
     return Draft(request, list(definitions.values()), rows, admission.runs, waiting, snapshot)
 
@@ -201,8 +201,8 @@ def _run(blank: Run, admitted: AdmittedRun) -> Run:
         profiling=spec.profiling,
         wall_time=spec.wall_time,
         engine=admitted.demand.engine,
-        work_key=sameness.work_key(spec, spec.workload),
-        network_key=sameness.network_key(spec, spec.workload),
+        work_key=configuration.work_key(spec, spec.workload),
+        network_key=configuration.network_key(spec, spec.workload),
     )
     return run
 

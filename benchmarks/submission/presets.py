@@ -7,10 +7,10 @@ from django.db import IntegrityError, transaction
 
 from accounts.models import Notice, NoticeKind, User
 from benchmarks.models import Preset, Request, clock
-from benchmarks.models.states import scheduling_lock
+from benchmarks.models.transitions import scheduling_lock
 from benchmarks.spec import values
-from benchmarks.spec.given import Given, with_overrides
 from benchmarks.spec.problems import InvalidRequest, quoted, refusal, refused_as
+from benchmarks.spec.written_request import Given, with_overrides
 from benchmarks.submission.intake import draft, submit
 
 

@@ -5,7 +5,7 @@ from django.db.models import QuerySet
 from benchmarks.models import Request, Run, State
 from benchmarks.models.bulk import in_parts
 from benchmarks.models.run_queries import with_metrics
-from benchmarks.models.states import scheduling_lock
+from benchmarks.models.transitions import scheduling_lock
 from benchmarks.reports.request_file import resolved_fields
 from benchmarks.spec.problems import refusal
 from benchmarks.spec.values import MAX_TEXT

@@ -10,7 +10,7 @@ from benchmarks.dispatch.endings import cancel_request
 from benchmarks.dispatch.passes import dispatch
 from benchmarks.models import Device, Host, Preset, Request, Run
 from benchmarks.models.presets import Repeat
-from benchmarks.models.states import scheduling_lock
+from benchmarks.models.transitions import scheduling_lock
 
 
 @dataclass(frozen=True)

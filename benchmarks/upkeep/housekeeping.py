@@ -7,10 +7,10 @@ from accounts import outbox
 from benchmarks.background.periodic import repeating
 from benchmarks.dispatch.passes import dispatch
 from benchmarks.simulations import simulator
-from benchmarks.slurm.keeper import TICK_SECONDS, Keeper
+from benchmarks.slurm.pool_keeper import TICK_SECONDS, Keeper
 from benchmarks.upkeep.alerts import tell_of_cards
-from benchmarks.upkeep.deletion import purge_deleted
 from benchmarks.upkeep.mail_channel import write_owed_mail
+from benchmarks.upkeep.request_deletion import purge_deleted
 from benchmarks.upkeep.retention import thin_old_trials
 from benchmarks.upkeep.silent_hosts import SWEEP_SECONDS, Sweeper
 

@@ -7,7 +7,7 @@ from django.db.models import Q, QuerySet
 
 from benchmarks.dispatch.endings import end_trial
 from benchmarks.models import State, Trial, clock
-from benchmarks.models.states import scheduling_lock
+from benchmarks.models.transitions import scheduling_lock
 from benchmarks.reasons import Reason
 from benchmarks.runner.plan import Outcome
 from benchmarks.upkeep.alerts import tell_of_hosts

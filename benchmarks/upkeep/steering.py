@@ -7,7 +7,7 @@ from accounts.models import User
 from benchmarks.dispatch.passes import dispatch
 from benchmarks.dispatch.quarantine import RELEASED
 from benchmarks.models import Device, Host, Request, clock
-from benchmarks.models.states import scheduling_lock
+from benchmarks.models.transitions import scheduling_lock
 from benchmarks.spec.problems import refusal
 
 PLACE_ACTIONS: dict[str, dict[str, object]] = {

@@ -6,7 +6,6 @@ from django.shortcuts import render
 from django.utils import timezone
 
 from accounts.views import signed_in
-from benchmarks.access import visible_run
 from benchmarks.answers.results import Comparison, Ranked, RankedBy, Series, Table
 from benchmarks.lookup.selections import selection_in
 from benchmarks.models import Request, Run
@@ -14,9 +13,10 @@ from benchmarks.reports import downloads
 from benchmarks.reports.comparisons import comparison
 from benchmarks.reports.leaderboards import latest_results, leaderboard, ranked_topologies
 from benchmarks.reports.trends import trend
+from benchmarks.spec.configuration import ASPECTS
 from benchmarks.spec.problems import InvalidRequest
-from benchmarks.spec.sameness import ASPECTS
-from benchmarks.web.menus import Menus
+from benchmarks.visible_rows import visible_run
+from benchmarks.web.chart_menus import Menus
 from benchmarks.web.query import with_one_topology
 
 _PAIRS_SHOWN = 60

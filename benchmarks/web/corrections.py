@@ -8,10 +8,10 @@ from django.shortcuts import redirect, render
 
 from accounts.editing import problems_shown_in
 from accounts.views import signed_in
-from benchmarks.access import visible_request, visible_run
 from benchmarks.imports.corrections import correct, require_correctable
 from benchmarks.models import Request, Run
 from benchmarks.spec.import_fields import AS_LOGGED, NETWORK_TITLES
+from benchmarks.visible_rows import visible_request, visible_run
 from benchmarks.web.form_fields import text_field
 
 _RUNS_LISTED = 20

@@ -14,11 +14,11 @@ from accounts import audit, enrolment
 from accounts.models import ApiToken, User
 from accounts.views import signed_in
 from benchmarks import access_policy
-from benchmarks.access import require_administrator
-from benchmarks.dispatch.messages import broker_problem
+from benchmarks.dispatch.worker_messages import broker_problem
 from benchmarks.reports import downloads
 from benchmarks.reports.dashboard import dashboard
 from benchmarks.reports.prometheus import exposition
+from benchmarks.visible_rows import require_administrator
 from benchmarks.web.history import PERIODS
 from benchmarks.web.query import number_in
 

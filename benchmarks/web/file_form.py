@@ -8,9 +8,9 @@ from django.core.files.uploadedfile import UploadedFile
 from benchmarks.spec.files import yaml_file
 from benchmarks.spec.files.limits import MAX_FILE_BYTES
 from benchmarks.spec.files.reading import Text, read_text, text_of
-from benchmarks.spec.given import Given
 from benchmarks.spec.problems import InvalidRequest, refusal
 from benchmarks.spec.schema import FIELDS
+from benchmarks.spec.written_request import Given
 from benchmarks.web.form_fields import source_field
 
 EXAMPLE = """\

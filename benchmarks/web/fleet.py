@@ -12,12 +12,12 @@ from django.views.decorators.http import require_POST
 from accounts.models import User
 from accounts.views import signed_in
 from benchmarks import access_policy
-from benchmarks.access import require_administrator, visible_request
 from benchmarks.dispatch.queue_forecast import queue_forecast
 from benchmarks.models import Device, Host, Queue, Request, Run
-from benchmarks.models.overview import device_statuses
+from benchmarks.models.fleet_status import device_statuses
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.upkeep import steering
+from benchmarks.visible_rows import require_administrator, visible_request
 from benchmarks.web.polling import page_or_part
 from benchmarks.web.timeline import timeline_of
 

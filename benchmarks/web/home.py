@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse
 
 from accounts.views import signed_in
 from benchmarks.models import Host, Run, State
-from benchmarks.models.overview import device_statuses
+from benchmarks.models.fleet_status import device_statuses
 from benchmarks.web.polling import page_or_part
 from benchmarks.web.run_table import RunTable, listed
 

@@ -11,15 +11,15 @@ from django.views.decorators.http import require_POST
 
 from accounts.idempotency import create_from_form
 from accounts.views import signed_in
-from benchmarks.access import repeatable, visible_request, visible_run
 from benchmarks.models import Preset, Queue, Request
-from benchmarks.models.overview import current_fleet
+from benchmarks.models.fleet_status import current_fleet
 from benchmarks.scheduling.fleet import Fleet
 from benchmarks.spec.problems import InvalidRequest, Problem
 from benchmarks.spec.schema import DEFAULT_QUEUE
 from benchmarks.submission.intake import submit
 from benchmarks.submission.presets import save_preset
 from benchmarks.submission.suggestions import suggestion
+from benchmarks.visible_rows import repeatable, visible_request, visible_run
 from benchmarks.web.file_form import FileForm
 from benchmarks.web.preview import preview_of
 from benchmarks.web.query import number_in, with_one_topology

@@ -11,9 +11,9 @@ from django.views.decorators.http import require_POST
 from accounts.editing import problems_shown_in
 from accounts.idempotency import create_from_form
 from accounts.views import signed_in
-from benchmarks.access import own_simulation
 from benchmarks.models import Simulation
 from benchmarks.reports import downloads
+from benchmarks.visible_rows import own_simulation
 from benchmarks.web.form_fields import text_field
 
 _LISTED = 20

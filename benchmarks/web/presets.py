@@ -11,11 +11,11 @@ from django.views.decorators.http import require_POST
 from accounts.editing import ChangesOnlyForm
 from accounts.idempotency import digest_of_call
 from accounts.views import signed_in
-from benchmarks.access import own_preset
 from benchmarks.models import Preset, Request
-from benchmarks.spec.given import Written
 from benchmarks.spec.problems import InvalidRequest
+from benchmarks.spec.written_request import Written
 from benchmarks.submission.presets import change_preset, fields_of
+from benchmarks.visible_rows import own_preset
 from benchmarks.web.file_form import FileForm
 from benchmarks.web.new_request import preview_of_file, submit_again
 

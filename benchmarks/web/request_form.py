@@ -14,8 +14,8 @@ from benchmarks.scheduling.fleet import Fleet
 from benchmarks.scheduling.pools import OWN
 from benchmarks.spec import kinds, lists, values
 from benchmarks.spec.fields import Field, Section
-from benchmarks.spec.folding import UNSAID
 from benchmarks.spec.problems import Problem
+from benchmarks.spec.runs_to_sweep import UNSAID
 from benchmarks.spec.schema import DEFAULTS, FIELDS
 from benchmarks.web.form_fields import argument_field, request_field, source_field
 from benchmarks.web.request_choices import (

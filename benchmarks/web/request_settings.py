@@ -10,9 +10,9 @@ from django.views.decorators.http import require_POST
 
 from accounts.editing import ChangesOnlyForm, problems_shown_in
 from accounts.views import signed_in
-from benchmarks.access import visible_request
-from benchmarks.editing import ownership
+from benchmarks.editing import request_settings
 from benchmarks.models import Request
+from benchmarks.visible_rows import visible_request
 
 
 class SettingsForm(ChangesOnlyForm):
@@ -28,12 +28,14 @@ class SettingsForm(ChangesOnlyForm):
 @login_required
 def settings_page(http: HttpRequest, request_id: int) -> HttpResponse:
     request, user = visible_request(http, request_id), signed_in(http)
-    ownership.require_owner(request, user)
+    request_settings.require_owner(request, user)
     # The form changes its instance, and the heading shows what is stored.
     form = SettingsForm(http.POST or None, instance=copy.copy(request), label_suffix="")
     if form.is_valid():
         with problems_shown_in(form):
-            ownership.change(request, user, **{n: form.cleaned_data[n] for n in form.changed_data})
+            request_settings.change(
+                request, user, **{n: form.cleaned_data[n] for n in form.changed_data}
+            )
             messages.success(http, "Saved.")
             return redirect(request)
     context = {"item": request, "form": form, "run_count": request.runs.count()}
@@ -44,6 +46,6 @@ def settings_page(http: HttpRequest, request_id: int) -> HttpResponse:
 @login_required
 def delete(http: HttpRequest, request_id: int) -> HttpResponse:
     if Request.objects.filter(pk=request_id, deleted=False).exists():  # or it is deleted already
-        ownership.delete(visible_request(http, request_id), signed_in(http))
+        request_settings.delete(visible_request(http, request_id), signed_in(http))
     messages.success(http, f"Request {request_id} is deleted.")
     return redirect("history")

@@ -12,12 +12,12 @@ from django.views.decorators.http import require_POST
 from accounts.idempotency import create_from_form
 from accounts.views import signed_in
 from benchmarks import access_policy
-from benchmarks.access import canceller, repeatable, visible_request
 from benchmarks.dispatch.endings import cancel_request
 from benchmarks.models import Request, Run, State
 from benchmarks.reports import downloads
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.submission.retries import family_of, retry_failed, to_retry
+from benchmarks.visible_rows import canceller, repeatable, visible_request
 from benchmarks.web.new_request import filled_in, show_preset, submit_again
 from benchmarks.web.polling import page_or_part
 from benchmarks.web.run_table import paged

@@ -8,13 +8,13 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from accounts.views import signed_in
-from benchmarks.access import canceller, repeatable, visible_run
 from benchmarks.dispatch.endings import cancel_run
-from benchmarks.editing import curation
+from benchmarks.editing import pins_and_exclusions
 from benchmarks.models import PackageList
 from benchmarks.reports import downloads
+from benchmarks.spec.configuration import CARD_SETTING
 from benchmarks.spec.problems import InvalidRequest
-from benchmarks.spec.sameness import CARD_SETTING
+from benchmarks.visible_rows import canceller, repeatable, visible_run
 from benchmarks.web.new_request import submit_again
 from benchmarks.web.query import number_in
 from benchmarks.web.run_view import RunView
@@ -86,12 +86,16 @@ def again_at_half(http: HttpRequest, run_id: int) -> HttpResponse:
 @login_required
 def curate(http: HttpRequest, run_id: int) -> HttpResponse:
     run, user = visible_run(http, run_id), signed_in(http)
-    actions = {"pin": curation.pin, "unpin": curation.unpin, "include": curation.include}
+    actions = {
+        "pin": pins_and_exclusions.pin,
+        "unpin": pins_and_exclusions.unpin,
+        "include": pins_and_exclusions.include,
+    }
     try:
         if act := actions.get(http.POST.get("action", "")):
             act(run, user)
         else:
-            curation.exclude(run, user, http.POST.get("note", ""))
+            pins_and_exclusions.exclude(run, user, http.POST.get("note", ""))
     except InvalidRequest as error:
         messages.error(http, error.problems[0].message)
     return redirect(run)

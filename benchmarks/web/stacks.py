@@ -9,10 +9,10 @@ from django.views.decorators.http import require_POST
 
 from accounts.views import signed_in
 from benchmarks import access_policy
-from benchmarks.access import require_administrator, visible_install
 from benchmarks.dispatch import install_orders
 from benchmarks.models import Install, InstallState, Stack
 from benchmarks.reports import catalogue, downloads
+from benchmarks.visible_rows import require_administrator, visible_install
 from benchmarks.web.polling import page_or_part
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
 

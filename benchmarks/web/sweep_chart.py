@@ -9,12 +9,12 @@ from benchmarks.analysis import sweeps
 from benchmarks.analysis.intervals import MetricResult
 from benchmarks.metrics import Metric
 from benchmarks.models import Device, Request, Run, RunMetric, Stack
+from benchmarks.spec.configuration import without
 from benchmarks.spec.fields import ARGUMENT
-from benchmarks.spec.sameness import without
 from benchmarks.spec.schema import RUN_FIELDS, RunSpec
 from benchmarks.spec.titles import joined
 from benchmarks.submission.retries import family_of
-from benchmarks.web.menus import Menus
+from benchmarks.web.chart_menus import Menus
 from benchmarks.workloads.frameworks import FRAMEWORKS
 
 _MOST_SERIES = 12

@@ -7,12 +7,12 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
 from django.views.decorators.cache import never_cache
 
-from benchmarks.access import visible_request
 from benchmarks.metrics import title_of
 from benchmarks.reports.runs import metric_names
 from benchmarks.reports.sweet_spots import USUAL_SLOWDOWN_PCT, curve_title, curves_in, sweet_spot
 from benchmarks.submission.retries import results_of
-from benchmarks.web.menus import Menus
+from benchmarks.visible_rows import visible_request
+from benchmarks.web.chart_menus import Menus
 
 
 @never_cache

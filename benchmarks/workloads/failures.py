@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 from benchmarks.reasons import Reason
-from benchmarks.workloads.signatures import SIGNATURES
+from benchmarks.workloads.failure_patterns import SIGNATURES
 
 _PATTERNS = [
     (reason, re.compile(text, re.IGNORECASE)) for reason, texts in SIGNATURES for text in texts

@@ -7,7 +7,7 @@ from django.test import Client
 from accounts.enrolment import create_verified_user
 from accounts.models import ApiToken, User
 from benchmarks.dispatch.endings import cancel_run
-from benchmarks.editing import curation
+from benchmarks.editing import pins_and_exclusions
 from benchmarks.models import Device, Host, Preset, Trial
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.submission.presets import save_preset
@@ -101,7 +101,7 @@ def test_last_administrator_stays_one(administrator, field):
 def test_pinned_by_and_cancelled_by_give_the_present_name(yard, administrator):
     leaver = create_verified_user("leaver@example.com", None, administrator=True)
     user_form(administrator, leaver).send(name="Ada Lovelace")
-    curation.pin(pinned := measured(yard, 100, 100), leaver)
+    pins_and_exclusions.pin(pinned := measured(yard, 100, 100), leaver)
     cancel_run(cancelled := yard.submit().runs.get(), leaver)
     browser, script = browser_of(yard.owner), script_of(yard.owner)
 

@@ -4,7 +4,7 @@ import threading
 
 from benchmarks.agent.execution import execute_trial
 from benchmarks.models import Trial
-from benchmarks.runner.reservation import Reserved, reserved
+from benchmarks.runner.doctor_lock import Reserved, reserved
 from tests.standin.lab import V100
 from tests.standin.profiles import H100
 

@@ -3,7 +3,7 @@ from itertools import product
 import pytest
 
 from benchmarks.analysis.matching import Entry, match
-from benchmarks.spec.sameness import ASPECTS, WORK
+from benchmarks.spec.configuration import ASPECTS, WORK
 
 
 def grouped(sources, across=""):

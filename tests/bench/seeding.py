@@ -25,7 +25,7 @@ from benchmarks.models import (
     clock,
 )
 from benchmarks.models import TelemetryBlock as Block
-from benchmarks.spec.sameness import network_key
+from benchmarks.spec.configuration import network_key
 from benchmarks.workloads.networks.topologies import TOPOLOGIES
 
 _BATCH, _RUNS_A_REQUEST, _SAMPLES_A_RUN = 1000, 10, 500

@@ -12,7 +12,7 @@ import pytest
 from benchmarks.checkup import devices, trials
 from benchmarks.checkup.cards import Survey
 from benchmarks.hardware import clock_locks
-from benchmarks.runner.reservation import reserved
+from benchmarks.runner.doctor_lock import reserved
 from tests.standin.profiles import B200, H100, PROFILES
 from tests.support.portal import ROOT
 

@@ -11,7 +11,7 @@ from benchmarks.agent.execution import execute_trial
 from benchmarks.dispatch.endings import cancel_request, cancel_run, end_trial
 from benchmarks.dispatch.passes import dispatch
 from benchmarks.models import Chunk, Install, Lab, Lease, Run, TelemetryBlock, Trial
-from benchmarks.models.states import scheduling_lock
+from benchmarks.models.transitions import scheduling_lock
 from benchmarks.runner.plan import Outcome
 from tests.standin.lab import V100
 from tests.support.gpus import REPORT, STUBBORN

@@ -13,7 +13,7 @@ from benchmarks.reports.prometheus import exposition
 from benchmarks.spec import values
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.submission.intake import draft
-from benchmarks.upkeep.removal import remove
+from benchmarks.upkeep.fleet_removal import remove
 from benchmarks.wording import money_at_least
 from tests.standin.lab import V100
 from tests.support.results import INTRUDER, end_with, measured, next_trial

@@ -135,7 +135,7 @@ def test_run_of_a_host_that_is_cut_off_finishes_elsewhere_once(fleet, finishes_m
 def test_host_that_is_cut_off_while_it_holds_the_lock_does_not_stop_the_fleet(fleet):
     host = fleet.start().add_host()
     code = (
-        "import time; from benchmarks.models.states import scheduling_lock\n"
+        "import time; from benchmarks.models.transitions import scheduling_lock\n"
         "with scheduling_lock(): print('locked', flush=True); time.sleep(600)"
     )
     with host.code_running(code) as holder:

@@ -35,10 +35,8 @@ def test_doubled_message_and_a_run_past_the_visibility_timeout_execute_once(flee
     settings = {"DJANGO_SETTINGS_MODULE": "tests.faults.short_visibility", "PYTHONPATH": str(ROOT)}
     host = fleet.start().add_host(**settings)
     request = fleet.at_the_gate()
-    announce = (
-        "from benchmarks.dispatch.messages import announce_trial as tell; tell(Trial.objects.get())"
-    )
-    fleet.portal.run_code(announce)
+    imported = "from benchmarks.dispatch.worker_messages import announce_trial"
+    fleet.portal.run_code(f"{imported}; announce_trial(Trial.objects.get())")
     wait_out_the_silence()
     fleet.open_gate()
     fleet.portal.ended(request)

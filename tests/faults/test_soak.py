@@ -70,7 +70,7 @@ class Faults:
         self.fleet.start_redis()
 
     def messages_doubled(self, host):
-        tell = "from benchmarks.dispatch.messages import announce_trial as tell\n"
+        tell = "from benchmarks.dispatch.worker_messages import announce_trial as tell\n"
         self.fleet.portal.run_code(
             f"{tell}for one in Trial.objects.order_by('-pk')[:20]: tell(one)"
         )

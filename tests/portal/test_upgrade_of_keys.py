@@ -22,7 +22,7 @@ from benchmarks.models import Chunk, Device, Host, Install, Request, Run, Stack,
 from benchmarks.models.baselines import baseline_for
 from benchmarks.reports.trends import trend
 from benchmarks.runner.spool import LOG
-from benchmarks.spec import sameness
+from benchmarks.spec import configuration
 from benchmarks.spec.parsing import parse_request
 from benchmarks.submission.intake import draft, submit
 from tests.support.format_1 import FOLDER
@@ -122,7 +122,7 @@ def test_new_runs_continue_old_trends_and_meet_old_baselines(
     assert rare.spec.as_fields() == meant.as_fields() == {**meant.as_fields(), **RARE}
     for run in Run.objects.filter(imported=False):
         assert run.work_key == run.key_of_work()
-        assert run.network_key == sameness.network_key(run.spec, run.workload)
+        assert run.network_key == configuration.network_key(run.spec, run.workload)
         assert run.configuration_key in ("", run.key_on(run.device_model))
     empty_the_lab()
 

@@ -7,7 +7,7 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
 from accounts.models import User
-from benchmarks.editing import curation
+from benchmarks.editing import pins_and_exclusions
 from benchmarks.models import Request, Run, WorkHistory
 from tests.support.cast import browser_of
 from tests.support.results import measured
@@ -19,7 +19,7 @@ RELEASED = [("benchmarks", "0001_initial"), ("accounts", "0001_initial")]
 
 def test_names_become_references_and_private_history_is_set_apart(yard, colleague, administrator):
     pinned, private = measured(yard, 100), measured(yard, 100, user=colleague, private=True)
-    curation.pin(pinned, administrator)
+    pins_and_exclusions.pin(pinned, administrator)
     own, others = yard.submit(), yard.submit()
     for user, request in ((yard.owner, own), (administrator, others)):
         browser_of(user).post(f"/requests/{request.pk}/cancel/")

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from benchmarks.analysis.regressions import Against
-from benchmarks.editing.curation import pin, unpin
+from benchmarks.editing.pins_and_exclusions import pin, unpin
 from benchmarks.models import Device, Run
 from benchmarks.models.baselines import baseline_for
 from benchmarks.reports.request_file import request_yaml

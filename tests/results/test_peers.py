@@ -4,8 +4,8 @@ import pytest
 
 from accounts import outbox
 from benchmarks.analysis.peers import shortfall
-from benchmarks.editing import ownership
-from benchmarks.editing.curation import exclude, include
+from benchmarks.editing import request_settings
+from benchmarks.editing.pins_and_exclusions import exclude, include
 from benchmarks.models import Device, Stack, Trial
 from benchmarks.models.baselines import baseline_for
 from benchmarks.upkeep.mail_channel import write_owed_mail
@@ -89,9 +89,9 @@ def test_peer_counts_only_while_its_request_is_public_and_is_there(yard, colleag
     theirs = on(yard, THIRD, 100, user=colleague)
     for private, expected in ((True, FINE), (False, DOUBTED)):
         theirs.request.refresh_from_db()
-        ownership.change(theirs.request, colleague, private=private)
+        request_settings.change(theirs.request, colleague, private=private)
         assert judged(slow) == expected
-    ownership.delete(theirs.request, colleague)
+    request_settings.delete(theirs.request, colleague)
     assert judged(slow) == FINE
 
 

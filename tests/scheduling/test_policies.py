@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from benchmarks.scheduling.forecast import Moment, forecast
-from benchmarks.scheduling.promises import quote
+from benchmarks.scheduling.quotes import quote
 from benchmarks.scheduling.snapshot import QueueView, Start
 from tests.scheduling.cast import (
     CPU,

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from benchmarks.spec import sameness
+from benchmarks.spec import configuration
 from benchmarks.spec.fields import Role
 from benchmarks.spec.files.reading import read_file
 from benchmarks.spec.import_fields import read_told
@@ -57,7 +57,9 @@ def test_value_is_written_so_that_it_reads_back_and_survives_storage(name):
 @pytest.mark.parametrize("name", RUN_FIELDS)
 def test_only_the_configuration_changes_the_key_of_a_baseline(name):
     other = next(value for value in two_values(name).values() if value != DEFAULTS[name])
-    keys = {sameness.configuration_key(run, LENET) for run in (RunSpec(), RunSpec(**{name: other}))}
+    keys = {
+        configuration.configuration_key(run, LENET) for run in (RunSpec(), RunSpec(**{name: other}))
+    }
     is_configuration = RUN_FIELDS[name].role in (Role.WORK, Role.IMPLEMENTATION, Role.CONDITION)
     assert len(keys) == (2 if is_configuration else 1)
 
@@ -65,7 +67,7 @@ def test_only_the_configuration_changes_the_key_of_a_baseline(name):
 def test_keys_stay_what_is_stored_however_many_fields_are_added():
     """If this fails, a default or the rule has changed, and stored keys need a migration."""
     run = RunSpec(**LEAST, gpu_model="T4", soak=timedelta(minutes=1), args=(("b", 1), ("a", "x")))
-    keys = (sameness.configuration_key, sameness.work_key, sameness.network_key)
+    keys = (configuration.configuration_key, configuration.work_key, configuration.network_key)
     assert [key(run, LENET)[:12] for key in keys] == [
         "c7a68b28af4d",
         "aaad69bea69c",
@@ -77,9 +79,9 @@ def test_script_is_a_variant_and_an_upload_is_configuration():
     run = RunSpec(**LEAST)
     scripts = [Registered(name="own", title="Own", command="run", script=text) for text in "ab"]
     uploads = [UploadedModel(title="Net", prototxt=text) for text in "ab"]
-    assert len({sameness.configuration_key(run, one) for one in scripts}) == 1
-    assert len({sameness.work_key(run, one) for one in scripts}) == 2
-    assert len({sameness.configuration_key(run, one) for one in uploads}) == 2
+    assert len({configuration.configuration_key(run, one) for one in scripts}) == 1
+    assert len({configuration.work_key(run, one) for one in scripts}) == 2
+    assert len({configuration.configuration_key(run, one) for one in uploads}) == 2
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ import pytest
 
 from benchmarks.spec.files import yaml_file
 from benchmarks.spec.files.reading import read_file
-from benchmarks.spec.folding import fold
 from benchmarks.spec.parsing import parse_request
 from benchmarks.spec.planned import Origin
+from benchmarks.spec.runs_to_sweep import fold
 from tests.spec import formats
 
 SWEPT = {

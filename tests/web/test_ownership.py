@@ -14,11 +14,11 @@ from accounts.models import Mail
 from benchmarks.agent.execution import claim
 from benchmarks.api import requests as routes
 from benchmarks.dispatch.endings import cancel_request, end_trial
-from benchmarks.editing import ownership
+from benchmarks.editing import request_settings
 from benchmarks.models import Chunk, Device, Request, Run, TelemetryBlock, Trial
 from benchmarks.reports.spreadsheets.metric_columns import MetricColumns
 from benchmarks.runner.plan import Outcome
-from benchmarks.upkeep import deletion
+from benchmarks.upkeep import request_deletion
 from benchmarks.upkeep.mail_channel import write_owed_mail
 from tests.standin.lab import V100
 from tests.support.cast import browser_of, script_of
@@ -98,11 +98,11 @@ def test_running_request_is_hidden_at_once_and_goes_when_its_trial_has_stopped(y
             "LeNet" in browser_of(user).get(url).text.partition("<table")[2]
             for url in ("/", "/history/")
         )
-    deletion.purge_deleted()
+    request_deletion.purge_deleted()
     assert Trial.objects.get().cancel_asked
     end_trial(trial.pk, Outcome("cancelled"))
     write_owed_mail()
-    deletion.purge_deleted()
+    request_deletion.purge_deleted()
     assert not any(model.objects.exists() for model in (Request, Run, TelemetryBlock, Mail))
 
 
@@ -112,7 +112,7 @@ def test_request_that_is_deleted_while_it_is_read_is_not_found(yard, monkeypatch
 
     def overtaken(*arguments):
         found = find(*arguments)
-        ownership.delete(Request.objects.get(), yard.owner)
+        request_settings.delete(Request.objects.get(), yard.owner)
         return found
 
     monkeypatch.setattr(routes, "visible_request", overtaken)
@@ -123,7 +123,7 @@ def test_history_export_beside_a_deletion_is_whole(yard, monkeypatch):
     request, columns_of = measured(yard, 100).request, MetricColumns.of
 
     def delete_elsewhere():
-        ownership.delete(request, yard.owner)
+        request_settings.delete(request, yard.owner)
         connection.close()
 
     def overtaken(runs):
@@ -188,7 +188,7 @@ def test_deleting_more_runs_through_admin_takes_no_more_memory(yard, administrat
         steps = [lambda: browser.get(url), lambda: browser.post(url, {"post": "yes"})]
         peak = max(map(peak_bytes, steps))
         while Request.objects.exists():
-            deletion.purge_deleted()
+            request_deletion.purge_deleted()
         return peak
 
     _, few, many = map(peak_for, (1, 300, 1200))  # the first loads the templates

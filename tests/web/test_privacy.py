@@ -6,7 +6,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from benchmarks.analysis.regressions import Against
-from benchmarks.editing import ownership
+from benchmarks.editing import request_settings
 from benchmarks.models import Device, Request, Run
 from benchmarks.models.operating_points import points_of
 from benchmarks.spec.problems import InvalidRequest
@@ -64,18 +64,18 @@ def test_limits_and_refusals_tell_nothing_of_a_private_run(yard, colleague, priv
 def test_history_follows_a_request_that_is_hidden_shown_and_deleted(yard, colleague):
     request = measured(yard, 100).request
     for private in (True, False):
-        ownership.change(request, yard.owner, private=private)
+        request_settings.change(request, yard.owner, private=private)
         assert (is_estimated(colleague), is_estimated(yard.owner, private=True)) == (
             not private,
             True,
         )
-    ownership.delete(request, yard.owner)
+    request_settings.delete(request, yard.owner)
     assert not is_estimated(yard.owner, private=True)
 
 
 @pytest.mark.parametrize(
     "withdraw",
-    [ownership.delete, lambda *args: ownership.change(*args, private=True)],
+    [request_settings.delete, lambda *args: request_settings.change(*args, private=True)],
     ids=["deleted", "private"],
 )
 def test_no_standing_rests_on_a_withdrawn_baseline(yard, colleague, withdraw):
@@ -91,7 +91,7 @@ def test_no_standing_rests_on_a_withdrawn_baseline(yard, colleague, withdraw):
 def test_request_made_public_drops_its_private_baseline(yard):
     first, second = (measured(yard, rate, rate + 1, rate, private=True) for rate in (200, 100))
     assert second.against.baseline == first.pk
-    ownership.change(second.request, yard.owner, private=False)
+    request_settings.change(second.request, yard.owner, private=False)
     assert Run.objects.get(pk=second.pk).against == Against()
 
 
@@ -107,8 +107,8 @@ def test_retry_is_hidden_with_its_request_and_a_hidden_retry_is_not_charted(yard
         return ["12345" in compared, retry in page.context["family"], "12345" in chart.text]
 
     assert shown()[:2] == [True, True]
-    ownership.change(retry, yard.owner, private=True)
+    request_settings.change(retry, yard.owner, private=True)
     assert not any(shown())
-    ownership.change(retry, yard.owner, private=False)
-    ownership.change(request, yard.owner, private=True)
+    request_settings.change(retry, yard.owner, private=False)
+    request_settings.change(request, yard.owner, private=True)
     assert not Request.objects.visible_to(colleague).exists()

@@ -2,8 +2,8 @@
 
 import pytest
 
-from benchmarks.registration import Registration, read_entry
 from benchmarks.spec.problems import InvalidRequest
+from benchmarks.workload_registration import Registration, read_entry
 
 LATENCY = {"name": "latency_p99", "unit": "ms", "better": "lower"}
 DEPTH = {"name": "depth", "kind": "integer", "default": 4}

@@ -11,7 +11,7 @@ from benchmarks.metrics import THROUGHPUT_OF, Metric
 from benchmarks.models import Run, TelemetryBlock, Trial
 from benchmarks.reports.spreadsheets.metric_columns import MetricColumns, margin_header, result_in
 from benchmarks.reports.spreadsheets.tables import Row, scaled
-from benchmarks.spec.sameness import CONFIGURATION, without
+from benchmarks.spec.configuration import CONFIGURATION, without
 from benchmarks.spec.schema import RUN_FIELDS, RunSpec
 from benchmarks.workloads.registry import BUILT_IN
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from benchmarks.spec.files.csv_rows import MOST_COLUMNS, BadRow, Row, find_header, rows_of
 from benchmarks.spec.files.limits import FILE, ValueCount
 from benchmarks.spec.files.remarks import holds_remarks
-from benchmarks.spec.given import Given, unknown_field
 from benchmarks.spec.names import field_named
 from benchmarks.spec.problems import InvalidRequest, Problem, nearest, quoted, refusal
 from benchmarks.spec.schema import FIELDS
+from benchmarks.spec.written_request import Given, unknown_field
 
 NO_HEADER = (
     "No row names the columns. A plan needs a header such as framework,topology,batch_size; "

@@ -5,8 +5,8 @@ import re
 from functools import partial
 
 from benchmarks.spec.files.limits import FILE, ValueCount
-from benchmarks.spec.given import Given
 from benchmarks.spec.problems import refusal
+from benchmarks.spec.written_request import Given
 
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?(\s*+:)?')
 

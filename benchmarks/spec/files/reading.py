@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from benchmarks.spec import values
 from benchmarks.spec.files import csv_file, json_file, xml_file, yaml_file
 from benchmarks.spec.files.limits import FILE, MAX_FILE_BYTES
-from benchmarks.spec.given import Given
 from benchmarks.spec.problems import quoted, refusal, refused_as
+from benchmarks.spec.written_request import Given
 from benchmarks.text_files import Decoded
 
 _READERS: dict[str, Callable[[str], object]] = {

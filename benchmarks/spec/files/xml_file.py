@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from xml.parsers import expat
 
 from benchmarks.spec.files.limits import FILE, MAX_DEPTH, ValueCount
-from benchmarks.spec.given import Given
 from benchmarks.spec.names import FIELDS_BY_NAME, field_named
 from benchmarks.spec.problems import Problem, quoted, refusal
+from benchmarks.spec.written_request import Given
 
 _VARIANT_DEPTH = 3  # below the document, its root and `variants`
 

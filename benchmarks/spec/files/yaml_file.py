@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 import yaml
 
 from benchmarks.spec.files.limits import FILE, MAX_DEPTH, MAX_FILE_BYTES, MAX_VALUES, ValueCount
-from benchmarks.spec.given import Given
 from benchmarks.spec.problems import InvalidRequest, quoted, refusal
+from benchmarks.spec.written_request import Given
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)

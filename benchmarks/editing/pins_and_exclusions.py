@@ -4,7 +4,7 @@ from accounts import audit
 from accounts.models import User
 from benchmarks import access_policy
 from benchmarks.models import Run, State, clock
-from benchmarks.models.states import scheduling_lock
+from benchmarks.models.transitions import scheduling_lock
 from benchmarks.results.conclusions import review_peers
 from benchmarks.spec import values
 from benchmarks.spec.problems import refusal, refused_as

@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from benchmarks.dispatch.endings import end_trial, release_devices
 from benchmarks.dispatch.passes import dispatch
 from benchmarks.models import Host, Pool, Run, State, Trial, clock
-from benchmarks.models.states import scheduling_lock
+from benchmarks.models.transitions import scheduling_lock
 from benchmarks.reasons import Reason
 from benchmarks.runner.plan import Outcome
 from benchmarks.slurm import batch

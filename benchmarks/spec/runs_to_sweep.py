@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+from benchmarks.spec.configuration import without
 from benchmarks.spec.fields import ARGUMENT
-from benchmarks.spec.given import nested
-from benchmarks.spec.sameness import without
 from benchmarks.spec.schema import DEFAULTS, FIELDS
+from benchmarks.spec.written_request import nested
 
 Fields = dict[str, object]
 

@@ -9,7 +9,7 @@ from benchmarks.dispatch.passes import fail_runs
 from benchmarks.dispatch.snapshots import waiting_runs
 from benchmarks.models import Device, Host, Pool, Request, Run, Stack, State, clock
 from benchmarks.models.bulk import in_parts
-from benchmarks.models.states import scheduling_lock
+from benchmarks.models.transitions import scheduling_lock
 from benchmarks.reasons import Reason
 from benchmarks.results.conclusions import settle
 from benchmarks.scheduling.demand import Demand

@@ -2,14 +2,14 @@
 
 from accounts.models import User
 from benchmarks import access_policy
-from benchmarks.access import record_intervention
 from benchmarks.models import Request, Run
 from benchmarks.models.bulk import in_parts
-from benchmarks.models.states import scheduling_lock
-from benchmarks.results.withdrawal import publish, reconsider
+from benchmarks.models.transitions import scheduling_lock
+from benchmarks.results.visibility_changes import publish, reconsider
 from benchmarks.spec import values
 from benchmarks.spec.problems import refused_as
-from benchmarks.upkeep.deletion import delete_request
+from benchmarks.upkeep.request_deletion import delete_request
+from benchmarks.visible_rows import record_intervention
 
 
 def require_owner(request: Request, user: User) -> None:

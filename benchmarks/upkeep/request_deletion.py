@@ -8,8 +8,8 @@ from django.db import transaction
 from accounts.models import User
 from benchmarks.dispatch.endings import cancel_request
 from benchmarks.models import Chunk, Lease, Request, Run, TelemetryBlock, Trial
-from benchmarks.models.states import scheduling_lock
-from benchmarks.results.withdrawal import reconsider, short_turn
+from benchmarks.models.transitions import scheduling_lock
+from benchmarks.results.visibility_changes import reconsider, short_turn
 
 _ROWS_AT_ONCE = 200
 _WAITED_FOR_S = 1.0  # enough for most requests; housekeeping takes the rest

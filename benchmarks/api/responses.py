@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, ModelWrapValidatorHandler, model_val
 from pydantic_core import to_json
 
 from benchmarks.answers.base import Errors, Page
-from benchmarks.models.states import one_moment
+from benchmarks.models.transitions import one_moment
 from benchmarks.spec import values
 from benchmarks.spec.problems import InvalidRequest, Problem, refused_as, unknown
 

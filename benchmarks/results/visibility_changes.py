@@ -10,7 +10,7 @@ from django.db.models import Q
 from benchmarks.analysis.verdicts import DoubtReason
 from benchmarks.models import Run, State, Trial, WorkHistory
 from benchmarks.models.bulk import in_parts
-from benchmarks.models.states import scheduling_lock
+from benchmarks.models.transitions import scheduling_lock
 from benchmarks.results.conclusions import hold_against_baseline, review_peers
 
 _JUDGED_AT_ONCE = 20
