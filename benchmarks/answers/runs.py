@@ -1,6 +1,6 @@
 """Requests, their runs and their trials."""
 
-from pydantic import Field, JsonValue
+from pydantic import Field
 
 from benchmarks.analysis.measurements import Measurement
 from benchmarks.analysis.regressions import Against, Standing
@@ -10,6 +10,9 @@ from benchmarks.answers.base import Answer, Moment
 from benchmarks.metrics import Better
 from benchmarks.reasons import Fault
 from benchmarks.states import Purpose, State
+
+# It comes from a JSON column, and checking each of its values again would slow a large export.
+_Stored = dict[str, object]
 
 
 class Metric(Answer):
@@ -60,9 +63,9 @@ class Trial(Ending):
     energy_j: float | None = Field(description="From its start to its end.")
     price: float
     cost: float | None
-    phases: list[dict[str, JsonValue]]
+    phases: list[_Stored]
     metrics: dict[str, float]
-    measurement: dict[str, JsonValue] | Measurement | None = Field(
+    measurement: _Stored | Measurement | None = Field(
         union_mode="left_to_right",
         description="It also has each metric's value, under that metric's name.",
     )
@@ -71,8 +74,8 @@ class Trial(Ending):
     doubts: list[Doubt]
     neighbours: list[Neighbour]
     notes: list[str]
-    environment: dict[str, JsonValue]
-    layers: list[dict[str, JsonValue]]
+    environment: _Stored
+    layers: list[_Stored]
     telemetry_thinned: bool
 
 
@@ -134,7 +137,7 @@ class Run(Terms, Ending, Result, extra="allow"):
     energy_j: float | None
     doubts: list[Doubt] = Field(description="Why it is suspect.")
     notes: list[str]
-    fingerprint: dict[str, JsonValue]
+    fingerprint: _Stored
     against: Against | None
     standing_text: str | None = Field(description="Its standing and `against`, as a sentence.")
     excluded: str | None = Field(description="Its owner's note.")

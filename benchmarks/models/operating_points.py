@@ -45,7 +45,7 @@ def _point(run: Run) -> Point | None:
     if summary.step_s and (phase := summary.training or summary.forward):  # it spares a query
         joules = 1 / phase.per_joule if phase.per_joule else None
     else:
-        joules = summary.joules_for(next(iter(run.metrics.values())))
+        joules = next(map(summary.joules_for, run.metrics.values()), None)
     if not (joules and summary.mean_power_w and summary.timed_s):
         return None
     return Point(

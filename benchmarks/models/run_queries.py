@@ -1,6 +1,5 @@
 """Reading many runs together with their metrics, trials and other rows, in few queries."""
 
-import gc
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
@@ -51,5 +50,3 @@ def whole(runs: RunQuerySet, *, trials: bool = True) -> Iterator[Run]:
             for run, pk in zip(part, ids, strict=True):
                 field.set_cached_value(run, known[name].get(pk))
         yield from with_metrics(with_trials(part) if trials else part)
-        if len(part) == PART:
-            gc.collect()  # a run and its trials point to each other

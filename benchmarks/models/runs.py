@@ -168,7 +168,7 @@ class Run(Stateful, Explained, Result):
     @property
     def headline(self) -> str:
         """The name of the metric that lists show."""
-        return next(iter(self.metrics)) if self.measured else self.workload.metrics[0].name
+        return next(iter(self.metrics), None) or self.workload.metrics[0].name
 
     @property
     def measured_spec(self) -> RunSpec:

@@ -18,7 +18,7 @@ class Menus:
 
     def add(self, name: str, label: str, choices: dict[str, str]) -> str:
         value = self._chosen.get(name, "")
-        value = value if value in choices else next(iter(choices))
+        value = value if value in choices else next(iter(choices), "")
         self.offered.append(
             {"name": name, "label": label, "choices": list(choices.items()), "value": value}
         )

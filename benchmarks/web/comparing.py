@@ -110,7 +110,7 @@ def leaderboard_page(http: HttpRequest) -> HttpResponse:
     metrics = {name: one.metric for run in results for name, one in run.metrics.items()}
     name = menus.add("metric", "Metric", {name: one.title for name, one in metrics.items()})
     by = RankedBy(
-        menus.add("by", "Ranked by", _MEASURES) if metrics[name].is_speed else "throughput"
+        menus.add("by", "Ranked by", _MEASURES) if name and metrics[name].is_speed else "throughput"
     )
     board = leaderboard(topology, results, name, by)
     context = {

@@ -17,9 +17,18 @@ from benchmarks.analysis.measurements import OWN_METRICS
 from benchmarks.analysis.summaries import PhaseSummary
 from benchmarks.dispatch.queue_forecast import Expectation, expectation_of
 from benchmarks.metrics import TIMED_PHASES
-from benchmarks.models import Chunk, PackageList, Purpose, Run, State, TelemetryBlock, Trial, clock
+from benchmarks.models import (
+    Chunk,
+    PackageList,
+    Purpose,
+    Run,
+    State,
+    TelemetryBlock,
+    Trial,
+    TrialMetric,
+    clock,
+)
 from benchmarks.models.baselines import baseline_for
-from benchmarks.models.run_queries import with_trials
 from benchmarks.reports.runs import doubt_answers
 from benchmarks.runner.spool import LOG
 from benchmarks.runner.timeline import MEASURE
@@ -101,7 +110,9 @@ class RunView:
     @cached_property
     def trial_columns(self) -> list[str]:
         """Asking for them reads the trials' metrics, which a poll of the progress does not need."""
-        with_trials([self.run])
+        found = TrialMetric.read(trial.pk for trial in self.trials)
+        for trial in self.trials:
+            trial.metrics = found[trial.pk]
         return list(self.run.metrics)[:_TRIAL_COLUMNS]
 
     @cached_property

@@ -47,13 +47,13 @@ def sweep_chart(request: Request, chosen: Mapping[str, str]) -> dict[str, object
     rows = list(map(_Row._make, runs.values_list(*_Row._fields)))
     devices, stacks = Device.objects.select_related("host").in_bulk(), Stack.objects.in_bulk()
     asked = [_asked(row, devices) for row in rows if row.request == family[0]]
-    measured = [row for row in rows if row.trials_counted and not row.excluded]
+    metrics = RunMetric.read(row.pk for row in rows if row.trials_counted and not row.excluded)
+    measured = [row for row in rows if row.pk in metrics]
     if not ((axes := sweeps.swept(asked)) and measured):
         return {"menus": [], "series": []}
     results = [_got(row, devices, stacks) for row in measured]
     menus = Menus(chosen)
     x = menus.add("x", "Against", {name: _title(name) for name in _likeliest_first(axes, asked)})
-    metrics = RunMetric.read(row.pk for row in measured)
     offered = {
         _key(one.metric): one.metric.heading for each in metrics.values() for one in each.values()
     }

@@ -269,7 +269,7 @@ def test_memory_that_really_ran_out_is_doubled_and_then_learnt(yard):
         ("out_of_host_memory", "queue"),
         ("", "doubled"),
     ]
-    page = browser_of(yard.owner).get(run.get_absolute_url()).text
+    page = " ".join(browser_of(yard.owner).get(run.get_absolute_url()).text.split())
     assert ("of 100 MiB, the queue" in page, "of 200 MiB, doubled" in page) == (True, True)
     again = yard.assigned()
     assert (again.memory_from, again.wall_time_from) == ("history", "history")

@@ -200,6 +200,6 @@ def test_each_failure_count_links_to_just_those_runs(yard, administrator):
     assert Run.objects.filter(reason="out_of_memory").count() == 2
     page = browser.get("/dashboard/?days=1")
     links = map(html.unescape, re.findall(r'href="(/history/\?[^"]+)"', page.text))
-    listed = [browser.get(link).context["table"].paginator.count for link in links]
+    listed = [browser.get(link).context["table"].page.paginator.count for link in links]
     assert listed == [one.runs for one in page.context["lab"].failures] == [1, 1]
     assert script_of(administrator).get("/api/v1/runs?reason=deadline").json()["count"] == 2

@@ -75,6 +75,7 @@ def test_no_page_or_route_creates_anything_at_its_second_post(yard, administrato
         "api/v1/requests": FIELDS,
         "api/v1/presets": {"fields": FIELDS},
         "api/v1/tokens": {"name": "CI"},
+        "api/v1/workloads": {"name": "own", "stacks": ["simulated"], "command": "true"},
         "api/v1/simulations": {"gpus": 4},
     }
     typed = {
