@@ -8,6 +8,7 @@ from django.db import models
 from benchmarks.models.bulk import PART, in_parts
 from benchmarks.models.metrics import RunMetric, TrialMetric
 from benchmarks.models.runs import Run, RunQuerySet
+from benchmarks.models.trials import Trial
 
 _POINTED_TO = {
     "request": ("owner", "queue"),
@@ -27,12 +28,19 @@ def with_metrics(runs: Iterable[Run]) -> list[Run]:
 
 
 def with_trials(runs: list[Run]) -> list[Run]:
-    """Loads the runs' trials, and the trials' metrics, in a few queries."""
-    models.prefetch_related_objects(runs, models.Prefetch("trials", to_attr="all_trials"))
-    trials = [trial for run in runs for trial in run.all_trials]
-    found = TrialMetric.read(trial.pk for trial in trials)
-    for trial in trials:
-        trial.metrics = found[trial.pk]
+    """Reads the runs' trials, and the metrics of those.
+
+    A prefetch would point each trial back at its run, and such circles are freed only much later.
+    """
+    by_run = defaultdict(list)
+    for part in in_parts(runs):
+        trials = list(Trial.objects.filter(run__in=part))
+        found = TrialMetric.read(trial.pk for trial in trials)
+        for trial in trials:
+            trial.metrics = found[trial.pk]
+            by_run[trial.run_id].append(trial)
+    for run in runs:
+        run.all_trials = by_run[run.pk]
     return runs
 
 

@@ -36,7 +36,8 @@ def test_doubled_message_and_a_run_past_the_visibility_timeout_execute_once(flee
     host = fleet.start().add_host(**settings)
     request = fleet.at_the_gate()
     imported = "from benchmarks.dispatch.worker_messages import announce_trial"
-    fleet.portal.run_code(f"{imported}; announce_trial(Trial.objects.get())")
+    announce = f"{imported}; announce_trial(Trial.objects.get())"
+    fleet.portal.run_code(announce)
     wait_out_the_silence()
     fleet.open_gate()
     fleet.portal.ended(request)
