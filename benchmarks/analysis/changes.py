@@ -9,6 +9,7 @@ from benchmarks.metrics import Metric
 
 # Trials of one hour cannot show how far a machine wanders between days, so this much is assumed.
 BETWEEN_DAYS = 0.01
+_AS_GOOD_AS_ZERO = 1e-200  # a share of less could be infinite, which JSON cannot hold
 _WIDEST_LOGARITHM = 50.0  # two wild trials would overflow
 
 
@@ -54,7 +55,8 @@ def change_in(
     interleaved: bool = False,
     confidence: float = CONFIDENCE,
 ) -> Change:
-    difference, size = other.mean - reference.mean, abs(reference.mean)
+    difference = other.mean - reference.mean
+    size = abs(reference.mean) if abs(reference.mean) > _AS_GOOD_AS_ZERO else 0
     interval = _interval(reference, other, 0 if interleaved else BETWEEN_DAYS, confidence)
     return Change(
         metric=metric.name,

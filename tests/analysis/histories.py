@@ -116,9 +116,10 @@ def of_two_phases(title, **how):
 
 def of_many_metrics(runs, count, most):
     how = {"runs": runs, "metrics": many(count) if count > 1 else (LATENCY,), "most": most}
-    alarms = requests_with_a_false_alarm(1000 if most == 3 else 300, 5, **how)
+    requests = min(1000, (1_000_000 if most == 3 else 250_000) // (runs * count))
+    alarms = requests_with_a_false_alarm(requests, 5, **how)
     caught = standings(500, 6, 1 / 1.1, slowed=how["metrics"][:2][-1:], **how)
-    print(f"{runs} runs, {count} metrics, up to {most} trials: false alarms {alarms}")
+    print(f"{runs} runs, {count} metrics, up to {most} trials: false alarms {alarms} of {requests}")
     print(f"  with one latency 10% longer: {caught}", flush=True)
 
 

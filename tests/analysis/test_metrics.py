@@ -54,6 +54,7 @@ def results(*pairs):
         (SCORE, around(10), [0, 0, 0], "worse", -1, "regression"),
         (SCORE, [-1, 1, 0.03], [-1, 1, -0.03], "no measurable difference", -2, "unclear"),
         (ERRORS, [0, 0, 0], [0, 0, 0], "no measurable difference", None, "steady"),
+        (ERRORS, around(1e-300), around(1e20), "worse", None, "regression"),
         (ERRORS, [0, 0, 0], [4, 4, 4], "worse", None, "regression"),
         (ERRORS, [0, 0, 0], [0, 1, 0], "no measurable difference", None, "unclear"),
         (ERRORS, [3, 3, 3], [0, 0, 0], "better", -1, "steady"),

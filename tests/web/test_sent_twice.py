@@ -34,7 +34,13 @@ total images/sec: 150.00
 """
 TEMPLATES = ROOT / "templates"
 # What these create has a unique address or name, which refuses a second one.
-WITHOUT_A_KEY = ("account/", "admin/", "accounts/setup.html", "accounts/resume.html", "base.html")
+WITHOUT_A_KEY = (
+    "account/",
+    "admin/",
+    "accounts/setup.html",
+    "accounts/resume.html",
+    "_header.html",
+)
 PAGES_THAT_CREATE = """
     requests/new/ requests/new/file/ import/ planner/ accounts/tokens/ presets/{preset_id}/
     presets/{preset_id}/submit/ requests/{request_id}/again/ requests/{request_id}/keep/
