@@ -27,6 +27,14 @@ def with_metrics(runs: Iterable[Run]) -> list[Run]:
     return listed
 
 
+def trials_with_metrics(trials: Iterable[Trial]) -> list[Trial]:
+    listed = list(trials)
+    found = TrialMetric.read(trial.pk for trial in listed)
+    for trial in listed:
+        trial.metrics = found[trial.pk]
+    return listed
+
+
 def with_trials(runs: list[Run]) -> list[Run]:
     """Reads the runs' trials, and the metrics of those.
 
@@ -34,10 +42,7 @@ def with_trials(runs: list[Run]) -> list[Run]:
     """
     by_run = defaultdict(list)
     for part in in_parts(runs):
-        trials = list(Trial.objects.filter(run__in=part))
-        found = TrialMetric.read(trial.pk for trial in trials)
-        for trial in trials:
-            trial.metrics = found[trial.pk]
+        for trial in trials_with_metrics(Trial.objects.filter(run__in=part)):
             by_run[trial.run_id].append(trial)
     for run in runs:
         run.all_trials = by_run[run.pk]

@@ -25,10 +25,10 @@ from benchmarks.models import (
     State,
     TelemetryBlock,
     Trial,
-    TrialMetric,
     clock,
 )
 from benchmarks.models.baselines import baseline_for
+from benchmarks.models.run_queries import trials_with_metrics
 from benchmarks.reports.runs import doubt_answers
 from benchmarks.runner.spool import LOG
 from benchmarks.runner.timeline import MEASURE
@@ -110,9 +110,7 @@ class RunView:
     @cached_property
     def trial_columns(self) -> list[str]:
         """Asking for them reads the trials' metrics, which a poll of the progress does not need."""
-        found = TrialMetric.read(trial.pk for trial in self.trials)
-        for trial in self.trials:
-            trial.metrics = found[trial.pk]
+        trials_with_metrics(self.trials)
         return list(self.run.metrics)[:_TRIAL_COLUMNS]
 
     @cached_property
