@@ -128,7 +128,8 @@ def test_run_of_a_host_that_is_cut_off_finishes_elsewhere_once(fleet, finishes_m
     run = fleet.run_of(request)
     assert (run["host"], trials_of(run)) == ("rack2", TRIED_AGAIN)
     assert ("through the gate" in fleet.portal.log(request, "?trial=1")) == finishes_meanwhile
-    assert "[Benchyard] rack1 is offline" in [mail["Subject"] for mail in fleet.portal.mail()]
+    offline = "[Benchyard] rack1 is offline"
+    fleet.portal.wait(lambda: offline in [mail["Subject"] for mail in fleet.portal.mail()])
     assert fleet.portal.ended(fleet.submit(host="rack1"))["state"] == "succeeded"
 
 

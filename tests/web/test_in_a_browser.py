@@ -71,6 +71,7 @@ def test_two_clicks_do_one_thing(site, page, yard):
     before = states()
     click_twice(page, "Run again")
     assert states() == [*before, "queued"]
+    expect(page.get_by_role("button", name="Cancel", exact=True)).to_be_visible()  # it has arrived
 
     page.go_back()  # and now it is meant
     with page.expect_navigation():
