@@ -9,6 +9,7 @@ from functools import partial
 from pydantic import JsonValue
 
 from benchmarks.spec import values
+from benchmarks.spec.named_cards import read_gpu_model
 
 
 def _as_it_is(value: object) -> JsonValue:
@@ -82,6 +83,7 @@ SWITCH = Kind(
     words=("on", "off"),
     is_menu=True,
 )
+GPU_MODEL = Kind(read_gpu_model, words=("any", "all", "each", "cpu"))
 LOWER_CASE = Kind(lambda value: values.text(value).lower())
 DURATION = Kind(values.duration, _seconds)
 MEMORY = Kind(values.memory_bytes, _mebibytes)

@@ -34,6 +34,8 @@ def unheeded(run: PlannedRun) -> Iterator[Problem]:
     for name in run.chosen(["iterations", "warmup"]):
         if not workload.takes(name):
             yield Problem(name, f'{title} decides this by itself. Leave it at "auto".')
+    if run.gpus > 1 and not workload.takes("gpus"):
+        yield Problem("gpus", f"{title} runs on one device only.")
     if run.soak and not workload.takes("soak_s"):
         yield Problem("soak", f"{title} cannot soak.")
     if run.precision not in workload.precisions:

@@ -6,6 +6,7 @@ from benchmarks.spec.configuration import without
 from benchmarks.spec.fields import ARGUMENT
 from benchmarks.spec.schema import DEFAULTS, FIELDS
 from benchmarks.spec.written_request import nested
+from benchmarks.workloads.registry import BUILT_IN
 
 Fields = dict[str, object]
 
@@ -37,7 +38,9 @@ def fold(runs: Sequence[Mapping[str, object]], terms: Mapping[str, object]) -> F
 
 
 def _flat(run: Mapping[str, object]) -> Fields:
-    fields = {name: run[name] for name in FIELDS if run.get(name) not in (None, UNSAID.get(name))}
+    workload = BUILT_IN.get(str(run.get("topology")))
+    unsaid = UNSAID | {"gpus": workload.defaults.get("gpus", 1)} if workload else UNSAID
+    fields = {name: run[name] for name in FIELDS if run.get(name) not in (None, unsaid.get(name))}
     fields |= {name: value for name, value in run.items() if name.startswith(ARGUMENT)}
     if isinstance(args := run.get("args"), Mapping):
         fields |= {ARGUMENT + name: value for name, value in args.items()}

@@ -25,6 +25,7 @@ from benchmarks.workloads.registry import BUILT_IN
 
 DEFAULT_QUEUE = "default"
 MAX_STEPS = 10_000_000
+MAX_GPUS = 1024
 USUAL_BATCHES = 0  # as a batch size, until the sweep knows the workload
 WHOLE_RANGE = 0  # as a power limit or a clock, until admission knows the card
 
@@ -136,8 +137,8 @@ class RunSpec(BaseModel, frozen=True, defer_build=True, ser_json_timedelta="floa
         str,
         Field(
             "GPU model",
-            "A model or part of its name, a card’s UUID, cpu, all, each or any.",
-            kinds.text("any", "all", "each", "cpu"),
+            "A model or part of its name, a card’s UUID, UUID+UUID, cpu, all, each or any.",
+            kinds.GPU_MODEL,
             Role.CONDITION,
             sweeps=True,
             self_evident=True,
@@ -154,6 +155,17 @@ class RunSpec(BaseModel, frozen=True, defer_build=True, ser_json_timedelta="floa
             self_evident=True,
         ),
     ] = ""
+    gpus: Annotated[
+        int,
+        Field(
+            "GPUs",
+            "Cards of one model on one host; on the CPU, ranks. Several: 1, 2, 4, 8.",
+            kinds.whole_number(1, MAX_GPUS, {}),
+            Role.WORK,
+            sweeps=True,
+            placeholder="default",
+        ),
+    ] = 1
     batch_size: Annotated[
         int | None,  # None is the largest that fits
         Field(

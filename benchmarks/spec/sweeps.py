@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from benchmarks.spec.configuration import without
+from benchmarks.spec.named_cards import cards_named
 from benchmarks.spec.named_workloads import unheeded
 from benchmarks.spec.planned import LeftOut, Origin, PlannedRun
 from benchmarks.spec.problems import Problem
@@ -41,6 +42,8 @@ class Sweep:
                 _combinations(self.args.get(workload.name, {})), self._sizes(workload)
             ):
                 chosen = {**first, **second, "args": tuple(args.items()), "batch_size": size}
+                if cards := cards_named(str(chosen.get("gpu_model", ""))):
+                    chosen.setdefault("gpus", len(cards))
                 yield _run(workload, {**workload.defaults, **chosen, "origin": self.origin})
 
     def _axes(self, names: list[str]) -> Axes:
@@ -74,6 +77,8 @@ def _contradictions(run: PlannedRun, source_of_framework: str) -> Iterator[Probl
     if source_of_framework not in ("", run.source):
         framework = f"{source_of_framework} {run.framework}"
         yield Problem("source", f'The framework "{framework}" already names another source.')
+    if (cards := cards_named(run.gpu_model)) and len(cards) != run.gpus:
+        yield Problem("gpus", f"gpu_model names {len(cards)} cards, not {run.gpus}. Leave it out.")
     if run.eco and run.setting:
         yield Problem("eco", "It chooses the power limit and clocks. Name none.")
     if run.gpu_clock is not None and not run.gpu_boost:

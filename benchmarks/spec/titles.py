@@ -31,9 +31,15 @@ def phrases(spec: RunSpec, names: Iterable[str]) -> list[str]:
     chosen = spec.chosen(names)
     args = spec.args if chosen.pop("args", None) else ()
     return [
-        *(RUN_FIELDS[name].phrase(value) for name, value in chosen.items()),
+        *(_phrase(spec, name, value) for name, value in chosen.items()),
         *(f"{name} {json.dumps(value, ensure_ascii=False)}" for name, value in args),
     ]
+
+
+def _phrase(spec: RunSpec, name: str, value: object) -> str:
+    if name == "gpus":
+        return f"{value} {'ranks' if spec.gpu_model.lower() == 'cpu' else 'GPUs'}"
+    return RUN_FIELDS[name].phrase(value)
 
 
 def setting_name(spec: RunSpec) -> str:

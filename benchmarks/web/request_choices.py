@@ -103,7 +103,7 @@ def stack_choices(fleet: Fleet, named: list[str], gpu_models: list[str]) -> dict
 def _ignored_by(workload: Workload) -> list[str]:
     """The request fields that it would refuse, which the form therefore hides."""
     takes = {
-        **{name: workload.takes(name) for name in ("iterations", "warmup")},
+        **{name: workload.takes(name) for name in ("iterations", "warmup", "gpus")},
         **{name: any(workload.takes_option(name, one) for one in FRAMEWORKS) for name in OPTIONS},
         "batch_size": workload.has_batch,
         "soak": workload.takes("soak_s"),

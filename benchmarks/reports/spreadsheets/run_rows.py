@@ -101,7 +101,8 @@ _FIRST_FIELDS = (
     *("power_limit", "gpu_clock", "memory_clock"),
 )
 _FURTHER_FIELDS = without(
-    CONFIGURATION, "framework", "topology", "batch_size", "gpu_model", *_FIRST_FIELDS
+    dict.fromkeys(["input_shape", "threads", "gpu_boost", *CONFIGURATION]),
+    *("framework", "topology", "batch_size", "gpu_model", *_FIRST_FIELDS),
 )
 
 
