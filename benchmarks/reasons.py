@@ -21,6 +21,7 @@ class Reason(StrEnum):
     STACK_UNAVAILABLE = "stack_unavailable"
     SETTING_REFUSED = "setting_refused"
     DEVICE_LOST = "device_lost"
+    WRONG_RESULT = "wrong_result"
     WORKER_LOST = "worker_lost"
     INTERRUPTED = "interrupted"
     PLATFORM_ERROR = "platform_error"
@@ -136,6 +137,10 @@ _WORDS = {
     Reason.DEVICE_LOST: (
         "The GPU stopped answering, or reported a hardware fault",
         "Run again on another card, and ask an administrator to check this one.",
+    ),
+    Reason.WRONG_RESULT: (
+        "The device computed or copied a wrong result",
+        "Trust none of its results, and ask an administrator to check it.",
     ),
     Reason.WORKER_LOST: (
         "The worker died, or its host fell silent",

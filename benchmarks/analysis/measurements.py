@@ -1,5 +1,6 @@
 """What the runner saw while a trial was timed. The values of its metrics are kept beside this."""
 
+import statistics
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -7,6 +8,7 @@ from enum import StrEnum
 from benchmarks.analysis.conditions import Conditions, Window
 
 OWN_METRICS = "the workload itself"  # the method of one that times no steps
+RANK_STEP = "rank_step_s"  # the part that has each rank's own time for a step, without waiting
 
 
 class Recognition(StrEnum):
@@ -41,9 +43,27 @@ class TimedPhase:
 
 
 @dataclass(frozen=True)
+class Part:
+    """A metric broken down by card, by pair of cards or by size of message."""
+
+    metric: str
+    value: float
+    gpu: int | None = None  # a position in the allocation, which is also a rank
+    peer: int | None = None
+    size_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class SlowestRank:
+    rank: int  # its card has this position in the allocation
+    step_s: float
+    lag: float  # how much longer its step takes than the median of the others', as a share
+
+
+@dataclass(frozen=True)
 class Measurement:
     method: str
-    items_per_step: float
+    items_per_step: float  # of all its cards together
     steps: Mapping[str, int]  # by timed phase; empty for a workload that only reports metrics
     timed_s: float | None  # an imported log may not say
     warmup_steps: Mapping[str, int] = field(default_factory=dict)
@@ -57,10 +77,11 @@ class Measurement:
     foreign: list[OtherProcess] = field(default_factory=list)
     residents: list[OtherProcess] = field(default_factory=list)  # a desktop's idle processes
     recognition: Recognition = Recognition.UNSEEN
-    batch_size: int | None = None
+    batch_size: int | None = None  # for each card
     others_cpu_share: float | None = None  # of the host's CPU time, what other work took
     undeclared_metrics: Mapping[str, float] = field(default_factory=dict)
     repeated_metrics: list[str] = field(default_factory=list)  # the last value of each counts
+    parts: list[Part] = field(default_factory=list)
     # Of a trial on several cards: what each saw. Energy and power above are their sums, and the
     # other readings are the first card's.
     by_device: Mapping[str, "Measurement"] = field(default_factory=dict)
@@ -68,6 +89,20 @@ class Measurement:
     @property
     def windows(self) -> list[Window]:
         return [window for phase in self.phases.values() for window in phase.windows]
+
+    @property
+    def slowest_rank(self) -> SlowestRank | None:
+        """None unless several ranks reported their own step times."""
+        own_s = {
+            part.gpu: part.value
+            for part in self.parts
+            if part.metric == RANK_STEP and part.gpu is not None and part.value > 0
+        }
+        if len(own_s) < 2:
+            return None
+        rank = max(own_s, key=own_s.__getitem__)
+        step_s = own_s.pop(rank)
+        return SlowestRank(rank, step_s, step_s / statistics.median(own_s.values()) - 1)
 
 
 def total(parts: Iterable[float | None]) -> float | None:

@@ -47,7 +47,7 @@ def measure(
         )
         for at, device_id in enumerate(plan.device_ids)
     }
-    return added_up(by_device), declared
+    return replace(added_up(by_device), parts=recorder.parts), declared
 
 
 def _timed_phases(

@@ -35,6 +35,7 @@ class Outcome:
     peak_memory_bytes: int | None = None
     cpu_s: float | None = None
     may_linger: bool = False  # the workload, or its setting, may still be on the device
+    faulty_devices: tuple[str, ...] = ()  # the cards that caused the failure, where that is known
     energy_j: float | None = None  # of the whole trial
     energy_by_device_j: Mapping[str, float | None] = field(default_factory=dict)
     measurement: Measurement | None = None

@@ -13,6 +13,7 @@ from contextlib import suppress
 from itertools import starmap
 from pathlib import PurePosixPath
 
+from benchmarks.analysis.measurements import Part
 from benchmarks.metrics import THROUGHPUT_OF
 from benchmarks.runner.log import Lines, Log
 from benchmarks.runner.spool import EVENTS, PROFILE, Spool
@@ -24,6 +25,7 @@ from benchmarks.workloads.events import (
     Fact,
     LayerTime,
     Result,
+    Steps,
     facts_of,
     parse_event,
 )
@@ -35,6 +37,7 @@ _FACT_BYTES = 64 * 2**10
 _LAYER_BYTES = 4 * 2**20
 _FILES = 100
 _METRICS = 1000
+_PARTS = 5000
 _OF_A_PROBE = ("environment", "result", "metric")
 _LONGEST_LAG_SECONDS = 5.0
 _TRANSLATED_BYTES = 12  # what a step of Caffe's takes once it is merged with its neighbours
@@ -51,6 +54,7 @@ class Recorder:
         self.metrics: dict[str, float] = {}
         self.units: dict[str, object] = {}  # of the metrics whose events give one
         self.repeated: set[str] = set()
+        self.parts: list[Part] = []
         self.layers: list[LayerTime] = []
         self.fault = ""  # how the workload broke the protocol
         self._spool, self._clock = spool, clock
@@ -165,6 +169,8 @@ class Recorder:
             and event["name"] not in self.metrics
         ):
             return f"The workload reported over {_METRICS:,} metrics."
+        if kind == "part" and len(self.parts) >= _PARTS:
+            return f"The workload reported over {_PARTS:,} parts."
         if event["event"] == "file" and len({*self._files, event["name"]}) > _FILES:
             return f"The workload's profile has over {_FILES} files."
         return ""
@@ -178,14 +184,15 @@ class Recorder:
                 self.timeline.begin(event["name"], now_s)
             case "plan":
                 self.timeline.plan = event["phases"]
-            case "steps" if "seconds" in event:
-                self.timeline.add_steps(len(event["seconds"]), sum(event["seconds"]))
             case "steps":
-                self.timeline.add_steps(event["count"], event["count"] * (event["mean_s"] or 0))
+                self._add_steps(event)
             case "result":
                 self.result = event
             case "metric":
                 self._add_metric(event["name"], event["value"], event.get("unit"))
+            case "part":
+                place = event.get("gpu"), event.get("peer"), event.get("size_bytes")
+                self.parts.append(Part(event["metric"], float(event["value"]), *place))
             case "layers":
                 self.layers += event["rows"]
                 return
@@ -193,6 +200,12 @@ class Recorder:
                 self._files[event["name"]] += base64.b64decode(event["base64"])
                 return
         self._keep(event, now_s)
+
+    def _add_steps(self, event: Steps) -> None:
+        if "seconds" in event:
+            self.timeline.add_steps(len(event["seconds"]), sum(event["seconds"]))
+        else:
+            self.timeline.add_steps(event["count"], event["count"] * (event["mean_s"] or 0))
 
     def _add_metric(self, name: str, value: float, unit: object) -> None:
         if name in self.metrics:

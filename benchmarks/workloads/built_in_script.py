@@ -9,12 +9,12 @@ from functools import cached_property
 from benchmarks.workloads.frameworks import FRAMEWORKS
 from benchmarks.workloads.job import Job, Stage
 from benchmarks.workloads.protocol import Workload
-from benchmarks.workloads.script_stage import SCRIPT_FILE, python_stage
+from benchmarks.workloads.script_stage import SCRIPT_FILE, python_stage, script_text
 
 _SCRIPT = """\
 from __future__ import annotations
 
-import timing
+{imports}
 
 {source}
 
@@ -27,12 +27,13 @@ job = timing.read_job()
 class BuiltInScript(Workload):
     """`function` is called in the stack, with the job and with each parameter as a keyword.
 
-    Only its own text is copied there. It can use `timing`, must import all else itself, and must
-    run on Python 3.8, which old stacks have.
+    Only its own text is copied there. It can use `timing` and its `helpers`, must import all else
+    itself, and must run on Python 3.8, which old stacks have.
     """
 
     function: Callable[..., None]
     framework: str  # caffe, tensorflow or pytorch
+    helpers: tuple[str, ...] = ()  # modules of `scripts` that it uses, directly or not
     job_fields: tuple[str, ...] = ()  # those that it acts on, such as batch_size or threads
     precisions: tuple[str, ...] = ("fp32",)
     weight_update: str = "never"
@@ -54,12 +55,18 @@ class BuiltInScript(Workload):
         return name in self.job_fields
 
     def stages(self, job: Job) -> Iterator[Stage]:
-        yield python_stage(job, {SCRIPT_FILE: self._script})
+        yield python_stage(job, self._files)
 
     @cached_property
     def script_digest(self) -> str:
-        return hashlib.sha256(self._script.encode()).hexdigest()
+        return hashlib.sha256("".join(self._files.values()).encode()).hexdigest()
 
     @cached_property
-    def _script(self) -> str:
-        return _SCRIPT.format(source=inspect.getsource(self.function), name=self.function.__name__)
+    def _files(self) -> dict[str, str]:
+        script = _SCRIPT.format(
+            imports="\n".join(f"import {name}" for name in ("timing", *self.helpers)),
+            source=inspect.getsource(self.function),
+            name=self.function.__name__,
+        )
+        helpers = {f"{name}.py": script_text(f"{name}.py") for name in self.helpers}
+        return {SCRIPT_FILE: script, **helpers}

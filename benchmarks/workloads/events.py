@@ -17,6 +17,7 @@ class Environment(TypedDict, total=False):
 
     event: Required[Literal["environment"]]
     device: str
+    gpus: int
     batch_size: int
     parameters: int | None
     forward_flops: int | None
@@ -71,6 +72,17 @@ class MetricValue(TypedDict):
     unit: NotRequired[object]
 
 
+class PartValue(TypedDict):
+    """A metric of one card, one pair of cards or one size of message."""
+
+    event: Literal["part"]
+    metric: str
+    value: float
+    gpu: NotRequired[int | None]
+    peer: NotRequired[int | None]
+    size_bytes: NotRequired[int | None]
+
+
 class LayerTime(TypedDict):
     name: str
     kind: str
@@ -88,7 +100,7 @@ class File(TypedDict):
     base64: str
 
 
-Event = Environment | Phase | Plan | Steps | Result | MetricValue | Layers | File
+Event = Environment | Phase | Plan | Steps | Result | MetricValue | PartValue | Layers | File
 
 
 class BadEvent(ValueError):
@@ -158,16 +170,15 @@ def _is_valid(event: Event) -> bool | None:
                 name in TIMED_PHASES and _count(phase["steps"]) and _seconds(phase["seconds"])
                 for name, phase in event["phases"].items()
             )
-        case "steps" if "seconds" in event:
-            return isinstance(event["seconds"], list) and all(map(_seconds, event["seconds"]))
         case "steps":
-            counted = event["count"] is not None and _count(event["count"])
-            return counted and (event["mean_s"] is None or _seconds(event["mean_s"]))
+            return _are_steps(event)
         case "result":
             return _is_a_result(event)
         case "metric":
-            named = isinstance(event["name"], str) and 0 < len(event["name"]) <= 200
-            return named and _within(event["value"], -1e30, 1e30)
+            return _is_a_figure(event["name"], event["value"])
+        case "part":
+            placed = all(_count(event.get(name)) for name in ("gpu", "peer", "size_bytes"))
+            return placed and _is_a_figure(event["metric"], event["value"])
         case "layers":
             return all(
                 isinstance(row["name"], str)
@@ -179,6 +190,17 @@ def _is_valid(event: Event) -> bool | None:
             base64.b64decode(event["base64"], validate=True)
             return isinstance(event["name"], str)
     return None
+
+
+def _are_steps(event: Steps) -> bool:
+    if "seconds" in event:
+        return isinstance(event["seconds"], list) and all(map(_seconds, event["seconds"]))
+    counted = event["count"] is not None and _count(event["count"])
+    return counted and (event["mean_s"] is None or _seconds(event["mean_s"]))
+
+
+def _is_a_figure(name: object, value: object) -> bool:
+    return isinstance(name, str) and 0 < len(name) <= 200 and _within(value, -1e30, 1e30)
 
 
 def _is_a_result(event: Result) -> bool:

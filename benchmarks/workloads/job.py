@@ -30,8 +30,9 @@ WITHOUT_TF32: Mapping[str, str] = {"NVIDIA_TF32_OVERRIDE": "0"}
 class Job:
     framework: str
     workload: "Workload"
-    batch_size: int
+    batch_size: int  # for each of its `gpus`
     device_kind: str
+    gpus: int = 1  # the cards that it runs on; on the CPU, its ranks
     iterations: int | None = None  # None is "auto", here and below
     warmup: int | None = None
     auto_s: float = AUTO_SECONDS  # what "auto" iterations take

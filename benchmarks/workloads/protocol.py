@@ -50,6 +50,7 @@ class Workload:
     stacks: tuple[int, ...] | None = None  # by id; None is any stack of its `frameworks`
     devices: tuple[str, ...] = ("cpu", "gpu")
     usual_batch: int = 1
+    fewest_gpus: int = 1  # also the default; `takes("gpus")` says whether it runs on several
     precisions: tuple[str, ...] = PRECISIONS  # the default first
     weight_update: str = "optional"  # or "never" or "always"
     profiles: bool = True
@@ -87,11 +88,15 @@ class Workload:
         return self.takes("batch_size") or self.usual_batch != 1
 
     @property
-    def defaults(self) -> dict[str, str | bool]:
+    def defaults(self) -> dict[str, str | bool | int]:
         """For the request fields whose default depends on the workload."""
-        return {"precision": self.precisions[0], "weight_update": self.weight_update == "always"}
+        return {
+            "precision": self.precisions[0],
+            "weight_update": self.weight_update == "always",
+            **({"gpus": self.fewest_gpus} if self.fewest_gpus > 1 else {}),
+        }
 
-    def objection(self, framework: str, weight_update: bool) -> Objection | None:
+    def objection(self, framework: str, weight_update: bool, gpus: int = 1) -> Objection | None:
         """Why no stack of this framework can run it."""
         if self.stacks is None and framework not in self.frameworks:
             titles = " or ".join(FRAMEWORKS[name] for name in self.frameworks)

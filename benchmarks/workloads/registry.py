@@ -3,7 +3,11 @@
 from collections.abc import Mapping
 
 from benchmarks.workloads.networks.topologies import TOPOLOGIES
+from benchmarks.workloads.probes.all_reduce import ALL_REDUCE
+from benchmarks.workloads.probes.burn_in import BURN_IN
+from benchmarks.workloads.probes.gemm import GEMM
 from benchmarks.workloads.probes.launch_latency import LAUNCH_LATENCY
+from benchmarks.workloads.probes.memory_bandwidth import MEMORY_BANDWIDTH
 from benchmarks.workloads.protocol import Stored, Workload
 from benchmarks.workloads.uploads.workload import UploadedModel
 
@@ -11,7 +15,11 @@ BUILT_IN: dict[str, Workload] = {
     workload.name: workload
     for workload in [
         *TOPOLOGIES.values(),
+        GEMM,
+        MEMORY_BANDWIDTH,
+        ALL_REDUCE,
         LAUNCH_LATENCY,
+        BURN_IN,
     ]
 }
 # Stands for every upload where none is at hand, as in a menu.

@@ -39,7 +39,7 @@ def python_stage(job: Job, scripts: Mapping[str, str], **more_of_job: object) ->
 def common_files(job: Job, **more_of_job: object) -> dict[str, str]:
     """The job's description, and the helper that scripts import."""
     description = {
-        **{name: getattr(job, name) for name in ("framework", *JOB_FIELDS)},
+        **{name: getattr(job, name) for name in ("framework", "gpus", *JOB_FIELDS)},
         "topology": job.workload.name,
         "unit": job.workload.unit,
         "args": job.args,

@@ -26,6 +26,7 @@ Layers = Callable[[int, bool], list[str]]
 NO_WEIGHT_UPDATE = Objection(
     "weight_update", "Caffe is timed by `caffe time`, which never updates the weights"
 )
+ONE_GPU = Objection("gpus", "Caffe is timed by `caffe time`, which runs on one GPU only")
 
 _MODEL = "model.prototxt"
 _CALIBRATION_SECONDS = 0.5

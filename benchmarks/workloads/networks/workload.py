@@ -31,11 +31,16 @@ class Topology(Workload):
     def flops(self) -> Flops:
         return flops_of(self.network)
 
-    def objection(self, framework: str, weight_update: bool) -> Objection | None:
+    def objection(self, framework: str, weight_update: bool, gpus: int = 1) -> Objection | None:
         if framework not in self.frameworks:
             title = FRAMEWORKS.get(framework, "That framework")
             return Objection("topology", f"{title} has no layers for {self.title}")
+        if framework == "caffe" and gpus > 1:
+            return caffe.ONE_GPU
         return caffe.NO_WEIGHT_UPDATE if framework == "caffe" and weight_update else None
+
+    def takes(self, job_field: str) -> bool:
+        return job_field == "gpus" or super().takes(job_field)
 
     def takes_option(self, name: str, framework: str) -> bool:
         return name == "threads" and framework != "caffe"  # its BLAS may ignore the number

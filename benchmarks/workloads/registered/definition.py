@@ -41,6 +41,8 @@ class Registered(Workload):
         return hashlib.sha256(f"{self.command}\0{script}".encode()).hexdigest()
 
     def takes(self, job_field: str) -> bool:
+        if job_field == "gpus":  # job.json has it too, but a script may never have looked for it
+            return "{gpus}" in self.command and all(one.name != "gpus" for one in self.parameters)
         is_told = f"{{{job_field}}}" in self.command or JOB_FILE in self.command
         return is_told and job_field in JOB_FIELDS
 
@@ -50,6 +52,8 @@ class Registered(Workload):
         if self.script:
             files[SCRIPT_FILE] = self.script
         told = {name: getattr(job, name) for name in JOB_FIELDS} | {"iterations": iterations}
+        if self.takes("gpus"):
+            told["gpus"] = job.gpus
         command = self.words({k: "auto" if v is None else v for k, v in told.items()}, job.args)
         # Unbuffered, or a phase would be stamped when a buffer fills.
         environment = {"PYTHONUNBUFFERED": "1", **tf32_switch(job)}
@@ -84,7 +88,7 @@ def check_command(command: str, parameters: Collection[Parameter]) -> None:
         raise ValueError("The command must start with a program's name.")
     if operators := sorted({"|", "||", "&&", ";", ">", ">>", "<", "2>&1"} & set(words)):
         raise ValueError(f"There is no shell, so {operators[0]} would be a plain argument.")
-    known = [*JOB_FIELDS, *(parameter.name for parameter in parameters)]
+    known = [*JOB_FIELDS, "gpus", *(parameter.name for parameter in parameters)]
     if strange := [name for name in _PLACEHOLDER.findall(command) if name not in known]:
         raise ValueError(f"{{{strange[0]}}} is none of: {', '.join(known)}.")
     for parameter in parameters:

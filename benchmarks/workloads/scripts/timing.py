@@ -63,6 +63,7 @@ class Job(TypedDict):
     unit: str
     args: dict[str, object]
     device_kind: str
+    gpus: int
     batch_size: int
     precision: str
     weight_update: bool
@@ -85,10 +86,25 @@ def emit(event: str, **fields: object) -> None:
 
 def metric(name: str, value: SupportsFloat) -> None:
     """Reports one of the workload's metrics. The value may be a NumPy or a torch scalar."""
+    emit("metric", name=name, value=_finite(name, value))
+
+
+def part(
+    name: str,
+    value: SupportsFloat,
+    gpu: int | None = None,
+    peer: int | None = None,
+    size_bytes: int | None = None,
+) -> None:
+    """Reports a metric of one card, of a card and its peer, or of one size of message."""
+    emit("part", metric=name, value=_finite(name, value), gpu=gpu, peer=peer, size_bytes=size_bytes)
+
+
+def _finite(name: str, value: SupportsFloat) -> float:
     number = float(value)
     if not math.isfinite(number):
         raise ValueError(f"The metric {name} is {number}, and must be a finite number.")
-    emit("metric", name=name, value=number)
+    return number
 
 
 def emit_file(name: str, content: bytes) -> None:

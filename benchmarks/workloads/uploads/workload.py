@@ -36,9 +36,11 @@ class UploadedModel(Workload):
     def takes(self, job_field: str) -> bool:
         return job_field == "input_shape" or super().takes(job_field)
 
-    def objection(self, framework: str, weight_update: bool) -> Objection | None:
+    def objection(self, framework: str, weight_update: bool, gpus: int = 1) -> Objection | None:
         if framework != "caffe":
             return Objection("topology", "A prototxt runs only in Caffe")
+        if gpus > 1:
+            return caffe.ONE_GPU
         return caffe.NO_WEIGHT_UPDATE if weight_update else None
 
     def notes(self, framework: str, warmup: int | None) -> Iterator[str]:
