@@ -45,6 +45,7 @@ class _Benchyard:
 
     def run(self, count):
         fields = {"topology": "clock", "engine": self._engine, "batch_size": [*range(1, count + 1)]}
+        fields["repeats"] = 1  # a run's log is that of its last trial
         request = self._client.post("/api/v1/requests", json=fields).raise_for_status().json()
         time.sleep(0.6 * count)  # asking would slow it
         runs = self._portal.ended(request)["runs"]
