@@ -122,9 +122,8 @@ class Inventory:
             self._update_host(gpu_problem=self.host.gpu_problem)
             self.host.devices.update(problem="Not found when its host last looked.", reading={})
             for facts in self.facts:
-                Device.objects.update_or_create(
-                    pk=facts.id, defaults={**asdict(facts), "host": self.host, "removed": False}
-                )
+                columns = {**Device.columns_of(facts), "host": self.host, "removed": False}
+                Device.objects.update_or_create(pk=facts.id, defaults=columns)
 
     def _look(self, facts: DeviceFacts) -> Seen | DeviceLost:
         if facts.kind == "cpu":

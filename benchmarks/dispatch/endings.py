@@ -16,6 +16,7 @@ from benchmarks.models import Device, Lease, Purpose, Request, Run, Stack, State
 from benchmarks.models.transitions import scheduling_lock
 from benchmarks.reasons import Reason
 from benchmarks.results.aggregation import partners
+from benchmarks.results.card_health import keep_health
 from benchmarks.results.conclusions import settle, succeed
 from benchmarks.results.interference import assess_trial
 from benchmarks.runner.plan import Outcome
@@ -117,6 +118,7 @@ def _close(trial: Trial, outcome: Outcome) -> bool:
     )
     if closed:
         trial.keep_metrics(outcome.metrics)
+        keep_health(trial, outcome.health)
         book(trial, outcome)
         judge_cards(trial)
     if closed and not outcome.may_linger:

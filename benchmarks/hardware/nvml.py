@@ -5,10 +5,14 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import pynvml
 
+from benchmarks.hardware.health import Health
+from benchmarks.hardware.nvml_health import read_health
+from benchmarks.hardware.nvml_links import links_among
 from benchmarks.hardware.nvml_queries import (
     attempt,
     capability_of,
@@ -83,17 +87,19 @@ def discover() -> tuple[list[DeviceFacts], list[str]]:
         count = pynvml.nvmlDeviceGetCount()
     except pynvml.NVMLError as error:
         raise NvmlUnavailable(f"NVML: {error}.") from error
-    cards, problems = [], []
+    cards, handles, problems = [], {}, []
     for index in range(count):
         try:
-            cards.append(_facts(index))
+            handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+            cards.append(_facts(handle, index))
+            handles[cards[-1].id] = handle
         except (pynvml.NVMLError, DeviceLost) as error:
             problems.append(f"GPU {index} does not answer: {error}.")
-    return cards, problems
+    links = links_among(handles)
+    return [replace(card, links=links[card.id]) for card in cards], problems
 
 
-def _facts(index: int) -> DeviceFacts:
-    handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+def _facts(handle: object, index: int) -> DeviceFacts:
     memory, _ = _memory(handle)
     return DeviceFacts(
         id=pynvml.nvmlDeviceGetUUID(handle),
@@ -105,7 +111,16 @@ def _facts(index: int) -> DeviceFacts:
         driver=pynvml.nvmlSystemGetDriverVersion(),
         problem=_problem(handle),
         ranges=ranges_of(handle),
+        health=_health(handle),
     )
+
+
+def _health(handle: object) -> Health | None:
+    """A card that needs a reset is still listed. Its first reading then says what ails it."""
+    try:
+        return read_health(handle)
+    except DeviceLost:
+        return None
 
 
 def _problem(handle: object) -> str:

@@ -1,5 +1,6 @@
 """Asking NVML, and telling a card that lacks a reading from one that is broken."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import pynvml
@@ -10,6 +11,8 @@ _BROKEN = {
     pynvml.NVML_ERROR_GPU_IS_LOST: "NVML reports that the GPU is lost",
     pynvml.NVML_ERROR_RESET_REQUIRED: "NVML reports that the GPU needs a reset",
 }
+# A field's value is a union. These are its members, by NVML's number for the value's type.
+_MEMBERS = {0: "dVal", 2: "ulVal", 3: "ullVal", 4: "sllVal"}
 
 
 def handle_of(uuid: str) -> object:
@@ -41,10 +44,20 @@ def optional(query: str, *arguments: object) -> Any:
 
 
 def field_value(handle: object, field: int) -> int | None:
-    values = optional("nvmlDeviceGetFieldValues", handle, [field])
-    if values is None or values[0].nvmlReturn != pynvml.NVML_SUCCESS:
-        return None
-    return int(values[0].value.uiVal)
+    return field_values(handle, [field])[0]
+
+
+def field_values(handle: object, fields: Sequence[int | tuple[int, int]]) -> list[int | None]:
+    """Several in one call. A pair is a field and its scope, such as the number of a link."""
+    answers = optional("nvmlDeviceGetFieldValues", handle, list(fields)) if fields else None
+    if answers is None:
+        return [None] * len(fields)
+    return [
+        int(getattr(one.value, _MEMBERS.get(one.valueType, "uiVal")))
+        if one.nvmlReturn == pynvml.NVML_SUCCESS
+        else None
+        for one in answers
+    ]
 
 
 def capability_of(handle: object) -> tuple[int, ...]:

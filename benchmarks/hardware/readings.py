@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, fields
 from typing import Protocol
 
+from benchmarks.hardware.health import Health
+from benchmarks.hardware.links import Links
 from benchmarks.hardware.settings import Ranges
 
 
@@ -21,6 +23,8 @@ class DeviceFacts:
     driver: str = ""
     problem: str = ""  # why it cannot take work
     ranges: Ranges = field(default_factory=Ranges)
+    links: Links = field(default_factory=Links)
+    health: Health | None = None  # when it was found
 
 
 @dataclass(frozen=True)

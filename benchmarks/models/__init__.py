@@ -1,5 +1,6 @@
 """One module for each aggregate. A state changes only through `Stateful.move`."""
 
+from benchmarks.models.card_health import HealthRecord
 from benchmarks.models.catalogue import Stack
 from benchmarks.models.hosts import Device, Host
 from benchmarks.models.installs import Install, PackageList
@@ -21,6 +22,7 @@ __all__ = [
     "Chunk",
     "Definition",
     "Device",
+    "HealthRecord",
     "Host",
     "Install",
     "InstallState",

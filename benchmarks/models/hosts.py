@@ -1,6 +1,7 @@
 """Hosts and their devices. Agents register both."""
 
 import math
+from dataclasses import asdict
 
 from django.conf import settings
 from django.core.validators import MaxValueValidator, MinValueValidator
@@ -8,10 +9,14 @@ from django.db import models
 from pydantic import TypeAdapter
 
 from accounts.models import User
+from benchmarks.hardware.health import Health
+from benchmarks.hardware.links import Links
+from benchmarks.hardware.readings import DeviceFacts
 from benchmarks.hardware.settings import Ranges
 from benchmarks.models import clock
 from benchmarks.models.money import price_field
 from benchmarks.models.pools import Pool
+from benchmarks.models.typed_json import TypedJSONField
 from benchmarks.scheduling.fleet import DeviceView
 from benchmarks.states import Availability
 
@@ -94,6 +99,10 @@ class Device(Steered):
     problem = models.TextField(blank=True)
     reading = models.JSONField(default=dict)
     ranges = models.JSONField(default=dict, help_text="Of its power limit and clocks.")
+    links = TypedJSONField(Links, omit_defaults=True, default=dict)
+    health = TypedJSONField[Health | None](
+        Health, omit_defaults=True, null=True, help_text="As it was last read."
+    )
 
     price = price_field()
     purchase_price = models.DecimalField(
@@ -133,6 +142,14 @@ class Device(Steered):
 
     def __str__(self) -> str:
         return f"{self.model} ({self.place})"
+
+    @staticmethod
+    def columns_of(facts: DeviceFacts) -> dict[str, object]:
+        """What its host has found out about it. Health that could not be read stays as it was."""
+        columns = {**asdict(facts), "links": facts.links, "health": facts.health}
+        if facts.health is None:
+            del columns["health"]
+        return columns
 
     @property
     def place(self) -> str:
@@ -195,5 +212,6 @@ class Device(Steered):
             used_s=self.used_s,
             allows_settings=self.takes_settings,
             ranges=_RANGES.validate_python(self.ranges) if self.takes_settings else _NO_RANGES,
+            links=self.links,
             queue_served_at=self.queue_served_at,
         )

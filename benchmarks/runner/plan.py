@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from benchmarks.analysis.measurements import Measurement
+from benchmarks.hardware.health import TrialHealth
 from benchmarks.hardware.settings import Setting
 from benchmarks.workloads.events import Fact
 from benchmarks.workloads.job import Job
@@ -38,6 +39,7 @@ class Outcome:
     faulty_devices: tuple[str, ...] = ()  # the cards that caused the failure, where that is known
     energy_j: float | None = None  # of the whole trial
     energy_by_device_j: Mapping[str, float | None] = field(default_factory=dict)
+    health: Mapping[str, TrialHealth] = field(default_factory=dict)  # by card, in their order
     measurement: Measurement | None = None
     metrics: Mapping[str, float] = field(default_factory=dict)  # the declared ones
     largest_batch: int | None = None

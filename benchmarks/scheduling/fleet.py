@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from benchmarks.hardware.links import Links
 from benchmarks.hardware.settings import Ranges
 
 Version = tuple[int, ...]
@@ -42,6 +43,7 @@ class DeviceView:
     used_s: float = 0.0
     allows_settings: bool = False
     ranges: Ranges = field(default_factory=Ranges, compare=False)
+    links: Links = field(default_factory=Links, compare=False)
     queue_served_at: Mapping[str, float] = field(
         default_factory=dict, compare=False
     )  # each queue's last

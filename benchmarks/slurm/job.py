@@ -4,7 +4,6 @@ import platform
 import threading
 import time
 from contextlib import suppress
-from dataclasses import asdict
 
 import psutil
 from django.conf import settings
@@ -143,7 +142,7 @@ def _register(slot: Device, node: str, visible: str) -> Device:
         device = (
             known
             or Device.objects.update_or_create(
-                pk=facts.id, defaults={**asdict(facts), "host": host}
+                pk=facts.id, defaults={**Device.columns_of(facts), "host": host}
             )[0]
         )
     device.released_at = clock.now()  # another job may have only just ended on it

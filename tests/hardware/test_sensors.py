@@ -18,7 +18,8 @@ def cards(lab):
 def test_cards_are_found_by_uuid(cards):
     found, problems = nvml.discover()
     facts = (A100.uuid, "gpu", 1, A100.name, 80 * 2**30, "8.0", "550.90.07")
-    assert found[1] == DeviceFacts(*facts, ranges=found[1].ranges)
+    details = {name: getattr(found[1], name) for name in ("ranges", "links", "health")}
+    assert found[1] == DeviceFacts(*facts, **details)
     assert (len(found), problems) == (3, [])
 
 

@@ -6,8 +6,10 @@ import os
 import subprocess
 import sys
 import time
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
+
+from tests.standin.boards import Board, Faults, board_line
 
 HERE = Path(__file__).parent
 
@@ -56,6 +58,8 @@ class Card:
     flags: str = ""
     model: Model | None = None
     desktop: tuple[Other, ...] = ()
+    board: Board = field(default_factory=Board)
+    faults: Faults = field(default_factory=Faults)
 
     def line(self):
         heat = (self.idle_w, self.load_w, self.idle_c, self.load_c)
@@ -112,6 +116,7 @@ BLIND = Card(
     72,
     1480,
     "no-power no-energy",
+    board=Board(serial="none", pcie_generation=3, ecc=False),
 )
 M40 = Card("GPU-44444444-dddd-4ddd-8ddd-000000000004", "Tesla M40", 5, 2, 12, 17, 220, 30, 80, 1114)
 
@@ -165,6 +170,14 @@ class Lab:
         self.cards = [replace(c, **changes) if c.uuid == card.uuid else c for c in self.cards]
         self._write()
 
+    def plant(self, card, **faults):
+        """Gives the card these `Faults`, and no others."""
+        self.change(card, faults=Faults(**faults))
+
+    def xid(self, card, code):
+        with (self.folder / f"{card.uuid}.xid").open("a") as events:
+            events.write(f"{code}\n")
+
     def load(self, card, *, since_s=0):
         """Makes the card busy from some seconds ago, without a workload."""
         now = time.time()
@@ -213,5 +226,8 @@ class Lab:
 
     def _write(self):
         draft = self.folder / "cards.draft"
+        for index, card in enumerate(self.cards):
+            draft.write_text(board_line(card, index))
+            draft.replace(self.folder / f"{card.uuid}.board")
         draft.write_text("".join(card.line() for card in self.cards))
         draft.replace(self.folder / "cards")

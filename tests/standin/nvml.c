@@ -15,7 +15,7 @@
  * calls), mig, lost, needs-reset, wants-recovery, all-unknown and heat-unknown (answer "unknown error"),
  * capped (at its power limit under load), starved (a fifth busy under load), no-root (refuses every
  * change), deaf (accepts every change, and runs as before), host-pids (numbers processes as a
- * container would not), no-process-use (does not tell each process's share).
+ * container would not), no-process-use (does not tell each process's share), no-events.
  * A card that reaches 83 C throttles. Its power follows the cube of its clock, and a power limit
  * lowers the clock. Cores lock from compute capability 7 on, and memory on 8 and 12. A locked clock
  * holds at rest too. From driver 595 on, application clocks are deprecated.
@@ -59,7 +59,7 @@ typedef struct { unsigned pid; unsigned long long time; unsigned sm, memory, enc
 typedef struct { unsigned gpu, memory; } Utilization;
 typedef struct { unsigned version, sensor; int value; } Temperature;
 typedef struct { uint32_t id, scope; int64_t time, latency; unsigned type, status;
-                 union { double d; unsigned u; } value; } Field;
+                 union { double d; unsigned u; unsigned long long ull; } value; } Field;
 
 static int sessions;
 
@@ -165,6 +165,8 @@ static int copy(char *out, unsigned size, const char *text) {
     return OK;
 }
 
+#include "nvml_health.c"
+
 int nvmlInitWithFlags(unsigned flags) {
     FILE *file = open_file("mismatch", "");
     if (file) { fclose(file); return MISMATCH; }
@@ -203,10 +205,6 @@ int nvmlDeviceGetHandleByUUID(const char *uuid, void **out) {
 
 int nvmlDeviceGetUUID(void *handle, char *out, unsigned size) { CARD; return copy(out, size, c.uuid); }
 int nvmlDeviceGetName(void *handle, char *out, unsigned size) { CARD; return copy(out, size, c.name); }
-int nvmlDeviceGetVbiosVersion(void *handle, char *out, unsigned size) {
-    CARD;
-    return copy(out, size, "00.00.00.00.01");
-}
 int nvmlDeviceGetCudaComputeCapability(void *handle, int *major, int *minor) {
     CARD;
     *major = c.major, *minor = c.minor;
@@ -314,7 +312,7 @@ int nvmlDeviceGetPowerUsage(void *handle, unsigned *out) {
     return OK;
 }
 int nvmlDeviceGetFieldValues(void *handle, int count, Field *fields) {
-    CARD;
+    BOARD;
     for (int at = 0; at < count; at++) {
         int instant_power = fields[at].id == 186 && !strstr(c.flags, "old-driver");
         fields[at].type = 1;
@@ -322,6 +320,7 @@ int nvmlDeviceGetFieldValues(void *handle, int count, Field *fields) {
             instant_power ? nvmlDeviceGetPowerUsage(handle, &fields[at].value.u) : NOT_SUPPORTED;
         if (fields[at].id == 230) /* the recovery action */
             fields[at].status = OK, fields[at].value.u = strstr(c.flags, "wants-recovery") != NULL;
+        health_field(&c, &b, &fields[at]);
     }
     return OK;
 }

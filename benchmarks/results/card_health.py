@@ -1,0 +1,31 @@
+"""Keeping what a trial saw of its cards' health."""
+
+from collections.abc import Mapping
+
+from benchmarks.hardware.health import TrialHealth
+from benchmarks.models import Device, HealthRecord, Trial, clock
+
+
+def keep_health(trial: Trial, health: Mapping[str, TrialHealth]) -> None:
+    """`health` is by the id of the card that was read, which in a pool is not the trial's slot."""
+    if not health:
+        return
+    cards = Device.objects.select_related("host").in_bulk(health)
+    in_order = trial.cards_read
+    HealthRecord.objects.bulk_create(
+        HealthRecord(
+            trial=trial,
+            device=card,
+            position=in_order.index(card.pk)
+            if card.pk in in_order
+            else list(health).index(card.pk),
+            host_name=card.host.name,
+            index=card.index,
+            read_at=trial.finished_at or clock.now(),
+            eventful=bool(health[card.pk].incidents),
+            health=health[card.pk],
+        )
+        for card in cards.values()
+    )
+    for card_id, seen in health.items():
+        Device.objects.filter(pk=card_id).update(health=seen.latest)
