@@ -174,6 +174,7 @@ def _plan(trial: Trial, device: Device, location: str) -> Plan:
         workload=run.workload,
         batch_size=trial.batch_size or run.search_from or 1,
         device_kind=trial.device.kind,
+        gpus=run.spec.gpus,
         iterations=run.iterations,
         warmup=run.spec.warmup,
         soak_s=run.soak.total_seconds() if run.soak and trial.purpose == Purpose.MEASURE else 0,

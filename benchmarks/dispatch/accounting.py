@@ -34,7 +34,8 @@ def book(trial: Trial, outcome: Outcome) -> None:
     run, now = trial.run, clock.now()
     Device.objects.filter(pk__in=trial.device_ids).update(used_s=F("used_s") + used_s)
     owner = User.objects.filter(pk=run.request.owner_id)
-    owner.update(device_seconds=owner.get().recent_device_seconds(now) + used_s, counted_at=now)
+    card_s = used_s * len(trial.device_ids)
+    owner.update(device_seconds=owner.get().recent_device_seconds(now) + card_s, counted_at=now)
     if trial.state == State.SUCCEEDED:
         kind: dict[str, object] = {
             "work_key": run.work_key,

@@ -29,10 +29,10 @@ from benchmarks.models.money import SMALLEST, at_most
 from benchmarks.models.transitions import scheduling_lock
 from benchmarks.reasons import Reason
 from benchmarks.results.conclusions import settle, succeed
-from benchmarks.scheduling.assignment import assign
+from benchmarks.scheduling.assignment import Assignments, assign
 from benchmarks.scheduling.demand import Demand, InstallKey
 from benchmarks.scheduling.fleet import DeviceView
-from benchmarks.scheduling.snapshot import Decision, Fail, GiveUp, Prepare, Start, Wait
+from benchmarks.scheduling.snapshot import Decision, Fail, GiveUp, Prepare, Snapshot, Start, Wait
 from benchmarks.workloads.failures import install_excerpt
 
 # In one pass, so that none holds the lock for long. The next goes on from there.
@@ -56,7 +56,9 @@ class _Pass:
 
     def apply(self) -> bool:
         """Returns whether a further pass is needed."""
-        assigned = assign(take_snapshot(self._installs), MOST_STARTS)
+        snapshot = take_snapshot(self._installs)
+        assigned = assign(snapshot, MOST_STARTS)
+        _keep_turns(snapshot, assigned)
         for trial_id, more in assigned.top_ups.items():
             Trial.objects.filter(pk=trial_id).update(reserved=F("reserved") + at_most(more))
         groups: dict[Decision, list[int]] = defaultdict(list)
@@ -92,6 +94,15 @@ class _Pass:
         return install
 
 
+def _keep_turns(snapshot: Snapshot, assigned: Assignments) -> None:
+    """Notes which large runs have had their turn, so that no later pass can take it from them."""
+    before = {run.id for run in snapshot.waiting if run.turn_came_at}
+    if new := assigned.keep_their_turn - before:
+        Run.objects.filter(pk__in=new).update(turn_came_at=clock.now())
+    if over := before - assigned.keep_their_turn:
+        Run.objects.filter(pk__in=over).update(turn_came_at=None)
+
+
 def _start(run_id: int, start: Start, install: Install) -> None:
     runs = Run.objects.select_related("request__queue", "definition")
     run = runs.defer("request__asked", "request__left_out").get(pk=run_id)
@@ -110,15 +121,17 @@ def _start(run_id: int, start: Start, install: Install) -> None:
     Request.objects.filter(pk=request.pk).update(
         last_start=now, **_affinity(run, start.option.device)
     )
-    queue_served_at = {**device.queue_served_at, request.queue.name: now.timestamp()}
-    Device.objects.filter(pk=device.pk).update(queue_served_at=queue_served_at)
+    further = start.allocation.devices[1:]
+    for card in (device, *Device.objects.filter(pk__in=further)):
+        queue_served_at = {**card.queue_served_at, request.queue.name: now.timestamp()}
+        Device.objects.filter(pk=card.pk).update(queue_served_at=queue_served_at)
     trial = Trial.objects.create(
         run=run,
         number=run.trials.count() + 1,
         purpose=run.purposes_left[0],
         batch_size=run.batch_size,
         device=device,
-        further_devices=start.allocation.devices[1:] or None,
+        further_devices=further or None,
         install=install,
         wall_time=timedelta(seconds=start.limits.wall_s),
         wall_time_from=start.limits.wall_from,

@@ -54,12 +54,14 @@ def _smaller_batch(trial: Trial) -> int | None:
 
 
 def _same_place(trial: Trial) -> dict[str, object]:
-    """The run's later trials keep to this card, stack and engine."""
+    """The run's later trials keep to these cards, stack and engine."""
     run, device = trial.run, trial.device
     demand = Demand(
         stacks=(trial.install.stack_id,),
         kind=device.kind,
         device="" if device.is_slot else device.pk,  # Slurm chooses the card anew for each job
+        further_devices=() if device.is_slot else trial.device_ids[1:],
+        gpus=run.spec.gpus,
         engine=trial.install.engine,
         setting=run.card_setting,
         **{name: run.demand[name] for name in ("memory_bytes", "eco", "exclusive", "pool")},

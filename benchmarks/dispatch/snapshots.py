@@ -53,12 +53,13 @@ _NO_PAST: Mapping[str, Past] = {}
 _LIKENESS: tuple[str | Expression, ...] = (
     *("request", Cast("demand", TextField()), "wall_time", "soak", "iterations", "eco", "repeats"),
     *("profiling", "interleave_group", "trials_left", "trials_counted", "replacing", "search_from"),
-    *("next_wall_time", "next_memory_bytes"),
+    *("next_wall_time", "next_memory_bytes", "turn_came_at"),
     *(IsNull(F(name), True) for name in ("batch_size", "setting", "open_demand")),
 )
 _OF_A_TRIAL = (
     *("run", "run__request", "run__interleave_group", "device", "state", "started_at", "wall_time"),
     *("memory_bytes", "expected_s", "progress__left_s", "price", "reserved"),
+    *("run__demand__gpus", "run__device_kind"),
 )
 _OF_A_LEASE = ("device", "trial", *(f"trial__{name}" for name in _OF_A_TRIAL))
 
@@ -80,6 +81,8 @@ class _LeaseRow(NamedTuple):
     left_s: float | None
     price: Decimal
     reserved: Decimal | None
+    gpus: int | None  # a demand need not name it
+    device_kind: str
 
 
 def waiting_runs() -> QuerySet[Run]:
@@ -225,6 +228,7 @@ def waiting_view(
         measured=run.measured,
         next_wall_s=run.next_wall_time.total_seconds() if run.next_wall_time else None,
         next_memory_bytes=run.next_memory_bytes,
+        turn_came_at=run.turn_came_at.timestamp() if run.turn_came_at else None,
     )
 
 
@@ -255,17 +259,20 @@ def _trial(
     request, ended = requests[row.request_id], row.state not in Trial.OPEN
     start = row.started_at.timestamp() if row.started_at else now
     limit_s = row.wall_time.total_seconds()
+    cards = (row.gpus or 1) if row.device_kind == "gpu" else 1
+    only_a_lost_card = ended and len(leases) < cards  # whose settings cannot be restored yet
     return RunningTrial(
         id=row.trial_id,
         run_id=row.run_id,
         request=request,
         lease=tuple(lease.leased_device for lease in leases),
-        memory_bytes=row.memory_bytes,
+        memory_bytes=0 if only_a_lost_card else row.memory_bytes,
         elapsed_s=now - start,
         limit_s=min(limit_s, request.deadline - start) if request.deadline else limit_s,
         expected_s=row.expected_s if row.left_s is None else now - start + row.left_s,
         price=float(row.price),
         ended=ended,
         interleave_group=row.interleave_group,
+        cards=cards,
         reserved=None if row.reserved is None or ended else float(row.reserved),
     )

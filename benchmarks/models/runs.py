@@ -109,6 +109,7 @@ class Run(Stateful, Explained, Result):
 
     # As it was placed.
     waiting_for = models.TextField(blank=True)
+    turn_came_at = models.DateTimeField(null=True, help_text="Since then, devices are kept for it.")
     install = models.ForeignKey(Install, models.PROTECT, null=True, related_name="runs")
     stack = models.ForeignKey(Stack, models.PROTECT, null=True, related_name="runs")
     engine = models.CharField(max_length=16, blank=True)
@@ -148,6 +149,8 @@ class Run(Stateful, Explained, Result):
 
     def __str__(self) -> str:
         spec = self.measured_spec
+        if spec.gpus > 1 and (self.device_kind or self.spec.gpu_model) == "cpu":
+            spec = spec.but(gpu_model="cpu")  # so that the title speaks of ranks
         network = titles.network_title(self.topology_title, spec, self.workload)
         return titles.joined(network, titles.setting_name(spec))
 

@@ -89,7 +89,7 @@ def only_for_workloads(stack: StackView) -> bool:
 
 
 def _framework_objection(framework: str, spec: PlannedRun) -> Problem | None:
-    objection = spec.workload.objection(framework, spec.weight_update)
+    objection = spec.workload.objection(framework, spec.weight_update, spec.gpus)
     return Problem(*objection) if objection else ignored_option(spec, framework)
 
 

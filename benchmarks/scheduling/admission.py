@@ -8,7 +8,7 @@ from typing import TypeVar
 from benchmarks.scheduling.abilities import compilation_note, stack_objection
 from benchmarks.scheduling.clocks import over_the_range, whole_ranges
 from benchmarks.scheduling.demand import Demand, options
-from benchmarks.scheduling.diagnostics import cannot_run
+from benchmarks.scheduling.diagnostics import cannot_run, counts_of
 from benchmarks.scheduling.fleet import Fleet, misfit
 from benchmarks.scheduling.interleaving import interleave
 from benchmarks.scheduling.selection import device_choices, matching_stacks
@@ -16,6 +16,8 @@ from benchmarks.scheduling.snapshot import QueueView
 from benchmarks.spec.files.limits import MAX_RUNS
 from benchmarks.spec.planned import LeftOut, Origin, PlannedRun, check_run_count, none_left
 from benchmarks.spec.problems import InvalidRequest, Problem, refusal
+
+MOST_CPU_RANKS = 64  # each is a process, and they may outnumber the cores
 
 _T = TypeVar("_T")
 # Like the batch's size, these have no bearing on where a run can go.
@@ -130,6 +132,8 @@ def _fits(spec: PlannedRun, fleet: Fleet, queue: QueueView | None) -> list[_Fit]
     if not any(isinstance(fit, Demand) for _, fit in anywhere):
         return anywhere  # what no queue could run is not this one's fault
     models = ", ".join(_unique(device.model for device in own.devices))
+    if spec.gpus > 1:
+        models = counts_of(one for one in own.enabled_devices if one.kind == "gpu") or models
     cause = f"The {queue.name} queue has no device that can run this; it has: {models}"
     problem = Problem("queue", f"{cause}. Choose another queue or GPU model.")
     return [(name, fit if isinstance(fit, Demand) else problem) for name, fit in fits]
@@ -146,8 +150,11 @@ def _fits_on(spec: PlannedRun, fleet: Fleet) -> list[_Fit]:
             setting=spec.setting,
             eco=spec.eco,
             exclusive=spec.exclusive,
+            gpus=spec.gpus,
         )
         choices = device_choices(spec, wanted, fleet)
+        if spec.gpus > MOST_CPU_RANKS and any(one.kind == "cpu" for _, one in choices):
+            raise refusal("gpus", f"On the CPU a run may have {MOST_CPU_RANKS} ranks at most.")
     except InvalidRequest as error:
         return [(spec.gpu_model, error.problems[0])]
     # With no host yet there is nothing more to judge by, and the run waits for the first one.
@@ -201,7 +208,11 @@ def _share_hosts(runs: list[AdmittedRun], fleet: Fleet) -> list[AdmittedRun]:
         common = set.intersection(*each.values())
         if len(demands) > 1 and (common or not fleet.devices):
             hosts = () if all(able == common for able in each.values()) else tuple(sorted(common))
-            shared |= {(gpu_model, d): replace(d, hosts=hosts, shares_host=True) for d in each}
+            most = max(demand.cards for demand in each)
+            shared |= {
+                (gpu_model, one): replace(one, hosts=hosts, shares_host=True, sweep_gpus=most)
+                for one in each
+            }
     return [
         run
         if run.spec.host

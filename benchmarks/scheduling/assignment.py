@@ -3,11 +3,13 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import product
 
+from benchmarks.scheduling.backfill import Claim
 from benchmarks.scheduling.forecast import endangered
 from benchmarks.scheduling.needs import Needs
-from benchmarks.scheduling.placement import Board, Claim
-from benchmarks.scheduling.policies import Line, lines, promoted
+from benchmarks.scheduling.placement import Board
+from benchmarks.scheduling.policies import Line, due, lines, promoted
 from benchmarks.scheduling.snapshot import Decision, Snapshot, Start, Wait, WaitingRun
 
 
@@ -15,48 +17,72 @@ from benchmarks.scheduling.snapshot import Decision, Snapshot, Start, Wait, Wait
 class Assignments:
     decisions: dict[int, Decision]  # by run
     top_ups: dict[int, float]  # by trial: more of its request's budget
+    keep_their_turn: set[int]  # the waiting runs for which free devices are being kept
     unfinished: bool = False  # it stopped at `most_starts`, with runs still to judge
+
+
+_Offer = tuple[Line, WaitingRun, Start | Claim]
 
 
 def assign(snapshot: Snapshot, most_starts: float = math.inf) -> Assignments:
     """Each queue offers its policy's first run that can go, and the queues take turns."""
-    needs = Needs(snapshot)
-    board = Board(snapshot, needs)
-    decisions: dict[int, Decision] = {}
+    return _Pass(snapshot).make(most_starts)
 
-    def settle(run: WaitingRun, verdict: Decision | Claim) -> None:
+
+class _Pass:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot, self._needs = snapshot, Needs(snapshot)
+        self._board = Board(snapshot, self._needs)
+        self._decisions: dict[int, Decision] = {}
+        self._keep_their_turn: set[int] = set()
+        self._served: Counter[str] = Counter()
+
+    def make(self, most_starts: float) -> Assignments:
+        queues, served, budgets = self._before_the_queues(), self._served, self._board.budgets
+        while offers := list(filter(None, map(self._offer, queues))):
+            if served.total() >= most_starts:
+                break
+            line, run, verdict = min(offers, key=self._turn)
+            self._settle(run, verdict)
+            served[line.queue] += isinstance(verdict, Start)
+            line.take(run, verdict.expected_s if isinstance(verdict, Start) else None)
+        made = _with_more_money(self._decisions, budgets.leftovers())
+        return Assignments(made, budgets.top_ups, self._keep_their_turn, unfinished=bool(offers))
+
+    def _before_the_queues(self) -> list[Line]:
+        """Judges the promoted runs and those whose turn has come. Returns the queues' lines."""
+        snapshot, needs, overdue = self._snapshot, self._needs, due(self._snapshot)
+        for run in (*promoted(snapshot), *overdue):
+            self._settle(run, self._board.judge(run))
+        urgent = endangered(snapshot, needs) if self._board.occupancy.has_room else ()
+        queues = lines(snapshot, needs, urgent)
+        for run, line in product(overdue, queues):
+            start = self._decisions[run.id]
+            if isinstance(start, Start) and line.queue == run.request.queue:
+                line.charge(run, start.expected_s)
+                self._served[line.queue] += 1
+        return queues
+
+    def _settle(self, run: WaitingRun, verdict: Decision | Claim) -> None:
         if isinstance(verdict, Start | Claim):
-            board.commit(run, verdict)
-        decisions[run.id] = Wait(verdict.why) if isinstance(verdict, Claim) else verdict
+            self._board.commit(run, verdict)
+        if isinstance(verdict, Claim) and (verdict.passes_a_turn or run.turn_came_at):
+            self._keep_their_turn.add(run.id)
+        self._decisions[run.id] = Wait(verdict.why) if isinstance(verdict, Claim) else verdict
 
-    def offer(line: Line) -> tuple[Line, WaitingRun, Start | Claim] | None:
+    def _offer(self, line: Line) -> _Offer | None:
         while run := line.peek():
-            if isinstance(verdict := board.judge(run), Start | Claim):
+            if isinstance(verdict := self._board.judge(run), Start | Claim):
                 return line, run, verdict
-            settle(run, verdict)
+            self._decisions[run.id] = verdict
             line.skip()
         return None
 
-    def turn(offered: tuple[Line, WaitingRun, Start | Claim]) -> tuple[float, ...]:
+    def _turn(self, offered: _Offer) -> tuple[float, ...]:
         """Turns are kept for each device, so work on other cards costs a queue none on this one."""
         line, run, verdict = offered
-        return (
-            served[line.queue],
-            verdict.option.device.queue_served_at.get(line.queue, 0.0),
-            run.id,
-        )
-
-    for run in promoted(snapshot):
-        settle(run, board.judge(run))
-    served: Counter[str] = Counter()
-    queues = lines(snapshot, needs, endangered(snapshot, needs) if board.has_room else ())
-    while (offers := list(filter(None, map(offer, queues)))) and served.total() < most_starts:
-        line, run, verdict = min(offers, key=turn)
-        settle(run, verdict)
-        served[line.queue] += isinstance(verdict, Start)
-        line.take(run, verdict.expected_s if isinstance(verdict, Start) else None)
-    made = _with_more_money(decisions, board.budgets.leftovers())
-    return Assignments(made, board.budgets.top_ups, unfinished=bool(offers))
+        served_at = verdict.option.device.queue_served_at.get(line.queue, 0.0)
+        return self._served[line.queue], served_at, run.id
 
 
 def _with_more_money(decisions: dict[int, Decision], more: dict[int, float]) -> dict[int, Decision]:

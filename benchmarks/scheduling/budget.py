@@ -34,16 +34,19 @@ class Budgets:
     def __init__(self, snapshot: Snapshot, needs: Needs) -> None:
         self._unspent = snapshot.budgets
         self._free = dict(snapshot.budgets)
-        self._waiting = Counter(run.request.id for run in snapshot.waiting)
+        self._waiting: Counter[int] = Counter()  # cards, by request
         # For each request, the price of each device on which a further run of it could start.
         self._prices: dict[int, dict[str, float]] = defaultdict(dict)
-        on_a_budget = (run for run in snapshot.waiting if run.request.id in self._free)
+        on_a_budget = [run for run in snapshot.waiting if run.request.id in self._free]
+        for run in on_a_budget:
+            self._waiting[run.request.id] += run.demand.cards
         for run in {(run.request.id, run.demand): run for run in on_a_budget}.values():
-            prices = {one.device.id: needs.price(run, one.device) for one in needs.options(run)}
-            self._prices[run.request.id].update(prices)
+            for device in (option.device for option in needs.options(run)):
+                price = needs.price(run, device) / run.demand.devices_taken(device)
+                self._prices[run.request.id][device.id] = price
         low = {}
         for trial in snapshot.running:
-            self._prices[trial.request.id].pop(trial.lease[0], None)
+            self._forget(trial.request.id, trial.lease[: trial.cards])
             if trial.reserved is not None and trial.request.id in self._free:
                 self._free[trial.request.id] -= trial.reserved
                 if _runs_low(trial.reserved, trial.price, trial.elapsed_s):
@@ -60,20 +63,20 @@ class Budgets:
         return _covers(self._free.get(run.request.id), money)
 
     def reservation(
-        self, run: WaitingRun, device_id: str, least: float, most: float
+        self, run: WaitingRun, device_ids: tuple[str, ...], least: float, most: float
     ) -> float | None:
         """Leaves enough for the request's runs that could start beside it to last as long."""
         free, prices = self._free.get(run.request.id), self._prices[run.request.id]
         if free is None or not most:
             return None
-        others = [price for other, price in prices.items() if other != device_id]
-        beside = heapq.nlargest(self._waiting[run.request.id] - 1, others)
-        own = prices[device_id]
+        others = [price for other, price in prices.items() if other not in device_ids]
+        beside = heapq.nlargest(self._waiting[run.request.id] - run.demand.cards, others)
+        own = sum(prices[one] for one in device_ids)
         return min(max(least, free * own / (own + sum(beside))), most, free)
 
     def start(self, run: WaitingRun, start: Start) -> None:
-        self._waiting[run.request.id] -= 1
-        self._prices[run.request.id].pop(start.option.device.id, None)
+        self._waiting[run.request.id] -= run.demand.cards
+        self._forget(run.request.id, start.allocation.devices)
         if start.reserved:
             self._free[run.request.id] -= start.reserved
             if _runs_low(start.reserved, start.price, 0):
@@ -84,6 +87,10 @@ class Budgets:
         """By run, once the pass is over: more for the short trials that it began, which might
         overrun before the next pass."""
         return self._top_up(self._begun_low)
+
+    def _forget(self, request_id: int, taken: tuple[str, ...]) -> None:
+        for device_id in taken:
+            self._prices[request_id].pop(device_id, None)
 
     def _top_up(self, payers: dict[int, _Payer]) -> dict[int, float]:
         burning: dict[int, float] = defaultdict(float)

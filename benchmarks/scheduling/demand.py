@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from benchmarks.hardware.settings import Setting
 from benchmarks.scheduling.abilities import device_objection
+from benchmarks.scheduling.card_sets import with_enough
 from benchmarks.scheduling.clocks import setting_objection
 from benchmarks.scheduling.fleet import DeviceView, Fleet, StackView, engine_for, misfit
 
@@ -31,6 +32,9 @@ class Demand:
     pool: str | None = None  # blank is the portal's own workers
     shares_model: bool = False  # the request's first run to start chooses the model for all
     shares_host: bool = False  # and the first on each model chooses the host
+    gpus: int = 1  # on a CPU, its ranks
+    further_devices: tuple[str, ...] = ()  # with `device`, its exact cards in their order
+    sweep_gpus: int = 0  # the most that a run with which it shares its host asks for
 
     @classmethod
     def from_json(cls, data: object) -> "Demand":
@@ -41,20 +45,35 @@ class Demand:
         """Without what it asks of a device's abilities."""
         return replace(self, precision="fp32", setting=Setting(), eco=False)
 
+    @property
+    def cards(self) -> int:
+        """What it counts for in caps, shares and turns. Ranks on a CPU count as one."""
+        return 1 if self.kind == "cpu" else self.gpus
+
+    @property
+    def exact_devices(self) -> tuple[str, ...]:
+        return (self.device, *self.further_devices) if self.device else ()
+
+    def devices_taken(self, device: DeviceView) -> int:
+        """How many devices like this one it runs on. A pool's slot stands for all of its cards."""
+        return self.gpus if device.kind == "gpu" and not device.pool else 1
+
     def devices(self, fleet: Fleet) -> list[DeviceView]:
+        """Each that can be one of its devices."""
         fleet = fleet if self.pool is None else fleet.part(self.pool)
-        kind = self.kind or fleet.default_kind
-        return [
+        kind, exact = self.kind or fleet.default_kind, self.exact_devices
+        found = [
             device
             for device in fleet.enabled_devices
             if device.kind == kind
             and (not self.models or device.model in self.models)
-            and self.device in ("", device.id)
+            and (not exact or device.id in exact)
             and (not self.hosts or device.host in self.hosts)
             and self.memory_bytes <= device.host_memory_bytes
             and not device_objection(device, self.precision)
             and not setting_objection(device, self.setting, self.eco)
         ]
+        return with_enough(found, self.gpus) if self.gpus > 1 and kind == "gpu" else found
 
 
 _READER = TypeAdapter(Demand)
@@ -88,3 +107,24 @@ def options(demand: Demand, fleet: Fleet) -> list[Option]:
         if (stack := fits[sort]) and (engine := engine_for(stack, device, demand.engine)):
             found.append(Option(device, stack.id, engine))
     return found
+
+
+def complete(demand: Demand, some: list[Option]) -> list[Option]:
+    """Those of `some` that have, among `some`, enough others beside them to make up a run."""
+    if not some or demand.devices_taken(some[0].device) == 1:
+        return some
+    return _on(with_enough([option.device for option in some], demand.gpus), some)
+
+
+def for_its_sweep(demand: Demand, found: list[Option]) -> list[Option]:
+    """Those on the hosts that can take the largest run of its sweep too, while any host can."""
+    if demand.sweep_gpus <= demand.gpus:
+        return found
+    devices = [option.device for option in found]
+    sound = with_enough([one for one in devices if not one.quarantined], demand.sweep_gpus)
+    return _on(sound or with_enough(devices, demand.sweep_gpus) or devices, found)
+
+
+def _on(devices: list[DeviceView], found: list[Option]) -> list[Option]:
+    places = {(device.host, device.model) for device in devices}
+    return [option for option in found if (option.device.host, option.device.model) in places]

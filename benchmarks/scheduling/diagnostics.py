@@ -1,19 +1,23 @@
 """Why a run can go nowhere, and what would work."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
 from benchmarks.scheduling.abilities import device_objection, stack_objection
+from benchmarks.scheduling.card_sets import most_in_one_run
 from benchmarks.scheduling.clocks import refusal_by_all
 from benchmarks.scheduling.demand import Demand, options
 from benchmarks.scheduling.fleet import DeviceView, Fleet, StackView, any_fits, misfit
 from benchmarks.spec.job_options import OPTIONS
 from benchmarks.spec.planned import PlannedRun
 from benchmarks.spec.problems import Problem, either
+from benchmarks.wording import first_few
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
 from benchmarks.workloads.protocol import Workload
 
 _STACKS_OFFERED = 3
+_HOSTS_NAMED = 3
 _NARROWING = ("stack", "cuda", "cudnn", "source")
 
 
@@ -34,7 +38,7 @@ def cannot_run(spec: PlannedRun, demand: Demand, stacks: list[StackView], fleet:
         _offer("use", [*precisions, *_other_stacks(spec, stacks, demand.devices(fleet), fleet)]),
         _offer("choose", _other_models(spec, stacks, fleet)),
         "leave weight_update off" if problem.field == "weight_update" else "",
-        f"leave {problem.field} out" if problem.field in OPTIONS else "",
+        f"leave {problem.field} out" if problem.field in (*OPTIONS, "gpus") else "",
     ]
     remedy = (
         ", or ".join(filter(None, remedies)) or "ask an administrator for a stack that would do"
@@ -67,8 +71,22 @@ def _no_device(demand: Demand, fleet: Fleet) -> Problem | None:
     if devices := replace(demand, memory_bytes=0).devices(fleet):
         most = max(device.host_memory_bytes for device in devices) / 2**30
         return Problem("memory", f"The largest host that could run this has {most:.1f} GiB.")
+    if devices := replace(demand, gpus=1).devices(fleet):
+        cause = f"No host has {demand.gpus} GPUs of one model that could run this"
+        return Problem("gpus", f"{cause}. There are: {counts_of(devices)}.")
     where = f"on {demand.hosts[0]}" if demand.hosts else "in the fleet"
     return Problem("host" if demand.hosts else "gpu_model", f"No such device is enabled {where}.")
+
+
+def counts_of(gpus: Iterable[DeviceView]) -> str:
+    """The most of each model that a host has, the largest counts first."""
+    hosts = defaultdict(list)
+    for (host, model), count in most_in_one_run(gpus).items():
+        hosts[count, model].append(host)
+    return "; ".join(
+        f"{count} × {model} on {first_few(hosts[count, model], _HOSTS_NAMED, ', ')}"
+        for count, model in sorted(hosts, key=lambda one: (-one[0], one[1]))
+    )
 
 
 def _cause(
@@ -111,11 +129,12 @@ def _other_stacks(
 
 
 def _other_models(spec: PlannedRun, named: list[StackView], fleet: Fleet) -> list[str]:
-    able = _able(named, spec)
+    able, most = _able(named, spec), most_in_one_run(fleet.enabled_devices)
     return [
         f"the {device.model}" if device.kind == "gpu" else "the CPU"
         for device in sorted(fleet.enabled_devices, key=lambda device: device.kind == "cpu")
         if not device_objection(device, spec.precision) and any_fits(able, [device])
+        if device.kind == "cpu" or most[device.host, device.model] >= spec.gpus
     ]
 
 

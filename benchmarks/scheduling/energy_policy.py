@@ -40,7 +40,9 @@ class EnergyPolicy:
             own_s = self._fastest_s(run, device)
             share = own_s / self._totals[key] if own_s else 1
             cards = sum(one.device.model == device.model for one in needs.options(run))
-            beside = 1 if run.interleave_group is not None else cards
+            beside = (
+                1 if run.interleave_group is not None else cards // run.demand.devices_taken(device)
+            )
             left_s = min(left_s * min(share * beside, 1), paid_s * share)
         return min(left_s / len(run.pasts), run.wall_s or math.inf)
 

@@ -7,11 +7,14 @@ from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from benchmarks.scheduling.backfill import ends_within
+from benchmarks.scheduling.card_sets import closeness, twins
+from benchmarks.scheduling.demand import Option
 from benchmarks.scheduling.energy_policy import EnergyPolicy
 from benchmarks.scheduling.fleet import DeviceView
 from benchmarks.scheduling.needs import HOUR, Needs
-from benchmarks.scheduling.policies import POLICIES, lines, promoted
-from benchmarks.scheduling.snapshot import Affinity, Snapshot, WaitingRun
+from benchmarks.scheduling.policies import POLICIES, due, lines, promoted
+from benchmarks.scheduling.snapshot import Affinity, RequestView, Snapshot, WaitingRun
 
 
 class Moment(NamedTuple):
@@ -19,7 +22,14 @@ class Moment(NamedTuple):
     latest: bool = False  # it counts some run without history at its wall time
 
 
-_Place = tuple[DeviceView, tuple[str, ...]]  # with the lease that a run would take there
+class _Place(NamedTuple):
+    """A run can start here when `needed` of the devices in `among` are free."""
+
+    device: DeviceView
+    among: tuple[str, ...]
+    needed: int
+
+
 _Entry = tuple[Moment, float, int, _Place]
 
 
@@ -49,25 +59,29 @@ def forecast(snapshot: Snapshot) -> Forecast:
 def endangered(snapshot: Snapshot, needs: Needs) -> set[int]:
     """The runs that would miss their deadline if they waited for their user's turn, and that
     user's runs with even less slack, which they must not push aside."""
-    due = [
+    with_deadline = [
         (run, run.request.deadline - needs.least_needed_s(run))
         for run in snapshot.waiting
         if run.request.deadline is not None
         and POLICIES[snapshot.queues[run.request.queue].policy].rotates == "users"
     ]
-    if not due or len({run.request.user_id for run in snapshot.waiting}) < 2:
+    if not with_deadline or len({run.request.user_id for run in snapshot.waiting}) < 2:
         return set()
     late = _Calendar(snapshot, needs).fill(()).late
     slackest: dict[tuple[int, str], float] = defaultdict(lambda: -math.inf)
-    for run, start_by in due:
+    for run, start_by in with_deadline:
         if run.id in late:
             turn = run.request.user_id, run.request.queue
             slackest[turn] = max(slackest[turn], start_by)
-    return {run.id for run, by in due if by <= slackest[run.request.user_id, run.request.queue]}
+    return {
+        run.id
+        for run, by in with_deadline
+        if by <= slackest[run.request.user_id, run.request.queue]
+    }
 
 
 class _Calendar:
-    """Gives each run in turn the device that is free first. It knows nothing of installs."""
+    """Gives each run in turn the devices that are free first. It knows nothing of installs."""
 
     def __init__(self, snapshot: Snapshot, needs: Needs) -> None:
         self._snapshot, self._needs = snapshot, needs
@@ -75,15 +89,18 @@ class _Calendar:
         self._now = Moment(snapshot.now)
         self._made = Forecast([], {}, set(), {})
         self._affinities: dict[int, Affinity] = {}
-        self._cards: dict[Hashable, str] = {}  # of the runs that take turns
+        self._cards: dict[Hashable, tuple[str, ...]] = {}  # of the runs that take turns
+        self._gaps: dict[str, tuple[Moment, Moment]] = {}  # in which a card waits for a large run
+        self._of_each_model: dict[int, list[DeviceView]] = {}
         self._open: dict[Hashable, list[list[_Entry]]] = {}
         self._ends: dict[Hashable, list[Moment]] = {}  # heaps, for each capped user and queue
         for trial in snapshot.running:
             end = Moment(snapshot.now + trial.left_s, latest=trial.expected_s is None)
-            self._book(trial.request.user_id, trial.request.queue, trial.lease, end)
+            self._made.free_at.update(dict.fromkeys(trial.lease, end))
+            self._count(trial.request, trial.lease, trial.cards, end)
 
     def fill(self, urgent: Collection[int]) -> Forecast:
-        for run in promoted(self._snapshot):
+        for run in (*promoted(self._snapshot), *due(self._snapshot)):
             self._add(run)
         queues = lines(self._snapshot, self._needs, urgent)
         devices = self._snapshot.fleet.devices
@@ -101,67 +118,116 @@ class _Calendar:
     def _add(self, run: WaitingRun) -> Slot | None:
         self._made.order.append(run.id)
         affinity = self._affinities.get(run.request.id, run.request.affinity)
-        if not (places := self._places(run, affinity)):
+        if not (heaps := self._heaps(run, affinity)):
             return None
-        free_at, earliest = self._made.free_at, self._uncapped_at(run, places[0][0].kind)
-        starts = [
-            (max(earliest, *(free_at.get(one, earliest) for one in lease)), d)
-            for d, lease in places
-        ]
-        if (deadline := run.request.deadline) is not None:
-            models = {device.model: device for device, _ in places}
-            last = {name: deadline - self._needs.needed_s(run, one) for name, one in models.items()}
-            starts = [(start, device) for start, device in starts if start.at < last[device.model]]
+        firsts = sorted(map(self._first_free, heaps), key=lambda entry: entry[2])
+        earliest = self._uncapped_at(run, firsts[0][3].device)
+        starts = [(max(earliest, free), place) for free, *_, place in firsts]
+        starts = self._acceptable(run, starts + self._gaps_for(run, affinity, earliest))
         if not starts:  # it will fail without taking a device
             self._made.late.add(run.id)
             return None
-        if model := self._energy_policy.best_model(
-            run, ((start.at, device) for start, device in starts)
-        ):
-            starts = [(start, device) for start, device in starts if device.model == model]
         start = min(start for start, _ in starts)
-        first = [device for moment, device in starts if moment == start]
-        device = first[self._needs.preferred(run, first)]
-        slot = self._made.slots[run.id] = self._slot(run, device, start)
-        self._book(run.request.user_id, run.request.queue, slot.lease, slot.end)
+        cards = self._best_cards(run, [place for moment, place in starts if moment == start], start)
+        slot = self._made.slots[run.id] = self._slot(run, cards, start)
+        self._book(slot)
+        self._count(run.request, slot.lease, run.demand.cards, slot.end)
         if run.interleave_group is not None:
-            self._cards[run.request.id, run.interleave_group] = device.id
-        self._affinities[run.request.id] = affinity.after(run.demand, device)
+            self._cards[run.request.id, run.interleave_group] = slot.lease[: len(cards)]
+        self._affinities[run.request.id] = affinity.after(run.demand, cards[0])
         return slot
 
-    def _places(self, run: WaitingRun, affinity: Affinity) -> list[_Place]:
-        """Of each sort of device that is open to it, the one that is free first."""
+    def _acceptable(
+        self, run: WaitingRun, starts: list[tuple[Moment, _Place]]
+    ) -> list[tuple[Moment, _Place]]:
+        """Those that meet its deadline, on the model that its policy would wait for."""
+        if (deadline := run.request.deadline) is not None:
+            models = {place.device.model: place.device for _, place in starts}
+            last = {name: deadline - self._needs.needed_s(run, one) for name, one in models.items()}
+            starts = [(start, one) for start, one in starts if start.at < last[one.device.model]]
+        model = self._energy_policy.best_model(run, ((at.at, one.device) for at, one in starts))
+        return [(start, one) for start, one in starts if model in ("", one.device.model)]
+
+    def _best_cards(self, run: WaitingRun, places: list[_Place], start: Moment) -> list[DeviceView]:
+        needs, devices = self._needs, [place.device for place in places]
+        if run.demand.devices_taken(devices[0]) == 1:
+            return [devices[needs.preferred(run, devices)]]
+        sets = []
+        for place in places:
+            free = (needs.devices[one] for one in place.among if self._free_at(one) <= start)
+            sets.append(
+                needs.best_set(run, [one for one in free if one.model == place.device.model])
+            )
+        return sets[needs.preferred(run, devices, list(map(closeness, sets)))]
+
+    def _heaps(self, run: WaitingRun, affinity: Affinity) -> list[list[_Entry]]:
+        """Heaps of the places open to it that differ only in when they are free."""
         if run.request.held:
             return []
-        card = self._cards.get((run.request.id, run.interleave_group))
+        cards = self._cards.get((run.request.id, run.interleave_group), ())
         user, options = self._needs.as_user(run.request.user_id), self._needs.options(run, affinity)
-        if (key := (id(options), user, card)) not in self._open:  # `Needs` keeps that list alive
-            self._open[key] = self._sorted_out(run, [option.device for option in options], card)
-        firsts = sorted(map(self._first_free, self._open[key]), key=lambda entry: entry[2])
-        return [place for *_, place in firsts]
+        if (key := (id(options), user, cards)) not in self._open:  # `Needs` keeps that list alive
+            self._open[key] = self._sorted_out(run, [option.device for option in options], cards)
+        return self._open[key]
 
     def _sorted_out(
-        self, run: WaitingRun, devices: list[DeviceView], card: str | None
+        self, run: WaitingRun, devices: list[DeviceView], cards: tuple[str, ...]
     ) -> list[list[_Entry]]:
-        """Heaps of the devices that differ to a run only in when they are free."""
         needs, sorts = self._needs, defaultdict(list)
         devices = [one for one in devices if not (one.blocked or needs.closed_to(run, one))]
-        for at, one in enumerate([one for one in devices if one.id == card] or devices):
+        devices = [one for one in devices if one.id in cards] or devices
+        count = run.demand.devices_taken(devices[0]) if devices else 1
+        groups = twins(devices, count) if count > 1 else [[one] for one in devices]
+        for at, (one, *others) in enumerate(groups):
+            place = _Place(one, (one.id, *(other.id for other in others)), count)
+            if needs.takes_host(run, one):
+                place = _Place(one, lease := needs.lease(run, one), len(lease))
             sort = (one.model, needs.price(run, one), needs.cards_beside(run, one))
-            sorts[sort].append((self._now, one.used_s, at, (one, needs.lease(run, one))))
+            sorts[sort].append((self._now, one.used_s, at, place))
         return [sorted(entries) for entries in sorts.values()]
 
     def _first_free(self, heap: list[_Entry]) -> _Entry:
         """An entry's moment may be out of date, but only ever too early."""
         while True:
             noted, used_s, at, place = heap[0]
-            free = max(self._made.free_at.get(one, noted) for one in place[1])
+            free = sorted(map(self._free_at, place.among))[place.needed - 1]
             if free <= noted:
                 return heap[0]
             heapq.heapreplace(heap, (free, used_s, at, place))
 
-    def _slot(self, run: WaitingRun, device: DeviceView, start: Moment) -> Slot:
-        needs = self._needs
+    def _free_at(self, device_id: str) -> Moment:
+        return self._made.free_at.get(device_id, self._now)
+
+    def _gaps_for(
+        self, run: WaitingRun, affinity: Affinity, earliest: Moment
+    ) -> list[tuple[Moment, _Place]]:
+        """The waits of large runs that this one is sure to be out of in time."""
+        if not self._gaps or run.demand.cards > 1 or run.interleave_group is not None:
+            return []
+        needs, found, widest_s = self._needs, [], max(map(_width_s, self._gaps.values()))
+        options = needs.options(run, affinity)
+        if needs.takes_host(run, options[0].device) or not any(
+            ends_within(needs.trial_limit_s(run, one), widest_s) for one in self._models(options)
+        ):
+            return []
+        for device in (option.device for option in options if option.device.id in self._gaps):
+            since, until = self._gaps[device.id]
+            start = max(since, earliest)
+            length_s = self._slot(run, [device], start).end.at - start.at
+            longest_s = max(length_s, needs.trial_limit_s(run, device))
+            if ends_within(longest_s, until.at - start.at) and not needs.closed_to(run, device):
+                found.append((start, _Place(device, (device.id,), 1)))
+        return found
+
+    def _models(self, options: list[Option]) -> list[DeviceView]:
+        """One device of each model."""
+        if id(options) not in self._of_each_model:
+            by_model = {option.device.model: option.device for option in options}
+            self._of_each_model[id(options)] = list(by_model.values())
+        return self._of_each_model[id(options)]
+
+    def _slot(self, run: WaitingRun, cards: list[DeviceView], start: Moment) -> Slot:
+        needs, device = self._needs, cards[0]
         later = [past.get(device.model) for past in run.pasts[1:]]
         lengths = [needs.expected_s(run, device), *(past and past.usual_s for past in later)]
         if (chosen := self._energy_policy.choice(run, device, start.at)) and chosen.trial_s:
@@ -173,24 +239,38 @@ class _Calendar:
         end = Moment(
             min(start.at + length_s, run.request.deadline or math.inf), start.latest or not known
         )
-        cost = needs.price(run, device) * (end.at - start.at) / HOUR
+        lease = needs.allocation(run, *cards).lease
+        cost = needs.price_of(run, lease) * (end.at - start.at) / HOUR
         energy_j = self._energy_policy.expected_j(run, device, start.at)
-        return Slot(needs.lease(run, device), start, end, cost, known, energy_j)
+        return Slot(lease, start, end, cost, known, energy_j)
 
-    def _uncapped_at(self, run: WaitingRun, kind: str) -> Moment:
-        caps = self._caps(run.request.user_id, run.request.queue, kind)
-        full = [ends[0] for key, most in caps if len(ends := self._ends.get(key, [])) >= most]
-        return max([self._now, *full])
+    def _book(self, slot: Slot) -> None:
+        for device_id in slot.lease:
+            free = self._free_at(device_id)
+            if slot.start < free:  # it fills a gap
+                self._gaps[device_id] = slot.end, self._gaps[device_id][1]
+                continue
+            self._made.free_at[device_id] = slot.end
+            if len(slot.lease) > 1 and free.at < slot.start.at:
+                self._gaps.setdefault(device_id, (free, slot.start))
 
-    def _book(self, user: int, queue: str, lease: tuple[str, ...], end: Moment) -> None:
-        self._made.free_at.update(dict.fromkeys(lease, end))
-        for key, most in self._caps(user, queue, self._needs.devices[lease[0]].kind):
-            ends = self._ends.setdefault(key, [])
-            heapq.heappush(ends, end)
-            if len(ends) > most:
-                heapq.heappop(ends)
+    def _uncapped_at(self, run: WaitingRun, device: DeviceView) -> Moment:
+        at = self._now
+        lease = self._needs.lease(run, device)
+        for cap, count in self._needs.caps(run.request, lease, run.demand.cards).items():
+            ends = self._ends.get(cap, [])
+            if (must_end := len(ends) + min(count - cap.capacity, 0)) > 0:
+                at = max(at, heapq.nsmallest(must_end, ends)[-1])
+        return at
 
-    def _caps(self, user: int, queue: str, kind: str) -> list[tuple[Hashable, int]]:
-        slots = self._needs.queue_slots(self._snapshot.queues[queue], kind)
-        caps = ((user, self._snapshot.max_running.get(user)), ((queue, kind), slots))
-        return [(key, most) for key, most in caps if most]
+    def _count(self, request: RequestView, lease: tuple[str, ...], cards: int, end: Moment) -> None:
+        for cap, count in self._needs.caps(request, lease, cards).items():
+            ends = self._ends.setdefault(cap, [])
+            for _ in range(count):
+                heapq.heappush(ends, end)
+                if len(ends) > cap.capacity:
+                    heapq.heappop(ends)
+
+
+def _width_s(gap: tuple[Moment, Moment]) -> float:
+    return gap[1].at - gap[0].at

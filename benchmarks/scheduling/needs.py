@@ -2,17 +2,20 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 from benchmarks.analysis import intervals
-from benchmarks.scheduling.demand import Option, options
+from benchmarks.scheduling.card_sets import best_joined
+from benchmarks.scheduling.demand import Option, complete, for_its_sweep, options
 from benchmarks.scheduling.fleet import DeviceView
+from benchmarks.scheduling.resources import QueueShare, UserCap, Uses
 from benchmarks.scheduling.snapshot import (
     Affinity,
     Allocation,
     Limits,
     QueueView,
+    RequestView,
     Snapshot,
     WaitingRun,
 )
@@ -52,6 +55,8 @@ class Needs:
         self._snapshot = snapshot
         self._options: dict[Hashable, list[Option]] = {}
         self._overloaded: dict[Hashable, bool] = {}
+        self._twin_prices: dict[Hashable, list[float]] = {}
+        self._sets: dict[Hashable, list[DeviceView]] = {}
         self.devices = {device.id: device for device in snapshot.fleet.devices}
         self.hosts: dict[int, list[DeviceView]] = defaultdict(list)
         for device in snapshot.fleet.devices:
@@ -86,11 +91,12 @@ class Needs:
             else:
                 allowed = self._snapshot.queues[run.request.queue].devices
                 demand = replace(demand, models=(model,)) if model else demand
-                self._options[key] = [
+                found = [
                     option
                     for option in options(demand, self._snapshot.fleet)
                     if not allowed or self._takes(run, option.device) <= allowed
                 ]
+                self._options[key] = for_its_sweep(demand, complete(demand, found))
         return self._options[key]
 
     def _on_hosts(
@@ -104,7 +110,7 @@ class Needs:
         kept = []
         for model, by_host in self._by_host[id(found)].items():
             tied = by_host.get(hosts.get(model, ""), [])
-            is_open = any(not self.closed_to(run, option.device) for option in tied)
+            is_open = complete(run.demand, [o for o in tied if not self.closed_to(run, o.device)])
             kept += tied if is_open else [one for each in by_host.values() for one in each]
         return kept
 
@@ -128,19 +134,51 @@ class Needs:
         """Whether the run leases its whole host. In a pool it never does: Slurm sees to that."""
         return not device.pool and (device.kind == "cpu" or run.demand.exclusive)
 
-    def allocation(self, run: WaitingRun, device: DeviceView) -> Allocation:
-        others = self.hosts[device.host_id] if self.takes_host(run, device) else []
-        return Allocation((device.id,), tuple(one.id for one in others if one.id != device.id))
+    def allocation(self, run: WaitingRun, *devices: DeviceView) -> Allocation:
+        ids = tuple(device.id for device in devices)
+        others = self.hosts[devices[0].host_id] if self.takes_host(run, devices[0]) else []
+        return Allocation(ids, tuple(one.id for one in others if one.id not in ids))
 
     def lease(self, run: WaitingRun, device: DeviceView) -> tuple[str, ...]:
+        """What it holds if it has this device, whichever further cards it has."""
         return self.allocation(run, device).lease
 
-    def price(self, run: WaitingRun, device: DeviceView) -> float:
+    def best_set(
+        self, run: WaitingRun, free: Sequence[DeviceView], cheap: bool = False
+    ) -> list[DeviceView]:
+        """The run's cards, in the order of its ranks, out of enough free twins."""
+        if exact := run.demand.exact_devices:
+            return [self.devices[one] for one in exact]
+        count = run.demand.gpus
+        if cheap or self._snapshot.queues[run.request.queue].policy == CHEAPEST:
+            free = sorted(free, key=lambda card: card.price)
+            cheapest = [card for card in free if card.price == free[0].price]
+            free = cheapest if len(cheapest) >= count else free[:count]
+        if (key := (count, *(card.id for card in free))) not in self._sets:
+            self._sets[key] = best_joined(free, count)
+        return self._sets[key]
+
+    def price_of(self, run: WaitingRun, lease: Iterable[str]) -> float:
         """A run pays for all that it keeps from others."""
-        if device.pool and device.kind == "gpu" and run.demand.exclusive:
-            return device.price * device.node_gpus
-        leased = (self.devices[held] for held in self.lease(run, device))
-        return sum(one.price for one in leased if one.enabled)
+        first, *others = (self.devices[held] for held in lease)
+        if first.pool and first.kind == "gpu":
+            return first.price * (first.node_gpus if run.demand.exclusive else run.demand.gpus)
+        return sum(one.price for one in (first, *others) if one.enabled)
+
+    def price(self, run: WaitingRun, device: DeviceView, dearest: bool = False) -> float:
+        """With this device and, if it needs further cards, the cheapest or `dearest` of them."""
+        own, count = self.price_of(run, self.lease(run, device)), run.demand.devices_taken(device)
+        if count == 1 or run.demand.exclusive:
+            return own
+        if (key := (run.demand, run.request.queue, device.id)) not in self._twin_prices:
+            allowed = (option.device for option in self.options(run, Affinity(device.model)))
+            self._twin_prices[key] = sorted(
+                one.price
+                for one in allowed
+                if (one.host_id, one.model) == (device.host_id, device.model) and one is not device
+            )
+        prices = self._twin_prices[key]
+        return own + sum(prices[1 - count :] if dearest else prices[: count - 1])
 
     def expected_s(self, run: WaitingRun, device: DeviceView) -> float | None:
         """The length of its next trial. Where `eco` has yet to choose, at the fastest setting."""
@@ -177,13 +215,30 @@ class Needs:
         return measuring_s + wall_s * (len(run.pasts) - run.trials_left)
 
     def needed_money(self, run: WaitingRun, device: DeviceView) -> float:
-        return self.price(run, device) * (self.needed_s(run, device) or _LEAST_PAID_S) / HOUR
+        return self.price(run, device) * self.paid_s(run, device) / HOUR
+
+    def paid_s(self, run: WaitingRun, device: DeviceView) -> float:
+        """The time that its budget must cover before it may start."""
+        return self.needed_s(run, device) or _LEAST_PAID_S
+
+    def trial_limit_s(self, run: WaitingRun, device: DeviceView) -> float:
+        """When its next trial would be stopped, were it to start now."""
+        left_s = (run.request.deadline or math.inf) - self._snapshot.now
+        return min(self._wall(run, device)[0], left_s)
+
+    def memory_bytes(self, run: WaitingRun, device: DeviceView) -> int:
+        return self._memory(run, device)[0]
 
     def limits(self, run: WaitingRun, device: DeviceView) -> Limits:
         return Limits(*self._wall(run, device), *self._memory(run, device))
 
-    def preferred(self, run: WaitingRun, devices: list[DeviceView]) -> int:
-        """The index of the cheapest where the policy cares, and then of the least used."""
+    def preferred(
+        self, run: WaitingRun, devices: list[DeviceView], closeness: Sequence[int] = ()
+    ) -> int:
+        """The index of the cheapest where the policy cares, and then of the least used.
+
+        For a run on several cards, each device is the first of a set with that `closeness`.
+        """
         costs = [0.0] * len(devices)
         if self._snapshot.queues[run.request.queue].policy == CHEAPEST:
             lengths = [self.expected_s(run, device) or 0.0 for device in devices]
@@ -192,8 +247,8 @@ class Needs:
                 self.price(run, d) * length for d, length in zip(devices, lengths, strict=True)
             ]
         ranks = [
-            (self.too_much_for(run, device), cost, -self.cards_beside(run, device), device.used_s)
-            for device, cost in zip(devices, costs, strict=True)
+            (self.too_much_for(run, d), cost, -joined, -self.cards_beside(run, d), d.used_s)
+            for d, cost, joined in zip(devices, costs, closeness or [0] * len(costs), strict=True)
         ]
         return ranks.index(min(ranks))
 
@@ -212,22 +267,29 @@ class Needs:
             return False
         if (key := (request.id, device.model, beside)) not in self._overloaded:
             runs = [one for one in self._snapshot.waiting if one.request.id == request.id]
-            total_s = sum(self.expected_s(one, device) or 0 for one in runs)
+            lengths = [(one, self.expected_s(one, device) or 0) for one in runs]
+            cost = sum(self.price(one, device) * seconds for one, seconds in lengths) / HOUR
+            total_s = sum(one.demand.devices_taken(device) * seconds for one, seconds in lengths)
             cards = beside or len(self.options(run, Affinity(device.model)))
-            too_dear = self.price(run, device) * total_s / HOUR > budget
-            self._overloaded[key] = too_dear or total_s / cards > left_s
+            self._overloaded[key] = cost > budget or total_s / cards > left_s
         return self._overloaded[key]
 
-    def counted(self, lease: tuple[str, ...]) -> Counter[str]:
-        """What a lease counts for in its queue's share, by kind."""
-        own, *others = (self.devices[held] for held in lease)
-        return Counter([own.kind, *("gpu" for one in others if one.kind == "gpu" and one.enabled)])
+    def caps(self, request: RequestView, lease: tuple[str, ...], cards: int) -> Uses:
+        """What a trial counts for against its owner's cap and its queue's share, if they exist."""
+        uses, queue = Uses(), self._snapshot.queues[request.queue]
+        if most := self._snapshot.max_running.get(request.user_id):
+            uses[UserCap(most, request.user_id)] = cards
+        if queue.share < 1:
+            for kind, count in self._counted(lease, cards).items():
+                slots = max(math.floor(queue.share * self._kinds[kind] + 1e-9), 1)
+                uses[QueueShare(slots, queue.name, kind)] = count
+        return uses
 
-    def queue_slots(self, queue: QueueView, kind: str) -> int | None:
-        """How many devices of a kind it may hold at once."""
-        if queue.share >= 1:
-            return None
-        return max(math.floor(queue.share * self._kinds[kind] + 1e-9), 1)
+    def _counted(self, lease: tuple[str, ...], cards: int) -> Counter[str]:
+        """What a trial on so many cards counts for in its queue's share, by kind."""
+        own, *others = (self.devices[held] for held in lease)
+        held = Counter([own.kind, *("gpu" for one in others if one.kind == "gpu" and one.enabled)])
+        return held | Counter({own.kind: cards})
 
     def _takes(self, run: WaitingRun, device: DeviceView) -> set[str]:
         """The devices that its queue must be allowed. To allow a CPU is to allow its host."""
@@ -258,7 +320,7 @@ class Needs:
             # The margin alone must not take a neighbour's memory, and leave its card idle.
             size, source = min(size, max(share, past.peak_memory_bytes * 5 // 4)), "history"
         elif queue.default_memory_bytes:
-            size, source = queue.default_memory_bytes, "queue"
+            size, source = queue.default_memory_bytes * run.demand.gpus, "queue"
         else:
             size, source = self._share(run, device), "host"
         return min(size, most_memory(queue, device.host_memory_bytes)), source
@@ -267,4 +329,4 @@ class Needs:
         cards = (one.kind == "gpu" and one.enabled for one in self.hosts[device.host_id])
         alone = run.demand.exclusive or device.kind == "cpu"
         sharers = 1 if alone else device.node_gpus or sum(cards)
-        return usable_memory(device.host_memory_bytes) // sharers
+        return usable_memory(device.host_memory_bytes) // sharers * min(run.demand.gpus, sharers)

@@ -93,12 +93,16 @@ class Line:
             del self._groups[group]
 
     def take(self, run: WaitingRun, expected_s: float | None) -> None:
+        self.charge(run, expected_s)
+        self.skip()
+
+    def charge(self, run: WaitingRun, expected_s: float | None) -> None:
+        """Uses up the turn of the run's group."""
         if self._policy.rotates == "users":
-            self._turns[self._group(run)] += expected_s or _UNKNOWN_S
+            self._turns[self._group(run)] += (expected_s or _UNKNOWN_S) * run.demand.cards
         else:
             self._clock += 1
             self._turns[self._group(run)] = self._clock
-        self.skip()
 
     def _group(self, run: WaitingRun) -> int:
         return {"users": run.request.user_id, "requests": run.request.id}.get(
@@ -110,10 +114,10 @@ class Line:
 
 
 def lines(snapshot: Snapshot, needs: Needs, urgent: Collection[int] = ()) -> list[Line]:
-    """Without the promoted runs, which go before every queue."""
+    """Without the runs that go before every queue."""
     by_queue = defaultdict(list)
     for run in snapshot.waiting:
-        if run.request.promoted_at is None:
+        if run.request.promoted_at is None and run.turn_came_at is None:
             by_queue[run.request.queue].append(run)
     return [Line(queue, runs, snapshot, needs, urgent) for queue, runs in by_queue.items()]
 
@@ -121,6 +125,12 @@ def lines(snapshot: Snapshot, needs: Needs, urgent: Collection[int] = ()) -> lis
 def promoted(snapshot: Snapshot) -> list[WaitingRun]:
     runs = (run for run in snapshot.waiting if run.request.promoted_at is not None)
     return sorted(runs, key=lambda run: -(run.request.promoted_at or 0))
+
+
+def due(snapshot: Snapshot) -> list[WaitingRun]:
+    """The large runs whose turn has come. They keep it while their devices come free."""
+    runs = (r for r in snapshot.waiting if r.turn_came_at and r.request.promoted_at is None)
+    return sorted(runs, key=lambda run: run.turn_came_at or 0)
 
 
 def _turns(policy: Policy, runs: list[WaitingRun], snapshot: Snapshot) -> dict[int, float]:
@@ -133,5 +143,6 @@ def _turns(policy: Policy, runs: list[WaitingRun], snapshot: Snapshot) -> dict[i
     elif policy.rotates == "users":
         turns.update(snapshot.used_s)
         for trial in snapshot.running:
-            turns[trial.request.user_id] += max(trial.elapsed_s, trial.expected_s or _UNKNOWN_S)
+            length_s = max(trial.elapsed_s, trial.expected_s or _UNKNOWN_S)
+            turns[trial.request.user_id] += length_s * trial.cards
     return turns

@@ -94,7 +94,8 @@ def cost_limit(runs: Sequence[WaitingRun], snapshot: Snapshot) -> float | None:
     limit, all_known = 0.0, True
     for run in runs:
         if run.demand not in sorts:
-            priced = ((needs.price(run, one.device), one.device) for one in needs.options(run))
+            devices = (option.device for option in needs.options(run))
+            priced = ((needs.price(run, device, dearest=True), device) for device in devices)
             sorts[run.demand] = list({(price, d.model): (price, d) for price, d in priced}.values())
         each = sorts[run.demand]
         all_known = all_known and all(d.model in past for _, d in each for past in run.pasts)
@@ -161,7 +162,8 @@ def _why_closed(run: WaitingRun, snapshot: Snapshot) -> str:
     needs = Needs(snapshot)
     if not (options := needs.options(run)):
         return "No host has joined yet."
-    device = options[0].device
+    devices = [option.device for option in options]
+    device = next((d for d in devices if d.blocked or needs.closed_to(run, d)), devices[0])
     return needs.closed_to(run, device) or f"{device.label} is not idle: {device.blocked}."
 
 
@@ -218,6 +220,8 @@ def _over_budget(runs: list[WaitingRun], snapshot: Snapshot, needs: Needs) -> It
         which = "allowed device" if all_in_time else "device that meets the deadline"
         price = money(needs.price(run, device))
         cost = f"The cheapest {which}, the {device.model}, costs {price} an hour"
+        if run.demand.cards > 1:
+            cost += f" for {run.demand.cards} cards"
         if needed_s := needs.needed_s(run, device):
             length = f"{duration(needed_s)} ({_basis(run)})"
             cost += f", which is {money_at_least(needed)} for a run of {length}"

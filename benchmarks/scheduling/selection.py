@@ -6,9 +6,12 @@ from dataclasses import replace
 
 from benchmarks.scheduling.demand import Demand
 from benchmarks.scheduling.fleet import DeviceView, Fleet, StackView, version
+from benchmarks.spec.named_cards import BETWEEN, cards_named
 from benchmarks.spec.problems import InvalidRequest, nearest, quoted, refusal, unknown
 from benchmarks.spec.schema import RunSpec
 from benchmarks.spec.values import squeezed
+
+_NAME_THEM = "Name a model, or all of the cards as UUID+UUID."
 
 
 def _same_name(have: str, wanted: str) -> bool:
@@ -67,7 +70,11 @@ def device_choices(spec: RunSpec, demand: Demand, fleet: Fleet) -> list[tuple[st
     host = _host(spec.host, fleet)
     demand = replace(demand, hosts=(host,) if host else ())
     on_gpu = replace(demand, kind="gpu")
-    gpus = replace(on_gpu.plain, memory_bytes=0).devices(fleet)
+    gpus = replace(on_gpu.plain, memory_bytes=0, gpus=1).devices(fleet)
+    if names := cards_named(spec.gpu_model):
+        first, *further = _exact_cards(names, gpus, fleet, host)
+        exact = replace(on_gpu, device=first, further_devices=tuple(further), gpus=len(names))
+        return [(BETWEEN.join(exact.exact_devices), exact)]
     match spec.gpu_model.lower():
         case "any":
             kind = fleet.default_kind if fleet.devices else ""
@@ -76,16 +83,35 @@ def device_choices(spec: RunSpec, demand: Demand, fleet: Fleet) -> list[tuple[st
             return [("cpu", replace(demand, kind="cpu"))]
         case "each" | "all" if not gpus:
             raise refusal("gpu_model", f'{host or "The fleet"} has no GPU. Choose "cpu".')
+        case "each" if spec.gpus > 1:
+            raise refusal("gpu_model", f'"each" is for one card, not {spec.gpus}. {_NAME_THEM}')
         case "each":
             return [(gpu.id, replace(on_gpu, device=gpu.id)) for gpu in gpus]
         case "all":
             models = sorted({gpu.model for gpu in gpus})
         case name if card := next((gpu for gpu in gpus if gpu.id.lower() == name), None):
+            if spec.gpus > 1:
+                raise refusal("gpu_model", f"This names one card, not {spec.gpus}. {_NAME_THEM}")
             return [(card.id, replace(on_gpu, device=card.id))]
         case _:
             _refuse_if_disabled(spec.gpu_model, gpus, fleet)
             models = [model_named(spec.gpu_model, sorted({gpu.model for gpu in gpus}), host)]
     return [(model, replace(on_gpu, models=(model,))) for model in models]
+
+
+def _exact_cards(names: list[str], gpus: list[DeviceView], fleet: Fleet, host: str) -> list[str]:
+    """Their ids as the fleet spells them."""
+    known, cards = {gpu.id.lower(): gpu for gpu in gpus if not gpu.pool}, []
+    for name in names:
+        _refuse_if_disabled(name, gpus, fleet)
+        if name.lower() not in known:
+            cause = f"{host or 'The fleet'} has no card {quoted(name)}"
+            raise refusal("gpu_model", f"{cause}. Join UUIDs, or name a model and set gpus.")
+        cards.append(known[name.lower()])
+    if len(places := sorted({f"the {card.model} of {card.host}" for card in cards})) > 1:
+        cause = "A run's cards are of one model on one host"
+        raise refusal("gpu_model", f"{cause}, and these are {' and '.join(places)}.")
+    return [card.id for card in cards]
 
 
 def _host(name: str, fleet: Fleet) -> str:

@@ -81,6 +81,7 @@ class WaitingRun:
     # Set by an earlier trial of the same run.
     next_wall_s: float | None = None
     next_memory_bytes: int | None = None
+    turn_came_at: float | None = None  # since then, devices have been kept for it
 
     def as_run(
         self,
@@ -108,6 +109,7 @@ class RunningTrial:
     reserved: float | None = None  # of its request's budget
     ended: bool = False  # it only holds its devices, until its host has cleared them
     interleave_group: int | None = None
+    cards: int = 1  # as its demand's
 
     @property
     def left_s(self) -> float:

@@ -36,6 +36,8 @@ def unheeded(run: PlannedRun) -> Iterator[Problem]:
             yield Problem(name, f'{title} decides this by itself. Leave it at "auto".')
     if run.gpus > 1 and not workload.takes("gpus"):
         yield Problem("gpus", f"{title} runs on one device only.")
+    if run.gpus < workload.fewest_gpus:
+        yield Problem("gpus", f"{title} needs at least {workload.fewest_gpus}.")
     if run.soak and not workload.takes("soak_s"):
         yield Problem("soak", f"{title} cannot soak.")
     if run.precision not in workload.precisions:

@@ -39,7 +39,7 @@ def fold(runs: Sequence[Mapping[str, object]], terms: Mapping[str, object]) -> F
 
 def _flat(run: Mapping[str, object]) -> Fields:
     workload = BUILT_IN.get(str(run.get("topology")))
-    unsaid = UNSAID | {"gpus": workload.defaults.get("gpus", 1)} if workload else UNSAID
+    unsaid = UNSAID | {"gpus": workload.fewest_gpus} if workload else UNSAID
     fields = {name: run[name] for name in FIELDS if run.get(name) not in (None, unsaid.get(name))}
     fields |= {name: value for name, value in run.items() if name.startswith(ARGUMENT)}
     if isinstance(args := run.get("args"), Mapping):

@@ -136,6 +136,7 @@ def _admitted(owner: User, spec: PlannedRequest, snapshot: Snapshot, to_quote: b
     if problems := quotes.broken_promises(list(zip(waiting, places, strict=True)), snapshot):
         raise InvalidRequest(problems)
     _check_waiting_cap(owner, len(rows))
+    _check_running_cap(owner, admission.runs)
     if (limit := quotes.cost_limit(waiting, snapshot)) is not None:
         request.cost_limit = at_most(min(limit, LARGEST))
     return Draft(request, list(definitions.values()), rows, admission.runs, waiting, snapshot)
@@ -165,6 +166,13 @@ def _check_waiting_cap(owner: User, count: int) -> None:
     if already + count > most:
         cause = f"You may have {most:,} runs waiting; you have {already:,}, and this adds {count:,}"
         raise refusal("request", f"{cause}. Submit fewer, or wait for some to start.")
+
+
+def _check_running_cap(owner: User, runs: list[AdmittedRun]) -> None:
+    most = owner.max_running_runs
+    if most and (cards := max(run.demand.cards for run in runs)) > most:
+        cause = f"You may have {most:,} running at a time, and a run counts for each of its GPUs"
+        raise refusal("gpus", f"{cause}. Ask for fewer than {cards}, or for a higher cap.")
 
 
 def _definitions(request: Request, runs: list[AdmittedRun]) -> dict[str, Definition]:

@@ -1,0 +1,134 @@
+"""Where a run could go if every device were free, and whether it can ever run at all."""
+
+from collections.abc import Iterable
+
+from benchmarks.reasons import Reason
+from benchmarks.scheduling.budget import Budgets
+from benchmarks.scheduling.demand import Option
+from benchmarks.scheduling.energy_policy import ENERGY_AWARE
+from benchmarks.scheduling.needs import Needs
+from benchmarks.scheduling.snapshot import Fail, Snapshot, WaitingRun
+from benchmarks.wording import duration, money, money_at_least
+
+_NO_INSTALL = "Its stack could not be installed on {host}."
+
+
+class Eligibility:
+    def __init__(self, snapshot: Snapshot, needs: Needs, budgets: Budgets) -> None:
+        self._snapshot, self._needs, self._budgets = snapshot, needs, budgets
+        alike = {(run.request.id, run.demand): run for run in snapshot.waiting}.values()
+        self._own_installs = {
+            (run.request.id, host) for run in alike for host in self._installs_for(run)
+        }
+        self._installing = {key.host_id for key, one in snapshot.installs.items() if one.under_way}
+        self.apart = self._requests_apart(alike)
+
+    def hopeless(self, run: WaitingRun, possible: list[Option]) -> Fail | None:
+        if run.request.deadline is not None:
+            left_s, needed_s = (
+                run.request.deadline - self._snapshot.now,
+                self._needs.least_needed_s(run),
+            )
+            if left_s <= 0:
+                return Fail(Reason.DEADLINE, "It was still waiting when the deadline passed.")
+            if left_s < needed_s:
+                detail = f"It needs {duration(needed_s)}, and only {duration(left_s)} were left."
+                return Fail(Reason.DEADLINE, detail)
+        fleet = self._snapshot.fleet
+        if run.measured and not (
+            run.demand.stacks[0] in fleet.stacks and run.demand.devices(fleet)
+        ):
+            return Fail(Reason.PLATFORM_ERROR, "Its stack or its device has been disabled.")
+        if run.request.id in self._snapshot.budgets and possible:
+            least = min(self._needs.needed_money(run, option.device) for option in possible)
+            if not self._budgets.could_ever_pay(run, least):
+                left = money(max(self._snapshot.budgets[run.request.id], 0))
+                return Fail(
+                    Reason.BUDGET,
+                    f"It needs at least {money_at_least(least)}, and {left} was left.",
+                )
+        return None
+
+    def bar(self, run: WaitingRun, option: Option) -> str | None:
+        """Why it would not go there even if the device were free."""
+        device, deadline = option.device, run.request.deadline
+        if why := self._needs.closed_to(run, device):
+            return why
+        if self.install_failed(option, run):
+            return _NO_INSTALL.format(host=device.host)
+        if (
+            deadline is not None
+            and self._snapshot.now + self._needs.needed_s(run, device) > deadline
+        ):
+            return f"The {device.model} is too slow for its deadline."
+        if run.request.id in self._snapshot.budgets:
+            needed = self._needs.needed_money(run, device)
+            if not self._budgets.could_ever_pay(run, needed):
+                return f"The {device.model} is too dear for its budget."
+            if not self._budgets.can_pay(run, needed):
+                return "The rest of its budget is set aside for its request's running trials."
+        return self._disturbed_by_install(run, option) if self.ready(option) else None
+
+    def _disturbed_by_install(self, run: WaitingRun, option: Option) -> str | None:
+        """Why the run should wait for an install, which can cost a CPU run most of its speed. Only
+        runs that want quiet wait for the installs of other requests."""
+        device = option.device
+        if device.pool:
+            return None
+        own_install = (run.request.id, device.host_id) in self._own_installs
+        if own_install and (device.kind == "cpu" or wants_quiet(run)):
+            return "Waiting for its request's other stacks: installing them would slow this run."
+        if wants_quiet(run) and device.host_id in self._installing:
+            return f"Waiting for {device.host} to finish an install, which would disturb this run."
+        return None
+
+    def _requests_apart(self, runs: Iterable[WaitingRun]) -> set[int]:
+        """Those with terms or troubles of their own."""
+        snapshot = self._snapshot
+        failed_at = max((one.failed_at or 0 for one in snapshot.installs.values()), default=0)
+        return {request_id for request_id, _ in self._own_installs} | {
+            request.id
+            for request in (run.request for run in runs)
+            if request.held
+            or request.deadline is not None
+            or request.id in snapshot.budgets
+            or snapshot.queues[request.queue].policy == ENERGY_AWARE
+            or failed_at >= request.submitted_at
+        }
+
+    def _installs_for(self, run: WaitingRun) -> set[int]:
+        """The hosts that may have to install its stack, if it is ready on none."""
+        possible = self._needs.options(run)
+        if any(self.ready(option) and option.device.usable for option in possible):
+            return set()
+        return {
+            option.device.host_id
+            for option in possible
+            if not (self._needs.closed_to(run, option.device) or self.install_failed(option, run))
+        }
+
+    def ready(self, option: Option) -> bool:
+        install = self._snapshot.installs.get(option.install)
+        return install is not None and install.ready
+
+    def install_failed(self, option: Option, run: WaitingRun) -> bool:
+        """A failure from before the run was submitted is worth another try."""
+        install = self._snapshot.installs.get(option.install)
+        return bool(install and install.failed_at and install.failed_at >= run.request.submitted_at)
+
+
+def wants_quiet(run: WaitingRun) -> bool:
+    return run.demand.exclusive or run.replacing or run.interleave_group is not None
+
+
+def nowhere(run: WaitingRun) -> str:
+    if run.demand.shares_model and (model := run.request.affinity.model):
+        return f"Its request began on the {model} and keeps to it, but none can take it now."
+    if run.demand.setting or run.demand.eco:
+        return "Waiting for a card that can run it, on a host that may change its settings."
+    if run.demand.cards > 1:
+        return (
+            f"Waiting for a host with {run.demand.gpus} GPUs that can run it; its queue has none."
+        )
+    docker = " and whose Docker answers" if run.demand.engine == "docker" else ""
+    return f"Waiting for a device that can run it{docker}; its queue has none now."
