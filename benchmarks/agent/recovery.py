@@ -16,6 +16,7 @@ from benchmarks.engines.registry import engine_named
 from benchmarks.models import Host, Install, InstallState, Lab, Lease, State, Trial
 from benchmarks.reasons import Reason
 from benchmarks.runner.clocks import restore
+from benchmarks.runner.health_watch import health_left_in
 from benchmarks.runner.plan import Outcome
 from benchmarks.runner.spool import Busy, Spool
 
@@ -76,7 +77,8 @@ def _end(trial: Trial, spool: Spool) -> None:
     Uploader(trial, spool).flush(final=True)
     if trial.is_open:
         reason = spool.stop_reason() or (Reason.WORKER_LOST if started else Reason.INTERRUPTED)
-        end_trial(trial.pk, replace(spool.outcome() or Outcome(reason), may_linger=True))
+        outcome = spool.outcome() or Outcome(reason, health=health_left_in(spool))
+        end_trial(trial.pk, replace(outcome, may_linger=True))
     if cleared:
         release_devices(trial)
 

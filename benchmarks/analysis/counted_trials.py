@@ -75,15 +75,7 @@ def doubts_of_run(
     counted: Sequence[MeasuredTrial], results: Results, repeats: int | None
 ) -> list[Doubt]:
     """A run's doubts: one for each reason, in the words of the first trial that has it."""
-    texts: dict[DoubtReason, dict[int, str]] = defaultdict(dict)
-    for trial in counted:
-        for doubt in trial.doubts:
-            texts[doubt.reason].setdefault(trial.number, doubt.text)
-    found = {}
-    for reason, by_trial in texts.items():
-        if reason not in OF_STEPS or 2 * len(by_trial) >= len(counted):
-            some = f"In {len(by_trial)} of {len(counted)} trials: " if len(counted) > 1 else ""
-            found[reason] = Doubt(reason, some + by_trial[min(by_trial)], trials=list(by_trial))
+    found = {one.reason: one for one in _doubts_of_trials(counted)}
     if noisy := dict(_noisy_metrics(results, repeats)):
         text = first_few(list(noisy.values()), _METRICS_NAMED, " ", " So did {:,} more.")
         if of_steps := found.get(reason := DoubtReason.VARIATION):
@@ -91,6 +83,22 @@ def doubts_of_run(
         else:
             found[reason] = Doubt(reason, text, metrics=list(noisy))
     return list(found.values())
+
+
+def _doubts_of_trials(counted: Sequence[MeasuredTrial]) -> Iterator[Doubt]:
+    """Where several cards have one reason, each card's first text is kept."""
+    numbers: dict[DoubtReason, set[int]] = defaultdict(set)
+    texts: dict[DoubtReason, dict[str | None, str]] = defaultdict(dict)
+    for trial in counted:
+        for doubt in trial.doubts:
+            numbers[doubt.reason].add(trial.number)
+            texts[doubt.reason].setdefault(doubt.device, doubt.text)
+    for reason, by_card in texts.items():
+        trials = sorted(numbers[reason])
+        if reason not in OF_STEPS or 2 * len(trials) >= len(counted):
+            some = f"In {len(trials)} of {len(counted)} trials: " if len(counted) > 1 else ""
+            card = next(iter(by_card)) if len(by_card) == 1 else None
+            yield Doubt(reason, some + " ".join(by_card.values()), trials=trials, device=card)
 
 
 def cut_short(count: int, more: int, why: str) -> Doubt:

@@ -1,7 +1,7 @@
 """Why a trial's figures may not be trusted, and what a reader should know even if they can."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
@@ -28,6 +28,7 @@ class DoubtReason(StrEnum):
 
     THERMAL = "thermal", "Thermal slowdown"
     HARDWARE = "hardware", "Hardware slowdown"
+    CARD_ERRORS = "card_errors", "Card errors"
     FOREIGN_PROCESS = "foreign_process", "Foreign process"
     BUSY_HOST = "busy_host", "Busy host"
     DRIFT = "drift", "Step times drifting"
@@ -75,9 +76,10 @@ def doubts(
     environment: Fingerprint,
     neighbours: Sequence[Neighbour] = (),
     busy_above: float = 1.0,
+    card_names: Mapping[str, str] | None = None,
 ) -> list[Doubt]:
     found = [
-        *_of_cards(measured, environment),
+        *_of_cards(measured, environment, card_names or {}),
         *_busy(measured, neighbours, busy_above),
         *_of_steps(measured),
     ]
@@ -87,10 +89,12 @@ def doubts(
     return found
 
 
-def _of_cards(measured: Measurement, environment: Fingerprint) -> Iterator[Doubt]:
+def _of_cards(
+    measured: Measurement, environment: Fingerprint, names: Mapping[str, str]
+) -> Iterator[Doubt]:
     for device, own in measured.by_device.items():
-        for doubt in _of_cards(own, environment):
-            yield replace(doubt, device=device, text=f"{device}: {doubt.text}")
+        for doubt in _of_cards(own, environment, names):
+            yield replace(doubt, device=device, text=f"{names.get(device, device)}: {doubt.text}")
     if not measured.by_device:
         yield from (*_slowdowns(measured), *_foreign(measured))
         yield from (*_not_held(measured, environment), *_host_bound(measured, environment))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from benchmarks.checkup.findings import FAULT, NOTE, OK, Finding
+from benchmarks.checkup.health import at_rest
 from benchmarks.hardware import cuda, nvml
 from benchmarks.hardware.readings import READING_FIELDS, DeviceFacts, DeviceLost
 
@@ -41,6 +42,8 @@ class Survey:
         yield (readings := _readings(card))
         if readings.level is FAULT:
             return
+        if card.health:
+            yield at_rest(card.health, label(card))
         try:
             version = cuda.start(card.id)
         except cuda.CudaUnavailable as error:

@@ -12,6 +12,7 @@ from pathlib import Path
 from benchmarks.analysis import verdicts
 from benchmarks.checkup.cards import Survey, label
 from benchmarks.checkup.findings import FAULT, NOTE, OK, REPORT_IT, Finding
+from benchmarks.checkup.health import under_load
 from benchmarks.checkup.readings import Marks
 from benchmarks.checkup.trials import Evidence, Stack, try_stack
 from benchmarks.engines.base import Engine, EngineError, EngineSettings
@@ -141,6 +142,8 @@ class Checkup:
                 return
             evidence = try_stack(device, engine, stack)
             yield from _trial_findings(stack, evidence)
+            for seen in evidence.outcome.health.values():
+                yield from under_load(seen)
             if rest and evidence.outcome.measurement:
                 labels = {card.id: label(card) for card in self._survey.cards}
                 yield from Marks(device.id, evidence, rest).findings(labels)

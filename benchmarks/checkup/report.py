@@ -34,6 +34,9 @@ class Report:
         """Returns whether nothing is at fault."""
         well = all(finding.level is not FAULT for finding in self._findings)
         block = "\n".join([*_system(survey), *self._block])
+        for card in survey.cards:  # the block is meant to be posted in public
+            if card.health and card.health.serial:
+                block = block.replace(card.health.serial, "withheld")
         if self._as_json:
             findings = [{**asdict(one), "level": one.level.lower()} for one in self._findings]
             print(json.dumps({"ok": well, "findings": findings, "bug_report": block}, indent=2))

@@ -113,7 +113,7 @@ def _close(trial: Trial, outcome: Outcome) -> bool:
         measurement=outcome.measurement,
         layers=outcome.layers,
         environment={**trial.environment, **outcome.environment},
-        **assess_trial(trial, outcome.measurement, outcome.environment),
+        **assess_trial(trial, outcome),
         **usage_of(trial, outcome),
     )
     if closed:

@@ -47,6 +47,10 @@ class Health:
     serial: str | None = None
     vbios: str | None = None
     pci_address: str | None = None
+    memory_bus_bits: int | None = None
+    top_memory_clock_mhz: int | None = None
+    power_limit_w: int | None = None  # the one in force
+    default_power_limit_w: int | None = None
     ecc_corrected: int | None = None  # since the driver was loaded
     ecc_uncorrected: int | None = None
     lifetime_ecc_corrected: int | None = None

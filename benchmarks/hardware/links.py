@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass
 
+NVSWITCH = "switch"
+
 
 @dataclass(frozen=True)
 class Links:
     nvlink_peers: frozenset[str] = frozenset()  # their UUIDs, directly or through an NVSwitch
     pcie_switch: str = ""  # a label that the cards under one switch share; blank for a card alone
     numa_node: int | None = None
+    # By the link's number: a card's UUID or NVSWITCH, or blank if it is down or leads elsewhere.
+    nvlink_ends: tuple[str, ...] = ()

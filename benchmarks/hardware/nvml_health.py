@@ -31,13 +31,17 @@ def read_health(handle: object) -> Health:
     rows = optional("nvmlDeviceGetRemappedRows", handle)
     *pages, page_pending = field_values(handle, [*_RETIRED_PAGES, _RETIREMENT_PENDING])
     pending = rows[2] if rows else page_pending
-    nvlinks = _nvlink_states(handle)
+    nvlinks = nvlink_states(handle)
     corrected = pynvml.NVML_MEMORY_ERROR_TYPE_CORRECTED
     uncorrected = pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED
     return Health(
         serial=_serial(handle),
         vbios=optional("nvmlDeviceGetVbiosVersion", handle) or None,
         pci_address=pci.busId if pci else None,
+        memory_bus_bits=optional("nvmlDeviceGetMemoryBusWidth", handle) or None,
+        top_memory_clock_mhz=optional("nvmlDeviceGetMaxClockInfo", handle, pynvml.NVML_CLOCK_MEM),
+        power_limit_w=_watts(handle, "nvmlDeviceGetEnforcedPowerLimit"),
+        default_power_limit_w=_watts(handle, "nvmlDeviceGetPowerManagementDefaultLimit"),
         ecc_corrected=_ecc(handle, corrected, pynvml.NVML_VOLATILE_ECC),
         ecc_uncorrected=_ecc(handle, uncorrected, pynvml.NVML_VOLATILE_ECC),
         lifetime_ecc_corrected=_ecc(handle, corrected, pynvml.NVML_AGGREGATE_ECC),
@@ -72,12 +76,17 @@ def _serial(handle: object) -> str | None:
     return serial if serial.strip("0") else None
 
 
+def _watts(handle: object, query: str) -> int | None:
+    milliwatts: int | None = optional(query, handle)
+    return round(milliwatts / 1000) if milliwatts else None
+
+
 def _ecc(handle: object, kind: int, span: int) -> int | None:
     count: int | None = optional("nvmlDeviceGetTotalEccErrors", handle, kind, span)
     return count
 
 
-def _nvlink_states(handle: object) -> dict[int, bool]:
+def nvlink_states(handle: object) -> dict[int, bool]:
     """Whether each link is up, by its number. One that sleeps to save power is up."""
     states = {}
     for link in range(pynvml.NVML_NVLINK_MAX_LINKS):

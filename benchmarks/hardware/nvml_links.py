@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 import pynvml
 
-from benchmarks.hardware.links import Links
+from benchmarks.hardware.links import NVSWITCH, Links
+from benchmarks.hardware.nvml_health import nvlink_states
 from benchmarks.hardware.nvml_queries import optional
 from benchmarks.hardware.readings import DeviceLost
 
@@ -26,7 +27,30 @@ def _links_of(uuid: str, handles: Mapping[str, object]) -> Links:
         ),
         pcie_switch=min(uuid, *beside) if beside else "",
         numa_node=_numa_node(own),
+        nvlink_ends=_nvlink_ends(own, others),
     )
+
+
+def _nvlink_ends(handle: object, others: Mapping[str, object]) -> tuple[str, ...]:
+    try:
+        states = nvlink_states(handle)
+    except DeviceLost:
+        return ()
+    cards = {_address(_ask("nvmlDeviceGetPciInfo", one)): uuid for uuid, one in others.items()}
+    cards.pop(None, None)
+
+    def end_of(link: int) -> str:
+        kind = _ask("nvmlDeviceGetNvLinkRemoteDeviceType", handle, link)
+        if kind == pynvml.NVML_NVLINK_DEVICE_TYPE_SWITCH:
+            return NVSWITCH
+        return cards.get(_address(_ask("nvmlDeviceGetNvLinkRemotePciInfo", handle, link)), "")
+
+    links = range(max(states, default=-1) + 1)
+    return tuple(end_of(link) if states.get(link) else "" for link in links)
+
+
+def _address(pci: object) -> tuple[int, int, int] | None:
+    return (pci.domain, pci.bus, pci.device) if isinstance(pci, pynvml.nvmlPciInfo_t) else None
 
 
 def _joined_by_nvlink(one: object, other: object) -> bool:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from django.db.models import Case, Q, QuerySet, When
+from django.db.models import Case, Expression, Q, QuerySet, TextField, Value, When
 
 from benchmarks.models.catalogue import Stack
 from benchmarks.models.hosts import Device, Host
@@ -22,7 +22,9 @@ def current_fleet() -> Fleet:
     # Few devices need these, and they are most of a row.
     rare = {"reading": Q(cool_down__isnull=False), "ranges": Q(host__allows_settings=True)}
     names = [field.attname for field in Device._meta.concrete_fields]
-    columns = (Case(When(rare[name], then=name)) if name in rare else name for name in names)
+    instead: dict[str, Expression] = {name: Case(When(rare[name], then=name)) for name in rare}
+    instead["health"] = Value(None, TextField())  # which the scheduler never needs
+    columns = (instead.get(name, name) for name in names)
     devices = []
     for row in _scheduled().filter(host__lte=max(hosts, default=0)).values_list(*columns):
         device = Device(*row)

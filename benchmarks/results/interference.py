@@ -6,26 +6,26 @@ from datetime import datetime, timedelta
 from django.conf import settings
 from django.db.models import Q
 
-from benchmarks.analysis import verdicts
+from benchmarks.analysis import card_errors, verdicts
 from benchmarks.analysis.conditions import Window
-from benchmarks.analysis.fingerprints import Fingerprint
-from benchmarks.analysis.measurements import Measurement
 from benchmarks.analysis.verdicts import Neighbour
-from benchmarks.models import Install, InstallState, State, Trial
+from benchmarks.models import Device, Install, InstallState, State, Trial
+from benchmarks.runner.plan import Outcome
 
 _SIMULATED = "Simulated: these figures describe no real hardware."
 
 
-def assess_trial(
-    trial: Trial, measured: Measurement | None, environment: Fingerprint
-) -> dict[str, object]:
+def assess_trial(trial: Trial, outcome: Outcome) -> dict[str, object]:
     """The trial's doubts, notes and neighbours."""
+    measured, environment = outcome.measurement, outcome.environment
     if not (measured and trial.started_at):
         return {}
     neighbours = list(_neighbours(trial, trial.started_at, measured.windows))
     busy_above = settings.BENCHYARD_BUSY_SHARES[trial.device.kind]
     notes = [_SIMULATED] if settings.BENCHYARD_SIMULATED else []
     notes += verdicts.remarks(measured, environment)
+    names = _card_names({*measured.by_device, *outcome.health})
+    notes += card_errors.remarks(outcome.health, names)
     larger = trial.run.trials.filter(batch_size__gt=trial.batch_size or 0)
     if trial.run.search_from and (retreated := larger.first()):
         notes.append(
@@ -33,10 +33,18 @@ def assess_trial(
             "not fit at that size."
         )
     return {
-        "doubts": verdicts.doubts(measured, environment, neighbours, busy_above),
+        "doubts": [
+            *card_errors.doubts(outcome.health, names),
+            *verdicts.doubts(measured, environment, neighbours, busy_above, names),
+        ],
         "notes": notes,
         "neighbours": neighbours,
     }
+
+
+def _card_names(ids: set[str]) -> dict[str, str]:
+    numbers = Device.objects.filter(pk__in=ids).values_list("pk", "index")
+    return {card: f"GPU {index}" for card, index in numbers}
 
 
 def _neighbours(trial: Trial, began: datetime, windows: list[Window]) -> Iterator[Neighbour]:

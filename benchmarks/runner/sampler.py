@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from benchmarks.hardware import nvml
 from benchmarks.hardware.cpu import CpuSensor
-from benchmarks.hardware.readings import Sensor
+from benchmarks.hardware.readings import Reading, Sensor
 from benchmarks.runner.plan import Plan
 from benchmarks.runner.spool import Spool, samples_of
 
@@ -24,10 +24,15 @@ class Sampler:
     """Samples at entry, at exit and at each interval between. Energy counts from the first."""
 
     def __init__(
-        self, sensors: list[Sensor], spool: Spool, clock: Callable[[], float], interval_s: float
+        self,
+        sensors: list[Sensor],
+        spool: Spool,
+        clock: Callable[[], float],
+        interval_s: float,
+        on_readings: Callable[[list[Reading]], None],
     ) -> None:
         self.sensors, self._spool, self._clock = sensors, spool, clock
-        self._interval_s = interval_s
+        self._interval_s, self._on_readings = interval_s, on_readings
         self._first_energy_j: dict[int, float] = {}
         self._error: Exception | None = None
         self._done = threading.Event()
@@ -56,8 +61,11 @@ class Sampler:
             self._error = error
 
     def _sample(self) -> None:
+        readings = []
         for position, sensor in enumerate(self.sensors):
-            sample = {**vars(sensor.read()), "time": round(self._clock(), 4)}
+            readings.append(sensor.read())
+            sample = {**vars(readings[-1]), "time": round(self._clock(), 4)}
             if sample["energy_j"] is not None:
                 sample["energy_j"] -= self._first_energy_j.setdefault(position, sample["energy_j"])
             self._spool.append_json(samples_of(position), sample)
+        self._on_readings(readings)

@@ -8,12 +8,13 @@ import fcntl
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from benchmarks.hardware.health import TrialHealth
 from benchmarks.hardware.nvml_control import Undo
 from benchmarks.runner.plan import Outcome
 
@@ -117,6 +118,15 @@ class Spool:
 
     def forget_undos(self) -> None:
         (self.folder / "undos.json").unlink()  # unlike a write, this works on a full disk
+
+    def write_health(self, health: Mapping[str, TrialHealth]) -> None:
+        self._replace("health.json", {card: asdict(seen) for card, seen in health.items()})
+
+    def health(self) -> dict[str, TrialHealth]:
+        """What the runner had seen of each card by its last word."""
+        from pydantic import TypeAdapter  # as in `outcome`
+
+        return TypeAdapter(dict[str, TrialHealth]).validate_python(self._load("health.json") or {})
 
     def write_outcome(self, outcome: Outcome) -> None:
         self._replace("outcome.json", asdict(outcome))

@@ -25,6 +25,7 @@ from benchmarks.reasons import Reason
 from benchmarks.runner.batch_search import largest_batch
 from benchmarks.runner.clocks import held_at
 from benchmarks.runner.contention import Contention
+from benchmarks.runner.health_watch import HealthWatch
 from benchmarks.runner.judgement import Failed, Judge
 from benchmarks.runner.measuring import measure, whole_energy_j
 from benchmarks.runner.plan import Outcome, Plan
@@ -57,6 +58,7 @@ class _Trial:
         self._judge = Judge(plan, self._recorder)
         self._host: dict[str, Fact] = {"cpu": cpu_model(), "kernel": platform.release()}
         self._usage = Usage()
+        self._health = HealthWatch(plan.device_ids if plan.job.device_kind == "gpu" else (), spool)
         self._contentions = [Contention() for _ in plan.device_ids]
         # For a workload that marks no timed phase.
         self._contentions_throughout = [Contention() for _ in plan.device_ids]
@@ -76,6 +78,7 @@ class _Trial:
             cpu_s=self._usage.cpu_s,
             energy_j=total(joules.values()),
             energy_by_device_j=joules,
+            health=self._health.seen,
             layers=self._recorder.layers,
             environment={**self._recorder.environment, **host_tuning(), **self._host},
         )
@@ -95,7 +98,10 @@ class _Trial:
             with (
                 held_at(plan.setting, plan.device_ids, self._spool) as held,
                 open_sensors(plan) as sensors,
-                Sampler(sensors, self._spool, self._clock, plan.sample_interval_s) as sampler,
+                self._health.watching(),
+                Sampler(
+                    sensors, self._spool, self._clock, plan.sample_interval_s, self._health.look
+                ) as sampler,
             ):
                 self._host.update(sensors[0].describe(), **held)
                 if plan.job.search:

@@ -46,7 +46,9 @@ def at(found, level, device):
 def test_sound_card_passes_every_check_and_keeps_its_settings(lab_of, card):
     lab = lab_of(card)
     found = check()
-    assert list(at(found, "ok", "GPU 0")) == ["NVML", "CUDA", *CHECKS], list(map(str, found))
+    assert list(at(found, "ok", "GPU 0")) == ["NVML", "Health", "CUDA", *CHECKS], list(
+        map(str, found)
+    )
     assert (list(at(found, "ok", "CPU")), lab.settings(card)) == (["Trial"], None)
 
 

@@ -21,6 +21,7 @@ class Board:
     nvlink_to: int = 0  # NVSWITCH, the bus of the card across its bridge, or 0 for nothing
     pcie_switch: int = 0  # cards with one number, above 0, share a switch
     numa_node: int = 0
+    memory_bus_bits: int = 0
 
 
 @dataclass(frozen=True)

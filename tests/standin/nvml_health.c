@@ -11,6 +11,7 @@ enum { TIMEOUT = 10, NO_PEER = 0, NVSWITCH = -1 };
 typedef struct {
     char serial[32], vbios[32];
     int bus, generation, width, slot_generation, ecc, replays, nvlinks, nvlink_to, pcie_switch, numa_node;
+    int memory_bus_bits;
     int narrowed_to, slowed_to;
     unsigned long long dead_links, sleeping_links;
     double ecc_per_s, uncorrected_per_s, replays_per_s, nvlink_errors_per_s;
@@ -23,14 +24,15 @@ typedef struct { void *handle; unsigned long long type, data; unsigned gpu, comp
 static int read_board(Card *c, Board *b) {
     FILE *file = open_file(c->uuid, ".board");
     if (!file) return NOT_SUPPORTED;
-    int fields = fscanf(file, "%31s %31s %d %d %d %d %d %d %d %d %d %d %d %d %llu %llu %lf %lf %lf %lf %d %d %d %d",
+    int fields = fscanf(file, "%31s %31s %d %d %d %d %d %d %d %d %d %d %d %d %d %llu %llu %lf %lf %lf %lf %d %d %d %d",
                         b->serial, b->vbios, &b->bus, &b->generation, &b->width, &b->slot_generation, &b->ecc,
-                        &b->replays, &b->nvlinks, &b->nvlink_to, &b->pcie_switch, &b->numa_node, &b->narrowed_to,
+                        &b->replays, &b->nvlinks, &b->nvlink_to, &b->pcie_switch, &b->numa_node,
+                        &b->memory_bus_bits, &b->narrowed_to,
                         &b->slowed_to, &b->dead_links, &b->sleeping_links, &b->ecc_per_s, &b->uncorrected_per_s,
                         &b->replays_per_s, &b->nvlink_errors_per_s, &b->ecc_errors, &b->remapped_rows,
                         &b->repair_pending, &b->remap_failed);
     fclose(file);
-    return fields == 24 ? OK : UNKNOWN;
+    return fields == 25 ? OK : UNKNOWN;
 }
 static int board_of(void *handle, Board *b) { CARD; return read_board(&c, b); }
 
@@ -51,6 +53,10 @@ int nvmlDeviceGetPciInfo_v3(void *handle, Pci *out) {
     return OK;
 }
 
+int nvmlDeviceGetMemoryBusWidth(void *handle, unsigned *out) {
+    BOARD;
+    return (*out = b.memory_bus_bits) ? OK : NOT_SUPPORTED;
+}
 int nvmlDeviceGetTotalEccErrors(void *handle, unsigned uncorrected, unsigned lifetime, unsigned long long *out) {
     BOARD;
     *out = uncorrected ? UNDER_LOAD(b.uncorrected_per_s) : b.ecc_errors + UNDER_LOAD(b.ecc_per_s);
@@ -91,6 +97,14 @@ int nvmlDeviceGetNvLinkState(void *handle, unsigned link, unsigned *out) {
     if (!b.nvlinks) return NOT_SUPPORTED;
     if (link >= b.nvlinks) return INVALID;
     return *out = b.nvlink_to != NO_PEER && !HAS(b.dead_links | b.sleeping_links, link), OK;
+}
+int nvmlDeviceGetNvLinkRemoteDeviceType(void *handle, unsigned link, unsigned *out) {
+    BOARD;
+    return *out = b.nvlink_to == NVSWITCH ? 2 : 0, OK;
+}
+int nvmlDeviceGetNvLinkRemotePciInfo_v2(void *handle, unsigned link, Pci *out) {
+    BOARD;
+    return *out = (Pci){.bus = b.nvlink_to}, OK;
 }
 static int any_link_up(Board *b) { return b->nvlink_to != NO_PEER && b->dead_links + 1 != 1ULL << b->nvlinks; }
 int nvmlDeviceGetP2PStatus(void *one, void *other, unsigned capability, unsigned *out) {

@@ -3,7 +3,7 @@
 The first five are from `nvidia-smi -q -x` captures of idle cards in NVIDIA/k8s-test-infra.
 The GeForce's limits, top clocks and idle readings are from a public `nvidia-smi -q`. Invented are
 each card's power and heat under load, and the GeForce's memory sizes and its tables of clocks.
-The captures do not list NVLinks, so their counts are the data sheets'.
+The captures list neither NVLinks nor the memory's bus, so those are the data sheets'.
 """
 
 from dataclasses import replace
@@ -30,6 +30,7 @@ H100 = _card(
     ),
     Board(
         vbios="96.00.99.00.01", pcie_generation=5, pcie_replays=150, nvlinks=18, nvlink_to=NVSWITCH,
+        memory_bus_bits=5120,
     ),
 )
 B200 = _card(
@@ -47,7 +48,7 @@ A100_40GB = _card(
         driver="570.148.08", mib=40960, reserved_mib=518, least_w=100, default_w=400, most_w=400,
         lowest_mhz=210, idle_mhz=210, application_mhz=1095, memory_mhz=1215,
     ),
-    Board(nvlinks=12, nvlink_to=NVSWITCH),
+    Board(nvlinks=12, nvlink_to=NVSWITCH, memory_bus_bits=5120),
 )
 # This and the T4 were captured at high clocks, although they were idle and not locked.
 L40S = _card(
@@ -56,7 +57,7 @@ L40S = _card(
         driver="595.91.07", mib=46068, reserved_mib=609, least_w=100, default_w=350, most_w=350,
         lowest_mhz=210, idle_mhz=2040, memory_mhz=9001, slow_memory_mhz=405, slow_top_mhz=405,
     ),
-    Board(vbios="95.02.66.00.15"),
+    Board(vbios="95.02.66.00.15", memory_bus_bits=384),
 )
 T4 = _card(
     5, "Tesla T4", (7, 5), (34, 33), (68, 72), 1590,
@@ -64,7 +65,7 @@ T4 = _card(
         driver="595.91.07", mib=15360, reserved_mib=448, least_w=60, default_w=70, most_w=70,
         lowest_mhz=300, idle_mhz=1590, memory_mhz=5001, slow_memory_mhz=405, slow_top_mhz=645,
     ),
-    Board(vbios="90.04.96.00.02", pcie_generation=3),
+    Board(vbios="90.04.96.00.02", pcie_generation=3, memory_bus_bits=256),
 )
 XORG, SHELL, REMOTE_DESKTOP = (
     Other(4190001, 597, kind="G"), Other(4190002, 98, kind="G"), Other(4190003, 258, kind="C+G"),
