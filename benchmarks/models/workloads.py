@@ -24,7 +24,8 @@ class RegisteredWorkload(CreatedOnce):
         max_length=2000,
         help_text="Split into words as a shell would, and run without one. It may hold "
         f"{', '.join(f'{{{name}}}' for name in JOB_FIELDS)}, and {{NAME}} for a parameter. Other "
-        "parameters are added as --NAME=VALUE. Pass job.json to be told all of these in a file.",
+        "parameters are added as --NAME=VALUE. Pass job.json to be told all of these in a file. "
+        "With {gpus}, it can run on several GPUs.",
     )
     script = models.TextField(blank=True)
     output = models.CharField(max_length=20, choices=list(OUTPUTS.items()), default="events")

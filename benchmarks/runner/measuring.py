@@ -23,14 +23,14 @@ def measure(
 ) -> tuple[Measurement, dict[str, float]]:
     """With the values of the declared metrics. `contentions` has one for each device."""
     job, result = plan.job, recorder.result or {"event": "result", "method": OWN_METRICS}
-    reported = recorder.reported(job.batch_size)
+    reported = recorder.reported(job.global_batch)
     declared = {
         one.name: reported[one.name] for one in job.workload.metrics if one.name in reported
     }
     windows, steps = _timed_phases(recorder, spool)
     timed = [window for each in windows.values() for window in each]
     of_the_workload = Measurement(
-        items_per_step=result.get("items_per_step") or job.batch_size,
+        items_per_step=result.get("items_per_step") or job.global_batch,
         method=result["method"],
         steps=steps,
         timed_s=sum(end_s - start_s for start_s, end_s in timed),

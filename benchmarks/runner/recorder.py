@@ -92,11 +92,11 @@ class Recorder:
         with self._lock:
             self.log.note(message)
 
-    def reported(self, batch_size: int) -> dict[str, float]:
+    def reported(self, global_batch: int) -> dict[str, float]:
         """Its metrics, with the throughputs that follow from its `result`."""
         if not (result := self.result):
             return dict(self.metrics)
-        items = result.get("items_per_step") or batch_size
+        items = result.get("items_per_step") or global_batch
         step_s = {
             "forward": result.get("forward_step_s"),
             "training": result.get("training_step_s"),

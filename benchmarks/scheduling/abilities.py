@@ -7,9 +7,11 @@ from benchmarks.spec.job_options import ignored_option
 from benchmarks.spec.planned import PlannedRun
 from benchmarks.spec.problems import Problem
 from benchmarks.workloads.frameworks import FRAMEWORKS
+from benchmarks.workloads.job import FASTEST
 
 _TF32 = "tf32 exists only on NVIDIA GPUs"
-_LOWEST_CAPABILITY = {"tf32": "8.0", "bf16": "8.0", "fp16": "5.3"}
+_LOWEST_CAPABILITY = {"tf32": "8.0", "bf16": "8.0", "fp16": "5.3", "fp8": "8.9"}
+_FIRST_CUDA = {"tf32": (11,), "bf16": (11,), "fp8": (12,)}
 # The first versions with the precision on a GPU and on a CPU.
 _FIRST_VERSION = {
     ("tensorflow", "tf32"): ("2.4", None),
@@ -18,6 +20,7 @@ _FIRST_VERSION = {
     ("pytorch", "tf32"): ("1.7", None),
     ("pytorch", "fp16"): ("1.10", "2.3"),
     ("pytorch", "bf16"): ("1.10", "1.10"),
+    ("pytorch", "fp8"): ("2.5", "2.8"),
     ("nvidia caffe", "fp16"): ("0.16", None),
 }
 # These Turing chips have none, although their compute capability says otherwise.
@@ -94,12 +97,10 @@ def _framework_objection(framework: str, spec: PlannedRun) -> Problem | None:
 
 
 def _has_precision(stack: StackView, precision: str) -> bool:
-    if precision == "fp32":
+    if precision in ("fp32", "fp64", FASTEST):
         return True
     family = f"{stack.source} caffe" if stack.framework == "caffe" else stack.framework
     first = _FIRST_VERSION.get((family, precision), (None, None))[stack.device_kind == "cpu"]
-    ampere_only = precision in ("tf32", "bf16") and () < version(stack.cuda) < (11,)
+    old_cuda = () < version(stack.cuda) < _FIRST_CUDA.get(precision, ())
     # A version without numbers, such as "nightly", is taken to be recent.
-    return (
-        bool(first) and not ampere_only and not () < version(stack.version) < version(first or "")
-    )
+    return bool(first) and not old_cuda and not () < version(stack.version) < version(first or "")

@@ -6,12 +6,11 @@ from datetime import UTC, datetime
 
 from pydantic import TypeAdapter
 
-from benchmarks.spec import dates, values
+from benchmarks.spec import dates, kinds, values
 from benchmarks.spec.names import WORKLOAD, one_topology
 from benchmarks.spec.problems import quoted, refusal
-from benchmarks.spec.schema import FIELDS
 from benchmarks.spec.written_request import read_each
-from benchmarks.workloads.job import MAX_BATCH
+from benchmarks.workloads.job import MAX_BATCH, NETWORK_PRECISIONS
 from benchmarks.workloads.networks.topologies import TOPOLOGIES
 
 # The networks that a log can be of, with their titles.
@@ -52,7 +51,7 @@ _READERS: dict[str, Callable[[object], object]] = {
     "topology": lambda value: values.one_of("topology", value, TOPOLOGIES),
     "gpu_model": values.text,
     "batch_size": lambda value: values.count(value, 1, MAX_BATCH),
-    "precision": FIELDS["precision"].kind.read,
+    "precision": kinds.choice("precision", NETWORK_PRECISIONS).read,
     "date": _date,
     "private": values.boolean,
 }

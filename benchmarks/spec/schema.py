@@ -18,7 +18,7 @@ from benchmarks.hardware.settings import Setting
 from benchmarks.spec import kinds
 from benchmarks.spec.fields import Field, Role, Section
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
-from benchmarks.workloads.job import MAX_BATCH, PRECISIONS
+from benchmarks.workloads.job import FASTEST, MAX_BATCH, PRECISIONS
 from benchmarks.workloads.networks.topologies import CLASSIC_SET
 from benchmarks.workloads.parameters import Value
 from benchmarks.workloads.registry import BUILT_IN
@@ -27,6 +27,7 @@ DEFAULT_QUEUE = "default"
 MAX_STEPS = 10_000_000
 MAX_GPUS = 1024
 USUAL_BATCHES = 0  # as a batch size, until the sweep knows the workload
+EACH_PRECISION = "all"  # likewise
 WHOLE_RANGE = 0  # as a power limit or a clock, until admission knows the card
 
 
@@ -115,8 +116,8 @@ class RunSpec(BaseModel, frozen=True, defer_build=True, ser_json_timedelta="floa
         str,
         Field(
             "Precision",
-            "fp32, tf32, fp16 or bf16.",
-            kinds.choice("precision", PRECISIONS),
+            "fp32, tf32, fp16 or bf16; for GEMM and burn-in also fp8 or fp64. “all” tries each.",
+            kinds.choice("precision", [*PRECISIONS, FASTEST, EACH_PRECISION]),
             Role.WORK,
             sweeps=True,
             self_evident=True,

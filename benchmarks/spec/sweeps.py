@@ -4,13 +4,16 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 
+from benchmarks.analysis.intervals import DEFAULT_REPEATS
 from benchmarks.spec.configuration import without
 from benchmarks.spec.named_cards import cards_named
 from benchmarks.spec.named_workloads import unheeded
 from benchmarks.spec.planned import LeftOut, Origin, PlannedRun
 from benchmarks.spec.problems import Problem
-from benchmarks.spec.schema import RUN_FIELDS, USUAL_BATCHES
+from benchmarks.spec.schema import EACH_PRECISION, RUN_FIELDS, USUAL_BATCHES
+from benchmarks.workloads.job import PRECISIONS
 from benchmarks.workloads.protocol import Workload
 
 Axes = Mapping[str, Sequence[object]]  # the values to try, by name
@@ -18,6 +21,10 @@ Axes = Mapping[str, Sequence[object]]  # the values to try, by name
 # Runs are listed and started in this order: the last field changes fastest.
 _ORDER = without(RUN_FIELDS, "batch_size")
 _BEFORE, _AFTER = _ORDER[: _ORDER.index("topology")], _ORDER[_ORDER.index("topology") + 1 :]
+# A trial that is told to measure for longer than this brings its own wall time, and runs once.
+_LONG_SECONDS = 60
+_START_AND_END = timedelta(minutes=3)
+_WITH_WARM_UP = 1.1
 
 
 @dataclass(frozen=True)
@@ -28,9 +35,11 @@ class Sweep:
     origin: Origin
 
     def count(self) -> int:
-        shared = math.prod(map(len, self._axes([*_BEFORE, *_AFTER]).values()))
+        shared = math.prod(map(len, self._axes(without(_BEFORE + _AFTER, "precision")).values()))
         return shared * sum(
-            len(self._sizes(one)) * math.prod(map(len, self.args.get(one.name, {}).values()))
+            max(len(self._precisions(one)), 1)
+            * len(self._sizes(one))
+            * math.prod(map(len, self.args.get(one.name, {}).values()))
             for one in self.workloads
         )
 
@@ -38,6 +47,8 @@ class Sweep:
         for first, workload, second in itertools.product(
             _combinations(self._axes(_BEFORE)), self.workloads, _combinations(self._axes(_AFTER))
         ):
+            if "precision" in first and first["precision"] not in self._precisions(workload):
+                continue
             for args, size in itertools.product(
                 _combinations(self.args.get(workload.name, {})), self._sizes(workload)
             ):
@@ -47,7 +58,15 @@ class Sweep:
                 yield _run(workload, {**workload.defaults, **chosen, "origin": self.origin})
 
     def _axes(self, names: list[str]) -> Axes:
-        return {name: self.given[name] for name in names if name in self.given}
+        axes = {name: self.given[name] for name in names if name in self.given}
+        if "precision" in axes:
+            axes["precision"] = _all_as(axes["precision"], PRECISIONS)
+        return axes
+
+    def _precisions(self, workload: Workload) -> list[object]:
+        """One that is named stays even if the workload lacks it, so that the request is told."""
+        own = [one for one in PRECISIONS if one in workload.precisions]
+        return _all_as(self.given.get("precision", ()), own)
 
     def _sizes(self, workload: Workload) -> dict[object, None]:
         return dict.fromkeys(
@@ -55,6 +74,11 @@ class Sweep:
             for one in self.given.get("batch_size", [USUAL_BATCHES])
             for size in (workload.default_batches if one == USUAL_BATCHES else (one,))
         )
+
+
+def _all_as(precisions: Sequence[object], each: Sequence[str]) -> list[object]:
+    named = (each if one == EACH_PRECISION else [one] for one in precisions)
+    return list(dict.fromkeys(itertools.chain.from_iterable(named)))
 
 
 def _combinations(axes: Axes) -> Iterator[dict[str, object]]:
@@ -69,8 +93,17 @@ def _run(workload: Workload, given: dict[str, object]) -> PlannedRun | LeftOut:
     source, _, framework = str(given.get("framework", "")).rpartition(" ")  # as in "bvlc caffe"
     named = {"framework": framework, "topology": workload.name, "workload": workload}
     run = PlannedRun.model_validate({"source": source, **given, **named})
+    if (measuring_s := workload.measuring_s(dict(run.args))) > _LONG_SECONDS:
+        run = _with_time_for(run, measuring_s)
     problem = next(_contradictions(run, source), None) or next(unheeded(run), None)
     return LeftOut(run, problem) if problem else run
+
+
+def _with_time_for(run: PlannedRun, measuring_s: float) -> PlannedRun:
+    needed = timedelta(seconds=round(_WITH_WARM_UP * measuring_s)) + _START_AND_END
+    wall_time = run.wall_time or needed + (run.soak or timedelta())
+    repeats = 1 if run.repeats == DEFAULT_REPEATS else run.repeats
+    return run.but(wall_time=wall_time, repeats=repeats)
 
 
 def _contradictions(run: PlannedRun, source_of_framework: str) -> Iterator[Problem]:
@@ -85,3 +118,6 @@ def _contradictions(run: PlannedRun, source_of_framework: str) -> Iterator[Probl
         yield Problem("gpu_boost", "Off sets the base clock. Name no gpu_clock.")
     if run.soak and run.wall_time and run.soak >= run.wall_time:
         yield Problem("soak", "It is part of each trial, so allow a longer wall_time.")
+    measuring_s = run.workload.measuring_s(dict(run.args))
+    if run.wall_time and measuring_s >= run.wall_time.total_seconds():
+        yield Problem("wall_time", f"It must be longer than the {measuring_s:g} s to be measured.")

@@ -15,7 +15,7 @@ from benchmarks.models import Request
 from benchmarks.spec.import_fields import NETWORK_TITLES
 from benchmarks.web.form_fields import text_field
 from benchmarks.web.new_request import show_request
-from benchmarks.workloads.job import PRECISIONS
+from benchmarks.workloads.job import NETWORK_PRECISIONS
 
 _LOGGED = [("", "As in the log")]
 
@@ -42,7 +42,7 @@ class ImportForm(forms.Form):
     )
     batch_size = text_field("Batch size", "as in the log")
     precision = forms.ChoiceField(
-        required=False, choices=[*_LOGGED, *zip(PRECISIONS, PRECISIONS, strict=True)]
+        required=False, choices=[*_LOGGED, *((name, name) for name in NETWORK_PRECISIONS)]
     )
     date = text_field("Date", "as in the log", "YYYY-MM-DD.")
     private = forms.BooleanField(

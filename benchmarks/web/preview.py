@@ -73,7 +73,8 @@ def _hints(run: AdmittedRun, runs: list[AdmittedRun], fleet: Fleet) -> Iterator[
     for option in found:
         stack, device = fleet.stacks[option.stack_id], option.device
         if only_fp32 and has_tensor_cores(device):
-            better = [p for p in precisions_for(run.spec, [stack], [device]) if p != "fp32"]
+            possible = precisions_for(run.spec, [stack], [device])
+            better = [one for one in possible if one not in ("fp32", "fp64")]
             advice = (
                 f"{either(better)} would use them"
                 if better

@@ -7,10 +7,11 @@ from benchmarks.scheduling.fleet import DeviceView, Fleet, any_fits, version
 from benchmarks.scheduling.pools import OWN, pools_of
 from benchmarks.spec.fields import Field, Section
 from benchmarks.spec.job_options import OPTIONS
-from benchmarks.spec.schema import DEFAULT_QUEUE, FIELDS
+from benchmarks.spec.schema import DEFAULT_QUEUE, EACH_PRECISION, FIELDS
 from benchmarks.submission.suggestions import meant_devices, runnable_models, runnable_stacks
 from benchmarks.wording import duration
 from benchmarks.workloads.frameworks import FRAMEWORKS, STACK_FRAMEWORKS
+from benchmarks.workloads.job import FASTEST
 from benchmarks.workloads.protocol import Workload
 from benchmarks.workloads.registry import ANY_UPLOAD, BUILT_IN
 
@@ -56,6 +57,10 @@ def general_choices(fleet: Fleet, workloads: Mapping[str, Workload]) -> dict[str
             ("tf32", "tf32"),
             ("fp16", "fp16 (mixed)"),
             ("bf16", "bf16 (mixed)"),
+            ("fp8", "fp8"),
+            ("fp64", "fp64"),
+            (FASTEST, "The card’s fastest"),
+            (EACH_PRECISION, "Each that it has"),
         ],
         "gpu_boost": [("on", "On: the card as it is"), ("off", "Off: its base clock")],
         "queue": _queue_choices(),
@@ -121,7 +126,7 @@ def topology_hints(fleet: Fleet, workloads: Mapping[str, Workload]) -> Mapping[s
         hints[name] = {
             "batch": "default" if workload is ANY_UPLOAD else str(workload.usual_batch),
             "frameworks": workload.frameworks or [stack.framework for stack in stacks],
-            "precisions": workload.precisions,
+            "precisions": [*workload.precisions, EACH_PRECISION],
             "ignores": _ignored_by(workload),
         }
     return hints

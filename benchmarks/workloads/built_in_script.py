@@ -2,14 +2,15 @@
 
 import hashlib
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 from benchmarks.workloads.frameworks import FRAMEWORKS
 from benchmarks.workloads.job import Job, Stage
+from benchmarks.workloads.parameters import Value
 from benchmarks.workloads.protocol import Workload
-from benchmarks.workloads.script_stage import SCRIPT_FILE, python_stage, script_text
+from benchmarks.workloads.script_stage import SCRIPT_FILE, in_ranks, python_stage, script_text
 
 _SCRIPT = """\
 from __future__ import annotations
@@ -34,6 +35,7 @@ class BuiltInScript(Workload):
     function: Callable[..., None]
     framework: str  # caffe, tensorflow or pytorch
     helpers: tuple[str, ...] = ()  # modules of `scripts` that it uses, directly or not
+    has_ranks: bool = False  # whether it is called once for each GPU, each in a process
     job_fields: tuple[str, ...] = ()  # those that it acts on, such as batch_size or threads
     precisions: tuple[str, ...] = ("fp32",)
     weight_update: str = "never"
@@ -54,8 +56,12 @@ class BuiltInScript(Workload):
     def takes_option(self, name: str, framework: str) -> bool:
         return name in self.job_fields
 
+    def measuring_s(self, args: Mapping[str, Value]) -> float:
+        return float(args.get("seconds", 0))
+
     def stages(self, job: Job) -> Iterator[Stage]:
-        yield python_stage(job, self._files)
+        stage = python_stage(job, self._files)
+        yield in_ranks(stage, job.gpus) if self.has_ranks else stage
 
     @cached_property
     def script_digest(self) -> str:

@@ -8,6 +8,7 @@ first.
 from benchmarks.reasons import Reason
 
 SIGNATURES: list[tuple[Reason, list[str]]] = [
+    (Reason.WRONG_RESULT, [r"^WrongResult( on GPU \d+)?: "]),  # from `timing.wrong_result`
     (
         Reason.NO_GPU_RUNTIME,
         [
@@ -95,6 +96,7 @@ SIGNATURES: list[tuple[Reason, list[str]]] = [
             "(insufficient|out of|unable to allocate) shared memory( ?\\(shm\\)|\\. Please)",
             r"DataLoader worker .* is killed by signal: (Bus error|Killed)",
             "unable to write to file </torch_",
+            "Error while creating shared memory segment /dev/shm/nccl",
         ],
     ),
     (
@@ -105,6 +107,7 @@ SIGNATURES: list[tuple[Reason, list[str]]] = [
             "ResourceExhaustedError",
             "RESOURCE.EXHAUSTED: +(Out of memory|Failed to allocate)",
             "CUDA (driver )?(error: )?out of memory",
+            r"Cuda failure (2 )?'out of memory'",  # NCCL's
             r"cuda runtime error \(2\)",
             r"\bOutOfMemoryError\b",
             r"Error: cudaErrorMemoryAllocation",

@@ -16,7 +16,9 @@ AUTO_MAX_STEPS = 50_000
 PROFILE_STEPS = 3
 MAX_BATCH = 1_000_000
 IMAGES = "images/s"
-PRECISIONS = ("fp32", "tf32", "fp16", "bf16")
+NETWORK_PRECISIONS = ("fp32", "tf32", "fp16", "bf16")
+PRECISIONS = (*NETWORK_PRECISIONS, "fp8", "fp64")
+FASTEST = "auto"  # as a precision: the workload takes the fastest usual one of its device
 # What any script can be told of its job, beside its own parameters.
 JOB_FIELDS = (
     *("batch_size", "iterations", "warmup", "precision", "weight_update", "profile"),
@@ -47,6 +49,10 @@ class Job:
     args: Mapping[str, Value] = field(default_factory=dict)
     # The request's further fields, by name. It has only those that the workload takes.
     options: Mapping[str, object] = field(default_factory=dict)
+
+    @property
+    def global_batch(self) -> int:
+        return self.batch_size * self.gpus
 
 
 @dataclass(frozen=True)

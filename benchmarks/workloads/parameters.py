@@ -25,6 +25,12 @@ class Parameter:
     help: str = ""
 
 
+def size_parameter(name: str, least: int, most: int, help: str) -> Parameter:
+    """A power of two, or "auto" for the workload's own choice."""
+    sizes = (str(2**power) for power in range(least.bit_length() - 1, most.bit_length()))
+    return Parameter(name, Kind.CHOICE, "auto", choices=("auto", *sizes), help=help)
+
+
 def written(value: Value) -> str:
     """As a command is told it."""
     return str(value).lower() if isinstance(value, bool) else str(value)

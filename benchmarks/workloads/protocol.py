@@ -4,16 +4,16 @@ Code outside this package reads these fields and calls these methods. It never a
 workload it has.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from benchmarks.metrics import Metric, step_throughputs
 from benchmarks.reasons import Fault
 from benchmarks.workloads.frameworks import FRAMEWORKS
-from benchmarks.workloads.job import IMAGES, JOB_FIELDS, PRECISIONS, Job, Stage
+from benchmarks.workloads.job import IMAGES, JOB_FIELDS, NETWORK_PRECISIONS, Job, Stage
 from benchmarks.workloads.networks.flops import Flops
-from benchmarks.workloads.parameters import Parameter
+from benchmarks.workloads.parameters import Parameter, Value
 
 if TYPE_CHECKING:
     from benchmarks.workloads.registered.definition import Registered
@@ -51,7 +51,7 @@ class Workload:
     devices: tuple[str, ...] = ("cpu", "gpu")
     usual_batch: int = 1
     fewest_gpus: int = 1  # also the default; `takes("gpus")` says whether it runs on several
-    precisions: tuple[str, ...] = PRECISIONS  # the default first
+    precisions: tuple[str, ...] = NETWORK_PRECISIONS  # the default first
     weight_update: str = "optional"  # or "never" or "always"
     profiles: bool = True
 
@@ -102,6 +102,10 @@ class Workload:
             titles = " or ".join(FRAMEWORKS[name] for name in self.frameworks)
             return Objection("topology", f"{self.title} runs only in {titles}")
         return None
+
+    def measuring_s(self, args: Mapping[str, Value]) -> float:
+        """How long a trial with these arguments is bound to last, on any device. 0 if unknown."""
+        return 0
 
     def notes(self, framework: str, warmup: int | None) -> Iterator[str]:
         """How a run of it differs from what its request seems to ask for."""

@@ -1,7 +1,8 @@
-"""What the processes of all scripts share: their files, and the switch for TF32."""
+"""What the processes of all scripts share: their files, their ranks, and the switch for TF32."""
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib.resources import files
 
 from benchmarks.workloads.job import (
@@ -15,6 +16,7 @@ from benchmarks.workloads.job import (
 )
 
 JOB_FILE, SCRIPT_FILE = "job.json", "workload.py"
+LAUNCHER_FILE, RANKS_FILE = "launcher.py", "pytorch_ranks.py"
 
 _ENVIRONMENTS = {
     "tensorflow": {
@@ -25,6 +27,16 @@ _ENVIRONMENTS = {
     # NVIDIA's images set this, and it overrides what the workload chooses.
     "pytorch": {"TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "0"},
 }
+# All ranks are on one host, so nothing may leave its loopback.
+_OF_SEVERAL_GPUS = {
+    "GLOO_SOCKET_IFNAME": "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+    "NCCL_IB_DISABLE": "1",  # so no memory is locked for a network card, and ulimit -l may be low
+    "NCCL_RAS_ENABLE": "0",  # its status server listens on one fixed port
+    # These allocations need NUMA calls that Docker forbids. NCCL then uses /dev/shm.
+    "NCCL_CUMEM_HOST_ENABLE": "0",
+    "NCCL_DEBUG": "WARN",  # or its errors name no cause
+}
 
 
 def python_stage(job: Job, scripts: Mapping[str, str], **more_of_job: object) -> Stage:
@@ -32,7 +44,18 @@ def python_stage(job: Job, scripts: Mapping[str, str], **more_of_job: object) ->
     return Stage(
         ("python3", "-u", SCRIPT_FILE, JOB_FILE),
         {**common_files(job, **more_of_job), **scripts},
-        tf32_switch(job) | _ENVIRONMENTS.get(job.framework, {}),
+        common_environment(job) | _ENVIRONMENTS.get(job.framework, {}),
+    )
+
+
+def in_ranks(stage: Stage, count: int) -> Stage:
+    """Runs the script of a `python_stage` in that many processes."""
+    if count == 1:
+        return stage
+    return replace(
+        stage,
+        command=("python3", "-u", LAUNCHER_FILE, str(count), SCRIPT_FILE, JOB_FILE),
+        files={**stage.files, LAUNCHER_FILE: script_text(LAUNCHER_FILE)},
     )
 
 
@@ -51,8 +74,11 @@ def common_files(job: Job, **more_of_job: object) -> dict[str, str]:
     return {"timing.py": script_text("timing.py"), JOB_FILE: json.dumps(description)}
 
 
-def tf32_switch(job: Job) -> dict[str, str]:
-    return {} if job.precision == "tf32" else dict(WITHOUT_TF32)
+def common_environment(job: Job) -> dict[str, str]:
+    return {
+        **({} if job.precision == "tf32" else WITHOUT_TF32),
+        **(_OF_SEVERAL_GPUS if job.gpus > 1 else {}),
+    }
 
 
 def script_text(name: str) -> str:

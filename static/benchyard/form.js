@@ -33,13 +33,17 @@ function hideIgnored() {
 }
 
 let suggested = hint(servedValues(topology)).batch;
+let usualPrecision = hint(servedValues(topology)).precisions?.[0] ?? "fp32";
 hideIgnored();
 topology.addEventListener("change", () => {
   const { batch, frameworks, precisions } = hint(chosen());
   if (field("batch_size").value === suggested) field("batch_size").value = batch;
   suggested = batch;
   keepWithin(field("framework"), frameworks);
-  keepWithin(field("precision"), precisions);
+  // A precision that was left at one topology's default moves on to the next one's.
+  const isUsual = field("precision").value === usualPrecision;
+  usualPrecision = precisions?.[0] ?? usualPrecision;
+  keepWithin(field("precision"), isUsual ? precisions?.slice(0, 1) : precisions);
   hideIgnored();
   for (const section of document.querySelectorAll("[data-topology]")) {
     section.hidden = !chosen().includes(section.dataset.topology);

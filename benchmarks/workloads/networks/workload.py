@@ -12,7 +12,13 @@ from benchmarks.workloads.networks.caffe_model import caffe_layers, lacking
 from benchmarks.workloads.networks.flops import Flops, flops_of
 from benchmarks.workloads.networks.network import Network
 from benchmarks.workloads.protocol import RECORDED_DIGITS, Objection, Workload
-from benchmarks.workloads.script_stage import SCRIPT_FILE, python_stage, script_text
+from benchmarks.workloads.script_stage import (
+    RANKS_FILE,
+    SCRIPT_FILE,
+    in_ranks,
+    python_stage,
+    script_text,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,11 +66,15 @@ class Topology(Workload):
             yield from caffe.stages(job, partial(caffe_layers, self.network))
             return
         scripts = {SCRIPT_FILE: job.script or script_text(f"{job.framework}_workload.py")}
+        has_ranks = job.framework == "pytorch" and not job.script  # TensorFlow has one process
         if not job.script:
             scripts[f"{job.framework}_model.py"] = script_text(f"{job.framework}_model.py")
+        if has_ranks:
+            scripts[RANKS_FILE] = script_text(RANKS_FILE)
         layers = list(map(asdict, self.network.layers))
         stage = python_stage(job, scripts, input_shape=self.network.input_shape, layers=layers)
-        yield replace(stage, environment={**stage.environment, **_thread_limits(job)})
+        stage = replace(stage, environment={**stage.environment, **_thread_limits(job)})
+        yield in_ranks(stage, job.gpus) if has_ranks else stage
 
 
 def _thread_limits(job: Job) -> dict[str, str]:

@@ -12,7 +12,15 @@ from benchmarks.workloads.job import JOB_FIELDS, Job, Stage
 from benchmarks.workloads.parameters import Kind, Parameter, Value, written
 from benchmarks.workloads.protocol import Stored, Workload
 from benchmarks.workloads.registered.tf_cnn_log import TfCnnLog
-from benchmarks.workloads.script_stage import JOB_FILE, SCRIPT_FILE, common_files, tf32_switch
+from benchmarks.workloads.script_stage import (
+    JOB_FILE,
+    LAUNCHER_FILE,
+    RANKS_FILE,
+    SCRIPT_FILE,
+    common_environment,
+    common_files,
+    script_text,
+)
 
 OUTPUTS = {"events": "Benchyard's events", "tf_cnn_benchmarks": "tf_cnn_benchmarks output"}
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
@@ -54,16 +62,17 @@ class Registered(Workload):
         told = {name: getattr(job, name) for name in JOB_FIELDS} | {"iterations": iterations}
         if self.takes("gpus"):
             told["gpus"] = job.gpus
+            files |= {name: script_text(name) for name in (LAUNCHER_FILE, RANKS_FILE)}
         command = self.words({k: "auto" if v is None else v for k, v in told.items()}, job.args)
         # Unbuffered, or a phase would be stamped when a buffer fills.
-        environment = {"PYTHONUNBUFFERED": "1", **tf32_switch(job)}
+        environment = {"PYTHONUNBUFFERED": "1", **common_environment(job)}
         facts = {} if job.precision == "tf32" else {"tf32": False}
         if self.output == "events":
             yield Stage(command, files, environment, facts=facts)
         else:
             # Only TensorFlow's own messages show that it found the GPU.
             environment["TF_CPP_MIN_LOG_LEVEL"] = "0"
-            yield Stage(command, files, environment, TfCnnLog(), facts)
+            yield Stage(command, files, environment, TfCnnLog(job.gpus), facts)
 
     def words(self, job: Mapping[str, Value], args: Mapping[str, Value]) -> tuple[str, ...]:
         """The command is split first, so a value never becomes more than part of one argument."""

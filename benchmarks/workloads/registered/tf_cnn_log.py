@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable
 
-from benchmarks.workloads.events import Event, Result
+from benchmarks.workloads.events import Environment, Event, Result
 
 METHOD = "tf_cnn_benchmarks"
 
@@ -16,17 +16,20 @@ MODE = re.compile(r"^Mode: +(?:BenchmarkMode\.)?(?i:(train)|forward|eval)")
 BATCH = re.compile(r"^Batch size: +(\d{1,9}) global")
 PLAN = re.compile(r"^Num batches: +(\d{1,9})")
 DEVICES = re.compile(r"^Devices: +(.*)")
-GPU_CREATED = re.compile(r"Creat(ed|ing) (TensorFlow )?device \(?\S{0,80}(?i:gpu):\d")
+GPU_CREATED = re.compile(r"Creat(ed|ing) (TensorFlow )?device \(?\S{0,80}(?i:gpu):(?P<gpu>\d+)")
 WARM_UP = re.compile(r"^(Running|Done) warm up")
 
 
 class TfCnnLog:
     """Feed it each line in turn, from both streams."""
 
-    def __init__(self) -> None:
+    def __init__(self, gpus: int = 1) -> None:
+        self._gpus = gpus
         self._phase = "training"
         self._batch_size = self._planned_steps = self._steps = 0
-        self._asks_for_gpu = self._has_gpu = False
+        self._asks_for_gpu = False
+        self._devices_asked = 0
+        self._gpus_found: set[str] = set()
 
     def __call__(self, line: str) -> list[Event]:
         for pattern, handle in _HANDLERS:
@@ -43,7 +46,7 @@ class TfCnnLog:
 
     def _batch(self, found: re.Match[str]) -> list[Event]:
         self._batch_size = int(found[1])
-        return [{"event": "environment", "batch_size": self._batch_size}]
+        return [{"event": "environment", "batch_size": self._batch_size // self._gpus}]
 
     def _plan(self, found: re.Match[str]) -> list[Event]:
         self._planned_steps = int(found[1])
@@ -54,10 +57,11 @@ class TfCnnLog:
 
     def _devices(self, found: re.Match[str]) -> list[Event]:
         self._asks_for_gpu = "gpu" in found[1].lower()
+        self._devices_asked = found[1].count(",") + 1
         return []
 
     def _gpu_found(self, found: re.Match[str]) -> list[Event]:
-        self._has_gpu = True
+        self._gpus_found.add(found["gpu"])
         return []
 
     def _warm_up(self, found: re.Match[str]) -> list[Event]:
@@ -73,7 +77,11 @@ class TfCnnLog:
         if not (self._batch_size and (rate := float(found[1]))):
             return []
         # Its "Devices" line is only a wish: without a GPU, TensorFlow goes on with the CPU.
-        device = "gpu" if self._asks_for_gpu and self._has_gpu else "cpu"
+        on_gpu = self._asks_for_gpu and self._gpus_found
+        facts: Environment = {"event": "environment", "device": "gpu" if on_gpu else "cpu"}
+        if self._gpus > 1:
+            found_devices = len(self._gpus_found) if on_gpu else self._devices_asked
+            facts["gpus"] = min(found_devices, self._devices_asked)
         result: Result = {"event": "result", "method": METHOD}
         if self._phase == "training":
             result["training_step_s"] = self._batch_size / rate
@@ -82,7 +90,7 @@ class TfCnnLog:
         return [
             *self._steps_up_to(self._planned_steps, rate),
             {"event": "phase", "name": "finishing"},
-            {"event": "environment", "device": device},
+            facts,
             result,
         ]
 

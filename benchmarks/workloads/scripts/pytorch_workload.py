@@ -1,8 +1,8 @@
-"""Times or profiles a job's network in PyTorch, eagerly."""
+"""Times or profiles a job's network in PyTorch, eagerly. Several ranks train data-parallel."""
 
 from __future__ import annotations
 
-import platform
+import inspect
 import tempfile
 from collections import Counter
 from contextlib import nullcontext
@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any, Iterator
 import torch
 
 if TYPE_CHECKING:
-    from benchmarks.workloads.scripts import pytorch_model, timing
+    from benchmarks.workloads.scripts import pytorch_model, pytorch_ranks, timing
 else:
     import pytorch_model
+    import pytorch_ranks
     import timing
 
 _HALF_TYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
@@ -22,13 +23,17 @@ _BACKWARD = "autograd::engine::evaluate_function: "
 
 
 class Steps:
-    def __init__(self, job: timing.Job, model: Any, device: str) -> None:
-        self.model, self.device = model, device
+    def __init__(self, job: timing.Job, model: Any, ranks: pytorch_ranks.Ranks) -> None:
+        device = ranks.device
+        self.model, self.device = model, device.type
         self.half_type = _HALF_TYPES.get(job["precision"])
         self.loss_scale = timing.loss_scale(job)
         # Tensor cores read 16-bit data in this order, and cuDNN would transpose any other.
         layout = torch.channels_last if self.half_type else torch.contiguous_format
         model.to(device, memory_format=layout)
+        self.replica = model if ranks.count == 1 else _data_parallel(model, ranks)
+        if ranks.rank:
+            torch.manual_seed(ranks.rank)  # each has a batch of its own
         images = torch.randn(job["batch_size"], *job["input_shape"], device=device)
         self.images = images.contiguous(memory_format=layout)
         classes = job["layers"][-1]["shape"][0]
@@ -52,13 +57,18 @@ class Steps:
         for parameter in self.parameters:
             parameter.grad = None
         with self._arithmetic():
-            logits = self.model(self.images)
+            logits = self.replica(self.images)
         loss = torch.nn.functional.cross_entropy(logits.float(), self.labels)
         (loss * self.loss_scale).backward()
         if self.optimiser:
             self.optimiser.step()
         self._synchronise()
         return loss.detach()
+
+    def train_alone(self) -> object:
+        """Without the exchange of gradients, in which every rank waits for the slowest."""
+        with self.replica.no_sync():
+            return self.train()
 
     def type_name(self) -> str:
         """Autocast only warns, and goes on in fp32, where it lacks the type that was asked for."""
@@ -74,17 +84,27 @@ class Steps:
             torch.cuda.synchronize()
 
 
-def configure(job: timing.Job, device: str) -> dict[str, object]:
+def _data_parallel(model: Any, ranks: pytorch_ranks.Ranks) -> Any:
+    """Each rank keeps its own statistics for batch normalisation, as in TensorFlow."""
+    wrap = torch.nn.parallel.DistributedDataParallel
+    is_renamed = "forward_sync_buffers" in inspect.signature(wrap).parameters
+    return wrap(
+        model,
+        device_ids=[ranks.rank] if ranks.device.type == "cuda" else None,
+        process_group=ranks.group,
+        gradient_as_bucket_view=True,
+        **{"forward_sync_buffers" if is_renamed else "broadcast_buffers": False},
+    )
+
+
+def configure(job: timing.Job) -> dict[str, object]:
     """Sets what PyTorch would otherwise choose, and returns what is then in force."""
     torch.manual_seed(0)
     torch.backends.cuda.matmul.allow_tf32 = job["precision"] == "tf32"
     torch.backends.cudnn.allow_tf32 = job["precision"] == "tf32"
     torch.backends.cudnn.benchmark = True
-    on_gpu = device == "cuda"
+    on_gpu = torch.cuda.is_available()
     return {
-        "framework_version": str(torch.__version__),
-        "python": platform.python_version(),
-        "cuda": torch.version.cuda,
         "cudnn": timing.cudnn_version(torch.backends.cudnn.version()) if on_gpu else None,
         "tf32": torch.backends.cuda.matmul.allow_tf32 and torch.backends.cudnn.allow_tf32,
         "xla": False,
@@ -141,18 +161,23 @@ def _microseconds(event: Any, device: str) -> Any:
     return event.device_time_total if hasattr(event, "device_time_total") else event.cuda_time_total
 
 
+def measure(job: timing.Job, steps: Steps, ranks: pytorch_ranks.Ranks) -> None:
+    timing.announce_loss(timing.measure(job, steps.forward, steps.train, pace=ranks))
+    if ranks.count > 1:
+        for rank, [step_s] in enumerate(ranks.gather([timing.own_step_s(job, steps.train_alone)])):
+            timing.part("rank_step_s", step_s, rank)
+
+
 def main() -> None:
     job = timing.read_job()
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    timing.announce(job, "PyTorch", "gpu" if device == "cuda" else "cpu", configure(job, device))
-    model = pytorch_model.Model(job)
-    steps = Steps(job, model, device)
-    parameters = sum(parameter.numel() for parameter in steps.parameters)
-    timing.announce_network(job, parameters, steps.type_name())
-    if job["profile"]:
-        profile(job, steps)
-    else:
-        timing.announce_loss(timing.measure(job, steps.forward, steps.train))
+    with pytorch_ranks.joined(job, configure(job)) as ranks:
+        steps = Steps(job, pytorch_model.Model(job), ranks)
+        parameters = sum(parameter.numel() for parameter in steps.parameters)
+        timing.announce_network(job, parameters, steps.type_name())
+        if job["profile"]:
+            profile(job, steps)
+        else:
+            measure(job, steps, ranks)
 
 
 if __name__ == "__main__":

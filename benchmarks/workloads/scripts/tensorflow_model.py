@@ -56,7 +56,7 @@ class Model:
         else:
             values = []
         running = [tf.zeros([outputs]), tf.ones([outputs])] if op == "batch_norm" else []
-        return [*map(tf.Variable, values), *(tf.Variable(one, trainable=False) for one in running)]
+        return [*map(tf.Variable, values), *map(_running_statistic, running)]
 
     def _apply(self, layer: timing.Layer, inputs: list[Any], training: bool) -> Any:
         x, size = inputs[0], layer["kernel"]
@@ -142,6 +142,16 @@ class Model:
 def _kernel(shape: list[int], fan_in: int) -> Any:
     """The scale is that of Caffe's `msra` filler."""
     return tf.random.normal(shape, stddev=math.sqrt(2 / fan_in))
+
+
+def _running_statistic(initial: Any) -> Any:
+    """Each replica keeps its own, so a step exchanges nothing but gradients."""
+    return tf.Variable(
+        initial,
+        trainable=False,
+        synchronization=tf.VariableSynchronization.ON_READ,
+        aggregation=tf.VariableAggregation.MEAN,
+    )
 
 
 def _in_fp32(function: Any, x: Any, *arguments: Any, **options: Any) -> Any:

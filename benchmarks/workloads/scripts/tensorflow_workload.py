@@ -1,14 +1,20 @@
-"""Times or profiles a job's network in TensorFlow 2, as graphs and without XLA."""
+"""Times or profiles a job's network in TensorFlow 2, as graphs and without XLA.
+
+On several devices it trains data-parallel, in one process.
+"""
 
 from __future__ import annotations
 
+import copy
 import os
 import platform
+import re
 import tempfile
 from collections import Counter
+from functools import partial
 from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Sequence
 
 import tensorflow as tf
 
@@ -19,23 +25,71 @@ else:
     import timing
 
 
-def make_steps(job: timing.Job, model: Any) -> tuple[timing.Step, timing.Step]:
-    channels, height, width = job["input_shape"]
-    images = tf.random.normal([job["batch_size"], height, width, channels])
-    classes = model.layers[-1]["shape"][0]
-    labels = tf.random.uniform([job["batch_size"]], maxval=classes, dtype=tf.int64)
-    scale = timing.loss_scale(job)
+class Steps:
+    """With several devices, each has a replica of the model and a batch of its own."""
 
-    def forward(images: Any) -> Any:
-        return [model(images, training=False)]
+    def __init__(self, job: timing.Job, devices: list[str]) -> None:
+        self._job, self._devices = job, devices
+        several = len(devices) > 1
+        self.strategy = (
+            tf.distribute.MirroredStrategy(devices) if several else tf.distribute.get_strategy()
+        )
+        with self.strategy.scope():
+            self.model = tensorflow_model.Model(job)
+        batches = [self._batch(device) for device in devices]
+        self.images, self.labels = (
+            self.strategy.experimental_distribute_values_from_function(
+                lambda context: batches[context.replica_id_in_sync_group]
+            )
+            if several
+            else batches[0]
+        )
 
-    def train(images: Any, labels: Any) -> Any:
+    def forward(self) -> timing.Step:
+        return self._on_every_replica(partial(self.model, training=False), self.images)
+
+    def training(self) -> timing.Step:
+        """A step gives each replica's loss and, unless it updates the weights, its gradients."""
+        return self._on_every_replica(self._train, self.images, self.labels)
+
+    def forward_alone(self, rank: int) -> timing.Step:
+        """With one replica's device and weights. In a graph of all, none has a time of its own."""
+        own_part = self.strategy.experimental_local_results
+        model = copy.copy(self.model)
+        model.weights = {
+            layer: [own_part(variable)[rank] for variable in variables]
+            for layer, variables in self.model.weights.items()
+        }
+
+        def forward(images: Any) -> Any:
+            with tf.device(self._devices[rank]):
+                return model(images, training=False)
+
+        return synchronised(forward, [own_part(self.images)[rank]], [self._devices[rank]])
+
+    def _batch(self, device: str) -> tuple[Any, Any]:
+        size, (channels, height, width) = self._job["batch_size"], self._job["input_shape"]
+        classes = self.model.layers[-1]["shape"][0]
+        with tf.device(device):
+            images = tf.random.normal([size, height, width, channels])
+            return images, tf.random.uniform([size], maxval=classes, dtype=tf.int64)
+
+    def _on_every_replica(self, function: Any, *arguments: Any) -> timing.Step:
+        def on_each(*values: Any) -> Any:
+            return self.strategy.experimental_local_results(self.strategy.run(function, values))
+
+        return synchronised(on_each, arguments, self._devices)
+
+    def _train(self, images: Any, labels: Any) -> Any:
+        model, scale = self.model, timing.loss_scale(self._job)
         with tf.GradientTape() as tape, tf.name_scope("network"):
             logits = model(images, training=True)
             loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits))
-            scaled = loss * scale
+            scaled = loss * (scale / len(self._devices))  # the gradients' sum is then their mean
         gradients = tape.gradient(scaled, model.variables)
-        if not job["weight_update"]:
+        if len(self._devices) > 1:
+            gradients = tf.distribute.get_replica_context().all_reduce("SUM", gradients)
+        if not self._job["weight_update"]:
             return [loss, *gradients]  # returned, or the graph optimiser would prune them
         with tf.name_scope("network/weight_update"):
             for variable, gradient in zip(model.variables, gradients):
@@ -44,28 +98,36 @@ def make_steps(job: timing.Job, model: Any) -> tuple[timing.Step, timing.Step]:
                 )
         return [loss]
 
-    return synchronised(forward, images), synchronised(train, images, labels)
 
-
-def synchronised(function: Any, *arguments: Any) -> timing.Step:
+def synchronised(function: Any, arguments: Sequence[Any], devices: list[str]) -> timing.Step:
     # The data goes in as arguments: the optimiser would fold captured constants away.
     graph = tf.function(function, jit_compile=False, autograph=False)
     traced = graph.get_concrete_function(*arguments)
-    # Before 2.12 there is no such call. A copy to the host waits for all that was queued.
     wait = getattr(getattr(tf.test, "experimental", None), "sync_devices", None)
-    wait = wait or (lambda: tf.identity(tf.zeros([]) + 1).numpy())
+    wait = wait or partial(copy_from_each, devices)
 
     def step() -> object:
         outputs = traced(*arguments)
         wait()
-        return outputs[0]
+        return outputs
 
     wait()
     return step
 
 
+def copy_from_each(devices: list[str]) -> None:
+    """Before 2.12 no call waits for a device. A copy to the host waits for all that was queued."""
+    for device in devices:
+        with tf.device(device):
+            tf.identity(tf.zeros([]) + 1).numpy()
+
+
 def configure(job: timing.Job) -> dict[str, object]:
     """Sets what TensorFlow would otherwise choose, and returns what is then in force."""
+    if job["device_kind"] == "cpu" and job["gpus"] > 1:
+        [cpu] = tf.config.list_physical_devices("CPU")
+        logical = [tf.config.LogicalDeviceConfiguration()] * job["gpus"]
+        tf.config.set_logical_device_configuration(cpu, logical)
     tf.config.experimental.enable_tensor_float_32_execution(job["precision"] == "tf32")
     tf.config.optimizer.set_jit(False)
     tf.random.set_seed(0)
@@ -117,7 +179,8 @@ def operation_times(trace: bytes, device_kind: str) -> dict[tuple[str, str], flo
             continue
         for event in (event for line in plane.lines for event in line.events):
             name, _, kind = operation_of(plane, event).rpartition(":")
-            if "network/" in name and kind.isidentifier():
+            of_the_first_replica = not re.search(r"\breplica_\d", name)
+            if "network/" in name and of_the_first_replica and kind.isidentifier():
                 picoseconds[name.replace("network/", ""), kind] += event.duration_ps
     return {key: total / 1e12 for key, total in picoseconds.items()}
 
@@ -130,20 +193,30 @@ def operation_of(plane: Any, event: Any) -> str:
     return str(plane.event_metadata[event.metadata_id].name)
 
 
+def measure(job: timing.Job, steps: Steps) -> None:
+    by_replica: Any = timing.measure(job, steps.forward(), steps.training())
+    timing.announce_loss(sum(float(loss) for loss, *_ in by_replica) / job["gpus"])
+    del by_replica  # its gradients
+    if job["gpus"] > 1:
+        for rank in range(job["gpus"]):
+            timing.part("rank_step_s", timing.own_step_s(job, steps.forward_alone(rank)), rank)
+
+
 def main() -> None:
     job = timing.read_job()
     facts = configure(job)
-    # TensorFlow puts everything on the one visible GPU by itself, or silently on the CPU.
+    # TensorFlow puts everything on the first GPU by itself, or silently on the CPU.
     device = tf.DeviceSpec.from_string(tf.random.normal([1]).device).device_type.lower()
     timing.announce(job, "TensorFlow", device, facts)
-    model = tensorflow_model.Model(job)
-    parameters = sum(variable.shape.num_elements() for variable in model.variables)
-    timing.announce_network(job, parameters, model.type.name)
-    forward, training = make_steps(job, model)
+    devices = [one.name for one in tf.config.list_logical_devices(device.upper())]
+    timing.announce_gpus(job, len(devices))
+    steps = Steps(job, devices[: job["gpus"]])
+    parameters = sum(variable.shape.num_elements() for variable in steps.model.variables)
+    timing.announce_network(job, parameters, steps.model.type.name)
     if job["profile"]:
-        profile(job, training)
+        profile(job, steps.training())
     else:
-        timing.announce_loss(timing.measure(job, forward, training))
+        measure(job, steps)
 
 
 if __name__ == "__main__":

@@ -8,15 +8,17 @@ from __future__ import annotations
 import base64
 import json
 import math
+import os
 import statistics
 import sys
 import time
 from pathlib import Path
-from typing import Any, Callable, ContextManager, Mapping, SupportsFloat, TypedDict
+from typing import Any, Callable, ContextManager, Mapping, NoReturn, SupportsFloat, TypedDict
 
 # Runs one step and returns only when the device has finished it.
 Step = Callable[[], object]
 
+RANK = int(os.environ.get("RANK", "0"))  # only the first reports
 METHOD = "synchronised steps"
 # Small enough that many thousands of steps on one batch neither blow up nor learn it by heart.
 LEARNING_RATE = 1e-6
@@ -27,6 +29,7 @@ _SETTLED_WITHIN = 0.03
 _WARMUP_LIMIT_SECONDS = 10.0
 _REPORT_EVERY_SECONDS = 0.5
 _REPORT_EVERY_STEPS = 1000
+_OWN_SECONDS = 1.0
 _FILE_PIECE_BYTES = 24_000
 
 
@@ -77,7 +80,22 @@ class Job(TypedDict):
     layers: list[Layer]
 
 
+class Pace:
+    """Runs and times steps in one process. Several ranks share a subclass's times and clock."""
+
+    def run(self, step: Step, most: int) -> tuple[list[float], object]:
+        """The times of from one to `most` steps, and what the last one returned."""
+        start = time.perf_counter()
+        returned = step()
+        return [time.perf_counter() - start], returned
+
+    def clock(self) -> float:
+        return time.perf_counter()
+
+
 def emit(event: str, **fields: object) -> None:
+    if RANK:
+        return
     if event in ("phase", "steps"):  # so that a delay in the pipe moves no window of energy
         fields["clock"] = time.monotonic()
     sys.stdout.write(json.dumps({"event": event, **fields}) + "\n")
@@ -98,6 +116,11 @@ def part(
 ) -> None:
     """Reports a metric of one card, of a card and its peer, or of one size of message."""
     emit("part", metric=name, value=_finite(name, value), gpu=gpu, peer=peer, size_bytes=size_bytes)
+
+
+def wrong_result(what: str, gpu: int | None = None) -> NoReturn:
+    """Fails the trial for the hardware's wrong answer. `gpu` is the card at fault, if one is."""
+    sys.exit(f"WrongResult: {what}" if gpu is None else f"WrongResult on GPU {gpu}: {what}")
 
 
 def _finite(name: str, value: SupportsFloat) -> float:
@@ -125,17 +148,24 @@ def announce(job: Job, framework: str, device: str, facts: Mapping[str, object])
         sys.exit(f"Asked for the {job['device_kind'].upper()}; not measuring.")
 
 
+def announce_gpus(job: Job, found: int) -> None:
+    """`found` is how many the framework itself counts. A trial on several must report that."""
+    if job["gpus"] > 1:
+        emit("environment", gpus=found)
+        if found != job["gpus"]:
+            sys.exit(f"Asked for {job['gpus']} GPUs, and found {found}; not measuring.")
+
+
 def announce_network(job: Job, parameters: int, type_name: str) -> None:
     """`type_name` is what its layers really compute in, such as float16."""
     precision = _TYPE_NAMES.get(type_name, "tf32" if job["precision"] == "tf32" else "fp32")
-    print(
-        f"{job['topology']}: {parameters:,} parameters, {precision}, batch of {job['batch_size']}"
-    )
+    batch = f"batch of {job['batch_size']}" + (" for each GPU" if job["gpus"] > 1 else "")
+    _say(f"{job['topology']}: {parameters:,} parameters, {precision}, {batch}")
     emit("environment", parameters=parameters, precision=precision)
 
 
 def announce_loss(loss: Any) -> None:
-    print(f"Last loss: {float(loss):.6g}")
+    _say(f"Last loss: {float(loss):.6g}")
     emit("environment", finite=math.isfinite(float(loss)))
 
 
@@ -157,16 +187,18 @@ def measure(
     forward: Step | None = None,
     training: Step | None = None,
     items_per_step: float | None = None,
+    pace: Pace | None = None,
 ) -> object:
-    """Returns what the last step returned."""
+    """Returns what the last step returned. Like the batch, `items_per_step` is for each GPU."""
+    pace = pace or Pace()
     steps = {name: step for name, step in (("forward", forward), ("training", training)) if step}
     emit("phase", name="warmup")
-    warm = {name: _warm_up(name, step, job["warmup"]) for name, step in steps.items()}
-    _soak(list(steps.values())[-1], job["soak_s"])
+    warm = {name: _warm_up(pace, name, step, job["warmup"]) for name, step in steps.items()}
+    _soak(pace, list(steps.values())[-1], job["soak_s"])
     phase_s = job["auto"]["seconds"] / len(steps)
     emit("plan", phases={name: _plan(job, phase_s, times) for name, (times, _) in warm.items()})
-    items = items_per_step or job["batch_size"]
-    timed = {name: _time(name, step, job, phase_s, items) for name, step in steps.items()}
+    items = (items_per_step or job["batch_size"]) * job["gpus"]
+    timed = {name: _time(pace, name, step, job, phase_s, items) for name, step in steps.items()}
     emit("phase", name="finishing")
     emit(
         "result",
@@ -200,41 +232,52 @@ def emit_layers(job: Job, totals_s: dict[tuple[str, str], float]) -> None:
         emit("layers", rows=rows[start : start + 100])
 
 
-def _run(step: Step) -> tuple[float, object]:
-    start = time.perf_counter()
-    returned = step()
-    return time.perf_counter() - start, returned
+def own_step_s(job: Job, step: Step) -> float:
+    """The median time of a few steps that wait for no other rank, for the part `rank_step_s`."""
+    step()
+    times: list[float] = []
+    while len(times) < (job["iterations"] or math.inf) and sum(times) < _OWN_SECONDS:
+        times += Pace().run(step, 1)[0]
+    return statistics.median(times)
 
 
-def _warm_up(name: str, step: Step, count: int | None) -> tuple[list[float], bool]:
+def _say(text: str) -> None:
+    if not RANK:
+        print(text)
+
+
+def _warm_up(pace: Pace, name: str, step: Step, count: int | None) -> tuple[list[float], bool]:
     """Returns the step times, and whether an automatic warm-up gave up before they settled."""
     if count is None:
-        times, settled = _settle(step)
+        times, settled = _settle(pace, step)
     else:
-        times, settled = [_run(step)[0] for _ in range(count)], True
-    print(f"{name}: warmed up for {len(times)} steps, {sum(times):.2f} s")
+        times, settled = [], True
+        while len(times) < count:
+            times += pace.run(step, count - len(times))[0]
+    _say(f"{name}: warmed up for {len(times)} steps, {sum(times):.2f} s")
     return times, not settled
 
 
-def _soak(step: Step, seconds: float) -> None:
+def _soak(pace: Pace, step: Step, seconds: float) -> None:
     if seconds:
         emit("phase", name="soak")
-        until = time.perf_counter() + seconds
-        while time.perf_counter() < until:
-            step()
-        print(f"Soaked for {seconds:g} s")
+        pace.run(step, 1)  # which brings a shared clock up to date
+        until = pace.clock() + seconds
+        while pace.clock() < until:
+            pace.run(step, sys.maxsize)
+        _say(f"Soaked for {seconds:g} s")
 
 
-def _settle(step: Step) -> tuple[list[float], bool]:
+def _settle(pace: Pace, step: Step) -> tuple[list[float], bool]:
     # The first step compiles and autotunes, so it says nothing and is not held against the limit.
-    times = [_run(step)[0]]
-    give_up = time.perf_counter() + _WARMUP_LIMIT_SECONDS
+    times = pace.run(step, 1)[0]
+    give_up = pace.clock() + _WARMUP_LIMIT_SECONDS
     previous = None
-    while previous is None or time.perf_counter() < give_up:
+    while previous is None or pace.clock() < give_up:
         window = []
-        close = time.perf_counter() + _WINDOW_SECONDS
-        while time.perf_counter() < close:
-            window.append(_run(step)[0])
+        close = pace.clock() + _WINDOW_SECONDS
+        while pace.clock() < close:
+            window += pace.run(step, sys.maxsize)[0]
         times += window
         median = statistics.median(window)
         if previous and abs(median / previous - 1) <= _SETTLED_WITHIN:
@@ -258,19 +301,21 @@ def _finished(job: Job, phase_s: float, count: int, total_s: float) -> bool:
     return long_enough or count >= auto["max_steps"]
 
 
-def _time(name: str, step: Step, job: Job, phase_s: float, items: float) -> tuple[float, object]:
+def _time(
+    pace: Pace, name: str, step: Step, job: Job, phase_s: float, items: float
+) -> tuple[float, object]:
     """The mean step time, and the last step's value. Reports go out between the timed steps."""
     emit("phase", name=name)
     count, total_s, reported_s = 0, 0.0, 0.0
     fresh: list[float] = []
     while not _finished(job, phase_s, count, total_s):
-        step_s, returned = _run(step)
-        fresh.append(step_s)
-        count, total_s = count + 1, total_s + step_s
+        times, returned = pace.run(step, (job["iterations"] or job["auto"]["max_steps"]) - count)
+        fresh += times
+        count, total_s = count + len(times), total_s + sum(times)
         due = total_s - reported_s >= _REPORT_EVERY_SECONDS or len(fresh) >= _REPORT_EVERY_STEPS
         if due or _finished(job, phase_s, count, total_s):
             emit("steps", seconds=[round(seconds, 7) for seconds in fresh])
-            print(f"{name}: step {count}, {statistics.fmean(fresh) * 1000:.3f} ms a step")
+            _say(f"{name}: step {count}, {statistics.fmean(fresh) * 1000:.3f} ms a step")
             fresh, reported_s = [], total_s
-    print(f"{name}: {count} steps in {total_s:.4f} s, {items * count / total_s:.2f} {job['unit']}")
+    _say(f"{name}: {count} steps in {total_s:.4f} s, {items * count / total_s:.2f} {job['unit']}")
     return total_s / count, returned
