@@ -71,6 +71,13 @@ class Health:
         return value
 
     @property
+    def memory_gb_s(self) -> float | None:
+        """The most that its memory can carry: two transfers a clock, over the whole bus."""
+        if not (self.top_memory_clock_mhz and self.memory_bus_bits):
+            return None
+        return 2 * self.top_memory_clock_mhz * self.memory_bus_bits / 8 / 1000
+
+    @property
     def faults(self) -> list[str]:
         """What is wrong with the card as it stands, each as a phrase."""
         found = []

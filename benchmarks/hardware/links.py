@@ -12,3 +12,8 @@ class Links:
     numa_node: int | None = None
     # By the link's number: a card's UUID or NVSWITCH, or blank if it is down or leads elsewhere.
     nvlink_ends: tuple[str, ...] = ()
+
+    @property
+    def direct_nvlinks(self) -> tuple[str, ...]:
+        """The far card's UUID, once for each link that leads straight to a card."""
+        return tuple(end for end in self.nvlink_ends if end not in ("", NVSWITCH))

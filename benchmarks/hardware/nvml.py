@@ -23,6 +23,7 @@ from benchmarks.hardware.nvml_queries import (
 from benchmarks.hardware.nvml_ranges import ranges_of
 from benchmarks.hardware.readings import CardProcess, DeviceFacts, DeviceLost, Reading
 
+MIG_IS_ON = "MIG is on, and slices cannot be measured."
 # Fields by number, because an older pynvml lacks their names.
 _INSTANT_POWER, _RECOVERY_ACTION = 186, 230
 _RECOVERIES = {1: "a reset", 2: "a reboot of its host", 4: "a reset"}
@@ -127,7 +128,7 @@ def _problem(handle: object) -> str:
     if recovery := _RECOVERIES.get(field_value(handle, _RECOVERY_ACTION) or 0):
         return f"The driver asks for {recovery}."
     mig = optional("nvmlDeviceGetMigMode", handle)
-    return "MIG is on, and slices cannot be measured." if mig and mig[0] else ""
+    return MIG_IS_ON if mig and mig[0] else ""
 
 
 class GpuSensor:

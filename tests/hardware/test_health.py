@@ -41,7 +41,7 @@ def test_sound_card_tells_its_identity_and_has_no_fault(cards):
     health = found()[0].health
     assert (health.serial, health.vbios) == ("1652923000123", "96.00.99.00.01")
     assert (health.pci_address, health.pcie_most) == ("00000000:53:00.0", PcieLink(5, 16))
-    assert (health.memory_bus_bits, health.top_memory_clock_mhz) == (5120, 2619)
+    assert health.memory_gb_s == pytest.approx(3350, rel=0.001)  # the data sheet's
     assert (health.power_limit_w, health.default_power_limit_w) == (700, 700)
     assert (health.pcie_replays, health.nvlinks_up, health.ecc_corrected) == (150, 18, 0)
     assert health.faults == []
@@ -176,5 +176,5 @@ def test_bridged_pair_are_peers_of_each_other_only(cards):
     ]
     cards(*bridged, alone)
     first, _, third = (card.links for card in found())
-    assert (first.nvlink_peers, first.nvlink_ends) == ({b.uuid}, (b.uuid,) * 4)
+    assert (first.nvlink_peers, first.direct_nvlinks) == ({b.uuid}, (b.uuid,) * 4)
     assert third == Links(numa_node=0)
