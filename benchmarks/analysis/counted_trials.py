@@ -25,7 +25,9 @@ class MeasuredTrial:
 
     @property
     def disturbed(self) -> bool:
-        return any(doubt.reason in FROM_OUTSIDE for doubt in self.doubts)
+        """A trial with wrong results is never replaced, or the next one could hide them."""
+        reasons = {doubt.reason for doubt in self.doubts}
+        return DoubtReason.WRONG_RESULTS not in reasons and not reasons.isdisjoint(FROM_OUTSIDE)
 
 
 @dataclass(frozen=True)

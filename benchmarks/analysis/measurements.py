@@ -9,6 +9,7 @@ from benchmarks.analysis.conditions import Conditions, Window
 
 OWN_METRICS = "the workload itself"  # the method of one that times no steps
 RANK_STEP = "rank_step_s"  # the part that has each rank's own time for a step, without waiting
+WRONG_RESULTS = "wrong_results"  # the part that counts each card's wrong products
 
 
 class Recognition(StrEnum):

@@ -8,8 +8,8 @@ from enum import StrEnum
 from benchmarks.analysis.conditions import Window
 from benchmarks.analysis.fingerprints import Fingerprint
 from benchmarks.analysis.held_settings import departures
-from benchmarks.analysis.measurements import OWN_METRICS, Measurement, OtherProcess
-from benchmarks.wording import first_few
+from benchmarks.analysis.measurements import OWN_METRICS, WRONG_RESULTS, Measurement, OtherProcess
+from benchmarks.wording import counted_as, first_few
 
 
 class Verdict(StrEnum):
@@ -29,6 +29,7 @@ class DoubtReason(StrEnum):
     THERMAL = "thermal", "Thermal slowdown"
     HARDWARE = "hardware", "Hardware slowdown"
     CARD_ERRORS = "card_errors", "Card errors"
+    WRONG_RESULTS = "wrong_results", "Wrong results"
     FOREIGN_PROCESS = "foreign_process", "Foreign process"
     BUSY_HOST = "busy_host", "Busy host"
     DRIFT = "drift", "Step times drifting"
@@ -79,6 +80,7 @@ def doubts(
     card_names: Mapping[str, str] | None = None,
 ) -> list[Doubt]:
     found = [
+        *_wrong_results(measured, card_names or {}),
         *_of_cards(measured, environment, card_names or {}),
         *_busy(measured, neighbours, busy_above),
         *_of_steps(measured),
@@ -87,6 +89,16 @@ def doubts(
         text = "The loss was not finite. A device computes faster on NaNs than on real data."
         found.append(Doubt(DoubtReason.NOT_FINITE, text))
     return found
+
+
+def _wrong_results(measured: Measurement, names: Mapping[str, str]) -> Iterator[Doubt]:
+    cards = dict(enumerate(measured.by_device))
+    for part in measured.parts:
+        if part.metric == WRONG_RESULTS and part.value > 0:
+            text = f"It computed {counted_as(round(part.value), 'wrong result')}."
+            device = None if part.gpu is None else cards.get(part.gpu)
+            text = f"{names.get(device, device)}: {text}" if device else text
+            yield Doubt(DoubtReason.WRONG_RESULTS, text, measured.windows, device=device)
 
 
 def _of_cards(

@@ -68,6 +68,7 @@ class _Trial:
     def run(self) -> Outcome:
         failure = self._attempt()
         if failure:
+            failure = self._judge.with_blame(failure)
             self._recorder.note(f"{failure.reason.summary}. {failure.detail}".strip())
         self._recorder.close()
         devices = enumerate(self._plan.device_ids)
