@@ -9,13 +9,15 @@ import psutil
 from django.conf import settings
 from django.db.models import QuerySet
 
+from benchmarks.agent.spools import spool_of
 from benchmarks.dispatch.idleness import UNBLOCKED, observed
 from benchmarks.dispatch.quarantine import quarantine
 from benchmarks.engines.registry import available_engines
 from benchmarks.hardware import cpu, disk, nvml
 from benchmarks.hardware.readings import CardProcess, DeviceFacts, DeviceLost, Reading
-from benchmarks.models import Device, Host, Lease, clock
+from benchmarks.models import Device, Host, Lease, State, clock
 from benchmarks.models.transitions import scheduling_lock
+from benchmarks.reasons import Reason
 
 Seen = tuple[Reading, list[CardProcess]]
 
@@ -78,6 +80,8 @@ class Inventory:
             if row := rows.get(facts.id):
                 if isinstance(sight, DeviceLost) and not row.quarantine:
                     quarantine(row.pk, f"It stopped answering: {sight}.")
+                if isinstance(sight, DeviceLost) and facts.id in held:
+                    self._stop_the_trial_on(facts.id)
                 changes = _changes(row, facts, sight, began, free=facts.id not in held)
                 self.host.devices.filter(pk=facts.id).update(**changes)
         problem = disk.shortage(settings.BENCHYARD_HOME, settings.BENCHYARD_ENGINES.cache)
@@ -134,6 +138,14 @@ class Inventory:
             return self._gpus[facts.id].read(), self._gpus[facts.id].processes()
         except DeviceLost as error:
             return error
+
+    def _stop_the_trial_on(self, lost: str) -> None:
+        """Its own sampler may be stuck in the driver, and its other ranks waiting for this one."""
+        running = self._leases().filter(device=lost, trial__state=State.RUNNING)
+        for lease in running.select_related("trial"):
+            if lost in lease.trial.device_ids:
+                with suppress(OSError):  # it has just ended
+                    spool_of(lease.trial.job).request_stop(Reason.DEVICE_LOST)
 
     def _leases(self) -> QuerySet[Lease]:
         return Lease.objects.filter(device__host=self.host, released_at=None)

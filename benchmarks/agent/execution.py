@@ -17,7 +17,7 @@ from benchmarks.agent.spools import spool_of, spooled_jobs
 from benchmarks.agent.uploader import Uploader
 from benchmarks.dispatch.endings import end_trial, withdraw_trial
 from benchmarks.dispatch.idleness import check_before_start
-from benchmarks.dispatch.quarantine import confirmed, examine_card
+from benchmarks.dispatch.quarantine import confirmed, examine_cards, with_lost_cards
 from benchmarks.engines.base import EngineError
 from benchmarks.engines.registry import engine_named
 from benchmarks.models import Device, PackageList, Purpose, Run, State, Trial, clock
@@ -27,6 +27,7 @@ from benchmarks.runner.doctor_lock import reserved
 from benchmarks.runner.plan import Outcome, Plan
 from benchmarks.runner.spool import Busy, Spool
 from benchmarks.runner.trial import run_trial
+from benchmarks.scheduling.card_sets import joined_by
 from benchmarks.spec.job_options import job_options
 from benchmarks.workloads.job import Job
 
@@ -59,8 +60,8 @@ def execute_trial(trial_id: int) -> None:
                 logger.warning("%s: %s", trial, outcome.detail)
                 report_engines(trial.device.host)  # before the next run is sent to a dead one
             run_again = partial(_run_control, trial)
-            outcome = confirmed(trial, outcome, run_again)
-            examine_card(trial, outcome, run_again)
+            outcome = confirmed(trial, with_lost_cards(trial, outcome), run_again)
+            examine_cards(trial, outcome, run_again)
             end_trial(trial.pk, outcome)
             spool.remove()
 
@@ -73,7 +74,10 @@ def _reservation(trial: Trial) -> AbstractContextManager[None]:
 
 def _hindrance(trial: Trial) -> tuple[Device, str] | None:
     """The first of its cards that is not fit to start on, and why."""
-    for device in (trial.device, *Device.objects.filter(pk__in=trial.device_ids[1:])):
+    further = Device.objects.filter(pk__in=trial.device_ids[1:])
+    if gone := next((card for card in further if card.quarantine), None):
+        return gone, "it has been taken out of use"
+    for device in (trial.device, *further):
         if why := _unrestored(device) or check_before_start(device):
             return device, why
     return None
@@ -124,9 +128,9 @@ def run_claimed(
         db.close_old_connections()  # the next use makes sure that the connection has survived
 
 
-def _run_control(failed: Trial, control: Trial) -> Outcome | None:
-    """The control's work, on the failed trial's card as it is. Nothing is kept."""
-    install = control.install if control.device_id == failed.device_id else failed.install
+def _run_control(failed: Trial, control: Trial, card: str) -> Outcome | None:
+    """The control's work, on one of the failed trial's cards as it is. Nothing is kept."""
+    install = control.install if control.device_id == card else failed.install
     engine = engine_named(install.engine, settings.BENCHYARD_ENGINES)
     with suppress(EngineError, OSError), TemporaryDirectory() as folder:
         engine_named(failed.install.engine, settings.BENCHYARD_ENGINES).remove(failed.job)
@@ -135,7 +139,7 @@ def _run_control(failed: Trial, control: Trial) -> Outcome | None:
             plan = Plan(
                 replace(whole.job, soak_s=0),
                 failed.job,  # so that it is cleared away with that trial if this worker dies
-                failed.device_ids,
+                (card,),
                 installed.location,
                 min(whole.wall_time_s, _CONTROL_SECONDS),
                 failed.memory_bytes,
@@ -152,6 +156,7 @@ def _setting(trial: Trial, device: Device, digest: str) -> dict[str, str]:
         "host": device.host.name,
         "device_model": device.model,
         "device_id": device.pk,
+        **_further_cards(trial, device),
         "engine": trial.install.engine,
         "stack": stack.name,
         "stack_digest": digest,
@@ -164,6 +169,16 @@ def _setting(trial: Trial, device: Device, digest: str) -> dict[str, str]:
             if trial.slurm_job
             else {}
         ),
+    }
+
+
+def _further_cards(trial: Trial, first: Device) -> dict[str, str]:
+    if not (ids := trial.device_ids[1:]):
+        return {}
+    cards = [first, *Device.objects.filter(pk__in=ids).select_related("host__pool")]
+    return {
+        "further_devices": ", ".join(ids),
+        "joined_by": joined_by([card.view() for card in cards]),
     }
 
 

@@ -1,6 +1,6 @@
 """What a result was measured on, under the names that people read."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
 from benchmarks.workloads.events import Fact
@@ -41,10 +41,13 @@ LABELS = {
     "layout": "Input layout",
     "stack_digest": "Stack digest",
     "script_digest": "Script",
+    "further_devices": "Further cards",
+    "joined_by": "Cards joined by",
+    "unlike_the_first": "Unlike the first card",
 }
 # Trials that differ in one of these are never averaged.
-_OF_THE_MACHINE = ("device_id", "driver", "vbios", "kernel")
-_DECISIVE = (*_OF_THE_MACHINE, "power_limit_w", "stack_digest", "script_digest")
+_OF_THE_MACHINE = ("device_id", "further_devices", "driver", "vbios", "kernel")
+_DECISIVE = (*_OF_THE_MACHINE, "power_limit_w", "unlike_the_first", "stack_digest", "script_digest")
 _UNSET = {"setting": "nothing", "held_clock_mhz": "not held"}
 _SHOWN_ELSEWHERE = (
     *("device", "parameters", "forward_flops", "training_flops"),
@@ -60,6 +63,26 @@ class Difference(TypedDict):
 
 def fingerprint(environment: Fingerprint) -> dict[str, Fact]:
     return {name: environment[name] for name in LABELS if environment.get(name) not in (None, "")}
+
+
+def of_cards(described: Sequence[Fingerprint]) -> dict[str, Fact]:
+    """The first card's facts, with those in which a further card differs from it."""
+    first, *further = described
+    unlike = [
+        f"rank {rank} has {LABELS.get(name, name)} {_switch(value)}"
+        for rank, facts in enumerate(further, 1)
+        for name, value in facts.items()
+        if value != first.get(name)
+    ]
+    return {**first, "unlike_the_first": "; ".join(unlike)} if unlike else dict(first)
+
+
+def cards_in(facts: Fingerprint) -> tuple[str, ...]:
+    """The ids of the devices that it was measured on, in the order of their ranks."""
+    ids = ", ".join(
+        str(facts[name]) for name in ("device_id", "further_devices") if facts.get(name)
+    )
+    return tuple(ids.split(", ")) if ids else ()
 
 
 def environment_rows(environment: Fingerprint) -> list[tuple[str, Fact]]:

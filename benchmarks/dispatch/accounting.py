@@ -27,7 +27,6 @@ def usage_of(trial: Trial, outcome: Outcome) -> dict[str, object]:
 
 def book(trial: Trial, outcome: Outcome) -> None:
     """Records an ended trial's time and usage. Call it once, under the scheduling lock."""
-    # By position, because a pool's trial leases a slot and not the card that was read.
     _enter_in_ledger(trial, list(outcome.energy_by_device_j.values()) or [trial.energy_j])
     if not (used_s := trial.used_s):
         return
@@ -87,16 +86,18 @@ def _set_cost(trial: Trial, run: Run, cost: Decimal) -> None:
 
 def _enter_in_ledger(trial: Trial, energies_j: list[float | None]) -> None:
     copied = ("state", "reason", "started_at", "finished_at", "used_s")
-    energy_of = dict(zip(trial.device_ids, energies_j, strict=False))
+    cards = trial.cards_read
+    energy_of = dict(zip(cards, energies_j, strict=False))
+    idle = trial.leases.exclude(device__in=trial.device_ids).values_list("device", flat=True)
     Usage.objects.bulk_create(
         Usage(
             trial_id=trial.pk,
             user_id=trial.run.request.owner_id,
             device_id=held,
-            ran_here=held in trial.device_ids,
-            position=trial.device_ids.index(held) if held in trial.device_ids else 0,
+            ran_here=held in cards,
+            position=cards.index(held) if held in cards else 0,
             energy_j=energy_of.get(held),
             **{name: getattr(trial, name) for name in copied},
         )
-        for held in trial.leases.values_list("device", flat=True)
+        for held in (*cards, *idle)
     )

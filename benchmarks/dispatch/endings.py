@@ -1,6 +1,7 @@
 """How trials, runs and requests end."""
 
 import logging
+from collections.abc import Collection
 from datetime import timedelta
 
 from django.db import transaction
@@ -67,9 +68,10 @@ def withdraw_trial(trial: Trial, card: Device, why: str) -> None:
     dispatch()
 
 
-def release_devices(trial: Trial) -> None:
+def release_devices(trial: Trial, keep: Collection[str] = ()) -> None:
+    """Ends its leases, but for those on the cards in `keep`."""
     with scheduling_lock():
-        _release(trial)
+        _release(trial, keep)
     dispatch()
 
 
@@ -112,7 +114,7 @@ def _close(trial: Trial, outcome: Outcome) -> bool:
         finished_at=now,
         measurement=outcome.measurement,
         layers=outcome.layers,
-        environment={**trial.environment, **outcome.environment},
+        environment=_environment(trial, outcome),
         **assess_trial(trial, outcome),
         **usage_of(trial, outcome),
     )
@@ -120,29 +122,38 @@ def _close(trial: Trial, outcome: Outcome) -> bool:
         trial.keep_metrics(outcome.metrics)
         keep_health(trial, outcome.health)
         book(trial, outcome)
-        judge_cards(trial)
+        judge_cards(trial, outcome)
     if closed and not outcome.may_linger:
         _release(trial)
     return closed
 
 
-def _release(trial: Trial) -> None:
-    now, leases = clock.now(), Lease.objects.filter(trial=trial, released_at=None)
+def _environment(trial: Trial, outcome: Outcome) -> dict[str, object]:
+    """A workload may report any fact, but it cannot say which cards the trial was given."""
+    ours = ("device_id", "further_devices") if "device_id" in trial.environment else ()
+    reported = {name: fact for name, fact in outcome.environment.items() if name not in ours}
+    return {**trial.environment, **reported}
+
+
+def _release(trial: Trial, keep: Collection[str] = ()) -> None:
+    now = clock.now()
+    leases = Lease.objects.filter(trial=trial, released_at=None).exclude(device__in=keep)
     if trial.started_at:
         Device.objects.filter(pk__in=trial.device_ids, leases__in=leases).update(released_at=now)
     leases.update(released_at=now)
 
 
-def _has_gone(device: Device) -> bool:
-    """A host that was stopped on purpose is expected back."""
-    return bool(device.quarantine) or (device.host.seen_at is not None and not device.host.online)
+def _has_gone(trial: Trial) -> bool:
+    """Whether one of its cards has. A host that was stopped on purpose is expected back."""
+    host, cards = trial.device.host, Device.objects.filter(pk__in=trial.device_ids)
+    return (host.seen_at is not None and not host.online) or cards.exclude(quarantine="").exists()
 
 
 def _advance_run(trial: Trial, outcome: Outcome) -> None:
     run, learnt = trial.run, run_updates(trial, outcome)
     lost = run.trials.filter(state=State.LOST).exclude(reason=Reason.INTERRUPTED)
     retry = trial.state == State.LOST and lost.count() < MAX_LOST_TRIALS
-    if retry and run.open_demand and _has_gone(trial.device):
+    if retry and run.open_demand and _has_gone(trial):
         retry = bool(learnt := _elsewhere(trial))
     if trial.measurement:
         Stack.objects.filter(installs=trial.install_id, untried=True).update(untried=False)
@@ -178,10 +189,11 @@ def _elsewhere(trial: Trial) -> dict[str, object]:
 
 
 def _lead_partners(trial: Trial) -> None:
-    """The runs that take turns with it keep to its card, and those that have enough now end."""
+    """The runs that take turns with it keep to its cards, and those that have enough now end."""
     for other in partners(trial.run).filter(state__in=Run.WAITING):
         if not other.purposes_left:
             succeed(other)
         elif not other.open_demand:
-            demand = {**other.demand, "device": trial.device_id}
+            first, *further = trial.device_ids
+            demand = {**other.demand, "device": first, "further_devices": further}
             Run.objects.filter(pk=other.pk).update(demand=demand, open_demand=other.demand)

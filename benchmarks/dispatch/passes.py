@@ -1,6 +1,7 @@
 """Giving waiting runs their devices. Called on every event that could free or fill one."""
 
 from collections import defaultdict
+from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
 
@@ -29,7 +30,7 @@ from benchmarks.models.money import SMALLEST, at_most
 from benchmarks.models.transitions import scheduling_lock
 from benchmarks.reasons import Reason
 from benchmarks.results.conclusions import settle, succeed
-from benchmarks.scheduling.assignment import Assignments, assign
+from benchmarks.scheduling.assignment import Assignments, assign, in_its_job
 from benchmarks.scheduling.demand import Demand, InstallKey
 from benchmarks.scheduling.fleet import DeviceView
 from benchmarks.scheduling.snapshot import Decision, Fail, GiveUp, Prepare, Snapshot, Start, Wait
@@ -94,6 +95,22 @@ class _Pass:
         return install
 
 
+def continue_in_job(ended: Trial) -> None:
+    """Gives the run's next trial to the Slurm job of the one that has just succeeded, and so to
+    the same cards. Call it under the scheduling lock that ended that one."""
+    of_the_job = Trial.objects.filter(run=ended.run_id, slurm_job=ended.slurm_job)
+    succeeded = of_the_job.filter(pk=ended.pk, state=State.SUCCEEDED, in_slurm=True)
+    if not succeeded.filter(run__state__in=Run.WAITING).exists():
+        return
+    installs = current_installs()
+    if start := in_its_job(take_snapshot(installs), ended.run_id, ended.device.pk):
+        memory_bytes = min(start.limits.memory_bytes, of_the_job[0].memory_bytes)  # all that it has
+        start = replace(start, limits=replace(start.limits, memory_bytes=memory_bytes))
+        trial = _start(ended.run_id, start, installs[start.option.install])
+        succeeded.update(in_slurm=False)
+        Trial.objects.filter(pk=trial.pk).update(slurm_job=ended.slurm_job, in_slurm=True)
+
+
 def _keep_turns(snapshot: Snapshot, assigned: Assignments) -> None:
     """Notes which large runs have had their turn, so that no later pass can take it from them."""
     before = {run.id for run in snapshot.waiting if run.turn_came_at}
@@ -103,7 +120,7 @@ def _keep_turns(snapshot: Snapshot, assigned: Assignments) -> None:
         Run.objects.filter(pk__in=over).update(turn_came_at=None)
 
 
-def _start(run_id: int, start: Start, install: Install) -> None:
+def _start(run_id: int, start: Start, install: Install) -> Trial:
     runs = Run.objects.select_related("request__queue", "definition")
     run = runs.defer("request__asked", "request__left_out").get(pk=run_id)
     request, now = run.request, clock.now()
@@ -144,6 +161,7 @@ def _start(run_id: int, start: Start, install: Install) -> None:
     )
     Lease.objects.bulk_create(Lease(trial=trial, device_id=held) for held in start.allocation.lease)
     worker_messages.announce_trial(trial)
+    return trial
 
 
 def _affinity(run: Run, device: DeviceView) -> dict[str, object]:

@@ -1,7 +1,8 @@
 """Taking a card out of use when it is at fault, and not when the work is.
 
 Failures alone cannot tell the two apart. So the card's worker asks CUDA itself, and after a few
-failures in a row it runs a control: work that is known to have succeeded.
+failures in a row it runs a control: work that is known to have succeeded. A trial on
+several cards counts against a card only where there is evidence against that one.
 """
 
 import re
@@ -20,6 +21,13 @@ from benchmarks.runner.plan import Outcome
 FAILURES_IN_A_ROW = 3
 RELEASED = {"quarantine": "", "failures": 0, "suspect": False}
 
+# Does an earlier trial's work on this card alone, or gives None if it cannot.
+RunAgain = Callable[[Trial, str], Outcome | None]
+
+_THE_CARD_ITSELF = {
+    Reason.DEVICE_LOST: "It stopped answering",
+    Reason.WRONG_RESULT: "It gave a wrong result",
+}
 _CUDA_DID_NOT_START = (
     Reason.CPU_FALLBACK,
     Reason.CUDA_INIT,
@@ -45,66 +53,88 @@ def quarantine(device_id: str, why: str) -> None:
             Notice.post(NoticeKind.DEVICE_QUARANTINED, device_id, why)
 
 
-def examine_card(
-    trial: Trial, outcome: Outcome, run_again: Callable[[Trial], Outcome | None]
-) -> None:
-    """Finds out whether the card is at fault. The worker calls it while the failed trial still
-    holds the card.
-
-    `run_again` does an earlier trial's work on this card, or gives None if it cannot.
-    """
-    card = _in_service().filter(pk=trial.device_id)
-    failures = card.values_list("failures", flat=True).first()
-    if failures is None or outcome.reason not in _PERHAPS_THE_CARD:
+def examine_cards(trial: Trial, outcome: Outcome, run_again: RunAgain) -> None:
+    """Finds out whether a card is at fault. The worker calls it while the failed trial still holds
+    its cards."""
+    if outcome.reason not in _PERHAPS_THE_CARD:
         return
-    is_streak, cuda_starts = failures + 1 >= FAILURES_IN_A_ROW, False
+    suspects = _suspects(trial, outcome)
+    for card in _in_service().filter(pk__in=trial.device_ids):
+        if card.pk in suspects:
+            _examine(card, trial, outcome, run_again)
+        elif not suspects and outcome.reason in _CUDA_DID_NOT_START:
+            _try_cuda(card, with_context=False)
+
+
+def _suspects(trial: Trial, outcome: Outcome) -> tuple[str, ...]:
+    """The cards that a failure counts against. Of several, only those that the runner named."""
+    if len(cards := trial.device_ids) == 1:
+        return cards
+    return () if trial.device.is_slot else tuple(c for c in cards if c in outcome.faulty_devices)
+
+
+def _try_cuda(card: Device, with_context: bool) -> bool | None:
+    """Whether CUDA starts on it, or None if that cannot be told. If not, it is quarantined."""
+    try:
+        cuda.start(card.pk, with_context=with_context)
+    except cuda.NoCudaLibrary:
+        return None  # a worker in a container may lack the library that its workloads have
+    except cuda.CudaUnavailable as error:
+        quarantine(card.pk, f"CUDA does not work on it: {error}")
+        return False
+    return True
+
+
+def _examine(card: Device, trial: Trial, outcome: Outcome, run_again: RunAgain) -> None:
+    is_streak, cuda_starts = card.failures + 1 >= FAILURES_IN_A_ROW, None
     if is_streak or outcome.reason in _CUDA_DID_NOT_START:
-        try:
-            cuda.start(trial.device.pk, with_context=is_streak)
-            cuda_starts = True
-        except cuda.NoCudaLibrary:
-            pass  # a worker in a container may lack the library that its workloads have
-        except cuda.CudaUnavailable as error:
-            quarantine(trial.device.pk, f"CUDA does not work on it: {error}")
-            return
-    if not is_streak:
+        cuda_starts = _try_cuda(card, with_context=is_streak)
+    if not is_streak or cuda_starts is False:
         return
     stack_at_fault = cuda_starts and outcome.reason in _CUDA_DID_NOT_START
-    in_a_row = f"{failures + 1} trials failed on it in a row, the last in run {trial.run_id}"
-    if (control := _control_for(trial)) and (again := run_again(control)):
+    in_a_row = f"{card.failures + 1} trials failed on it in a row, the last in run {trial.run_id}"
+    if (control := _control_for(trial, card.pk)) and (again := run_again(control, card.pk)):
         if _points_to_the_card(control, again):
             proven = f"Work that had succeeded in run {control.run_id} then failed on it too"
-            quarantine(trial.device.pk, f"{in_a_row}. {proven} ({_why(control, again)}).")
+            quarantine(card.pk, f"{in_a_row}. {proven} ({_why(control, again)}).")
         elif not again.reason:
-            card.update(failures=0, suspect=False)
+            _in_service().filter(pk=card.pk).update(failures=0, suspect=False)
     elif not stack_at_fault and _is_all_there_is_to_go_by(trial, outcome):
-        quarantine(
-            trial.device.pk, f"{in_a_row} ({_why(trial, outcome)}), and none has ever succeeded."
-        )
+        quarantine(card.pk, f"{in_a_row} ({_why(trial, outcome)}), and none has ever succeeded.")
 
 
-def confirmed(
-    trial: Trial, outcome: Outcome, run_again: Callable[[Trial], Outcome | None]
-) -> Outcome:
-    """A lab's own script can print anything, so its word that the card is lost gets a control."""
-    by_its_word = outcome.reason == Reason.DEVICE_LOST and outcome.excerpt
+def confirmed(trial: Trial, outcome: Outcome, run_again: RunAgain) -> Outcome:
+    """A lab's own script can print anything, so its word that a card is broken gets a control."""
+    by_its_word = outcome.reason in _THE_CARD_ITSELF and outcome.excerpt
     if not by_its_word or trial.run.author == Fault.PLATFORM:
         return outcome
-    again = run_again(control) if (control := _control_for(trial)) else None
-    return replace(outcome, reason=Reason.WORKLOAD_ERROR) if again and not again.reason else outcome
+    for card in _suspects(trial, outcome) or trial.device_ids:
+        again = run_again(control, card) if (control := _control_for(trial, card)) else None
+        if not again or again.reason:
+            return replace(outcome, faulty_devices=(card,)) if again else outcome
+    return replace(outcome, reason=Reason.WORKLOAD_ERROR)
 
 
-def judge_cards(ended: Trial) -> None:
-    """Counts a card's failures in a row. Call it under the scheduling lock, before the next run can
-    follow this one."""
-    card = _in_service().filter(pk=ended.device_id)
-    if ended.reason == Reason.DEVICE_LOST:
-        why = _why(ended, Outcome(ended.reason, ended.detail))
-        quarantine(ended.device.pk, f"It stopped answering in run {ended.run_id} ({why}).")
+def with_lost_cards(trial: Trial, outcome: Outcome) -> Outcome:
+    """Names the card for which the agent stopped the trial, having found it gone."""
+    if outcome.reason != Reason.DEVICE_LOST or outcome.detail:
+        return outcome
+    lost = Device.objects.filter(pk__in=trial.device_ids).exclude(quarantine="")
+    detail = " ".join(f"GPU {card.index} stopped answering." for card in lost)
+    return replace(outcome, detail=detail, faulty_devices=tuple(card.pk for card in lost))
+
+
+def judge_cards(ended: Trial, outcome: Outcome) -> None:
+    """Counts each card's failures in a row. Call it under the scheduling lock, before the next run
+    can follow this one."""
+    if ended.reason in _THE_CARD_ITSELF:
+        did = f"{_THE_CARD_ITSELF[Reason(ended.reason)]} in run {ended.run_id}"
+        for card in _suspects(ended, outcome):
+            quarantine(card, f"{did} ({_why(ended, outcome)}).")
     elif ended.state == State.SUCCEEDED:
-        card.update(failures=0, suspect=False)
+        _in_service().filter(pk__in=ended.device_ids).update(failures=0, suspect=False)
     elif ended.reason in _PERHAPS_THE_CARD:
-        card.update(failures=F("failures") + 1)
+        _in_service().filter(pk__in=_suspects(ended, outcome)).update(failures=F("failures") + 1)
     for device in _in_service().filter(failures__gte=FAILURES_IN_A_ROW).order_by():
         Device.objects.filter(pk=device.pk).update(suspect=_awaits_a_control(device))
 
@@ -113,15 +143,16 @@ def _in_service() -> QuerySet[Device]:
     return Device.objects.filter(kind="gpu", host__pool=None, quarantine="")
 
 
-def _control_for(failed: Trial) -> Trial | None:
-    """A recent success on this card, or with its stack on another: a built-in network if there is
-    one, and the shortest."""
-    known_here = Q(device=failed.device_id, install__state=InstallState.READY)
+def _control_for(failed: Trial, card: str) -> Trial | None:
+    """A recent success on this card alone, or with its stack on another: a built-in network if
+    there is one, and the shortest."""
+    known_here = Q(device=card, install__state=InstallState.READY)
     successes = Trial.objects.filter(
         known_here | _same_stack(failed),
         state=State.SUCCEEDED,
         purpose=Purpose.MEASURE,
         device__kind="gpu",
+        further_devices__isnull=True,
     )
     latest = successes.select_related("run__definition", "run__request", "install__stack")
     # Work whose script has been edited since proves nothing.
@@ -144,7 +175,7 @@ def _points_to_the_card(control: Trial, again: Outcome) -> bool:
     """A lab's own script may have lost a file that it reads, so its error must be CUDA's."""
     if control.run.author == Fault.PLATFORM and again.reason in _PERHAPS_THE_CARD:
         return True
-    return again.reason == Reason.DEVICE_LOST or _is_cudas(again)
+    return again.reason in _THE_CARD_ITSELF or _is_cudas(again)
 
 
 def _is_cudas(outcome: Outcome) -> bool:
@@ -170,7 +201,7 @@ def _awaits_a_control(device: Device) -> bool:
     elsewhere = Trial.objects.filter(
         _same_stack(last), state__in=Trial.OPEN, device__failures__lt=FAILURES_IN_A_ROW
     )
-    return elsewhere.exists() and _control_for(last) is None
+    return elsewhere.exists() and _control_for(last, device.pk) is None
 
 
 def _why(trial: Trial, outcome: Outcome) -> str:

@@ -1,4 +1,4 @@
-"""Which result a configuration's later runs on a card are held against."""
+"""Which result a configuration's later runs on the same cards are held against."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -6,6 +6,7 @@ from functools import reduce
 from operator import or_
 
 from django.db.models import F, Q, Window
+from django.db.models.fields.json import KT
 from django.db.models.functions import RowNumber
 
 from benchmarks.analysis.intervals import FEWEST_FOR_AN_INTERVAL
@@ -27,6 +28,8 @@ def baseline_for(run: Run) -> Run | None:
     like = Run.objects.comparable().filter(
         _FIT, _seen_by(run), configuration_key=run.configuration_key, device=run.device_id
     )
+    if further := run.fingerprint.get("further_devices"):
+        like = like.filter(fingerprint__further_devices=further)
     return like.order_by(*_PREFERRED).first()
 
 
@@ -40,7 +43,8 @@ def baseline_ids(configuration_key: str, runs: Iterable[Run]) -> list[int]:
         return []
     own = reduce(or_, (seen & Q(device__in=ids) for seen, ids in cards.items()))
     like = Run.objects.comparable().filter(_FIT, own, configuration_key=configuration_key)
-    ranked = like.annotate(place=Window(RowNumber(), partition_by="device", order_by=_PREFERRED))
+    same_cards = (F("device"), KT("fingerprint__further_devices"))
+    ranked = like.annotate(place=Window(RowNumber(), partition_by=same_cards, order_by=_PREFERRED))
     return list(ranked.filter(place=1).values_list("pk", flat=True))
 
 

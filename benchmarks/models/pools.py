@@ -57,7 +57,7 @@ class Pool(models.Model):
         "GPUs in a node", default=1, validators=[MinValueValidator(1)]
     )
     cpus = models.PositiveSmallIntegerField(
-        "CPUs for a job", default=4, validators=[MinValueValidator(1)]
+        "CPUs for each GPU of a job", default=4, validators=[MinValueValidator(1)]
     )
     price = price_field()
     install_time = models.DurationField(default=timedelta(minutes=15))

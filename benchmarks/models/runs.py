@@ -7,7 +7,7 @@ from django.urls import reverse
 from django.utils.functional import cached_property  # the only kind that a prefetch can fill
 
 from accounts.models import User
-from benchmarks.analysis.fingerprints import same_machine
+from benchmarks.analysis.fingerprints import cards_in, same_machine
 from benchmarks.hardware.settings import Setting
 from benchmarks.models.catalogue import Stack
 from benchmarks.models.hosts import Device
@@ -178,6 +178,11 @@ class Run(Stateful, Explained, Result):
         """Its spec with the batch size, the device model and the card's setting that it got."""
         setting = self.card_setting._asdict() if self.eco else {}
         return self.spec.but(batch_size=self.batch_size, gpu_model=self.device_model, **setting)
+
+    @property
+    def cards(self) -> tuple[str, ...]:
+        """The ids of the devices that its result is from. Until it has one, only the first."""
+        return (self.device_id, *cards_in(self.fingerprint)[1:]) if self.device_id else ()
 
     @property
     def purposes_left(self) -> list[str]:

@@ -24,6 +24,7 @@ from benchmarks.models.bulk import in_parts
 from benchmarks.models.run_queries import with_metrics
 from benchmarks.reports.runs import result_answer
 from benchmarks.spec import configuration
+from benchmarks.spec.named_cards import BETWEEN
 from benchmarks.spec.schema import RUN_FIELDS
 from benchmarks.spec.titles import setting_name
 from benchmarks.wording import first_few
@@ -101,7 +102,7 @@ def _why_left_out(run: Run) -> str:
 
 def _aspects(run: Run) -> dict[str, Hashable]:
     """What it asked for, but the device model, stack and engine that it got."""
-    card = run.device_id if run.spec.gpu_model == run.device_id else None
+    card = run.spec.gpu_model if run.spec.gpu_model == BETWEEN.join(run.cards) else None
     got = {"gpu_model": run.device_model, "stack": run.stack_id, "engine": run.engine}
     return configuration.aspects_of(run.spec, run.workload, card) | got
 

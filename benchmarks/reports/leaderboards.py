@@ -128,6 +128,7 @@ def _row(run: Run, name: str, device: Device | None) -> Ranked:
     result = run.metrics[name]
     rate = result.value if result.metric.is_speed else None
     hourly, bought = (device.price, device.purchase_price) if device else (None, None)
+    cards = run.spec.gpus if run.device_kind == "gpu" else 1
     return result_answer(
         run,
         Ranked,
@@ -136,6 +137,6 @@ def _row(run: Run, name: str, device: Device | None) -> Ranked:
         margin=result.estimate.margin,
         throughput=rate,
         per_joule=run.summary.per_joule(result),
-        cost_per_million=float(hourly) * 1e6 / rate / HOUR if hourly and rate else None,
-        per_price=1000 * rate / float(bought) if bought and rate else None,
+        cost_per_million=float(hourly * cards) * 1e6 / rate / HOUR if hourly and rate else None,
+        per_price=1000 * rate / float(bought * cards) if bought and rate else None,
     )

@@ -20,7 +20,7 @@ def curves_in(runs: Iterable[Run], name: str) -> list[list[Run]]:
     for run in runs:
         if not run.eco and name in run.metrics and run.summary.joules_for(run.metrics[name]):
             work = (run.network_key, values_of(run.measured_spec, _OF_A_CURVE))
-            groups[work, run.metrics[name].metric.unit, run.device_id, run.stack_id].append(run)
+            groups[work, run.metrics[name].metric.unit, run.cards, run.stack_id].append(run)
     return [group for group in groups.values() if len({run.card_setting for run in group}) > 1]
 
 

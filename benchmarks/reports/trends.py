@@ -8,7 +8,7 @@ from benchmarks.analysis.regressions import Standing
 from benchmarks.answers.results import Series, Trend, TrendPoint
 from benchmarks.answers.runs import Result
 from benchmarks.metrics import Metric, full_name
-from benchmarks.models import Request, Run, RunQuerySet
+from benchmarks.models import Device, Request, Run, RunQuerySet
 from benchmarks.models.baselines import baseline_ids
 from benchmarks.models.run_queries import with_metrics
 from benchmarks.reports.runs import OF_A_RESULT, result_answer
@@ -17,7 +17,7 @@ MOST_POINTS = 500
 
 
 def trend(run: Run, visible: RunQuerySet) -> Trend:
-    """A series for each card, oldest first. The newest results are kept."""
+    """A series for each card or set of cards, oldest first. The newest results are kept."""
     like = visible.comparable().filter(configuration_key=run.configuration_key)
     like = like.exclude(configuration_key="").order_by("-finished_at", "-pk")
     shown = like.prefetch_related(
@@ -25,13 +25,13 @@ def trend(run: Run, visible: RunQuerySet) -> Trend:
         "device__host",
         "definition",
     ).only(*OF_A_RESULT, "device", "against")
-    by_card: dict[str | None, list[Run]] = {run.device_id: []}
+    by_card: dict[tuple[str, ...], list[Run]] = {run.cards: []}
     for one in reversed(newest := with_metrics(shown[:MOST_POINTS])):
-        by_card.setdefault(one.device_id, []).append(one)
+        by_card.setdefault(one.cards, []).append(one)
     # On each card, the baseline that this very request would get: a private one has its owner's.
-    alike = (Run(request=run.request, device_id=card) for card in by_card)
+    alike = (Run(request=run.request, device_id=cards[0]) for cards in by_card if cards)
     ids = baseline_ids(run.configuration_key, alike)
-    baselines = {one.device_id: one for one in with_metrics(shown.filter(pk__in=ids))}
+    baselines = {one.cards: one for one in with_metrics(shown.filter(pk__in=ids))}
     metrics: dict[str, Metric] = {}
     for result in (result for one in newest for result in one.metrics.values()):
         metrics.setdefault(result.metric.heading, result.metric)
@@ -47,9 +47,13 @@ def trend(run: Run, visible: RunQuerySet) -> Trend:
 
 def _series(runs: list[Run], baseline: Run | None) -> Series:
     latest = runs[-1]
+    name = latest.device.place if latest.device else "Imported"
+    if further := latest.cards[1:]:
+        indexes = dict(Device.objects.filter(pk__in=further).values_list("pk", "index"))
+        name += "".join(f" + {indexes[card]}" for card in further)
     return Series(
         card=latest.device_id,
-        name=latest.device.place if latest.device else "Imported",
+        name=name,
         baseline=result_answer(baseline, Result) if baseline else None,
         runs=[
             result_answer(

@@ -69,9 +69,16 @@ def _neighbours(trial: Trial, began: datetime, windows: list[Window]) -> Iterato
         Q(built=True) | ~Q(state=InstallState.READY)
     ):  # or it was only looked for
         yield Neighbour("install", f"the install of {build.stack.name}", span(build))
-    others = Trial.objects.filter(during, device__host=host).exclude(device=trial.device_id)
-    shown = ("started_at", "finished_at", "device__index", "run__request__private")
+    others = Trial.objects.filter(during, device__host=host).exclude(device__in=trial.device_ids)
+    shown = (
+        "started_at",
+        "finished_at",
+        "further_devices",
+        "device__index",
+        "run__request__private",
+    )
     for other in others.select_related("device", "run__request").only(*shown):
         hidden = other.run.request.private and other.run.request_id != trial.run.request_id
         name = "a private run" if hidden else f"run {other.run_id}"
-        yield Neighbour("trial", f"{name} on GPU {other.device.index}", span(other))
+        more = f" and {len(other.device_ids) - 1} more" if other.further_devices else ""
+        yield Neighbour("trial", f"{name} on GPU {other.device.index}{more}", span(other))

@@ -1,4 +1,7 @@
-"""Holding each card's results against the same work on the other cards of its model."""
+"""Holding each card's results against the same work on the other cards of its model.
+
+A run on several cards has for peers the sets that share no card with it, and are joined alike.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,6 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from benchmarks.analysis import peers
+from benchmarks.analysis.fingerprints import cards_in
 from benchmarks.analysis.intervals import Results, in_common
 from benchmarks.analysis.regressions import is_far_worse
 from benchmarks.analysis.verdicts import Doubt, DoubtReason
@@ -14,14 +18,14 @@ from benchmarks.wording import figure, first_few
 
 # A result with one of these doubts may be too good.
 _FLATTERING = {DoubtReason.NOT_FINITE, DoubtReason.CLOCK_NOT_HELD}
-_SAME_SOFTWARE = ("driver", "stack_version", "framework_version", "script_digest")
+_ALIKE = ("driver", "stack_version", "framework_version", "script_digest", "joined_by")
 _CARDS_NAMED = 4
 
 
 @dataclass(frozen=True)
 class _Result:
     run_id: int
-    card: str
+    card: str  # or several, with commas between them
     finished_at: datetime
     private_to: int | None  # a user
     doubts: frozenset[str]
@@ -59,9 +63,7 @@ def review(run: Run) -> dict[int, Doubt | None]:
 
 def _same_work(run: Run) -> Iterator[_Result]:
     software = {
-        f"fingerprint__{name}": run.fingerprint[name]
-        for name in _SAME_SOFTWARE
-        if name in run.fingerprint
+        f"fingerprint__{name}": run.fingerprint[name] for name in _ALIKE if name in run.fingerprint
     }
     like = Run.objects.comparable().filter(
         configuration_key=run.configuration_key,
@@ -72,11 +74,12 @@ def _same_work(run: Run) -> Iterator[_Result]:
         **software,
     )
     columns = ("pk", "device", "finished_at", "request__private", "request__owner", "doubts")
-    rows = list(like.values_list(*columns))
+    rows = list(like.values_list(*columns, "fingerprint__further_devices"))
     metrics = RunMetric.read(pk for pk, *_ in rows)
-    for pk, card, finished_at, private, owner_id, doubts in rows:
+    for pk, card, finished_at, private, owner_id, doubts, further in rows:
+        cards = ", ".join(sorted(cards_in({"device_id": card, "further_devices": further})))
         reasons = frozenset(doubt.reason for doubt in doubts)
-        yield _Result(pk, card, finished_at, owner_id if private else None, reasons, metrics[pk])
+        yield _Result(pk, cards, finished_at, owner_id if private else None, reasons, metrics[pk])
 
 
 def _peers_of(
@@ -84,21 +87,24 @@ def _peers_of(
 ) -> Iterator[tuple[str, Results]]:
     """Each other card's result that is nearest in time. So the order in which they ended does not
     matter, and a change to the whole lab is held against no card."""
+    own = set(result.card.split(", "))
     for card, results in by_card.items():
-        if card != result.card and (usable := list(filter(result.may_be_held_against, results))):
+        usable = list(filter(result.may_be_held_against, results))
+        if usable and own.isdisjoint(card.split(", ")):
             nearest = min(usable, key=lambda one: abs(one.finished_at - result.finished_at))
             yield card, nearest.metrics
 
 
 def _doubt(found: peers.Shortfall) -> Doubt:
-    cards = Device.objects.filter(pk__in=found.ahead).select_related("host")
+    ahead = {card for cards in found.ahead for card in cards.split(", ")}
+    cards = Device.objects.filter(pk__in=ahead).select_related("host")
     places = first_few([card.place for card in cards], _CARDS_NAMED, "; ")
     gap = abs(found.own - found.usual)
     amount = f"{gap / abs(found.usual):.0%}" if found.usual else figure(gap, 3)
     text = (
         f"Its {found.metric.title.lower()} is {amount} "
         f"{'below' if found.own < found.usual else 'above'} the same work, with the same "
-        f"stack and driver, on {len(found.ahead):,} other cards of its model ({places}). "
+        f"stack and driver, on {len(ahead):,} other cards of its model ({places}). "
         "Check this card's cooling, power limit and PCIe link."
     )
     return Doubt(DoubtReason.UNLIKE_ITS_PEERS, text)

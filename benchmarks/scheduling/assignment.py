@@ -29,6 +29,25 @@ def assign(snapshot: Snapshot, most_starts: float = math.inf) -> Assignments:
     return _Pass(snapshot).make(most_starts)
 
 
+def in_its_job(snapshot: Snapshot, run_id: int, slot_id: str) -> Start | None:
+    """The next trial of a run whose Slurm job still has its cards, if its terms allow one.
+
+    It takes no turn, and needs neither the pool's controller nor the portal to answer.
+    """
+    if not (run := next((one for one in snapshot.waiting if one.id == run_id), None)):
+        return None
+    run = replace(run, demand=replace(run.demand, device=slot_id))
+    devices = (
+        replace(one, usable=True, host_problem="") if one.id == slot_id else one
+        for one in snapshot.fleet.devices
+    )
+    others = (one for one in snapshot.waiting if one.id != run_id)
+    fleet = replace(snapshot.fleet, devices=tuple(devices))
+    snapshot = replace(snapshot, fleet=fleet, waiting=[run, *others])
+    verdict = Board(snapshot, Needs(snapshot)).judge(run)
+    return verdict if isinstance(verdict, Start) else None
+
+
 class _Pass:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot, self._needs = snapshot, Needs(snapshot)

@@ -38,6 +38,16 @@ def closeness(cards: Sequence[DeviceView]) -> int:
     return sum(_closeness(first, second) for first, second in combinations(cards, 2))
 
 
+def joined_by(cards: Sequence[DeviceView]) -> str:
+    """In words, the best way that all of the cards have between them."""
+    pairs = [_closeness(first, second) for first, second in combinations(cards, 2)]
+    if max(pairs) >= _NVLINK:
+        return "NVLink" if min(pairs) >= _NVLINK else "NVLink and PCIe"
+    if min(pairs) >= _PCIE_SWITCH:
+        return "one PCIe switch"
+    return "PCIe, on one NUMA node" if min(pairs) >= _NUMA_NODE else "PCIe"
+
+
 def best_joined(cards: Sequence[DeviceView], count: int) -> list[DeviceView]:
     """`count` of these twins, in the host's order: the best joined, and of those the least used.
 

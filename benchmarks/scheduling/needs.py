@@ -48,6 +48,17 @@ def _all_wall_s(run: WaitingRun) -> float:
     return (run.wall_s or 0) * max(run.trials_to_result - run.searches, 1)
 
 
+def longest_at(run: WaitingRun, wall_s: float) -> float:
+    """The run's length if it takes all the trials that it may, each of `wall_s`."""
+    measuring_s = wall_s * run.trials_left
+    if run.trials_left and not run.repeats:
+        measuring_s = wall_s * (intervals.AUTO_MOST - run.round)
+    if run.trials_left and run.repeats == intervals.DEFAULT_REPEATS:
+        for_an_interval_s = wall_s * (intervals.FEWEST_FOR_AN_INTERVAL - run.round)
+        measuring_s = min(measuring_s, max(for_an_interval_s, intervals.DEFAULT_SECONDS + wall_s))
+    return measuring_s + wall_s * (len(run.pasts) - run.trials_left)
+
+
 class Needs:
     """The needs of the snapshot's runs. They do not change during a pass, so they are cached."""
 
@@ -203,16 +214,7 @@ class Needs:
 
     def longest_s(self, run: WaitingRun, device: DeviceView) -> float:
         """The run's length if it takes all the trials that it may, each until its wall time."""
-        wall_s = self._wall(run, device)[0]
-        measuring_s = wall_s * run.trials_left
-        if run.trials_left and not run.repeats:
-            measuring_s = wall_s * (intervals.AUTO_MOST - run.round)
-        if run.trials_left and run.repeats == intervals.DEFAULT_REPEATS:
-            for_an_interval_s = wall_s * (intervals.FEWEST_FOR_AN_INTERVAL - run.round)
-            measuring_s = min(
-                measuring_s, max(for_an_interval_s, intervals.DEFAULT_SECONDS + wall_s)
-            )
-        return measuring_s + wall_s * (len(run.pasts) - run.trials_left)
+        return longest_at(run, self._wall(run, device)[0])
 
     def needed_money(self, run: WaitingRun, device: DeviceView) -> float:
         return self.price(run, device) * self.paid_s(run, device) / HOUR

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from benchmarks.analysis.intervals import DEFAULT_REPEATS
 from benchmarks.scheduling.admission import Admission, AdmittedRun, admit
 from benchmarks.scheduling.fleet import Fleet
 from benchmarks.scheduling.snapshot import QueueView
@@ -31,11 +30,6 @@ def admit_to_pool(
 ) -> Admission:
     if pool and any(spec.gpu_model.lower() == "each" for spec in specs):
         raise refusal("gpu_model", 'In a pool Slurm chooses the card, so "each" cannot be kept.')
-    if pool:
-        specs = list(map(_one_trial_by_default, specs))
-    if pool and any(spec.repeats != 1 for spec in specs):
-        cause = "In a pool Slurm chooses the card for each trial, and one result never mixes cards"
-        raise refusal("repeats", f'{cause}. Leave out repeats, or choose the pool "{OWN}".')
     try:
         admission = admit(specs, fleet.part(pool), queue, max_runs)
     except InvalidRequest as error:
@@ -50,10 +44,8 @@ def admit_to_pool(
         raise
     demands = {one: replace(one, pool=pool) for one in {run.demand for run in admission.runs}}
     runs = [
-        AdmittedRun(run.spec, demands[run.demand], run.interleave_group) for run in admission.runs
+        # In a pool each run has a job and cards of its own, so none takes turns with another.
+        AdmittedRun(run.spec, demands[run.demand], None if pool else run.interleave_group)
+        for run in admission.runs
     ]
     return replace(admission, runs=runs)
-
-
-def _one_trial_by_default(spec: PlannedRun) -> PlannedRun:
-    return spec.but(repeats=1) if spec.repeats == DEFAULT_REPEATS else spec

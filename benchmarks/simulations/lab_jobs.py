@@ -17,6 +17,9 @@ from benchmarks.reports.runs import metric_names
 from benchmarks.reports.sweet_spots import curves_in
 
 _SWEPT_RUNS_READ = 5000
+_SEVERAL_CARDS = (
+    "A run on several GPUs is a job for each of them, and the planner may start those apart."
+)
 _AS_IT_IS = Q(setting=[None, None, None, True])
 
 
@@ -29,6 +32,7 @@ class _Row(NamedTuple):
     finished_at: datetime
     submitted_at: datetime
     deadline: datetime | None
+    gpus: int | None  # a demand need not name it
     seconds: float
     joules: float
 
@@ -52,6 +56,7 @@ def lab_jobs(user: User, days: int, allowance: float) -> tuple[Jobs, list[str]]:
             "finished_at",
             "request__created_at",
             "request__deadline",
+            "demand__gpus",
         )
         .annotate(
             seconds=Sum("trials__used_s", filter=with_energy),
@@ -61,7 +66,9 @@ def lab_jobs(user: User, days: int, allowance: float) -> tuple[Jobs, list[str]]:
         .filter(known__gt=0)
         .order_by("-pk")[:MAX_JOBS]
     )
-    rows = [_Row(*columns) for columns in latest][::-1]
+    runs = [_Row(*columns) for columns in latest]
+    named = [job for run in runs for job in _by_card(run)][:MAX_JOBS][::-1]
+    rows = [row for _, row in named]
     if not rows:
         raise BadJobs(
             f"No GPU run of the last {days} days has its energy, at the card's own settings."
@@ -71,8 +78,19 @@ def lab_jobs(user: User, days: int, allowance: float) -> tuple[Jobs, list[str]]:
     numbers = np.array(
         [_job(row, fit, first, allowance) for row, fit in zip(rows, own, strict=True)]
     )
-    jobs = Jobs(np.array([f"run-{row.pk}" for row in rows]), *numbers.T)
-    return jobs, _notes(own, recent.count(), allowance)
+    jobs = Jobs(np.array([name for name, _ in named]), *numbers.T)
+    notes = _notes(own, recent.count() - len({row.pk for row in rows}), allowance)
+    if any((row.gpus or 1) > 1 for row in rows):
+        notes.append(_SEVERAL_CARDS)
+    return jobs, notes
+
+
+def _by_card(run: _Row) -> list[tuple[str, _Row]]:
+    """The planner's jobs have one GPU each, so each card is a job with its share of the energy."""
+    if (cards := run.gpus or 1) == 1:
+        return [(f"run-{run.pk}", run)]
+    share = run._replace(joules=run.joules / cards)
+    return [(f"run-{run.pk}-{rank}", share) for rank in reversed(range(cards))]
 
 
 def _fits(runs: RunQuerySet) -> dict[tuple[str, str], Fit]:
@@ -106,7 +124,7 @@ def _shares(weights: Sequence[float]) -> list[float]:
     return [weight / sum(weights) for weight in weights]
 
 
-def _notes(fits: list[Fit | None], runs: int, allowance: float) -> list[str]:
+def _notes(fits: list[Fit | None], left_out: int, allowance: float) -> list[str]:
     fitted = len(list(filter(None, fits)))
     notes = [
         f"{fitted:,} of the {len(fits):,} jobs have a fitted sweep of clocks; for the others, "
@@ -118,8 +136,8 @@ def _notes(fits: list[Fit | None], runs: int, allowance: float) -> list[str]:
         notes.append(
             "The planner may choose clocks beyond those that were swept: that is extrapolation."
         )
-    if more := runs - len(fits):
+    if left_out:
         notes.append(
-            f"Left out: {more:,} without a reading of energy, or at a set power limit or clock."
+            f"Left out: {left_out:,} without a reading of energy, or at a set power limit or clock."
         )
     return notes

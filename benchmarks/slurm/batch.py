@@ -5,9 +5,11 @@ import shlex
 import sys
 from pathlib import Path
 
+from benchmarks.dispatch.snapshots import waiting_view
 from benchmarks.models import Pool, State, Trial
 from benchmarks.reasons import Reason
 from benchmarks.runner.plan import Outcome
+from benchmarks.scheduling.needs import longest_at
 from benchmarks.slurm.commands import Job, SlurmError
 from benchmarks.wording import duration
 
@@ -44,6 +46,12 @@ def job_name(trial: Trial) -> str:
     return f"benchyard-{trial.job}"
 
 
+def is_job_of(trial: Trial, job: Job) -> bool:
+    """Slurm's ids come round again. A job is named after the first of its trials."""
+    of_the_job = trial.run.trials.filter(slurm_job=trial.slurm_job)
+    return job.name == job_name(trial) or job.name in map(job_name, of_the_job)
+
+
 def script(pool: Pool, trial: Trial) -> str:
     programs = shlex.quote(str(Path(sys.executable).parent))
     return _SCRIPT.format(programs=programs, setup=pool.setup.replace("\r", ""), trial=trial.pk)
@@ -54,20 +62,29 @@ def options(pool: Pool, trial: Trial, limit_s: int | None) -> list[str]:
     wall_s = trial.wall_time.total_seconds()
     if limit_s and trial.wall_time_from == "request" and wall_s > limit_s:
         raise SlurmError(f"The partition allows {duration(limit_s)}. Ask for a shorter wall time.")
-    asked_s = min(wall_s + pool.install_time.total_seconds() + _OWN_SECONDS, limit_s or math.inf)
+    asked_s = _all_trials_s(trial) + pool.install_time.total_seconds() + _OWN_SECONDS
+    asked_s = min(asked_s, limit_s or math.inf)
     memory_mib = min(
         math.ceil(trial.memory_bytes / 2**20) + _OWN_MEMORY_MIB, pool.node_memory_bytes >> 20
     )
-    gres = ":".join(filter(None, ("gpu", pool.gres_type, "1")))
+    gpus = trial.run.spec.gpus if pool.gpu_model else 1
+    gres = ":".join(filter(None, ("gpu", pool.gres_type, str(gpus))))
     return [
         *shlex.split(pool.options),
         *(f"--job-name={job_name(trial)}", f"--partition={pool.partition}"),
-        *("--nodes=1", "--ntasks=1", f"--cpus-per-task={pool.cpus}"),
+        *("--nodes=1", "--ntasks=1", f"--cpus-per-task={pool.cpus * gpus}"),
         *(f"--mem={memory_mib}M", f"--time={math.ceil(asked_s / 60)}"),
         *([f"--gres={gres}"] if pool.gpu_model else []),
         *(["--exclusive"] if trial.run.demand["exclusive"] or not pool.gpu_model else []),
         *("--no-requeue", "--export=ALL", "--chdir=/tmp", "--output=/dev/null"),
     ]
+
+
+def _all_trials_s(trial: Trial) -> float:
+    """The job goes on with the run's further trials, and one may have to be replaced."""
+    run, wall_s = trial.run, trial.wall_time.total_seconds()
+    longest_s = longest_at(waiting_view(run, run.pk, run.request.view(), {}, {}), wall_s)
+    return longest_s if run.repeats == 1 else longest_s + wall_s
 
 
 def outcome_of(trial: Trial, job: Job) -> Outcome:

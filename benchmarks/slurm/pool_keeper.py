@@ -78,7 +78,7 @@ class Keeper:
         jobs = self._slurm.jobs() if trials else {}
         for trial in trials:
             job = jobs.get(trial.slurm_job)
-            if job is None or job.name != batch.job_name(trial):  # Slurm's ids come round again
+            if job is None or not batch.is_job_of(trial, job):
                 past = self._slurm.past_state(trial.slurm_job) if trial.is_open and not job else ""
                 _settle(trial, Job("", past))
             elif job.ended:

@@ -2,6 +2,7 @@
 
 from benchmarks.scheduling.abilities import only_for_workloads
 from benchmarks.scheduling.fleet import DeviceView, Fleet, StackView, any_fits
+from benchmarks.spec.named_cards import cards_named
 from benchmarks.workloads.registry import BUILT_IN
 
 
@@ -51,4 +52,4 @@ def _is_meant(device: DeviceView, gpu_model: str, fleet: Fleet) -> bool:
         return not gpu_model or device.kind == "gpu"
     if gpu_model == "any":
         return device.kind == fleet.default_kind
-    return gpu_model in (device.id, device.gpu_model)
+    return gpu_model in (device.id, device.gpu_model) or device.id in cards_named(gpu_model)

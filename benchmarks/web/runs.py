@@ -13,6 +13,7 @@ from benchmarks.editing import pins_and_exclusions
 from benchmarks.models import PackageList
 from benchmarks.reports import downloads
 from benchmarks.spec.configuration import CARD_SETTING
+from benchmarks.spec.named_cards import BETWEEN
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.visible_rows import canceller, repeatable, visible_run
 from benchmarks.web.new_request import submit_again
@@ -104,9 +105,9 @@ def curate(http: HttpRequest, run_id: int) -> HttpResponse:
 @require_POST
 @login_required
 def sweep_range(http: HttpRequest, run_id: int) -> HttpResponse:
-    """The same run on the same card, over the whole range of its power limit or core clock."""
+    """The same run on the same cards, over the whole range of a power limit or core clock."""
     run = repeatable(visible_run(http, run_id))
     field = "gpu_clock" if http.POST.get("field") == "gpu_clock" else "power_limit"
     cleared = dict.fromkeys((*CARD_SETTING, "profiling", "name", "deadline", "budget"))
-    swept = {"gpu_model": run.device_id, "batch_size": run.batch_size, field: "all"}
+    swept = {"gpu_model": BETWEEN.join(run.cards), "batch_size": run.batch_size, field: "all"}
     return submit_again(http, {**run.fields_to_repeat(), **cleared, **swept})
