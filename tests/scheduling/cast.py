@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 from benchmarks.scheduling.assignment import assign
 from benchmarks.scheduling.demand import Demand, InstallKey
@@ -50,6 +51,12 @@ STACKS = [
         min_driver="525",
     ),
 ]
+
+
+def server(cards, host=1, **fields):
+    """Twin cards, whose ids are their host's number and their own."""
+    where = {"host_id": host, "host": f"host{host}", **fields}
+    return [replace(H100, id=f"{host}-{at}", index=at, **where) for at in range(cards)]
 
 
 def fleet(*devices):

@@ -28,7 +28,7 @@ LABS = 40
 def random_lab(rng, policy):
     devices = []
     for host in range(1, rng.randint(1, 3) + 1):
-        for number, kind in enumerate([CPU, *rng.choices([V100, H100], k=rng.randint(1, 3))]):
+        for number, kind in enumerate([CPU, *rng.choices([V100, H100], k=rng.randint(1, 5))]):
             own = {"price": rng.choice([0, 36, 360]), "reserved_for": None}
             devices.append(
                 replace(kind, id=f"{host}-{number}", host_id=host, host=f"h{host}", **own)
@@ -51,6 +51,10 @@ def random_lab(rng, policy):
             {"shares_model": True, "shares_host": True},
         ]
         demand = Demand((4,) if like.kind == "gpu" else (1,), like.kind, **rng.choice(wishes))
+        allowed = [d for d in devices if not queue.devices or d.id in queue.devices]
+        twins = sum((d.host, d.model) == (like.host, like.model) for d in allowed)
+        if not demand.device:
+            demand = replace(demand, gpus=rng.randint(1, min(twins, 3)))
         deadline = rng.choice([None, None, at + rng.uniform(5, 120)])
         of = request(rng.randint(1, 3), queue.name, deadline=deadline)
         if rng.random() < 0.5:
@@ -64,7 +68,7 @@ def random_lab(rng, policy):
 class Play:
     def __init__(self, rng, policy):
         self.devices, self.queues, self.arrivals, self.budgets = random_lab(rng, policy)
-        self.rng, self.now, self.caps = rng, NOW, {1: rng.randint(1, 3)}
+        self.rng, self.now, self.caps = rng, NOW, {1: rng.randint(3, 5)}
         self.waiting, self.running, self.ended = {}, {}, {}
         self.spent, self.models, self.hosts = Counter(), {}, defaultdict(dict)
 
@@ -130,7 +134,11 @@ class Play:
 
     def start(self, one, decision):
         device, of = decision.option.device, one.request
-        assert self.allows(one, device)
+        cards = [d for d in self.devices if d.id in decision.allocation.devices]
+        assert all(self.allows(one, card) for card in cards)
+        assert [(d.host, d.model) for d in cards] == [(device.host, device.model)] * one.demand.gpus
+        paid_for = (d for d in self.devices if d.id in decision.allocation.lease)
+        assert decision.price == sum(d.price for d in paid_for)
         assert set(self.held()).isdisjoint(decision.allocation.lease)
         if device.kind == "cpu" or one.demand.exclusive:
             assert set(decision.allocation.lease) == {
@@ -152,9 +160,10 @@ class Play:
                 limit_s,
             ),
             *(decision.expected_s, decision.price, decision.reserved),
+            cards=len(cards),
         )
         self.running[one.id] = (trial, self.now, self.now + self.rng.uniform(1, 45))
-        assert sum(t.request.user_id == 1 for t, *_ in self.running.values()) <= self.caps[1]
+        assert sum(t.cards for t, *_ in self.running.values() if t.request.user_id == 1) <= self.caps[1]
 
     def check_idle_devices_are_explained(self, decisions):
         idle = [device for device in self.devices if device.id not in self.held()]
