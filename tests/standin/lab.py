@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import shlex
 import subprocess
 import sys
 import time
@@ -10,6 +11,7 @@ from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 
 from tests.standin.boards import Board, Faults, board_line
+from tests.standin.work import Work, figures_of
 
 HERE = Path(__file__).parent
 
@@ -60,6 +62,7 @@ class Card:
     desktop: tuple[Other, ...] = ()
     board: Board = field(default_factory=Board)
     faults: Faults = field(default_factory=Faults)
+    work: Work = field(default_factory=Work)
 
     def line(self):
         heat = (self.idle_w, self.load_w, self.idle_c, self.load_c)
@@ -198,7 +201,8 @@ class Lab:
         return list(map(int, path.read_text().split())) if path.exists() else None
 
     def script(self, step_s=None, speed=1):
-        speeds = {V100.uuid: speed, A100.uuid: 2.2 * speed, BLIND.uuid: 0.15 * speed}
+        speeds = {card.uuid: card.work.speed for card in self.cards if card.work.speed != 1}
+        speeds |= {V100.uuid: speed, A100.uuid: 2.2 * speed, BLIND.uuid: 0.15 * speed}
         settings = {
             "folder": str(self.folder),
             "step_s": step_s,
@@ -224,10 +228,22 @@ class Lab:
             **fields,
         }
 
+    def pytorch_stack(self, **fields):
+        """One whose Python also stands in for the hardware workloads."""
+        python = self.folder / "pytorch" / "bin" / "python3"
+        python.parent.mkdir(parents=True, exist_ok=True)
+        command = (sys.executable, "-u", "-S", HERE / "probes.py", self.folder, self.library)
+        python.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n')
+        python.chmod(0o755)
+        own = {"name": "simulated-pytorch", "framework": "pytorch"}
+        return self.stack(**own | fields, local_recipe={"prefix": str(python.parents[1])})
+
     def _write(self):
         draft = self.folder / "cards.draft"
         for index, card in enumerate(self.cards):
             draft.write_text(board_line(card, index))
             draft.replace(self.folder / f"{card.uuid}.board")
+            draft.write_text(figures_of(card))
+            draft.replace(self.folder / f"{card.uuid}.work")
         draft.write_text("".join(card.line() for card in self.cards))
         draft.replace(self.folder / "cards")

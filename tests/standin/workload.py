@@ -16,32 +16,38 @@ import timing
 
 SETTINGS = json.loads("{}")
 LOAD_LASTS_SECONDS = 0.5  # so that a killed workload's card goes idle by itself
+SHARE_TO_EXCHANGE = 0.04  # of a step, for each doubling of the cards
 
 
 class Load:
-    def __init__(self, uuid):
-        self.path = Path(SETTINGS["folder"], f"{uuid}.load")
-        if not self.path.parent.exists():  # in a container, out of the library's reach
-            self.path = Path(tempfile.gettempdir(), "load")
-        last = self.path.read_text() if self.path.exists() else "0 0 0"
-        before, start, end = map(float, last.split()[:3])
-        self.start = time.time()
-        self.before = before + min(end, self.start) - start
+    def __init__(self, uuids):
+        folder = Path(SETTINGS["folder"])
+        if not folder.exists():  # in a container, out of the library's reach
+            folder = Path(tempfile.gettempdir())
+        self.start, self.before = time.time(), {}
+        for path in (folder / f"{uuid}.load" for uuid in uuids):
+            last = path.read_text() if path.exists() else "0 0 0"
+            before, start, end = map(float, last.split()[:3])
+            self.before[path] = before + min(end, self.start) - start
 
     def work(self, seconds):
         self.until(time.time() + seconds + LOAD_LASTS_SECONDS)
         time.sleep(seconds)
 
     def until(self, end):
-        draft = self.path.with_suffix(".draft")
-        draft.write_text(f"{self.before} {self.start} {end} {os.getpid()}")
-        draft.replace(self.path)
+        for path, before in self.before.items():
+            draft = path.with_suffix(".draft")
+            draft.write_text(f"{before} {self.start} {end} {os.getpid()}")
+            draft.replace(path)
 
 
 def slowdown(uuid):
+    has_settings = uuid and Path(SETTINGS["folder"], f"{uuid}.set").exists()
+    return clock_slowdown(uuid) if has_settings else 1
+
+
+def clock_slowdown(uuid):
     """Four fifths of a step follow the clock, which the library gives once the card is busy."""
-    if not (uuid and Path(SETTINGS["folder"], f"{uuid}.set").exists()):
-        return 1
     os.environ["STANDIN_NVML"] = SETTINGS["folder"]
     nvml, card = ctypes.CDLL(SETTINGS["library"]), ctypes.c_void_p()
     now, top = ctypes.c_uint(), ctypes.c_uint()
@@ -54,16 +60,25 @@ def slowdown(uuid):
 
 def main():
     job = json.loads(Path(sys.argv[1]).read_text())
-    uuid = os.environ["CUDA_VISIBLE_DEVICES"]
-    print(f"Simulated workload on {uuid or 'the CPU'}; nothing is computed")
-    timing.emit("environment", device="gpu" if uuid else "cpu", framework_version="simulated")
+    visible = os.environ["CUDA_VISIBLE_DEVICES"]
+    print(f"Simulated workload on {visible or 'the CPU'}; nothing is computed")
+    timing.emit("environment", device="gpu" if visible else "cpu", framework_version="simulated")
+    uuids = visible.split(",")
     values = job["batch_size"] * sum(math.prod(layer["shape"]) for layer in job["layers"])
     if values > SETTINGS["most_values"]:
         sys.exit("ResourceExhaustedError: OOM when allocating tensor (simulated)")
-    step_s = SETTINGS["step_s"] or (0.001 + values / 6e9) / SETTINGS["speeds"].get(uuid, 1)
-    load = Load(uuid)
+    load = Load(uuids)
     load.work(0)
-    step_s *= slowdown(uuid)
+    own_s = [
+        (SETTINGS["step_s"] or (0.001 + values / 6e9) / SETTINGS["speeds"].get(uuid, 1))
+        * slowdown(uuid)
+        for uuid in uuids
+    ]
+    step_s = max(own_s) * (1 + SHARE_TO_EXCHANGE * math.log2(job["gpus"]))
+    if job["gpus"] > 1:
+        timing.emit("environment", gpus=job["gpus"])
+        for rank, seconds in enumerate(own_s):
+            timing.part("rank_step_s", 3 * seconds, rank)
     if job["profile"]:
         timing.emit("phase", name="profile")
         load.work(step_s)
@@ -83,4 +98,5 @@ def main():
     load.until(time.time())
 
 
-main()
+if __name__ == "__main__":
+    main()
