@@ -18,7 +18,7 @@ _ONLY_ON_A_GPU = (
 # These quote a program or a model, whose author may have written anything: a traceback's frame,
 # a line of a prototxt, and what glog prints for information.
 _FRAME = re.compile(r'\s*File ".*", line \d+, in ')
-_QUOTATION = re.compile(r"""\s*(\w+: ["'].*["']$|I\d{4} )""")
+_QUOTATION = re.compile(r"""\s*((?!KeyError)\w+: ["'].*["']$|I\d{4} )""")
 _EXCEPTION = re.compile(r"[\w.]*(Error|Exception)\w*(:|$)")
 # Only a mistake in a program ends it with one of these, whatever it warned of on its way.
 _MISTAKE = re.compile(

@@ -24,7 +24,7 @@ else:
     import timing
 
 # For a rank that hangs. One that dies is noticed at once.
-_PATIENCE = timedelta(minutes=30)
+_PATIENCE = timedelta(minutes=10)
 # The ranks compare their times this seldom, so that the exchange hardly idles the cards.
 _ROUND_SECONDS = 0.2
 _MOST_STEPS_A_ROUND = 1000

@@ -162,7 +162,8 @@ def _microseconds(event: Any, device: str) -> Any:
 
 
 def measure(job: timing.Job, steps: Steps, ranks: pytorch_ranks.Ranks) -> None:
-    timing.announce_loss(timing.measure(job, steps.forward, steps.train, pace=ranks))
+    loss: Any = timing.measure(job, steps.forward, steps.train, pace=ranks)
+    timing.announce_loss(sum(own for [own] in ranks.gather([float(loss)])) / ranks.count)
     if ranks.count > 1:
         for rank, [step_s] in enumerate(ranks.gather([timing.own_step_s(job, steps.train_alone)])):
             timing.part("rank_step_s", step_s, rank)

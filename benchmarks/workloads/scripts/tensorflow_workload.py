@@ -194,9 +194,11 @@ def operation_of(plane: Any, event: Any) -> str:
 
 
 def measure(job: timing.Job, steps: Steps) -> None:
-    by_replica: Any = timing.measure(job, steps.forward(), steps.training())
-    timing.announce_loss(sum(float(loss) for loss, *_ in by_replica) / job["gpus"])
-    del by_replica  # its gradients
+    forward = steps.forward()
+    training: Any = steps.training()
+    # Only the losses are kept, or one step's gradients would take memory during the next.
+    losses: Any = timing.measure(job, forward, lambda: [outputs[0] for outputs in training()])
+    timing.announce_loss(sum(map(float, losses)) / job["gpus"])
     if job["gpus"] > 1:
         for rank in range(job["gpus"]):
             timing.part("rank_step_s", timing.own_step_s(job, steps.forward_alone(rank)), rank)
