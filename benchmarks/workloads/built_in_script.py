@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from benchmarks.workloads.frameworks import FRAMEWORKS
@@ -36,6 +36,7 @@ class BuiltInScript(Workload):
     framework: str  # caffe, tensorflow or pytorch
     helpers: tuple[str, ...] = ()  # modules of `scripts` that it uses, directly or not
     has_ranks: bool = False  # whether it is called once for each GPU, each in a process
+    environment: Mapping[str, str] = field(default_factory=dict, hash=False)
     job_fields: tuple[str, ...] = ()  # those that it acts on, such as batch_size or threads
     precisions: tuple[str, ...] = ("fp32",)
     weight_update: str = "never"
@@ -61,6 +62,7 @@ class BuiltInScript(Workload):
 
     def stages(self, job: Job) -> Iterator[Stage]:
         stage = python_stage(job, self._files)
+        stage = replace(stage, environment={**stage.environment, **self.environment})
         yield in_ranks(stage, job.gpus) if self.has_ranks else stage
 
     @cached_property

@@ -26,6 +26,8 @@ JOB_FIELDS = (
 )
 # NVIDIA's libraries obey this whatever the framework asks, and most ask for TF32.
 WITHOUT_TF32: Mapping[str, str] = {"NVIDIA_TF32_OVERRIDE": "0"}
+# Only with this does MKL promise the same bits for the same product, as cuBLAS always does.
+REPRODUCIBLE: Mapping[str, str] = {"MKL_CBWR": "AUTO"}
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,11 @@
 """The built-in networks on several ranks, in the real frameworks."""
 
+import re
+from pathlib import Path
+
 import pytest
 
+from benchmarks.workloads.registered.definition import Registered
 from tests.standin.lab import A100, V100
 from tests.workloads.driven import driven, shown
 
@@ -151,3 +155,16 @@ built_in.main()
     outcome = pytorch_on_each_engine.run(framework="pytorch", **job)
     assert (outcome.reason, outcome.detail[:7]) == (reason, "Rank 2:")
     assert words in outcome.detail
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("gpus", [1, 2])
+def test_example_in_the_docs_runs_as_a_registered_workload(framework_bench, gpus):
+    page = (Path(__file__).parents[2] / "docs/several-gpus.md").read_text()
+    example = r"^    (python3 launcher.py .*?)\n\n```python\n(.*?)```"
+    command, script = re.search(example, page, re.DOTALL | re.MULTILINE).groups()
+    workload = Registered(name="own", title="Own", command=command, script=script)
+    bench = framework_bench("pytorch-cpu")
+    outcome = bench.run(framework="pytorch", workload=workload, **{**TWO_RANKS, "gpus": gpus})
+    assert outcome.reason == "", bench.log
+    assert outcome.measurement.items_per_step == 4 * gpus

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from benchmarks.metrics import Better, Metric
 from benchmarks.workloads.built_in_script import BuiltInScript
-from benchmarks.workloads.job import FASTEST, PRECISIONS
+from benchmarks.workloads.job import FASTEST, PRECISIONS, REPRODUCIBLE
 from benchmarks.workloads.parameters import Kind, Parameter, size_parameter
 from benchmarks.workloads.scripts import timing
 
@@ -44,6 +44,7 @@ BURN_IN = BuiltInScript(
     description="Holds every card at full load, and checks each product against a known one.",
     framework="pytorch",
     function=measure,
+    environment=REPRODUCIBLE,
     helpers=("products", "pytorch_ranks", "queued_calls"),
     job_fields=("gpus",),
     has_ranks=True,

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from benchmarks.metrics import Better, Metric
 from benchmarks.workloads.built_in_script import BuiltInScript
-from benchmarks.workloads.job import PRECISIONS
+from benchmarks.workloads.job import PRECISIONS, REPRODUCIBLE
 from benchmarks.workloads.parameters import Kind, Parameter, size_parameter
 from benchmarks.workloads.scripts import timing
 
@@ -40,6 +40,7 @@ GEMM = BuiltInScript(
     description="Multiplies large random matrices, and checks the product on the host.",
     framework="pytorch",
     function=measure,
+    environment=REPRODUCIBLE,
     helpers=("products", "pytorch_ranks", "queued_calls"),
     precisions=PRECISIONS,
     job_fields=("soak_s",),
