@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from benchmarks.spec.configuration import CARD_SETTING, CONFIGURATION, without
 from benchmarks.spec.schema import RUN_FIELDS, WHOLE_RANGE, RunSpec
 from benchmarks.workloads.frameworks import FRAMEWORKS
+from benchmarks.workloads.job import FASTEST
 from benchmarks.workloads.protocol import Workload
 
 # Titles and pages have a wording or a place of their own for these.
@@ -39,6 +40,8 @@ def phrases(spec: RunSpec, names: Iterable[str]) -> list[str]:
 def _phrase(spec: RunSpec, name: str, value: object) -> str:
     if name == "gpus":
         return f"{value} {'ranks' if spec.gpu_model.lower() == 'cpu' else 'GPUs'}"
+    if name == "precision" and value == FASTEST:
+        return "fastest precision"
     return RUN_FIELDS[name].phrase(value)
 
 
