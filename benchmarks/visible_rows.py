@@ -11,7 +11,7 @@ from accounts.models import User
 from accounts.vanishing import watch
 from accounts.views import signed_in
 from benchmarks import access_policy
-from benchmarks.models import Install, Preset, Request, Run, Simulation, Stack
+from benchmarks.models import Device, Install, Preset, Request, Run, Simulation, Stack
 
 _Row = TypeVar("_Row", bound=Model)
 _Work = TypeVar("_Work", Request, Run)
@@ -35,6 +35,14 @@ def repeatable(row: _Work) -> _Work:
 def visible_install(http: HttpRequest, install_id: int) -> Install:
     stacks = Stack.objects.filter(access_policy.stacks_visible_to(signed_in(http)))
     return _found(http, Install.objects.filter(stack__in=stacks), "install", install_id)
+
+
+def known_device(device_id: str) -> Device:
+    """Every user may see every device."""
+    devices = Device.objects.select_related("host__pool")
+    if "\0" in device_id or (device := devices.filter(pk=device_id).first()) is None:
+        raise Http404("There is no device with that id.")
+    return device
 
 
 def own_preset(http: HttpRequest, preset_id: int) -> Preset:

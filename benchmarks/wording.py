@@ -16,6 +16,11 @@ def figure(value: float, digits: int = 4) -> str:
     return f"{value:,.{max(digits - whole_digits, 0)}f}"
 
 
+def metric_value(value: float, unit: str, digits: int = 4) -> str:
+    """A whole number without a unit is a count, and gets no decimals."""
+    return figure(value, 0 if not unit and value == round(value) and value < 1e15 else digits)
+
+
 def duration(seconds: float) -> str:
     if seconds < 0.1:
         return f"{seconds * 1000:.0f} ms"

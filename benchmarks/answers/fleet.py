@@ -3,6 +3,8 @@
 from pydantic import Field, JsonValue
 
 from benchmarks.answers.base import Answer, Moment, TextOrNull
+from benchmarks.hardware.health import Health
+from benchmarks.hardware.links import Links
 from benchmarks.states import Availability, InstallState
 
 
@@ -18,6 +20,10 @@ class Device(Answer, extra="allow"):
     problem: TextOrNull
     price: float
     ranges: JsonValue = Field(description="Of its power limit and clocks, if they may be set.")
+    index: int
+    links: Links
+    health: Health | None = Field(description="A card's, as it was last read.")
+    faults: list[str] = Field(description="What its health shows to be wrong.")
 
 
 class Queue(Answer):

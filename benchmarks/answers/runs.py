@@ -7,6 +7,7 @@ from benchmarks.analysis.regressions import Against, Standing
 from benchmarks.analysis.summaries import Summary
 from benchmarks.analysis.verdicts import DoubtReason, Neighbour, Verdict
 from benchmarks.answers.base import Answer, Moment
+from benchmarks.answers.cards import HealthRecord, Part, Peak, SlowestRank
 from benchmarks.metrics import Better
 from benchmarks.reasons import Fault
 from benchmarks.states import Purpose, State
@@ -127,6 +128,10 @@ class Run(Terms, Ending, Result, extra="allow"):
     devices: list[str] = Field(
         description="The ids of its cards, or of its CPU, once it is placed."
     )
+    global_batch_size: int | None = Field(description="`batch_size` is for each GPU.")
+    parts: list[Part]
+    slowest_rank: SlowestRank | None
+    peaks: dict[str, Peak] = Field(description="By metric, for a hardware workload.")
     trials: list[Trial]
     parameters: int | None
     provisional: bool = Field(description="Its figures are of its trials so far.")
@@ -147,6 +152,7 @@ class Run(Terms, Ending, Result, extra="allow"):
 class RunDetail(Run):
     place: int | None = Field(description="In its queue, from 1.")
     packages: dict[str, list[str]]
+    health: list[HealthRecord] = Field(description="Of each card in each ended trial.")
 
 
 class LeftOut(Answer):

@@ -11,6 +11,7 @@ from accounts.idempotency import digests_of_files
 from accounts.views import signed_in
 from benchmarks.answers import results as answers
 from benchmarks.answers import runs as run_answers
+from benchmarks.answers.scaling import Scaling
 from benchmarks.api.bodies import form_in, request_answer
 from benchmarks.api.idempotency import created
 from benchmarks.api.request_schema import TAKES_A_KEY
@@ -26,6 +27,7 @@ from benchmarks.reports import downloads
 from benchmarks.reports.comparisons import comparison
 from benchmarks.reports.leaderboards import latest_results, leaderboard, ranked_topologies
 from benchmarks.reports.runs import metric_names, run_answer
+from benchmarks.reports.scaling import scalings
 from benchmarks.reports.sweet_spots import USUAL_SLOWDOWN_PCT, curves_in, sweet_spot
 from benchmarks.reports.trends import trend
 from benchmarks.spec.import_fields import Told
@@ -122,6 +124,15 @@ def get_sweet_spots(request: HttpRequest, request_id: int, query: Query[Tradeoff
     name = query.name_among(measured := metric_names(results)) or next(iter(measured), "")
     curves = curves_in(results, name)
     return answer([sweet_spot(curve, name, query.slowdown / 100) for curve in curves])
+
+
+@router.get("/requests/{int:request_id}/scaling", response=described(list[Scaling]))
+def get_scaling(request: HttpRequest, request_id: int, query: Query[OfAMetric]) -> HttpResponse:
+    """One for each set of its results that differ only in `gpus`."""
+    results = results_of(visible_request(request, request_id))
+    asked = query.name_among(metric_names(results))
+    names = [asked] if asked else dict.fromkeys(run.headline for run in results)
+    return answer([one for name in names for one in scalings(results, name)])
 
 
 @router.post("/runs/{int:run_id}/exclusion", response=described(run_answers.Run))

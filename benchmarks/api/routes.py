@@ -9,6 +9,7 @@ from ninja.security import HttpBearer
 from accounts.models import ApiToken, User
 from benchmarks.api import (
     account,
+    cards,
     catalogue,
     fleet,
     planner,
@@ -63,6 +64,17 @@ api = _Api(
     docs=Swagger({"validatorUrl": None}),
 )
 add_error_handlers(api)
-for _module in (requests, runs, results, planner, presets, fleet, catalogue, workloads, account):
+for _module in (
+    requests,
+    runs,
+    results,
+    planner,
+    presets,
+    fleet,
+    cards,
+    catalogue,
+    workloads,
+    account,
+):
     refuse_undeclared_input(_module.router)
     api.add_router("", _module.router)

@@ -44,6 +44,7 @@ from benchmarks.models import (
 from benchmarks.models.run_queries import whole, with_trials
 from benchmarks.reasons import Reason
 from benchmarks.reports import downloads
+from benchmarks.reports.run_cards import health_in
 from benchmarks.reports.runs import digests_of, packages_of, run_answer, whole_run_answer
 from benchmarks.spec.names import one_topology
 from benchmarks.spec.problems import refusal
@@ -129,7 +130,9 @@ def get_run(request: HttpRequest, run_id: int) -> HttpResponse:
     with_trials([run])
     packages = packages_of(digests_of(run))
     place = expectation.place if (expectation := expectation_of(run)) else None
-    return answer(whole_run_answer(run, run_answers.RunDetail, place=place, packages=packages))
+    health = [record for trial in run.all_trials for record in health_in(trial)]
+    more = {"place": place, "packages": packages, "health": health}
+    return answer(whole_run_answer(run, run_answers.RunDetail, **more))
 
 
 @router.post("/runs/{int:run_id}/cancel", response=described(run_answers.Run))

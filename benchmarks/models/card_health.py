@@ -27,6 +27,9 @@ class HealthRecord(models.Model):
         indexes = [
             models.Index(fields=["device", "id"], name="health_by_card"),
             models.Index(
+                fields=["device", "trial"], condition=models.Q(position__gt=0), name="further_cards"
+            ),
+            models.Index(
                 fields=["device", "id"], condition=models.Q(eventful=True), name="incidents_by_card"
             ),
         ]

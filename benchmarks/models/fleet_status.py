@@ -111,3 +111,8 @@ def device_statuses() -> list[DeviceStatus]:
         for device in devices
         if not device.removed or device.pk in trials
     ]
+
+
+def status_of(device: Device) -> DeviceStatus:
+    lease = device.leases.filter(released_at=None).select_related("trial").first()
+    return DeviceStatus(device, lease.trial if lease else None)

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from django.conf import settings
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
+from django.urls import reverse
 from pydantic import TypeAdapter
 
 from accounts.models import User
@@ -142,6 +143,9 @@ class Device(Steered):
 
     def __str__(self) -> str:
         return f"{self.model} ({self.place})"
+
+    def get_absolute_url(self) -> str:
+        return reverse("device", args=[self.pk])
 
     @staticmethod
     def columns_of(facts: DeviceFacts) -> dict[str, object]:

@@ -53,6 +53,8 @@ class RunQuerySet(models.QuerySet["Run"]):
                 "stack__docker_recipe",
                 "stack__local_recipe",
                 "device__ranges",
+                "device__links",
+                "device__health",
             )
         )
 
@@ -183,6 +185,13 @@ class Run(Stateful, Explained, Result):
     def cards(self) -> tuple[str, ...]:
         """The ids of the devices that its result is from. Until it has one, only the first."""
         return (self.device_id, *cards_in(self.fingerprint)[1:]) if self.device_id else ()
+
+    @property
+    def global_batch_size(self) -> int | None:
+        """`batch_size` is for each GPU."""
+        if not (self.batch_size and self.workload.has_batch):
+            return None
+        return self.batch_size * self.spec.gpus
 
     @property
     def purposes_left(self) -> list[str]:

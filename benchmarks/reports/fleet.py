@@ -14,6 +14,7 @@ def device_answer(status: DeviceStatus) -> answers.Device:
         pool=device.host.name if device.is_slot else None,
         state=status.state,
         problem=status.note,
+        faults=device.health.faults if device.health else [],
         ranges=device.ranges if device.takes_settings else None,
         **{name: status.reading.get(name) for name in READING_FIELDS if name != "energy_j"},
     )

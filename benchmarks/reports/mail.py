@@ -11,7 +11,7 @@ from benchmarks.metrics import short_title
 from benchmarks.models import Request, Run, State
 from benchmarks.models.run_queries import with_metrics
 from benchmarks.reports.runs import runs_of
-from benchmarks.wording import counted_as, duration, figure, margin, money
+from benchmarks.wording import counted_as, duration, figure, margin, metric_value, money
 
 _RUNS_LISTED = 50
 
@@ -61,7 +61,11 @@ def _result_lines(run: Run) -> Iterator[str]:
     summary = run.summary
     for result in run.metrics.values():
         metric, tflops = result.metric, run.tflops(result.metric.phase)
-        parts = [f"{short_title(metric.name) + ':':9}", figure(result.value), metric.unit]
+        parts = [
+            f"{short_title(metric.name) + ':':9}",
+            metric_value(result.value, metric.unit),
+            metric.unit,
+        ]
         parts += [
             margin(result.estimate.margin),
             f"({figure(tflops, 3)} TFLOP/s)" if tflops else "",

@@ -16,6 +16,8 @@ from benchmarks.metrics import THROUGHPUT_OF
 from benchmarks.models import PackageList, Request, Run, RunQuerySet, Trial
 from benchmarks.models.run_queries import whole
 from benchmarks.reasons import Fault
+from benchmarks.reports.peaks import peaks_of
+from benchmarks.reports.run_cards import parts_of, slowest_rank_of
 
 _Result = TypeVar("_Result", bound=answers.Result)
 _Run = TypeVar("_Run", bound=answers.Run)
@@ -109,6 +111,7 @@ def run_answer(run: Run) -> answers.Run:
 
 def whole_run_answer(run: Run, kind: type[_Run], /, **more: object) -> _Run:
     values = {metric.name: None for metric in run.workload.metrics} | _NO_THROUGHPUTS
+    parts = parts_of(run)
     fields = {
         **values,
         **{name: result.value for name, result in run.metrics.items()},
@@ -122,6 +125,9 @@ def whole_run_answer(run: Run, kind: type[_Run], /, **more: object) -> _Run:
         "advice": run.advice,
         "retried_in": run.retried_in_id,
         "devices": _devices(run),
+        "parts": parts,
+        "slowest_rank": slowest_rank_of(run, parts),
+        "peaks": peaks_of(run),
         "waiting_for": run.waiting_for or None,
         "trials": [_trial(trial, run.author) for trial in run.all_trials],
         "forward_tflops": run.tflops("forward"),

@@ -1,6 +1,7 @@
 """Keeping what a trial saw of its cards' health."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from benchmarks.hardware.health import TrialHealth
 from benchmarks.models import Device, HealthRecord, Trial, clock
@@ -28,4 +29,6 @@ def keep_health(trial: Trial, health: Mapping[str, TrialHealth]) -> None:
         for card in cards.values()
     )
     for card_id, seen in health.items():
-        Device.objects.filter(pk=card_id).update(health=seen.latest)
+        # A limit that was set for the trial ends with it.
+        latest = replace(seen.latest, power_limit_w=None) if trial.run.card_setting else seen.latest
+        Device.objects.filter(pk=card_id).update(health=latest)

@@ -1,6 +1,6 @@
 """A request's page, and what can be done from it."""
 
-from functools import partial
+from functools import cache, partial
 
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
@@ -32,6 +32,7 @@ def request_page(http: HttpRequest, request_id: int) -> HttpResponse:
     shown = {"regression": regressions, **{name: runs.filter(state=name) for name in counts}}
     runs = shown.get(state or "", runs)
     others = [pk for pk in family_of(request) if pk != request.pk]
+    on_several = Run.objects.filter(request__in=[request.pk, *others], spec__has_key="gpus")
     context = {
         "item": request,  # "request" is Django's own, in a template
         "table": paged(runs, http),
@@ -43,6 +44,7 @@ def request_page(http: HttpRequest, request_id: int) -> HttpResponse:
         "ended": sum(count for state, count in counts.items() if state not in Run.OPEN),
         "may_cancel": access_policy.may_manage(signed_in(http), request),
         "to_retry": counts.get(State.FAILED) and to_retry(request).count(),
+        "has_several_gpus": cache(on_several.exists),  # asked for only by the whole page
         "family": Request.objects.filter(pk__in=others).order_by("pk").only("state"),
     }
     pages = ("requests/request.html", "requests/_request.html")

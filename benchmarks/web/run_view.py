@@ -1,6 +1,6 @@
 """What a run's page shows, and what is new on it since the browser last asked."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,8 +15,9 @@ from benchmarks.analysis.fingerprints import environment_rows
 from benchmarks.analysis.intervals import MetricResult
 from benchmarks.analysis.measurements import OWN_METRICS
 from benchmarks.analysis.summaries import PhaseSummary
+from benchmarks.answers.cards import Peak
 from benchmarks.dispatch.queue_forecast import Expectation, expectation_of
-from benchmarks.metrics import TIMED_PHASES
+from benchmarks.metrics import TIMED_PHASES, Metric
 from benchmarks.models import (
     Chunk,
     PackageList,
@@ -29,15 +30,18 @@ from benchmarks.models import (
 )
 from benchmarks.models.baselines import baseline_for
 from benchmarks.models.run_queries import trials_with_metrics
+from benchmarks.reports.peaks import peaks_of
 from benchmarks.reports.runs import doubt_answers
-from benchmarks.runner.spool import LOG
+from benchmarks.runner.spool import LOG, samples_of
 from benchmarks.runner.timeline import MEASURE
 from benchmarks.web.query import number_in
+from benchmarks.web.run_cards_view import RunCardsView
 
 PARTS = ("heading", "status", "result", "log_links", "details")
 _LOG_TAIL_BYTES = 64 * 2**10
 _LAYERS_SHOWN = 15
 _TRIAL_COLUMNS = 3
+_BUCKETS_FOR_SEVERAL = 100
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ class Figure:
     step_s: float | None
     tflops: float | None
     per_joule: float | None
+    peak: Peak | None
 
 
 class RunView:
@@ -70,6 +75,7 @@ class RunView:
         )
         if run.state == State.PREPARING and not (asked or self.measured):
             self.trial = None
+        self.cards = RunCardsView(run, self.trial, self.measured)
 
     @property
     def title(self) -> str:
@@ -94,6 +100,7 @@ class RunView:
     @property
     def figures(self) -> list[Figure]:
         run, seen = self.run, self.measured and self.measured.measurement
+        peaks = peaks_of(run)
         return [
             Figure(
                 result=result,
@@ -103,15 +110,16 @@ class RunView:
                 else None,
                 tflops=run.tflops(result.metric.phase),
                 per_joule=run.summary.per_joule(result),
+                peak=peaks.get(result.metric.name),
             )
             for result in run.metrics.values()
         ]
 
     @cached_property
-    def trial_columns(self) -> list[str]:
+    def trial_columns(self) -> list[Metric]:
         """Asking for them reads the trials' metrics, which a poll of the progress does not need."""
         trials_with_metrics(self.trials)
-        return list(self.run.metrics)[:_TRIAL_COLUMNS]
+        return [result.metric for result in self.run.metrics.values()][:_TRIAL_COLUMNS]
 
     @cached_property
     def baseline(self) -> Run | None:
@@ -163,10 +171,10 @@ class RunView:
         ended, its log and telemetry are complete."""
         source = self.trial.job if self.trial else "install"
         continues = self._http.GET.get("source") == source
-        log_at, samples_at, steps_at = (
-            (number_in(self._http, name) or 0) if continues else 0
-            for name in ("log", "samples", "steps")
-        )
+
+        def reached(stream: str) -> int:
+            return (number_in(self._http, stream) or 0) if continues else 0
+
         unchanged = self.active and self._http.GET.get("stage") == self._stage
         return {
             "stage": self._stage,
@@ -177,8 +185,8 @@ class RunView:
                 for name in (["status"] if unchanged else PARTS)
             },
             "source": source,
-            "log": self._log(log_at),
-            "telemetry": self._telemetry(samples_at, steps_at),
+            "log": self._log(reached("log")),
+            "telemetry": self._telemetry(reached),
         }
 
     @cached_property
@@ -198,13 +206,15 @@ class RunView:
             text = "[Earlier lines are in the raw log.]\n" + text.partition("\n")[2]
         return {"text": text, "offset": start + len(data), "replace": start > offset or not offset}
 
-    def _telemetry(self, offset: int, steps_at: int) -> dict[str, object] | None:
+    def _telemetry(self, reached: Callable[[str], int]) -> dict[str, object] | None:
         if self.trial is None:
             return None
         return {
-            **_series(self.trial, offset, steps_at),
-            "replace": not offset,
-            "replace_steps": not steps_at,
+            **_series(self.trial, reached),
+            "replace_steps": not reached("steps"),
+            "card_names": [card.name for card in self.cards.shown]
+            if len(self.trial.cards_read) > 1
+            else [],
             "doubts": to_jsonable_python(doubt_answers(self.trial.doubts)),
             "phases": [
                 {**p, "timed": p["name"] in (*TIMED_PHASES, MEASURE)} for p in self.trial.phases
@@ -214,13 +224,23 @@ class RunView:
     def detail(self) -> dict[str, object]:
         """For a chart that has been zoomed. The bounds are in milliseconds."""
         start_s, end_s = ((number_in(self._http, name) or 0) / 1000 for name in ("from", "to"))
-        return _series(self.trial, span=(start_s, end_s)) if self.trial else {}
+        return _series(self.trial, lambda _: 0, span=(start_s, end_s)) if self.trial else {}
 
 
 def _series(
-    trial: Trial, offset: int = 0, steps_at: int = 0, span: tuple[float, float] | None = None
+    trial: Trial, reached: Callable[[str], int], span: tuple[float, float] | None = None
 ) -> dict[str, object]:
-    columns, end = TelemetryBlock.for_chart(trial, telemetry.READINGS, offset, span)
-    steps, steps_end = TelemetryBlock.for_chart(trial, telemetry.STEPS, steps_at, span)
-    del columns["energy_j"]
-    return {"columns": columns, "offset": end, "steps": steps, "steps_offset": steps_end}
+    """The steps and the first card's readings, with those of any further cards in a list."""
+    count = len(trial.cards_read)
+
+    def readings(position: int) -> dict[str, object]:
+        offset, series = reached(samples_of(position)), telemetry.readings_of(position)
+        columns, end = TelemetryBlock.for_chart(trial, series, offset, span)
+        del columns["energy_j"]
+        if count > 1:  # or the browser would draw too many points
+            columns = telemetry.thin(columns, _BUCKETS_FOR_SEVERAL)
+        return {"columns": columns, "offset": end, "replace": not offset}
+
+    steps, steps_end = TelemetryBlock.for_chart(trial, telemetry.STEPS, reached("steps"), span)
+    further = [readings(position) for position in range(1, count)]
+    return {**readings(0), "further_cards": further, "steps": steps, "steps_offset": steps_end}

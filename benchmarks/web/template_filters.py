@@ -55,6 +55,19 @@ def whole(value: float | None) -> str:
 
 
 @register.filter
+def in_unit(value: float, unit: str) -> str:
+    """A metric's value. The unit is not added."""
+    return wording.metric_value(value, unit)
+
+
+@register.filter
+def or_not_available(value: object) -> object:
+    if value is None or value == "":
+        return format_html('<span class="missing">{}</span>', wording.NOT_AVAILABLE)
+    return whole(value) if isinstance(value, int) else value
+
+
+@register.filter
 def reading(value: object, unit: str) -> str:
     if not isinstance(value, int | float):
         return format_html('<span class="missing">{}</span>', wording.NOT_AVAILABLE)

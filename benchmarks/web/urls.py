@@ -1,6 +1,7 @@
 from django.urls import path
 
 from benchmarks.web import (
+    card_page,
     comparing,
     corrections,
     dashboard,
@@ -14,6 +15,7 @@ from benchmarks.web import (
     request_settings,
     requests,
     runs,
+    scaling,
     stacks,
     sweet_spot,
 )
@@ -49,6 +51,7 @@ urlpatterns = [
     path("requests/<int:request_id>/retry/", requests.retry, name="retry-request"),
     path("requests/<int:request_id>/keep/", requests.keep, name="keep-request"),
     path("requests/<int:request_id>/sweet-spot/", sweet_spot.chart, name="sweet-spot"),
+    path("requests/<int:request_id>/scaling/", scaling.chart, name="scaling"),
     path("planner/", planner.planner, name="planner"),
     path("planner/<int:simulation_id>/", planner.simulation_page, name="simulation"),
     path("planner/<int:simulation_id>/<str:name>.csv", planner.download, name="simulation-file"),
@@ -75,6 +78,7 @@ urlpatterns = [
     path("metrics", dashboard.metrics, name="metrics"),
     path("fleet/", fleet.fleet_page, name="fleet"),
     path("fleet/steer/", fleet.steer_place, name="steer-place"),
+    path("devices/<path:device_id>/", card_page.card_page, name="device"),
     path("queue/", fleet.queue_page, name="queue"),
     path("requests/<int:request_id>/steer/", fleet.steer_request, name="steer-request"),
     path("stacks/", stacks.stacks, name="stacks"),

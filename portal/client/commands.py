@@ -11,6 +11,7 @@ from portal.client import display
 from portal.client.errors import BadInput
 from portal.client.files import write_file
 from portal.client.logs import copy_log, follow_log
+from portal.client.scaling import show_results
 
 if TYPE_CHECKING:
     from portal.client.connection import Download, Portal
@@ -51,14 +52,14 @@ def list_requests(
 
 def show(number: Id, run: OfRun = False, as_json: AsJson = False) -> None:
     """Show a request with its runs and results, or one run with its trials."""
-    document = connect().get(_route(number, run))
-    if as_json:
-        display.as_json(document)
-    elif run:
-        display.run(document)
-    else:
+    portal = connect()
+    document = portal.get(_route(number, run))
+    if run:
+        (display.as_json if as_json else display.run)(document)
+        return
+    if not as_json:
         display.remarks(document)
-        display.request(document)
+    show_results(portal, document, as_json)
 
 
 def logs(

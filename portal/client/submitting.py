@@ -18,6 +18,7 @@ from portal.client.display import Document
 from portal.client.errors import FAILED, INCONCLUSIVE, INTERRUPTED, REGRESSION, BadInput, OutOfTime
 from portal.client.field_options import PANEL, parts_of, with_field_options
 from portal.client.files import content_of
+from portal.client.scaling import show_results
 from portal.client.waiting import wait_for
 from portal.config import max_runs
 
@@ -131,7 +132,7 @@ def _wait(portal: "Portal", request: Document, limit_s: float, as_json: bool) ->
     display.remarks(
         {"notes": [n for n in ended["notes"] if n not in request["notes"]], "left_out": []}
     )
-    (display.as_json if as_json else display.request)(ended)
+    show_results(portal, ended, as_json)
     if status:
         raise typer.Exit(status)
     return ended

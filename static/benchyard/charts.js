@@ -1,6 +1,6 @@
-// A trial's step times and its device's readings, stacked over one time axis, with its phases behind them.
+// A trial's step times and its devices' readings, stacked over one time axis, with its phases behind them.
 
-import { colour, CONFIG, keepDrawn, look } from "./plots.js";
+import { cardColour, cardDash, colour, CONFIG, keepDrawn, look } from "./plots.js";
 
 const ROWS = [
   { field: "temperature_c", title: "Temperature", unit: "°C", colour: "--temperature" },
@@ -13,22 +13,32 @@ const STEPS = { field: "step_s", title: "Step time", unit: "ms", colour: "--text
 const PHASES = { starting: "start", warmup: "warm-up", finishing: "" };
 // NVML's bits for a slowdown. The others, such as "idle" and the power cap, are normal.
 const SLOWDOWNS = { 0x8: "hardware slowdown", 0x20: "thermal", 0x40: "hardware thermal", 0x80: "power brake" };
+const MOST_POINTS = { ofOneCard: 20_000, ofEachOfSeveral: 5_000 };
 const ROW_PX = 108;
 const TITLE_PX = 28;
 const MARGIN = { l: 50, r: 6, t: 22, b: 40 };
 
 const axis = (index) => (index ? index + 1 : "");
+const readingsIn = (telemetry) => (telemetry ? [telemetry, ...telemetry.further_cards] : []);
+
+function extended(known, news) {
+  for (const [field, values] of Object.entries(news ?? {})) known[field] = (known[field] ?? []).concat(values);
+  return known;
+}
 
 export class Charts {
-  #columns = { time: [] };
+  #cards = []; // the columns of each
+  #names = []; // empty for a single device
+  #picked = null; // the card whose lines stand out
   #steps = { time: [], step_s: [] };
   #phases = [];
   #doubts = [];
-  #zoomed = null; // both series in more detail, over the time that is in view
+  #zoomed = null; // every series in more detail, over the time that is in view
   #zooms = 0;
   #listening = false;
 
-  constructor(element, notReported, fetchDetail) {
+  constructor(element, notReported, legend, fetchDetail) {
+    this.legend = legend;
     this.fetchDetail = fetchDetail;
     this.element = element;
     this.notReported = notReported;
@@ -36,26 +46,48 @@ export class Charts {
   }
 
   get length() {
-    return this.#columns.time.length + this.#steps.time.length;
+    return (this.#cards[0]?.time.length ?? 0) + this.#steps.time.length;
+  }
+
+  get isCrowded() {
+    if (this.length > MOST_POINTS.ofOneCard) return true;
+    return this.#cards.length > 1 && this.#cards[0].time.length > MOST_POINTS.ofEachOfSeveral;
   }
 
   get #end() {
-    return Math.max(this.#columns.time.at(-1) ?? 0, this.#steps.time.at(-1) ?? 0);
+    return Math.max(...[...this.#cards, this.#steps].map(({ time }) => time.at(-1) ?? 0));
   }
 
   add(telemetry, trial) {
     this.trial = trial;
-    if (!telemetry || telemetry.replace) [this.#columns, this.#zoomed] = [{ time: [] }, null];
+    if (!telemetry || telemetry.replace) this.#zoomed = null;
     if (!telemetry || telemetry.replace_steps) this.#steps = { time: [], step_s: [] };
-    for (const [known, news] of [[this.#columns, telemetry?.columns], [this.#steps, telemetry?.steps]]) {
-      for (const [field, values] of Object.entries(news ?? {})) known[field] = (known[field] ?? []).concat(values);
-    }
+    extended(this.#steps, telemetry?.steps);
+    this.#cards = readingsIn(telemetry).map(({ columns, replace }, card) => extended(replace ? {} : this.#cards[card], columns));
+    this.#name(telemetry?.card_names ?? []);
     this.#phases = telemetry?.phases ?? [];
     this.#doubts = telemetry?.doubts ?? [];
   }
 
-  #source(row) {
-    const [whole, part] = row === STEPS ? [this.#steps, this.#zoomed?.steps] : [this.#columns, this.#zoomed?.columns];
+  #name(names) {
+    if (String(names) === String(this.#names)) return;
+    [this.#names, this.#picked] = [names, null];
+    this.legend.replaceChildren(...names.map((name, card) => {
+      const button = Object.assign(document.createElement("button"), { type: "button", textContent: name });
+      button.addEventListener("click", () => {
+        this.#picked = this.#picked === card ? null : card;
+        this.draw();
+      });
+      return button;
+    }));
+  }
+
+  #sources(row) {
+    return row === STEPS ? [this.#source(row)] : this.#cards.map((_, card) => this.#source(row, card));
+  }
+
+  #source(row, card) {
+    const [whole, part] = row === STEPS ? [this.#steps, this.#zoomed?.steps] : [this.#cards[card], readingsIn(this.#zoomed)[card]?.columns];
     if (!part?.time.length) return whole;
     // The rest stays, so that the axis can be panned and reset.
     const before = whole.time.findLastIndex((time) => time < part.time[0]) + 1;
@@ -77,18 +109,33 @@ export class Charts {
 
   async draw() {
     if (!this.length) return;
-    const rows = [STEPS, ...ROWS].filter((row) => this.#source(row)[row.field].some((value) => value !== null));
-    const missing = this.#columns.time.length ? ROWS.filter((row) => !rows.includes(row)).map((row) => row.title) : [];
+    const rows = [STEPS, ...ROWS].filter((row) => this.#sources(row).some((source) => source[row.field].some((value) => value !== null)));
+    const missing = this.#cards[0].time.length ? ROWS.filter((row) => !rows.includes(row)).map((row) => row.title) : [];
     this.notReported.textContent = missing.length ? `Not available on this device: ${missing.join(", ").toLowerCase()}.` : "";
     if (!rows.length) return;
-    const traces = [...rows.map((row, index) => this.#trace(row, index)), ...this.#slowdowns(rows)];
+    const traces = [...rows.flatMap((row, index) => this.#traces(row, index)), ...this.#slowdowns(rows)];
+    [...this.legend.children].forEach((button, card) => {
+      button.style.setProperty("--line-colour", cardColour(card));
+      button.setAttribute("aria-pressed", this.#picked === card);
+    });
     await Plotly.react(this.element, traces, this.#layout(rows), CONFIG);
     if (!this.#listening) this.element.on("plotly_relayout", (change) => this.#zoom(change));
     this.#listening = true;
   }
 
-  #trace(row, index) {
-    const { time, [row.field]: values } = this.#source(row);
+  #traces(row, index) {
+    const traces = this.#sources(row).map((source) => this.#trace(row, index, source));
+    if (row === STEPS || traces.length === 1) return traces;
+    return traces.map((trace, card) => ({
+      ...trace,
+      name: this.#names[card],
+      line: { color: cardColour(card), dash: cardDash(card), width: this.#picked === card ? 2.2 : 1.2 },
+      opacity: [null, card].includes(this.#picked) ? 1 : 0.15,
+      hovertemplate: `%{fullData.name}: ${trace.hovertemplate}`,
+    }));
+  }
+
+  #trace(row, index, { time, [row.field]: values }) {
     return {
       x: time,
       y: values.map((value) => (value === null ? null : value / (row.scale ?? 1))),
@@ -104,12 +151,14 @@ export class Charts {
   #slowdowns(rows) {
     const index = rows.findIndex((row) => row.field === "clock_mhz");
     const marks = { x: [], y: [], text: [] };
-    this.#columns.throttle_reasons.forEach((mask, at) => {
-      const names = Object.keys(SLOWDOWNS).filter((bit) => mask & bit).map((bit) => SLOWDOWNS[bit]);
-      if (!names.length) return;
-      marks.x.push(this.#columns.time[at]);
-      marks.y.push(this.#columns.clock_mhz[at]);
-      marks.text.push(names.join(", "));
+    this.#cards.forEach((columns, card) => {
+      columns.throttle_reasons.forEach((mask, at) => {
+        const names = Object.keys(SLOWDOWNS).filter((bit) => mask & bit).map((bit) => SLOWDOWNS[bit]);
+        if (!names.length) return;
+        marks.x.push(columns.time[at]);
+        marks.y.push(columns.clock_mhz[at]);
+        marks.text.push([this.#names[card], ...names].filter(Boolean).join(", "));
+      });
     });
     if (index < 0 || !marks.x.length) return [];
     const marker = { color: colour("--bad"), size: 4 };
@@ -126,7 +175,7 @@ export class Charts {
       margin: MARGIN,
       showlegend: false,
       hovermode: "x unified",
-      hoversubplots: "axis",
+      hoversubplots: this.#cards.length > 1 ? "single" : "axis", // every card in every row would not fit
       xaxis: {
         ...grid,
         uirevision: this.trial, // keeps the zoom. The other axes must not: a new row takes one over
@@ -154,12 +203,12 @@ export class Charts {
   // What made the trial suspect, over the time in which it was seen.
   #markDoubts({ shapes, annotations }) {
     const color = colour("--bad");
-    this.#doubts.filter(({ spans }) => spans.length).forEach(({ title, spans }, index) => {
+    this.#doubts.filter(({ spans }) => spans.length).forEach(({ title, spans, text, device }, index) => {
       for (const [x0, x1] of spans) {
         shapes.push({ type: "rect", xref: "x", yref: "paper", x0, x1: Math.max(x1, x0 + this.#end / 300), y0: 0, y1: 1, layer: "below", fillcolor: color, opacity: 0.11, line: { width: 0 } });
       }
       const [x, xanchor] = spans[0][0] < this.#end / 2 ? [Math.max(spans[0][0], this.#end / 3), "left"] : [spans.at(-1)[1], "right"];
-      annotations.push({ text: title, x, xanchor, yref: "paper", y: 1, yanchor: "top", yshift: -15 * index, font: { color }, showarrow: false });
+      annotations.push({ text: device ? `${text.split(":")[0]}: ${title}` : title, x, xanchor, yref: "paper", y: 1, yanchor: "top", yshift: -15 * index, font: { color }, showarrow: false });
     });
   }
 

@@ -22,6 +22,9 @@ export function keepDrawn(element, draw) {
 
 export const SERIES_COLOURS = ["--load", "--temperature", "--frequency", "--power", "--warn", "--memory"];
 export const seriesColour = (index) => colour(SERIES_COLOURS[index % SERIES_COLOURS.length]);
+const CARD_COLOURS = [...SERIES_COLOURS, "--rose", "--lime"];
+export const cardColour = (index) => colour(CARD_COLOURS[index % CARD_COLOURS.length]);
+export const cardDash = (index) => ["solid", "dot", "dash"][Math.floor(index / CARD_COLOURS.length) % 3];
 export const plain = (text) => String(text).replaceAll("&", "&amp;").replaceAll("<", "&lt;"); // plotly reads tags
 export const embedded = (id) => JSON.parse(document.getElementById(id).textContent);
 

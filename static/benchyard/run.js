@@ -1,18 +1,17 @@
 // Keeps a run's page current. It asks only for what follows the offsets that it already has.
 
 import { Charts } from "./charts.js";
+import { drawCurves } from "./curves.js";
 
 const PAUSE_MS = 750;
 const FAILED_PAUSE_MS = 3_000;
 const HIDDEN_PAUSE_MS = 10_000;
 const LOG_PIECES = 2_000;
-// Past this many points, start afresh from the server's thinned series.
-const CHART_POINTS = 20_000;
 
 const byId = (id) => document.getElementById(id);
-const charts = new Charts(byId("charts"), byId("not-reported"), (span) => ask(span).catch(() => null));
+const charts = new Charts(byId("charts"), byId("not-reported"), byId("card-legend"), (span) => ask(span).catch(() => null));
 const shownParts = {};
-const cursor = { source: "", log: 0, samples: 0, steps: 0 };
+let cursor = { source: "" };
 
 async function ask(fields) {
   const query = new URLSearchParams(fields);
@@ -47,13 +46,16 @@ function showLog({ text, replace }) {
 async function show(news) {
   document.title = news.title;
   showParts(news.parts);
+  drawCurves();
   const follow = showLog(news.log);
   charts.add(news.telemetry, news.source);
   byId("telemetry").hidden = charts.length === 0;
   await charts.draw();
   follow();
-  const { offset: samples = 0, steps_offset: steps = 0 } = (charts.length <= CHART_POINTS && news.telemetry) || {};
-  Object.assign(cursor, { stage: news.stage, source: news.source, log: news.log.offset, samples, steps });
+  cursor = { stage: news.stage, source: news.source, log: news.log.offset };
+  if (!news.telemetry || charts.isCrowded) return; // it then starts afresh from the server's thinned series
+  Object.assign(cursor, { samples: news.telemetry.offset, steps: news.telemetry.steps_offset });
+  news.telemetry.further_cards.forEach(({ offset }, index) => (cursor[`samples.${index + 1}`] = offset));
 }
 
 function pause(ms) {

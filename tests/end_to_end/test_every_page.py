@@ -14,7 +14,7 @@ from django.urls import URLResolver, get_resolver, resolve
 from playwright.sync_api import expect
 
 from tests.reports.test_comparisons import CAFFE
-from tests.standin.lab import BLIND
+from tests.standin.lab import BLIND, V100
 from tests.support.cast import PASSWORD
 
 pytestmark = pytest.mark.slow
@@ -28,7 +28,7 @@ LOOKS = {
 # Downloads and data; parts of a page; what only acts; what only redirects, as the portal is set up.
 NOT_PAGES = """
     healthz ^api/ metrics export export-history export-comparison simulation-file request-chart
-    sweet-spot run-live run-log install-log run-profile run-prototxt run-packages stack-log
+    scaling sweet-spot run-live run-log install-log run-profile run-prototxt run-packages stack-log
 
     preview stack-fields upload-fields file-fields file-preview
 
@@ -219,6 +219,7 @@ def fill(portal):
         f"/runs/{imported['runs'][0]['id']}/correct/": "table",
         f"/requests/{waiting['id']}/settings/": "[name=private]",
         "/planner/1/": chart,
+        f"/devices/{V100.uuid}/": "#health table",
         **dict.fromkeys([*LISTS.split(), "/presets/1/", "/fleet/", "/stacks/"], "h1"),
         "/stacks/simulated/": ".state-ready",
     }

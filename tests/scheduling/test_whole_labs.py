@@ -163,7 +163,10 @@ class Play:
             cards=len(cards),
         )
         self.running[one.id] = (trial, self.now, self.now + self.rng.uniform(1, 45))
-        assert sum(t.cards for t, *_ in self.running.values() if t.request.user_id == 1) <= self.caps[1]
+        assert (
+            sum(t.cards for t, *_ in self.running.values() if t.request.user_id == 1)
+            <= self.caps[1]
+        )
 
     def check_idle_devices_are_explained(self, decisions):
         idle = [device for device in self.devices if device.id not in self.held()]

@@ -11,9 +11,9 @@ from openpyxl.worksheet.pagebreak import Break
 from benchmarks.reports.spreadsheets.run_rows import TELEMETRY_HEADERS
 from benchmarks.reports.spreadsheets.tables import Table, fit_to_page, legal
 
-MOST_BARS, MOST_LINES = 40, 6
+MOST_BARS, MOST_LINES = 40, 8
 _WIDTH_CM, _ROW_CM = 30, 0.5
-_COLOURS = ("0F8A7E", "D9480F", "1C6FD6", "8B44C9", "845400", "66758A")
+_COLOURS = ("0F8A7E", "D9480F", "1C6FD6", "8B44C9", "845400", "66758A", "D6336C", "5C940D")
 
 
 class Line(NamedTuple):

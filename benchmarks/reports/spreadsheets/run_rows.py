@@ -7,6 +7,7 @@ from itertools import chain, groupby
 
 from benchmarks.analysis.fingerprints import LABELS, environment_rows
 from benchmarks.analysis.measurements import Measurement
+from benchmarks.analysis.telemetry import readings_of
 from benchmarks.metrics import THROUGHPUT_OF, Metric
 from benchmarks.models import Run, TelemetryBlock, Trial
 from benchmarks.reports.spreadsheets.metric_columns import MetricColumns, margin_header, result_in
@@ -82,6 +83,8 @@ def result_row(run: Run, columns: MetricColumns) -> Row:
         "Change from the baseline (%)": scaled(run.against.change, 100),
         **_how(run),
         "Metric of that change": run.against.metric or run.against.phase,
+        "Global batch size": run.global_batch_size,
+        "Device ids": ", ".join(run.cards) or None,
     }
 
 
@@ -186,14 +189,17 @@ def layer_rows(trial: Trial) -> Iterator[Row]:
         }
 
 
-def telemetry_rows(trial: Trial) -> Iterator[Row]:
-    columns, phases, identity = TelemetryBlock.read(trial), trial.phases[::-1], _identity(trial)
+def telemetry_rows(trial: Trial, rank: int) -> Iterator[Row]:
+    """Of the card that has this position in the trial."""
+    columns = TelemetryBlock.read(trial, series=readings_of(rank))
+    phases, identity = trial.phases[::-1], _identity(trial)
     for values in zip(*(columns[name] for name in TELEMETRY_HEADERS), strict=True):
         phase = next((one["name"] for one in phases if one["start_s"] <= values[0]), None)
         yield {
             **identity,
             "Phase": phase,
             **dict(zip(TELEMETRY_HEADERS.values(), values, strict=True)),
+            "Rank": rank,
         }
 
 

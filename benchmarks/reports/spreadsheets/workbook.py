@@ -9,7 +9,8 @@ from openpyxl import Workbook
 from benchmarks.analysis.changes import Change
 from benchmarks.answers.results import Comparison
 from benchmarks.models import PackageList, Run, Trial, clock
-from benchmarks.reports.spreadsheets import run_rows
+from benchmarks.reports.run_cards import cards_of
+from benchmarks.reports.spreadsheets import card_rows, run_rows
 from benchmarks.reports.spreadsheets.charts import MOST_BARS, MOST_LINES, Charts, Line
 from benchmarks.reports.spreadsheets.comparison_rows import (
     REACH,
@@ -24,7 +25,17 @@ _METRICS_CHARTED = 12
 MANY_RUNS = 2000  # with more, a workbook has no styles
 # Telemetry ends with the trial that passes one of these.
 _MOST_TRIALS, _MOST_SAMPLES, _MOST_SAMPLES_OF_MANY = 500, 250_000, 10_000
-_STYLED = ("Summary", "Charts", "Comparison", "Why", "Results", "Trials", "Layers")
+_STYLED = (
+    "Summary",
+    "Charts",
+    "Comparison",
+    "Why",
+    "Results",
+    "Trials",
+    "Cards",
+    "Parts",
+    "Layers",
+)
 _PLAIN = ("Telemetry", "Fingerprint", "Packages")
 _TERMS = {
     "Throughput": "Batch ÷ mean step time, on random data, averaged over a run's trials. Training "
@@ -42,6 +53,8 @@ _TERMS = {
     "another). Steady: none is. Unclear: the result cannot tell.",
     "Energy": "Of the device alone, in the timed phases of one trial. For a workload with another "
     "unit, read that unit's items for images.",
+    "Rank": "A card's position among those of its trial, from 0. The Cards sheet names them. With "
+    "several, the batch size is for each, and throughput and energy are of all together.",
     "Blank cells": "The device does not report it, or too little was timed to measure it.",
 }
 
@@ -80,6 +93,7 @@ class _Writer:
     def add(self, run: Run) -> None:
         self._tables["Summary"].add([run_rows.summary_row(run, self._columns)])
         self._tables["Results"].add([run_rows.result_row(run, self._columns)])
+        self._tables["Parts"].add(card_rows.part_rows(run))
         if len(self._charted) < MOST_BARS:
             self._charted.append(run)
         for trial in run.all_trials:
@@ -92,15 +106,22 @@ class _Writer:
         tables["Fingerprint"].add([run_rows.fingerprint_row(trial)])
         tables["Layers"].add(run_rows.layer_rows(trial))
         self._digests.add(trial.environment.get("stack_digest"))
+        cards = cards_of(trial) if len(trial.cards_read) > 1 else []
+        tables["Cards"].add(card_rows.card_row(trial, card) for card in cards)
         self._trials += 1
         if tables["Telemetry"].count < self._most_samples and self._trials <= _MOST_TRIALS:
             self._with_telemetry += 1
-            first, name = tables["Telemetry"].count, f"Run {run.pk}"
-            tables["Telemetry"].add(run_rows.telemetry_rows(trial))
-            line = Line(name, first, tables["Telemetry"].count)
-            new = trial.counts and name not in (one.name for one in self._lines)
-            if new and line.last > first and len(self._lines) < MOST_LINES:
-                self._lines.append(line)
+            names = {card.rank: f"Run {run.pk}, {card.name}" for card in cards}
+            for rank, name in (names or {0: f"Run {run.pk}"}).items():
+                self._add_telemetry(trial, rank, name)
+
+    def _add_telemetry(self, trial: Trial, rank: int, name: str) -> None:
+        table = self._tables["Telemetry"]
+        first = table.count
+        table.add(run_rows.telemetry_rows(trial, rank))
+        new = trial.counts and name not in (one.name for one in self._lines)
+        if new and table.count > first and len(self._lines) < MOST_LINES:
+            self._lines.append(Line(name, first, table.count))
 
     def finish(self, about: Row, compared: Comparison | None) -> None:
         tables = self._tables

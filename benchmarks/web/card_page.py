@@ -1,0 +1,70 @@
+"""A card's page: what it is, its health and its results, wherever it has been plugged in."""
+
+from dataclasses import dataclass
+
+from django.contrib.auth.decorators import login_required
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from accounts.views import signed_in
+from benchmarks.analysis.intervals import MetricResult
+from benchmarks.models import Device, Run
+from benchmarks.models.fleet_status import status_of
+from benchmarks.reports.card_history import record_ids, records_for, runs_on
+from benchmarks.visible_rows import known_device
+from benchmarks.web.run_table import listed
+
+_ROWS = 15
+
+
+@dataclass(frozen=True)
+class RunOnCard:
+    run: Run
+    place: str  # where the card was
+
+    @property
+    def headline(self) -> MetricResult | None:
+        return self.run.metrics.get(self.run.headline)
+
+
+@login_required
+def card_page(http: HttpRequest, device_id: str) -> HttpResponse:
+    card, reader = known_device(device_id), signed_in(http)
+    incidents_only = "incidents" in http.GET
+    records = Paginator(record_ids(card, incidents_only=incidents_only), _ROWS)
+    runs = Paginator(runs_on(card, reader).values_list("pk", flat=True), _ROWS)
+    health_page = records.get_page(http.GET.get("health_page"))
+    runs_page = runs.get_page(http.GET.get("page"))
+    beside = card.host.devices.filter(kind="gpu", removed=False).exclude(pk=card.pk)
+    context = {
+        "card": card,
+        "status": status_of(card),
+        "nvlink_peers": [one for one in beside if one.pk in card.links.nvlink_peers],
+        "under_its_switch": [
+            one for one in beside if one.links.pcie_switch == card.links.pcie_switch != ""
+        ],
+        "incidents_only": incidents_only,
+        "incident_count": record_ids(card, incidents_only=True).count(),
+        "health_page": health_page,
+        "records": records_for(reader, health_page),
+        "runs_page": runs_page,
+        "runs": _with_places(card, listed(runs_page)),
+    }
+    return render(http, "fleet/card.html", context)
+
+
+def _with_places(card: Device, runs: list[Run]) -> list[RunOnCard]:
+    """A run without a record of health has at most its host's name. An open one is here."""
+    records = card.health_records.filter(trial__run__in=runs).order_by("pk")
+    places = {
+        run_id: f"{host}, GPU {index}"
+        for run_id, host, index in records.values_list("trial__run", "host_name", "index")
+    }
+    return [
+        RunOnCard(
+            run,
+            places.get(run.pk) or run.fingerprint.get("host", card.place if run.is_open else ""),
+        )
+        for run in runs
+    ]
