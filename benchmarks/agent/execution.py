@@ -86,8 +86,7 @@ def _hindrance(trial: Trial) -> tuple[Device, str] | None:
 def _unrestored(device: Device) -> str:
     """Says so if an earlier trial's settings are still on the card. The lease prevents that, except
     where a backup has been restored over it."""
-    journals = (spool_of(job).undos() for job in spooled_jobs())
-    changed = any(uuid == device.pk and undos for uuid, undos in journals)
+    changed = any(device.pk in spool_of(job).undos() for job in spooled_jobs())
     return "its power limit or clocks have not been restored yet" if changed else ""
 
 
@@ -123,7 +122,7 @@ def run_claimed(
         with beside or nullcontext():
             return run_trial(plan, engine, spool)
     except OSError as error:  # a full disk, above all
-        return Outcome(Reason.PLATFORM_ERROR, f"{error}.", may_linger=bool(spool.undos()[1]))
+        return Outcome(Reason.PLATFORM_ERROR, f"{error}.", may_linger=bool(spool.undos()))
     finally:
         db.close_old_connections()  # the next use makes sure that the connection has survived
 

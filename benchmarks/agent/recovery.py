@@ -70,17 +70,18 @@ def _take_over(job: str, spool: Spool, host: Host) -> None:
 
 
 def _end(trial: Trial, spool: Spool) -> None:
-    """Its run goes on at once. Its devices stay leased until nothing of it is left on them."""
+    """Its run goes on at once. Each device stays leased until nothing of it is left there."""
     started = trial.started_at is not None
     cleared = not started or _clear(trial.job, [trial.install.engine])
-    cleared = _restore(trial.job, spool) and cleared
+    _restore(trial.job, spool)
     Uploader(trial, spool).flush(final=True)
     if trial.is_open:
         reason = spool.stop_reason() or (Reason.WORKER_LOST if started else Reason.INTERRUPTED)
         outcome = spool.outcome() or Outcome(reason, health=health_left_in(spool))
         end_trial(trial.pk, replace(outcome, may_linger=True))
-    if cleared:
-        release_devices(trial)
+    held = trial.leases.filter(released_at=None)
+    if cleared and held.exclude(device__in=(unrestored := list(spool.undos()))).exists():
+        release_devices(trial, keep=unrestored)
 
 
 def _clear(job: str, engines: list[str]) -> bool:

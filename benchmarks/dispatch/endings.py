@@ -111,6 +111,7 @@ def _close(trial: Trial, outcome: Outcome) -> bool:
         reason=outcome.reason,
         detail=outcome.detail,
         excerpt=outcome.excerpt,
+        faulty_devices=list(outcome.faulty_devices) or None,
         finished_at=now,
         measurement=outcome.measurement,
         layers=outcome.layers,

@@ -44,6 +44,9 @@ class Trial(Stateful, Explained):
     further_devices = models.JSONField(
         null=True, help_text="The ids of any other cards that it runs on."
     )
+    faulty_devices = models.JSONField(
+        null=True, help_text="The ids of the cards that caused its failure, where that is known."
+    )
     install = _place_field(Install)
     batch_size = models.PositiveIntegerField(null=True)  # none for a search
     wall_time = models.DurationField()

@@ -1,4 +1,4 @@
-"""Holding a card at a setting for one trial. The way back is written down first."""
+"""Holding cards at a setting for one trial. The way back is written down first."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,16 +13,14 @@ from benchmarks.workloads.events import Fact
 
 @contextmanager
 def held_at(setting: Setting, uuids: Sequence[str], spool: Spool) -> Iterator[dict[str, Fact]]:
-    """Yields what to record. Without a setting the card is not touched."""
+    """Yields what to record. Without a setting no card is touched."""
     if not setting:
         yield {}
         return
-    uuid, *others = uuids
-    if others:  # the spool keeps the way back for one card
-        raise nvml_control.Refused("A power limit or a clock can be held only on a single card.")
     try:
         with nvml.session():
-            core = nvml_control.Controls(uuid, partial(spool.write_undos, uuid)).apply(setting)
+            for uuid in uuids:  # they are of one model, so each takes the same core clock
+                core = nvml_control.Controls(uuid, partial(spool.write_undos, uuid)).apply(setting)
         yield {
             "setting": str(setting),
             "held_clock_mhz": core,
@@ -34,15 +32,23 @@ def held_at(setting: Setting, uuids: Sequence[str], spool: Spool) -> Iterator[di
 
 
 def restore(spool: Spool) -> str:
-    """Returns why the card is not yet as it was, or nothing."""
-    uuid, undos = spool.undos()
-    if undos:
+    """Returns why some card is not yet as it was, or nothing. It holds up none of the others."""
+    problems = []
+    for uuid, undos in spool.undos().items():
         try:
-            with nvml.session():
-                cards, silent = nvml.discover()
-                if silent or uuid in (card.id for card in cards):  # else it has been taken out
-                    nvml_control.undo(uuid, undos)
+            _restore_card(uuid, undos)
         except (nvml.NvmlUnavailable, nvml_control.Refused, DeviceLost) as error:
-            return str(error)
-        spool.forget_undos()
-    return ""
+            problems.append(str(error))
+        else:
+            spool.forget_undos(uuid)
+    return "; ".join(dict.fromkeys(problems))
+
+
+def _restore_card(uuid: str, undos: list[nvml_control.Undo]) -> None:
+    with nvml.session():
+        try:
+            nvml_control.undo(uuid, undos)
+        except (nvml_control.Refused, DeviceLost):
+            cards, silent = nvml.discover()
+            if silent or uuid in (card.id for card in cards):  # else it has been taken out
+                raise

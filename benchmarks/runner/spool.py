@@ -54,7 +54,7 @@ class Spool:
 
     def remove(self) -> None:
         """Not while it holds the only record of a card's former settings."""
-        if not self.undos()[1]:
+        if not self.undos():
             shutil.rmtree(self.folder, ignore_errors=True)
 
     def append(self, stream: str, data: bytes) -> None:
@@ -109,15 +109,20 @@ class Spool:
         return float(self._load("paid.json") or 0)
 
     def write_undos(self, uuid: str, undos: list[Undo]) -> None:
-        self._replace("undos.json", [uuid, undos])
+        self._replace(f"undos.{uuid}.json", [uuid, undos])
 
-    def undos(self) -> tuple[str, list[Undo]]:
-        """The card whose settings the job has changed, and what would put them back."""
-        uuid, undos = self._load("undos.json") or ("", [])
-        return uuid, undos
+    def undos(self) -> dict[str, list[Undo]]:
+        """By card whose settings the job has changed, what would put them back."""
+        return {uuid: undos for _, uuid, undos in self._undo_files() if undos}
 
-    def forget_undos(self) -> None:
-        (self.folder / "undos.json").unlink()  # unlike a write, this works on a full disk
+    def forget_undos(self, uuid: str) -> None:
+        for path, card, _ in self._undo_files():
+            if card == uuid:
+                path.unlink()  # unlike a write, this works on a full disk
+
+    def _undo_files(self) -> list[tuple[Path, str, list[Undo]]]:
+        written = ((path, self._load(path.name)) for path in self.folder.glob("undos*.json"))
+        return [(path, journal[0], journal[1]) for path, journal in written if journal]
 
     def write_health(self, health: Mapping[str, TrialHealth]) -> None:
         self._replace("health.json", {card: asdict(seen) for card, seen in health.items()})

@@ -6,6 +6,7 @@ import time
 from dataclasses import replace
 from functools import partial
 
+from benchmarks.analysis.fingerprints import of_cards
 from benchmarks.analysis.measurements import total
 from benchmarks.engines.base import (
     Engine,
@@ -44,7 +45,7 @@ _TICK_SECONDS = 0.25
 def run_trial(plan: Plan, engine: Engine, spool: Spool) -> Outcome:
     """Leaves the outcome in the spool too, after everything else."""
     outcome = _Trial(plan, engine, spool).run()
-    if spool.undos()[1]:
+    if spool.undos():
         outcome = replace(outcome, may_linger=True)
     spool.write_outcome(outcome)
     return outcome
@@ -104,7 +105,7 @@ class _Trial:
                     sensors, self._spool, self._clock, plan.sample_interval_s, self._health.look
                 ) as sampler,
             ):
-                self._host.update(sensors[0].describe(), **held)
+                self._host.update(of_cards([sensor.describe() for sensor in sensors]), **held)
                 if plan.job.search:
                     self._search(sampler)
                 else:

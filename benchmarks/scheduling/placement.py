@@ -181,7 +181,7 @@ class Board:
 
     def _claim(self, run: WaitingRun, ready: _Hindered) -> Claim | None:
         """For a run that needs more than one free device: more cards, the host, or its memory."""
-        needs, first = self._needs, ready[0][0].device
+        needs, occupancy, first = self._needs, self.occupancy, ready[0][0].device
         count = run.demand.devices_taken(first)
         is_large = count > 1 or needs.takes_host(run, first)
         open_to_it = {
@@ -192,22 +192,15 @@ class Board:
             and not self._claims.objection(run, option.device, for_good=True)
         }
         groups = twins((option.device for option, _ in open_to_it.values()), count)
-        if not (prospects := [prospect(run, one, needs, self.occupancy) for one in groups]):
+        if not (prospects := [prospect(run, one, needs, occupancy) for one in groups]):
             return None
         best = min(prospects, key=lambda one: (one.at_most_s, one.expected_s))
         reasons = (open_to_it[one][1] for one in best.lease if one in open_to_it)
         why = _wait([_for_several(run, best.device, why) for why in reasons if why]).why
-        return Claim(
-            open_to_it[best.device.id][0],
-            why,
-            frozenset(best.lease),
-            self.occupancy.uses(run, best.device),
-            passes_a_turn=any(
-                needs.devices[one].kind == "gpu" and not self.occupancy.is_leased(one)
-                for one in best.lease
-            ),
-            window_s=best.expected_s,
-        )
+        idle = (one for each in prospects for one in each.lease if not occupancy.is_leased(one))
+        has_turn = any(needs.devices[one].kind == "gpu" for one in idle)
+        option, uses = open_to_it[best.device.id][0], occupancy.uses(run, best.device)
+        return Claim(option, why, frozenset(best.lease), uses, has_turn, best.expected_s)
 
     def _tied(self, run: WaitingRun, eligible: list[Option]) -> Iterator[str]:
         affinity, device = self._affinity(run), eligible[0].device

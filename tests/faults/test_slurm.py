@@ -6,7 +6,8 @@ from dataclasses import replace
 import pytest
 
 from tests.standin.lab import V100, Lab
-from tests.support.fleet import trials_of
+from tests.support.fleet import GATED, trials_of
+from tests.support.gpus import REPORT
 from tests.support.needs import CACHE, free_port
 from tests.support.portal import BENCHYARD, portal_in
 
@@ -33,7 +34,9 @@ def pooled(slurm, fleet):
         {**usual, **gpus, "name": "hpc", "max_jobs": 3, "price": 36},
         {**usual, "name": "cpus"},
     ]
-    fleet.start().portal.run_code(f"for fields in {pools!r}: Pool.objects.create(**fields)")
+    says_its_gpus = 'timing.emit("environment", gpus=timing.read_job()["gpus"])'
+    fleet.start(GATED.format(folder=str(fleet.folder)) + REPORT + says_its_gpus)
+    fleet.portal.run_code(f"for fields in {pools!r}: Pool.objects.create(**fields)")
     fleet.portal.wait(
         lambda: [d["state"] for d in fleet.portal.get("devices").json()] == ["idle"] * 7
     )
@@ -80,6 +83,30 @@ def test_runs_get_their_requirements_and_cards_from_slurm_and_look_like_any_othe
         pooled.portal.submit(framework="caffe", iterations=3, profiling=True), 600
     )["runs"]
     assert (real["state"], real["pool"], real["parameters"]) == ("succeeded", "cpus", 431_080)
+
+
+def test_job_takes_several_cards_and_all_of_its_runs_repeats(pooled, slurm):
+    request = pooled.at_the_gate(pool="hpc", gpus=2, repeats=3, wall_time="10m", memory="1G")
+    assert slurm("squeue", "-h", "-o", "%b %c %l").split() == ["gres:gpu:v100:2", "2", "56:00"]
+    single = pooled.submit(pool="hpc", repeats="auto", wall_time="1m")
+    pooled.portal.wait(lambda: "pending" in (pooled.run_of(single)["waiting_for"] or ""))
+    pooled.open_gate()
+    for one in (request, single):
+        assert pooled.portal.ended(one)["state"] == "succeeded"
+        trials = pooled.run_of(one)["trials"]
+        places = {(t["environment"]["slurm_job"], t["environment"]["device_id"]) for t in trials}
+        assert (len(trials) >= 3, len(places)) == (True, 1)
+    run = pooled.run_of(request)
+    assert run["devices"] == [card.uuid for card in CARDS]
+    assert run["cost"] == pytest.approx(sum(t["used_s"] for t in run["trials"]) / 50, abs=1e-4)
+    second = pooled.portal.get(f"runs/{run['id']}/telemetry?device={CARDS[1].uuid}").json()
+    assert set(second["power_w"]) == {V100.idle_w}
+    booked = pooled.query(
+        "SELECT u.device_id, SUM(u.cost) FROM benchmarks_usage u JOIN benchmarks_trial t "
+        f"ON t.id = u.trial_id WHERE t.run_id = {run['id']} GROUP BY 1"
+    )
+    half = pytest.approx(run["cost"] / 2, abs=1e-4)
+    assert {card: float(cost) for card, cost in booked} == {card.uuid: half for card in CARDS}
 
 
 def test_cancel_reaches_slurm_and_slurms_ends_become_reasons(pooled, slurm):

@@ -6,7 +6,7 @@ from benchmarks.scheduling.admission import admit
 from benchmarks.scheduling.demand import options
 from benchmarks.spec.parsing import parse_request
 from benchmarks.spec.problems import InvalidRequest
-from tests.scheduling.cast import CPU, H100, P100, V100, V100_B, fleet
+from tests.scheduling.cast import CPU, H100, P100, V100, V100_B, fleet, server
 
 
 def admitted(lab, **fields):
@@ -116,3 +116,63 @@ def test_what_cannot_run_is_refused_with_what_would(fields, field, words):
 def test_driver_that_is_too_old_is_named():
     with pytest.raises(InvalidRequest, match=r"needs driver 525, and host1 has 470\.82"):
         admitted(fleet(replace(V100, driver="470.82")), stack="tf-new")
+
+
+RACKS = fleet(CPU, *server(8), *server(2, host=2), V100, replace(V100_B, host_id=2, host="host2"))
+
+
+def refused(lab, **fields):
+    with pytest.raises(InvalidRequest) as caught:
+        admitted(lab, **fields)
+    return caught.value.problems[0]
+
+
+def test_count_that_no_host_has_is_refused_with_the_counts_that_there_are():
+    problem = refused(RACKS, gpus=16)
+    assert problem.field == "gpus"
+    for count in ("8 × NVIDIA H100 on host1", "2 × NVIDIA H100 on host2", "1 × Tesla V100"):
+        assert count in problem.message
+    assert "H100" not in refused(RACKS, gpus=2, gpu_model="V100").message
+
+
+def test_sweep_of_counts_keeps_to_a_model_and_a_host_that_have_the_largest():
+    admission = admitted(RACKS, gpus="1,2,4,8,16")
+    found = {(run.demand.models, run.demand.hosts) for run in admission.runs}
+    assert found == {((H100.model,), ("host1",))}
+    assert [run.demand.gpus for run in admission.runs] == [1, 2, 4, 8]
+    assert [one.run.gpus for one in admission.left_out] == [16]
+
+
+def test_caffe_on_several_is_left_out_and_the_cpu_takes_ranks_up_to_a_limit():
+    admission = admitted(RACKS, framework="caffe", gpu_model="cpu", gpus=[1, 2])
+    [left_out] = admission.left_out
+    assert (left_out.problem.field, "Caffe" in left_out.problem.message) == ("gpus", True)
+    lab = replace(RACKS, stacks={4: replace(RACKS.stacks[4], device_kind="any")})
+    assert places(lab, gpu_model="cpu", gpus=64) == [[("cpu-1", "tf-new", "docker")]]
+    assert "64 ranks" in refused(lab, gpu_model="cpu", gpus=65).message
+
+
+def test_named_cards_imply_the_count_in_any_case_and_spacing():
+    uuids = [f"GPU-{at}bcdef00-aaaa-4aaa-8aaa-000000000000" for at in range(8)]
+    lab = fleet(*(replace(card, id=uuids[card.index]) for card in server(8)))
+    [run] = admitted(lab, gpu_model=" + ".join(reversed(uuids)).upper()).runs
+    assert (run.spec.gpus, run.demand.exact_devices) == (8, tuple(reversed(uuids)))
+
+
+@pytest.mark.parametrize(
+    ("fields", "field", "words"),
+    [
+        ({"gpu_model": "1-0+1-1", "gpus": 3}, "gpus", "names 2 cards"),
+        ({"gpu_model": "1-0+1-0"}, "gpu_model", "twice"),
+        ({"gpu_model": "1-0+"}, "gpu_model", "each side"),
+        ({"gpu_model": "1-0+1-77"}, "gpu_model", "1-77"),
+        ({"gpu_model": "1-0+2-0"}, "gpu_model", "one host"),
+        ({"gpu_model": "1-0+GPU-v"}, "gpu_model", "one model"),
+        ({"gpu_model": "1-0", "gpus": 2}, "gpu_model", "one card"),
+        ({"gpu_model": "each", "gpus": 2}, "gpu_model", "one card"),
+        ({"gpus": 0}, "gpus", "1"),
+    ],
+)
+def test_cards_that_cannot_make_one_run_are_refused(fields, field, words):
+    problem = refused(RACKS, **fields)
+    assert (problem.field, words in problem.message) == (field, True)

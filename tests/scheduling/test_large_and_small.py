@@ -34,9 +34,8 @@ class Lab:
             if self.now < self.starts[trial.id] + self.lengths[trial.id]
         ]
         waiting = list(self.waiting.values())
-        made = assign(
-            Snapshot(self.now, fleet(*self.cards), self.queues, READY, waiting, self.running)
-        )
+        lab = (self.now, fleet(*self.cards), self.queues, READY)
+        made = assign(Snapshot(*lab, waiting, self.running, used_s={1: 10**6}))
         for one in waiting:
             since = (one.turn_came_at or self.now) if one.id in made.keep_their_turn else None
             self.waiting[one.id] = replace(one, turn_came_at=since)
@@ -98,6 +97,7 @@ def test_small_runs_fill_the_wait_and_the_large_run_starts_no_later_for_them():
                 lab.submit(run(takes=length_s, wall_s=LONGEST_S), length_s)
             large = lab.submit(run(demand=replace(ON_GPU, gpus=rng.randint(6, 8))), 30)
             while large.id not in lab.starts:
+                assert lab.now <= NOW + LONGEST_S + TICK_S, f"lab {seed}"
                 while with_small_runs and len(lab.waiting) < 20:
                     small_run(rng, lab, 2, "default")
                 lab.step()

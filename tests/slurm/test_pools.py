@@ -3,11 +3,14 @@
 import pytest
 from django.utils import timezone
 
-from benchmarks.models import Device, Host, Pool, Queue, Trial, clock
-from benchmarks.slurm.batch import options, outcome_of
+from benchmarks.dispatch.passes import continue_in_job
+from benchmarks.models import Device, Host, Pool, Queue, Request, Trial, clock
+from benchmarks.models.transitions import scheduling_lock
+from benchmarks.slurm.batch import is_job_of, job_name, options, outcome_of
 from benchmarks.slurm.commands import Job
 from benchmarks.spec.problems import InvalidRequest
 from tests.support.cast import browser_of
+from tests.support.results import end_with
 
 FORM = {
     **{"name": "hpc", "partition": "gpu", "max_jobs": 2, "price": 2, "gpu_model": "NVIDIA H100"},
@@ -42,6 +45,7 @@ def test_request_or_its_queue_chooses_between_the_pool_and_the_own_workers(pool,
         ({"pool": "hpc"}, 'With the pool "none" it could run'),
         ({"pool": "hpcc"}, 'Did you mean "hpc"'),
         ({"pool": "hpc", "gpu_model": "each"}, "Slurm chooses the card"),
+        ({**IN_POOL, "gpus": 5}, "4 × NVIDIA H100 on hpc"),
         ({**IN_POOL, "memory": "500G"}, "400.0 GiB"),
         ({**IN_POOL, "engine": "docker"}, "local engine"),
     ],
@@ -57,6 +61,50 @@ def test_job_asks_for_its_share_of_a_node_or_pays_for_all_of_it(pool, yard):
     asked = options(pool, shared, limit_s=3600)
     assert {"--account=the lab", "--gres=gpu:1", "--mem=92672M", "--time=60"} <= set(asked)
     assert ("--exclusive" in asked, "--exclusive" in options(pool, whole, None)) == (False, True)
+
+
+def test_job_asks_and_pays_for_each_card_and_has_time_for_every_repeat(pool, yard):
+    trial = yard.assigned(**IN_POOL, gpus=3, repeats=4, wall_time="10m")
+    assert (trial.price, trial.leases.count()) == (6, 1)
+    expected = {"--gres=gpu:3", "--cpus-per-task=24", "--mem=276992M", "--time=66"}
+    assert expected <= set(options(pool, trial, None))
+
+
+def in_a_job(yard, **fields):
+    Trial.objects.filter(pk=yard.assigned(**IN_POOL, **fields).pk).update(
+        slurm_job="7", in_slurm=True
+    )
+    return Trial.objects.get()
+
+
+def end_in_its_job(trial, rate=100):
+    with scheduling_lock():
+        end_with(trial, rate)
+        continue_in_job(trial)
+    return trial.run.trials.last()
+
+
+def test_default_repeats_stay_in_one_job_ahead_of_other_work_and_without_the_portal(pool, yard):
+    first = trial = in_a_job(yard, repeats=None)
+    yard.submit(**IN_POOL, batch_size=[1, 2, 3])
+    Host.objects.filter(pool=pool).update(seen_at=None)
+    for _ in range(3):
+        trial = end_in_its_job(trial)
+    trials = first.run.trials.values_list("state", "slurm_job", "in_slurm")
+    assert list(trials) == [("succeeded", "7", in_slurm) for in_slurm in (False, False, True)]
+    names = (job_name(first), "benchyard-trial-999")
+    assert [is_job_of(trial, Job(name, "RUNNING")) for name in names] == [True, False]
+
+
+@pytest.mark.parametrize("stop", [{"held": True}, {"budget": 0.02}])
+def test_job_takes_no_further_trial_that_its_requests_terms_forbid(pool, yard, stop):
+    trial = in_a_job(yard, repeats=3)
+    Request.objects.update(**stop)
+    assert end_in_its_job(trial) == trial
+
+
+def test_trial_that_was_lost_gets_a_new_job(pool, yard):
+    assert end_in_its_job(in_a_job(yard, repeats=3), "worker_lost").slurm_job == ""
 
 
 def test_fewer_jobs_and_removal_keep_what_has_run(pool, yard, administrator):

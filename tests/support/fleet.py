@@ -123,7 +123,8 @@ class Fleet:
                 lambda rows=unsettled: not self.query(f"SELECT id FROM {rows}"), timeout_s
             )
         results = (
-            "SELECT COUNT(*) FROM benchmarks_trial WHERE run_id = r.id AND measurement IS NOT NULL"
+            "SELECT CASE WHEN r.repeats = 1 THEN COUNT(*) ELSE SIGN(COUNT(*))::int END "
+            "FROM benchmarks_trial WHERE run_id = r.id AND measurement IS NOT NULL"
         )
         ends = self.query(f"SELECT DISTINCT state, reason != '', ({results}) FROM benchmarks_run r")
         assert set(ends) <= {("succeeded", False, 1), ("failed", True, 0), ("cancelled", True, 0)}
