@@ -162,6 +162,8 @@ class NoticeKind(StrEnum):
     DEVICE_QUARANTINED = "device.quarantined"
     HOST_OFFLINE = "host.offline"
     HOST_FAULTY = "host.faulty"
+    HOST_NOT_TESTED = "host.not_tested"
+    ACCEPTANCE_FINISHED = "acceptance.finished"
     USER_AWAITS_APPROVAL = "user.awaits_approval"
     USER_APPROVED = "user.approved"
 

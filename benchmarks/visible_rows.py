@@ -11,7 +11,18 @@ from accounts.models import User
 from accounts.vanishing import watch
 from accounts.views import signed_in
 from benchmarks import access_policy
-from benchmarks.models import Device, Install, Preset, Request, Run, Simulation, Stack
+from benchmarks.models import (
+    Acceptance,
+    Device,
+    Host,
+    Install,
+    Preset,
+    Request,
+    Run,
+    Simulation,
+    Stack,
+)
+from benchmarks.spec.problems import unknown
 
 _Row = TypeVar("_Row", bound=Model)
 _Work = TypeVar("_Work", Request, Run)
@@ -43,6 +54,29 @@ def known_device(device_id: str) -> Device:
     if "\0" in device_id or (device := devices.filter(pk=device_id).first()) is None:
         raise Http404("There is no device with that id.")
     return device
+
+
+def visible_host(http: HttpRequest, host_id: int) -> Host:
+    return _found(http, Host.objects.filter(is_node=False), "host", host_id)
+
+
+def host_named(name: str) -> Host:
+    """The latest of that name."""
+    hosts = Host.objects.filter(is_node=False, removed=False)
+    if (host := hosts.filter(name=name).order_by("pk").last()) is None:
+        raise Http404(unknown("host", name, hosts.values_list("name", flat=True)))
+    return host
+
+
+def visible_acceptance(http: HttpRequest, acceptance_id: int) -> Acceptance:
+    """Like the fleet, acceptances are open to all who are signed in."""
+    return _found(http, Acceptance.objects.select_related("host"), "acceptance", acceptance_id)
+
+
+def ended(acceptance: Acceptance) -> Acceptance:
+    if acceptance.is_open:
+        raise Http404(f"Acceptance {acceptance.pk} has no verdicts until it has ended.")
+    return acceptance
 
 
 def own_preset(http: HttpRequest, preset_id: int) -> Preset:

@@ -9,7 +9,7 @@ import typer
 from typer._click import Command, Context
 from typer.core import TyperGroup
 
-from portal.client import commands, read_log, results, simulate
+from portal.client import accepting, commands, read_log, results, simulate
 from portal.client.errors import BAD_INPUT, FAILED, BadInput
 from portal.config import ConfigError
 
@@ -73,6 +73,7 @@ for _command in (
     commands.devices,
     results.compare,
     results.baseline,
+    accepting.accept,
 ):
     app.command(rich_help_panel=_CLIENT)(_command)
 

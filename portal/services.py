@@ -30,6 +30,8 @@ def listen(bind: str, port: int) -> socket.socket:
 
 
 def run_portal(listener: socket.socket, *, worker: bool) -> None:
+    from benchmarks.acceptance_rounds.advancing import TICK_SECONDS, advance_acceptances
+    from benchmarks.acceptance_rounds.weekly import start_due_acceptances
     from benchmarks.background.child_processes import Child
     from benchmarks.background.periodic import attempt, repeating
     from benchmarks.submission.presets import submit_due_presets
@@ -45,6 +47,8 @@ def run_portal(listener: socket.socket, *, worker: bool) -> None:
             agent.follow()
         parts.enter_context(housekeeping())
         parts.enter_context(repeating("Presets", submit_due_presets, _PRESET_SECONDS))
+        parts.enter_context(repeating("Acceptances", advance_acceptances, TICK_SECONDS))
+        parts.enter_context(repeating("Weekly acceptances", start_due_acceptances, _PRESET_SECONDS))
         while not (stop.is_set() or _answers(listener)):
             if not web.running:
                 sys.exit("The web server did not start; its error is above.")

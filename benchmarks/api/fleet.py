@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from ninja import Query, Router, Schema
@@ -21,7 +20,7 @@ from benchmarks.reports.dashboard import dashboard
 from benchmarks.reports.fleet import device_answer, queue_answer
 from benchmarks.spec.problems import refusal
 from benchmarks.upkeep import steering
-from benchmarks.visible_rows import require_administrator
+from benchmarks.visible_rows import host_named, require_administrator
 
 router = Router(tags=["Fleet"])
 
@@ -47,11 +46,7 @@ def steer_device(request: HttpRequest, device_id: Words, how: Query[Steering]) -
 def steer_host(request: HttpRequest, name: Words, how: Query[Steering]) -> HttpResponse:
     """For administrators. Running trials are not touched."""
     require_administrator(request)
-    return _steer(get_object_or_404(_latest_named(name)), how, signed_in(request))
-
-
-def _latest_named(name: str) -> QuerySet[Host]:
-    return Host.objects.filter(name=name, is_node=False, removed=False).order_by("-pk")[:1]
+    return _steer(host_named(name), how, signed_in(request))
 
 
 def _steer(place: Device | Host, how: Steering, by: User) -> HttpResponse:

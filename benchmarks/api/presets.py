@@ -1,9 +1,6 @@
 """A user's own presets."""
 
-import re
-from datetime import time
 from functools import partial
-from typing import Literal
 
 from django.http import HttpRequest, HttpResponse
 from ninja import Router
@@ -17,6 +14,7 @@ from benchmarks.api.idempotency import created
 from benchmarks.api.request_schema import TAKES_A_KEY, takes_fields
 from benchmarks.api.requests import CREATED, TAKES_OVERRIDES, quoted
 from benchmarks.api.responses import Body, Id, answer, described
+from benchmarks.api.times_of_day import Weekday, time_of_day
 from benchmarks.models import Preset
 from benchmarks.models.presets import Repeat
 from benchmarks.spec.problems import refusal
@@ -35,9 +33,7 @@ class PresetChange(Body):
     )
     request: Id | None = Field(None, description="Takes this request's fields instead.")
     repeat: Repeat | None = None
-    weekday: (
-        Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"] | None
-    ) = None
+    weekday: Weekday | None = None
     at: str | None = Field(None, description="HH:MM, in your time zone.")
 
 
@@ -111,9 +107,7 @@ def _overridden(request: HttpRequest, preset: Preset) -> Given:
 def _terms(change: PresetChange) -> dict[str, object]:
     terms = change.model_dump(include={"name", "repeat", "weekday"}, exclude_none=True)
     if change.at is not None:
-        if not re.fullmatch(r"([01]?[0-9]|2[0-3]):[0-5][0-9]", change.at):
-            raise refusal("at", "Write HH:MM. It is in your account's time zone.")
-        terms["at"] = time.fromisoformat(change.at.zfill(5))
+        terms["at"] = time_of_day(change.at)
     return terms
 
 

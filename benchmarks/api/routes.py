@@ -8,6 +8,7 @@ from ninja.security import HttpBearer
 
 from accounts.models import ApiToken, User
 from benchmarks.api import (
+    acceptances,
     account,
     cards,
     catalogue,
@@ -72,6 +73,7 @@ for _module in (
     presets,
     fleet,
     cards,
+    acceptances,
     catalogue,
     workloads,
     account,

@@ -1,5 +1,6 @@
 """One module for each aggregate. A state changes only through `Stateful.move`."""
 
+from benchmarks.models.acceptances import Acceptance, CardVerdict, WeeklyAcceptance
 from benchmarks.models.card_health import HealthRecord
 from benchmarks.models.catalogue import Stack
 from benchmarks.models.hosts import Device, Host
@@ -19,6 +20,8 @@ from benchmarks.models.workloads import RegisteredWorkload, WorkloadParameter
 from benchmarks.states import InstallState, Purpose, State
 
 __all__ = [
+    "Acceptance",
+    "CardVerdict",
     "Chunk",
     "Definition",
     "Device",
@@ -46,6 +49,7 @@ __all__ = [
     "Trial",
     "TrialMetric",
     "Usage",
+    "WeeklyAcceptance",
     "WorkHistory",
     "WorkloadParameter",
 ]

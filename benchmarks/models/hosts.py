@@ -52,6 +52,7 @@ class Host(Steered):
     gpu_problem = models.TextField("GPU problem", blank=True)
     drained = models.BooleanField(default=False, help_text="Its agent has let go of NVML.")
     stopping = models.BooleanField(default=False, help_text="Its agent ends with its last trial.")
+    under_acceptance = models.BooleanField(default=False, help_text="It takes no other work.")
     problem = models.TextField(blank=True, help_text="What keeps all its devices from work.")
     told_of = models.TextField(blank=True, help_text="The trouble that administrators know of.")
     pool = models.ForeignKey(Pool, models.PROTECT, null=True, related_name="hosts")
@@ -64,6 +65,9 @@ class Host(Steered):
 
     def __str__(self) -> str:
         return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("host", args=[self.pk])
 
     @property
     def online(self) -> bool:
@@ -189,6 +193,9 @@ class Device(Steered):
 
     def view(self) -> DeviceView:
         host = self.host
+        # Only its acceptance can run on such a host, and that tests the cards that are set aside.
+        in_testing = host.under_acceptance
+        quarantined = bool(self.quarantine) and not in_testing
         return DeviceView(
             id=self.id,
             kind=self.kind,
@@ -201,16 +208,17 @@ class Device(Steered):
             capability=self.capability,
             driver=self.driver,
             usable=host.online
-            and not (host.stopping or host.problem or self.problem or self.quarantine),
+            and not (host.stopping or host.problem or self.problem or quarantined),
             host_problem=host.problem,
-            quarantined=bool(self.quarantine),
+            quarantined=quarantined,
+            under_acceptance=in_testing,
             pool=host.pool.name if host.pool else "",
             node_gpus=host.pool.node_gpus if host.pool else 0,
             enabled=self.enabled and self.host.enabled,
             index=self.index,
             price=float(self.price),
-            drained=self.draining or self.host.draining or self.host.drained,
-            reserved_for=self.reserved_for_id or self.host.reserved_for_id,
+            drained=(self.draining and not in_testing) or host.draining or host.drained,
+            reserved_for=None if in_testing else self.reserved_for_id or host.reserved_for_id,
             blocked=self.hindrance,
             cooling=self.cooling,
             used_s=self.used_s,

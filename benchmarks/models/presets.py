@@ -1,25 +1,20 @@
 """Saved requests, which may repeat by themselves."""
 
-import calendar
-from datetime import UTC, datetime, time
-from zoneinfo import ZoneInfo
+from datetime import datetime, time
 
-from cronsim import CronSim
 from django.db import models
 from django.urls import reverse
 
 from accounts.idempotency import CreatedOnce, one_row_for_each_key
 from accounts.models import User
 from benchmarks.models import clock
+from benchmarks.models.due_times import WEEKDAYS, next_due
 
 
 class Repeat(models.TextChoices):
     NEVER = "never", "Never"
     NIGHTLY = "nightly", "Every night"
     WEEKLY = "weekly", "Every week"
-
-
-WEEKDAYS = {day.lower(): day for day in calendar.day_name}
 
 
 class Preset(CreatedOnce):
@@ -58,15 +53,7 @@ class Preset(CreatedOnce):
         Preset.objects.filter(pk=self.pk, due_at__gt=now).update(due_at=self.next_turn(now))
 
     def next_turn(self, after: datetime) -> datetime | None:
-        """A time that a clock change skips comes an hour later; one that it repeats comes once."""
         if self.repeat == Repeat.NEVER:
             return None
-        zone, day = (
-            ZoneInfo(self.owner.time_zone),
-            self.weekday[:3] if self.repeat == Repeat.WEEKLY else "*",
-        )
-        # On the bare wall clock, because cron itself would take a skipped turn as the clock jumps.
-        wall_clock = after.astimezone(zone).replace(tzinfo=None)
-        turns = CronSim(f"{self.at.minute} {self.at.hour} * * {day}", wall_clock)
-        moments = (turn.replace(tzinfo=zone, fold=0).astimezone(UTC) for turn in turns)
-        return next(moment for moment in moments if moment > after)
+        weekday = self.weekday if self.repeat == Repeat.WEEKLY else ""
+        return next_due(after, self.at, self.owner.time_zone, weekday)

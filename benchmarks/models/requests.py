@@ -70,6 +70,7 @@ class Request(Stateful, CreatedOnce):
     imported = models.BooleanField(default=False, help_text="From old logs.")
     import_digest = models.CharField(max_length=64, blank=True)  # to know the same logs again
     sweeps_settings = models.BooleanField(default=False, help_text="Power limits or clocks.")
+    for_acceptance = models.BooleanField(default=False, help_text="It is one of its rounds.")
     held = models.BooleanField(default=False)
     promoted_at = models.DateTimeField(null=True)
     last_start = models.DateTimeField(null=True)
@@ -120,6 +121,7 @@ class Request(Stateful, CreatedOnce):
             deadline=self.deadline.timestamp() if self.deadline else None,
             affinity=self.affinity,
             held=self.held,
+            for_acceptance=self.for_acceptance,
             promoted_at=self.promoted_at.timestamp() if self.promoted_at else None,
             last_start=self.last_start.timestamp() if self.last_start else 0.0,
         )
@@ -151,7 +153,7 @@ class Request(Stateful, CreatedOnce):
         state = State.FAILED if State.FAILED in states else State.SUCCEEDED
         if self.cancel_asked or states == {State.CANCELLED}:
             state = State.CANCELLED
-        if self.move(state, finished_at=clock.now()):
+        if self.move(state, finished_at=clock.now()) and not self.for_acceptance:
             Notice.post(NoticeKind.REQUEST_FINISHED, self.pk)
 
 

@@ -90,6 +90,7 @@ class Eligibility:
             request.id
             for request in (run.request for run in runs)
             if request.held
+            or request.for_acceptance
             or request.deadline is not None
             or request.id in snapshot.budgets
             or snapshot.queues[request.queue].policy == ENERGY_AWARE

@@ -30,6 +30,7 @@ class DeviceView:
     driver: str = ""
     usable: bool = True  # its host is online and it has no problem
     quarantined: bool = False
+    under_acceptance: bool = False  # its host takes no other work
     host_problem: str = ""
     pool: str = ""  # then it is a slot for one job there, and stands for whichever card that gets
     node_gpus: int = 0  # of a pool

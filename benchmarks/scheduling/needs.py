@@ -127,6 +127,8 @@ class Needs:
 
     def closed_to(self, run: WaitingRun, device: DeviceView) -> str | None:
         """What keeps the run off the device for an unknown time."""
+        if device.under_acceptance and not run.request.for_acceptance:
+            return f"Waiting for the acceptance of {device.host} to end."
         if device.quarantined:
             return f"Waiting for an administrator to release {device.label} from quarantine."
         if device.host_problem:

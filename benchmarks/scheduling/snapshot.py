@@ -52,6 +52,7 @@ class RequestView:
     deadline: float | None = None
     affinity: Affinity = field(default_factory=Affinity)
     held: bool = False
+    for_acceptance: bool = False
     promoted_at: float | None = None
     last_start: float = 0.0
 

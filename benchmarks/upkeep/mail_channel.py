@@ -11,8 +11,9 @@ from django.urls import reverse
 
 from accounts import outbox
 from accounts.models import Notice, NoticeKind, User
-from benchmarks.models import Device, Host, Preset, Request
-from benchmarks.reports import mail
+from benchmarks.acceptance.findings import Verdict
+from benchmarks.models import Acceptance, Device, Host, Preset, Request
+from benchmarks.reports import acceptances, mail
 from benchmarks.upkeep.alerts import BLOCKED_FOR
 from benchmarks.wording import duration
 
@@ -28,7 +29,7 @@ def write_owed_mail() -> None:
     for notice in Notice.objects.order_by("pk"):
         letter = Letter((), "", "")
         with suppress(ObjectDoesNotExist):  # then there is nothing left to tell of
-            letter = _letter(NoticeKind(notice.kind), notice.about, notice.detail)
+            letter = _LETTERS[NoticeKind(notice.kind)](notice.about, notice.detail)
         with transaction.atomic():
             claimed, _ = Notice.objects.filter(pk=notice.pk).delete()
             for reader in letter.readers if claimed else ():
@@ -36,44 +37,77 @@ def write_owed_mail() -> None:
                     outbox.enqueue(reader.email, f"[Benchyard] {letter.subject}", letter.body)
 
 
-def _letter(kind: NoticeKind, about: str, detail: str) -> Letter:
-    match kind:
-        case NoticeKind.REQUEST_FINISHED:
-            request = Request.objects.get(pk=about, deleted=False)
-            return Letter([request.owner], *mail.subject_and_body(request))
-        case NoticeKind.PRESET_NOT_SUBMITTED:
-            preset = Preset.objects.get(pk=about)
-            text = f'Your preset "{preset}" was due, but nothing was submitted.\n\n{detail}'
-            return Letter(
-                [preset.owner], f"Not submitted: {preset}", _linked(text, preset.get_absolute_url())
-            )
-        case NoticeKind.DEVICE_BLOCKED:
-            card = Device.objects.get(pk=about)
-            text = (
-                f"{card} has taken no work for over {duration(BLOCKED_FOR.total_seconds())}: "
-                f"{detail}.\n\nEnd what is using it. If it drives a display, raise its idle "
-                "thresholds under Admin > Devices."
-            )
-            return _to_administrators(f"{card} is blocked", text)
-        case NoticeKind.DEVICE_QUARANTINED:
-            text = f"{detail}\n\nIt takes no work until you re-enable it on the Fleet page."
-            return _to_administrators(
-                f"{Device.objects.get(pk=about, enabled=True)} is quarantined", text
-            )
-        case NoticeKind.HOST_OFFLINE:
-            text = "It has fallen silent. Any runs that it had go back to the queue."
-            return _to_administrators(f"{Host.objects.get(pk=about)} is offline", text)
-        case NoticeKind.HOST_FAULTY:
-            return _to_administrators(f"{Host.objects.get(pk=about)} is faulty", detail)
-        case NoticeKind.USER_AWAITS_APPROVAL:
-            address = User.objects.get(pk=about, removed=False).email
-            text = f"{address} has signed up. Approve or delete the account here:"
-            return _to_administrators(
-                "An account awaits approval", text, "admin:accounts_user_changelist"
-            )
-        case NoticeKind.USER_APPROVED:
-            text = _linked("An administrator has approved your account. Sign in here:", "/")
-            return Letter([User.objects.get(pk=about)], "Your account is ready", text)
+def _request_finished(about: str, detail: str) -> Letter:
+    request = Request.objects.get(pk=about, deleted=False)
+    return Letter([request.owner], *mail.subject_and_body(request))
+
+
+def _preset_not_submitted(about: str, detail: str) -> Letter:
+    preset = Preset.objects.get(pk=about)
+    text = f'Your preset "{preset}" was due, but nothing was submitted.\n\n{detail}'
+    return Letter(
+        [preset.owner], f"Not submitted: {preset}", _linked(text, preset.get_absolute_url())
+    )
+
+
+def _device_blocked(about: str, detail: str) -> Letter:
+    card = Device.objects.get(pk=about)
+    text = (
+        f"{card} has taken no work for over {duration(BLOCKED_FOR.total_seconds())}: "
+        f"{detail}.\n\nEnd what is using it. If it drives a display, raise its idle "
+        "thresholds under Admin > Devices."
+    )
+    return _to_administrators(f"{card} is blocked", text)
+
+
+def _device_quarantined(about: str, detail: str) -> Letter:
+    text = f"{detail}\n\nIt takes no work until you re-enable it on the Fleet page."
+    return _to_administrators(f"{Device.objects.get(pk=about, enabled=True)} is quarantined", text)
+
+
+def _host_offline(about: str, detail: str) -> Letter:
+    text = "It has fallen silent. Any runs that it had go back to the queue."
+    return _to_administrators(f"{Host.objects.get(pk=about)} is offline", text)
+
+
+def _host_faulty(about: str, detail: str) -> Letter:
+    return _to_administrators(f"{Host.objects.get(pk=about)} is faulty", detail)
+
+
+def _host_not_tested(about: str, detail: str) -> Letter:
+    return _to_administrators(f"{Host.objects.get(pk=about)} missed its acceptance", detail)
+
+
+def _acceptance_finished(about: str, detail: str) -> Letter:
+    acceptance = Acceptance.objects.get(pk=about)
+    failed = acceptance.verdict == Verdict.FAIL
+    readers = {acceptance.owner, *(User.objects.administrators() if failed else ())}
+    return Letter(readers, *acceptances.subject_and_body(acceptance))
+
+
+def _user_awaits_approval(about: str, detail: str) -> Letter:
+    address = User.objects.get(pk=about, removed=False).email
+    text = f"{address} has signed up. Approve or delete the account here:"
+    return _to_administrators("An account awaits approval", text, "admin:accounts_user_changelist")
+
+
+def _user_approved(about: str, detail: str) -> Letter:
+    text = _linked("An administrator has approved your account. Sign in here:", "/")
+    return Letter([User.objects.get(pk=about)], "Your account is ready", text)
+
+
+_LETTERS = {
+    NoticeKind.REQUEST_FINISHED: _request_finished,
+    NoticeKind.PRESET_NOT_SUBMITTED: _preset_not_submitted,
+    NoticeKind.DEVICE_BLOCKED: _device_blocked,
+    NoticeKind.DEVICE_QUARANTINED: _device_quarantined,
+    NoticeKind.HOST_OFFLINE: _host_offline,
+    NoticeKind.HOST_FAULTY: _host_faulty,
+    NoticeKind.HOST_NOT_TESTED: _host_not_tested,
+    NoticeKind.ACCEPTANCE_FINISHED: _acceptance_finished,
+    NoticeKind.USER_AWAITS_APPROVAL: _user_awaits_approval,
+    NoticeKind.USER_APPROVED: _user_approved,
+}
 
 
 def _to_administrators(subject: str, text: str, page: str = "fleet") -> Letter:

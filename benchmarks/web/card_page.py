@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 from django.contrib.auth.decorators import login_required
 from django.core.paginator import Paginator
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from accounts.views import signed_in
 from benchmarks.analysis.intervals import MetricResult
-from benchmarks.models import Device, Run
+from benchmarks.models import CardVerdict, Device, Run
 from benchmarks.models.fleet_status import status_of
 from benchmarks.reports.card_history import record_ids, records_for, runs_on
 from benchmarks.visible_rows import known_device
@@ -48,10 +49,16 @@ def card_page(http: HttpRequest, device_id: str) -> HttpResponse:
         "incident_count": record_ids(card, incidents_only=True).count(),
         "health_page": health_page,
         "records": records_for(reader, health_page),
+        "verdicts": Paginator(_verdicts(card), _ROWS).get_page(http.GET.get("acceptance_page")),
         "runs_page": runs_page,
         "runs": _with_places(card, listed(runs_page)),
     }
     return render(http, "fleet/card.html", context)
+
+
+def _verdicts(card: Device) -> QuerySet[CardVerdict]:
+    evidence = ("acceptance__cards", "acceptance__tasks", "acceptance__observations")
+    return card.verdicts.select_related("acceptance").defer(*evidence).order_by("-pk")
 
 
 def _with_places(card: Device, runs: list[Run]) -> list[RunOnCard]:

@@ -1,6 +1,7 @@
 from django.urls import path
 
 from benchmarks.web import (
+    acceptances,
     card_page,
     comparing,
     corrections,
@@ -79,6 +80,24 @@ urlpatterns = [
     path("fleet/", fleet.fleet_page, name="fleet"),
     path("fleet/steer/", fleet.steer_place, name="steer-place"),
     path("devices/<path:device_id>/", card_page.card_page, name="device"),
+    path("hosts/<int:host_id>/", acceptances.host_page, name="host"),
+    path("hosts/<int:host_id>/accept/", acceptances.start, name="accept-host"),
+    path(
+        "hosts/<int:host_id>/stop-repeating/",
+        acceptances.stop_repeating,
+        name="stop-repeating-acceptance",
+    ),
+    path("acceptances/<int:acceptance_id>/", acceptances.acceptance_page, name="acceptance"),
+    path(
+        "acceptances/<int:acceptance_id>/report.html", acceptances.report, name="acceptance-report"
+    ),
+    path("acceptances/<int:acceptance_id>/cancel/", acceptances.cancel, name="cancel-acceptance"),
+    path(
+        "acceptances/<int:acceptance_id>/take-out/",
+        acceptances.take_out,
+        name="take-out-failed-cards",
+    ),
+    path("acceptances/<int:acceptance_id>/weekly/", acceptances.repeat, name="repeat-acceptance"),
     path("queue/", fleet.queue_page, name="queue"),
     path("requests/<int:request_id>/steer/", fleet.steer_request, name="steer-request"),
     path("stacks/", stacks.stacks, name="stacks"),

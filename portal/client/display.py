@@ -15,6 +15,7 @@ _METRIC_COLUMNS = 4  # of one run; `benchyard show --run` lists the others
 _COLOURS = {"succeeded": "green", "idle": "green", "failed": "red", "faulty": "red"}
 _COLOURS |= {"clean": "green", "faster": "green", "suspect": "yellow", "slower": "red"}
 _COLOURS |= {"better": "green", "worse": "red"}
+_COLOURS |= {"pass": "green", "fail": "red", "inconclusive": "yellow"}
 _COLOURS |= dict.fromkeys(["running", "busy", "preparing"], "blue")
 _NUMBERS = (
     "ID",

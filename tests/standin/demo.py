@@ -9,12 +9,19 @@ import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import closing
+import time
+from contextlib import closing, suppress
 from pathlib import Path
 
 from tests.standin.lab import A100, BLIND, V100, Lab, build_library
+from tests.standin.profiles import faulty_server
 
-EMAIL = "demo@example.com"
+EMAIL, SERVER = "demo@example.com", "new-server"
+BENCHYARD = Path(sys.executable).with_name("benchyard")
+SCALING = {
+    **{"name": "Scaling", "framework": "pytorch", "topology": "resnet_50", "batch_size": 32},
+    **{"host": SERVER, "gpus": [1, 2, 4, 8], "iterations": 60, "repeats": 3},
+}
 FIRST_REQUESTS = [
     {"topology": "googlenet", "batch_size": 32, "gpu_model": "all", "profiling": True},
     {"topology": "vgg_19", "batch_size": [32, 512], "gpu_model": "A100"},
@@ -52,6 +59,42 @@ def fill(lab):
     return password
 
 
+def start_server(folder, library):
+    """A second host, with a fault in six of its eight cards. It shares the portal's files."""
+    from benchmarks.models import Stack
+
+    lab, home = Lab(folder / "server-nvml", library, faulty_server()), folder / "server-home"
+    Stack.objects.create(**lab.pytorch_stack(min_capability="9.0"))
+    home.mkdir()
+    (home / "broker").symlink_to(folder / "home" / "broker")
+    own = {"BENCHYARD_HOME": str(home), "BENCHYARD_HOST_NAME": SERVER, **lab.environment}
+    own["DATABASE_URL"] = f"sqlite:///{folder}/home/benchyard.sqlite3"
+    # With a session of its own it gets no Ctrl-C, and is stopped once.
+    return subprocess.Popen([BENCHYARD, "worker"], env=os.environ | own, start_new_session=True)
+
+
+def put_server_to_work(portal):
+    """A sweep over its cards once it has joined, and then its acceptance."""
+    from accounts.models import User
+    from benchmarks.acceptance.evidence import Level
+    from benchmarks.acceptance_rounds.starting import start
+    from benchmarks.models import Host, Request
+    from benchmarks.spec.problems import InvalidRequest
+    from benchmarks.submission.intake import submit
+
+    def comes(rows):
+        while portal.poll() is None and not rows.exists():
+            time.sleep(0.5)
+        return portal.poll() is None
+
+    user, server = User.objects.get(email=EMAIL), Host.objects.filter(name=SERVER)
+    if comes(server.exclude(seen_at=None)):
+        sweep = submit(user, SCALING)
+        if comes(Request.objects.filter(pk=sweep.pk).exclude(state__in=Request.OPEN)):
+            with suppress(InvalidRequest):  # the visitor has been quicker
+                start(user, server.get(), Level.QUICK)
+
+
 def run(folder, port):
     lab = Lab(folder / "nvml", build_library(folder), [V100, A100, BLIND])
     # A real lab's settings must not lead the demo into its database.
@@ -68,10 +111,18 @@ def run(folder, port):
     )
     ctypes.CDLL(str(lab.library))  # LD_LIBRARY_PATH counts only for the processes still to come
     print(f"Simulated GPUs. Sign in as {EMAIL} with the password {fill(lab)}", flush=True)
-    portal = subprocess.Popen([Path(sys.executable).with_name("benchyard"), "up", "--port", port])
+    portal = subprocess.Popen([BENCHYARD, "up", "--port", port])
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: portal.terminate())
-    return portal.wait()
+    server = start_server(folder, lab.library)
+    try:
+        put_server_to_work(portal)
+        return portal.wait()
+    finally:
+        portal.terminate()
+        while server.poll() is None:  # the first signal only drains it
+            server.terminate()
+            time.sleep(0.5)
 
 
 def main():

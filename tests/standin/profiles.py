@@ -8,8 +8,9 @@ The captures list neither NVLinks nor the memory's bus, so those are the data sh
 
 from dataclasses import replace
 
-from tests.standin.boards import NVSWITCH, Board
+from tests.standin.boards import NVSWITCH, Board, Faults
 from tests.standin.lab import Card, Model, Other
+from tests.standin.work import Work
 
 
 def _card(number, name, capability, idle, loaded, top_mhz, model, board, desktop=()):
@@ -106,3 +107,16 @@ def server(model=H100, cards=8, number=0):
         )
         for at in range(cards)
     ]
+
+
+def faulty_server(number=0):
+    """Eight H100s, of which the first and the last are sound. Each other has one fault."""
+    planted = {
+        1: {"work": Work(speed=0.88), "idle_c": 38, "load_c": 71},
+        2: {"faults": Faults(pcie_width=8)},
+        3: {"idle_c": 84, "load_c": 91},
+        4: {"faults": Faults(dead_nvlinks=(7,))},
+        5: {"faults": Faults(ecc_per_s=12)},
+        6: {"work": Work(wrong_results=3)},
+    }
+    return [replace(card, **planted.get(at, {})) for at, card in enumerate(server(number=number))]

@@ -11,7 +11,7 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver
 
 from benchmarks.api.routes import api
-from benchmarks.models import Preset, Request, Stack
+from benchmarks.models import Acceptance, Preset, Request, Stack
 from benchmarks.simulations.intake import start_simulation
 from benchmarks.submission.presets import save_preset
 from tests.support.cast import browser_of, script_of
@@ -43,6 +43,9 @@ GUARDS = {
         api/v1/requests api/v1/quotes api/v1/runs api/v1/presets api/v1/devices api/v1/queues
         api/v1/waiting api/v1/topologies api/v1/stacks api/v1/installs/{install_id}/log
         api/v1/account api/v1/tokens devices/{device_id}/ api/v1/devices/{device_id}
+        hosts/{host_id}/ acceptances/{acceptance_id}/ acceptances/{acceptance_id}/report.html
+        api/v1/acceptances api/v1/acceptances/{acceptance_id}
+        api/v1/acceptances/{acceptance_id}/report.html
         api/v1/devices/{device_id}/health api/v1/devices/{device_id}/runs
     """,
     SHARED: """
@@ -84,6 +87,10 @@ GUARDS = {
         api/v1/dashboard api/v1/requests/{request_id}/steer api/v1/devices/{device_id}/steer
         api/v1/hosts/{name}/steer api/v1/stacks/{name}/install api/v1/installs/prune
         api/v1/installs/{install_id}/remove api/v1/workloads api/v1/workloads/{workload}
+        hosts/{host_id}/accept/ hosts/{host_id}/stop-repeating/ acceptances/{acceptance_id}/cancel/
+        acceptances/{acceptance_id}/take-out/ acceptances/{acceptance_id}/weekly/
+        api/v1/acceptances/{acceptance_id}/cancel api/v1/acceptances/{acceptance_id}/take-out
+        api/v1/acceptances/{acceptance_id}/weekly
     """,
 }
 GUARD_OF = {route: guard for guard, routes in GUARDS.items() for route in routes.split()}
@@ -118,6 +125,8 @@ class Visits:
         self.clients = {role: (browser_of(user), script_of(user)) for role, user in users.items()}
         self.simulation = start_simulation(yard.owner, {"gpus": 4}, None)
         self.workload = yard.register()
+        ended = {"state": "succeeded", "verdict": "pass", "cards": []}
+        self.acceptance = Acceptance.objects.create(owner=yard.owner, host=yard.host, **ended)
         self.clients["stranger"] = Client(), Client()
         self.yard, self.preset = yard, save_preset(Preset(owner=yard.owner), self.measured.asked)
 
@@ -147,6 +156,7 @@ class Visits:
             **({"name": "jobs"} if "csv" in route else {}),
             "simulation_id": self.simulation.pk,
             "workload": self.workload.name,
+            **{"host_id": yard.host.pk, "acceptance_id": self.acceptance.pk},
             **{"device_id": run.device_id, "user_id": yard.owner.pk},
         }
         path = re.sub(r"{(\w+)}", lambda found: str(values.get(found[1], 1)), route.lstrip("/"))

@@ -1,0 +1,1 @@
+"""The rules of acceptance: what to run on a host's cards, and what the results say of each."""

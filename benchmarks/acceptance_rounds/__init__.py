@@ -1,0 +1,1 @@
+"""Running an acceptance: its rounds are requests, and `benchmarks.acceptance` has the rules."""
