@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -164,6 +164,8 @@ def run(document: Document) -> None:
     runs([document], document["name"])
     if document["energy_j"] is not None:
         print(f"Energy: {wording.figure(document['energy_j'], 3)} J")
+    for line in _of_several_cards(document):
+        print(line)
     names = _metric_names([document])
     titles = list(map(short_title, names))
     if more := [name for name in document["metrics"] if name not in names]:
@@ -178,12 +180,24 @@ def run(document: Document) -> None:
                 t["state"],
                 t["reason"],
                 t["used_s"] and wording.duration(t["used_s"]),
-                *(_figure(t["metrics"].get(name)) for name in names),
+                *(
+                    _figure(t["metrics"].get(name), document["metrics"][name]["unit"])
+                    for name in names
+                ),
                 t["set_aside"] or ", ".join(doubt["title"] for doubt in t["doubts"]),
             )
             for t in trials
         )
         table(("Trial", "Purpose", "State", "Reason", "Took", *titles, "Note"), rows, titles)
+
+
+def _of_several_cards(run: Document) -> Iterator[str]:
+    if len(run["devices"]) > 1:
+        yield f"Cards, by rank: {', '.join(run['devices'])}"
+    if run["gpus"] > 1 and run["global_batch_size"]:
+        yield f"Global batch: {run['global_batch_size']:,}"
+    if slowest := run["slowest_rank"]:
+        yield f"Slowest rank: {slowest['rank']}, {slowest['lag']:.1%} behind the others' median"
 
 
 def quote(document: Document) -> None:
@@ -227,12 +241,15 @@ def _metric_names(runs: list[Document]) -> list[str]:
 def value_of(run: Document, name: str) -> str:
     if not (found := run["metrics"].get(name)):
         return ""
-    parts = [wording.figure(found["value"]), found["unit"], wording.margin(found["margin"])]
+    value = wording.metric_value(found["value"], found["unit"])
+    parts = [value, found["unit"], wording.margin(found["margin"])]
+    if peak := run.get("peaks", {}).get(name):
+        parts.append(f"({peak['share']:.0%} of peak)")
     return " ".join(filter(None, [*parts, "(provisional)" if run.get("provisional") else ""]))
 
 
-def _figure(value: float | None) -> str:
-    return "" if value is None else wording.figure(value)
+def _figure(value: float | None, unit: str) -> str:
+    return "" if value is None else wording.metric_value(value, unit)
 
 
 def _local(moment: str) -> str:
