@@ -20,7 +20,7 @@ EMAIL, SERVER = "demo@example.com", "new-server"
 BENCHYARD = Path(sys.executable).with_name("benchyard")
 SCALING = {
     **{"name": "Scaling", "framework": "pytorch", "topology": "resnet_50", "batch_size": 32},
-    **{"host": SERVER, "gpus": [1, 2, 4, 8], "iterations": 60, "repeats": 3},
+    **{"host": SERVER, "gpus": [1, 2, 4, 8], "iterations": 70, "repeats": 2},
 }
 FIRST_REQUESTS = [
     {"topology": "googlenet", "batch_size": 32, "gpu_model": "all", "profiling": True},
@@ -64,7 +64,7 @@ def start_server(folder, library):
     from benchmarks.models import Stack
 
     lab, home = Lab(folder / "server-nvml", library, faulty_server()), folder / "server-home"
-    Stack.objects.create(**lab.pytorch_stack(min_capability="9.0"))
+    Stack.objects.create(**lab.pytorch_stack(min_capability="9.0", script=lab.script(speed=25)))
     home.mkdir()
     (home / "broker").symlink_to(folder / "home" / "broker")
     own = {"BENCHYARD_HOME": str(home), "BENCHYARD_HOST_NAME": SERVER, **lab.environment}

@@ -201,7 +201,7 @@ class Lab:
         return list(map(int, path.read_text().split())) if path.exists() else None
 
     def script(self, step_s=None, speed=1):
-        speeds = {card.uuid: card.work.speed for card in self.cards if card.work.speed != 1}
+        speeds = {card.uuid: speed * card.work.speed for card in self.cards}
         speeds |= {V100.uuid: speed, A100.uuid: 2.2 * speed, BLIND.uuid: 0.15 * speed}
         settings = {
             "folder": str(self.folder),
