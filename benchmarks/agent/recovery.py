@@ -75,7 +75,7 @@ def _end(trial: Trial, spool: Spool) -> None:
     cleared = not started or _clear(trial.job, [trial.install.engine])
     _restore(trial.job, spool)
     Uploader(trial, spool).flush(final=True)
-    if trial.is_open:
+    if trial.is_open or (spool.health() and not trial.health_records.exists()):
         reason = spool.stop_reason() or (Reason.WORKER_LOST if started else Reason.INTERRUPTED)
         outcome = spool.outcome() or Outcome(reason, health=health_left_in(spool))
         end_trial(trial.pk, replace(outcome, may_linger=True))

@@ -52,6 +52,8 @@ def end_trial(trial_id: int, outcome: Outcome) -> None:
             _advance_run(trial, outcome)
             settle(trial.run.request)
             logger.info("%s %s%s", trial, trial.state, outcome.reason and f": {outcome.reason}")
+        elif trial:
+            keep_health(trial, outcome.health)
         transaction.on_commit(dispatch)
 
 

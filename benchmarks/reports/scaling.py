@@ -72,7 +72,8 @@ def _cautions(runs: list[Run], points: list[ScalingPoint]) -> Iterator[str]:
             'chance. Use "repeats".'
         )
     if suspect := [str(run.pk) for run in runs if run.verdict == Verdict.SUSPECT]:
-        yield f"It rests on a suspect result: run {', '.join(suspect)}."
+        which = "Run {} is" if len(suspect) == 1 else "Runs {} are"
+        yield f"{which.format(', '.join(suspect))} suspect, and the efficiency rests on that."
     for fact, plural in (("host", "hosts"), ("driver", "drivers"), ("stack_digest", "builds")):
         if len({run.fingerprint.get(fact) for run in runs}) > 1:
             yield f"The runs had different {plural}, which may explain some of the difference."

@@ -8,8 +8,11 @@ from benchmarks.models import Device, HealthRecord, Trial, clock
 
 
 def keep_health(trial: Trial, health: Mapping[str, TrialHealth]) -> None:
-    """`health` is by the id of the card that was read, which in a pool is not the trial's slot."""
-    if not health:
+    """`health` is by the id of the card that was read, which in a pool is not the trial's slot.
+
+    It is kept once, even if the trial was ended without it: a card may be what silenced its host.
+    """
+    if not health or trial.health_records.exists():
         return
     cards = Device.objects.select_related("host").in_bulk(health)
     in_order = trial.cards_read

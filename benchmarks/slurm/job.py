@@ -19,6 +19,7 @@ from benchmarks.hardware import nvml
 from benchmarks.models import Device, Run, State, Trial
 from benchmarks.models.transitions import scheduling_lock
 from benchmarks.reasons import Reason
+from benchmarks.results.card_health import keep_health
 from benchmarks.runner.plan import Outcome
 from benchmarks.runner.spool import LOG, Spool
 from benchmarks.slurm.node import Unfit, register_devices
@@ -104,6 +105,9 @@ def _store(
     uploader.flush(final=True)
     if outcome is None:
         return True
+    if outcome.reason:
+        with scheduling_lock():
+            keep_health(trial, outcome.health)
     if outcome.reason == Reason.WORKLOAD_ERROR and outcome.detail.startswith("It was ended by SIG"):
         seen = {"reason": outcome.reason, "detail": outcome.detail, "excerpt": outcome.excerpt}
         Trial.objects.filter(pk=trial.pk, state=State.RUNNING, cancel_asked=False).update(**seen)

@@ -12,7 +12,9 @@ from accounts.views import signed_in
 from benchmarks.analysis.intervals import MetricResult
 from benchmarks.models import CardVerdict, Device, Run
 from benchmarks.models.fleet_status import status_of
+from benchmarks.models.run_queries import with_trials
 from benchmarks.reports.card_history import record_ids, records_for, runs_on
+from benchmarks.reports.run_cards import parts_of
 from benchmarks.visible_rows import known_device
 from benchmarks.web.run_table import listed
 
@@ -23,6 +25,7 @@ _ROWS = 15
 class RunOnCard:
     run: Run
     place: str  # where the card was
+    own: float | None  # among several cards, its part of the headline
 
     @property
     def headline(self) -> MetricResult | None:
@@ -68,10 +71,19 @@ def _with_places(card: Device, runs: list[Run]) -> list[RunOnCard]:
         run_id: f"{host}, GPU {index}"
         for run_id, host, index in records.values_list("trial__run", "host_name", "index")
     }
+    with_trials([run for run in runs if len(run.cards) > 1])
     return [
         RunOnCard(
             run,
             places.get(run.pk) or run.fingerprint.get("host", card.place if run.is_open else ""),
+            _own_part(card, run),
         )
         for run in runs
     ]
+
+
+def _own_part(card: Device, run: Run) -> float | None:
+    if len(run.cards) < 2 or card.pk not in run.cards:
+        return None
+    values = {(one.metric, one.gpu, one.peer, one.size_bytes): one.value for one in parts_of(run)}
+    return values.get((run.headline, run.cards.index(card.pk), None, None))

@@ -203,12 +203,15 @@ export class Charts {
   // What made the trial suspect, over the time in which it was seen.
   #markDoubts({ shapes, annotations }) {
     const color = colour("--bad");
-    this.#doubts.filter(({ spans }) => spans.length).forEach(({ title, spans, text, device }, index) => {
+    const shown = this.#doubts.filter(({ spans }) => spans.length);
+    const opacity = Math.min(0.11, 0.2 / shown.length); // those of several cards lie on each other
+    [...Map.groupBy(shown, ({ title }) => title)].forEach(([title, alike], index) => {
+      const spans = alike.flatMap((doubt) => doubt.spans).toSorted((a, b) => a[0] - b[0]);
       for (const [x0, x1] of spans) {
-        shapes.push({ type: "rect", xref: "x", yref: "paper", x0, x1: Math.max(x1, x0 + this.#end / 300), y0: 0, y1: 1, layer: "below", fillcolor: color, opacity: 0.11, line: { width: 0 } });
+        shapes.push({ type: "rect", xref: "x", yref: "paper", x0, x1: Math.max(x1, x0 + this.#end / 300), y0: 0, y1: 1, layer: "below", fillcolor: color, opacity, line: { width: 0 } });
       }
       const [x, xanchor] = spans[0][0] < this.#end / 2 ? [Math.max(spans[0][0], this.#end / 3), "left"] : [spans.at(-1)[1], "right"];
-      annotations.push({ text: device ? `${text.split(":")[0]}: ${title}` : title, x, xanchor, yref: "paper", y: 1, yanchor: "top", yshift: -15 * index, font: { color }, showarrow: false });
+      annotations.push({ text: title, x, xanchor, yref: "paper", y: 1, yanchor: "top", yshift: -15 * index, font: { color }, showarrow: false });
     });
   }
 

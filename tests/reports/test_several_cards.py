@@ -147,3 +147,11 @@ def test_sizes_make_a_curve_and_a_part_without_a_place_is_counted():
     shown = Breakdowns(parts, {}, ["GPU 0"])
     points = [(point.size, point.value) for point in shown.curves[0].points]
     assert (points, shown.left_out) == ([("1.5 KiB", 1), ("1 GiB", 9)], 1)
+
+
+def test_cards_page_has_its_own_part_of_a_run_on_several(yard):
+    parts = [{"metric": "training_throughput", "value": 30 + at, "gpu": at} for at in range(3)]
+    how = {"parts": parts, "environment": {"further_devices": ", ".join(IDS[1:])}}
+    measured(yard, 93, how=how, gpu_model="H100", gpus=3)
+    [row] = browser_of(yard.owner).get(f"/devices/{IDS[0]}/").context["runs"]
+    assert (row.headline.value, row.own) == (93, 30)

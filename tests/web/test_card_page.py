@@ -10,9 +10,11 @@ from django.test.utils import CaptureQueriesContext
 from benchmarks.agent.device_inventory import Inventory
 from benchmarks.agent.recovery import recover
 from benchmarks.agent.spools import spool_of
+from benchmarks.dispatch.endings import end_trial
 from benchmarks.hardware import nvml
 from benchmarks.models import Device, HealthRecord, Host
 from benchmarks.runner.health_watch import HealthWatch
+from benchmarks.runner.plan import Outcome
 from benchmarks.upkeep.request_deletion import delete_request
 from tests.agent.test_recovery import abandon
 from tests.standin.boards import Faults, board_line
@@ -87,9 +89,12 @@ def test_failed_trial_keeps_its_health(yard):
     assert (run.state, record["run"], record["xids"]) == ("failed", run.pk, {"48": 1})
 
 
-def test_dead_workers_trial_gets_its_health_from_the_spool(yard):
-    yard.assigned(gpu_model=FIRST.uuid)
+@pytest.mark.parametrize("given_up", [False, True])
+def test_dead_workers_trial_gets_its_health_from_the_spool(yard, given_up):
+    trial = yard.assigned(gpu_model=FIRST.uuid)
     spool = spool_of(abandon().job)
+    if given_up:  # as the portal does for a silent host
+        end_trial(trial.pk, Outcome("worker_lost", may_linger=True))
     with nvml.session(), HealthWatch([FIRST.uuid], spool).watching():
         pass
     yard.lab.plant(FIRST, remapped_rows=1)
