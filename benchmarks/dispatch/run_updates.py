@@ -9,7 +9,7 @@ from benchmarks.reasons import Reason
 from benchmarks.results.aggregation import aggregate, keep_in_step
 from benchmarks.runner.plan import Outcome
 from benchmarks.scheduling.demand import Demand
-from benchmarks.scheduling.needs import MAX_DOUBLINGS, most_memory
+from benchmarks.scheduling.limits import MAX_DOUBLINGS, most_memory
 
 # A batch that fitted for two steps may not fit for thousands. Each new try takes off this share.
 _RETREATS = (0.02, 0.05, 0.1, 0.2)

@@ -85,7 +85,7 @@ class _Pass:
     def _settle(self, run: WaitingRun, verdict: Decision | Claim) -> None:
         if isinstance(verdict, Start | Claim):
             self._board.commit(run, verdict)
-        if isinstance(verdict, Claim) and (verdict.passes_a_turn or run.turn_came_at):
+        if isinstance(verdict, Claim) and (verdict.has_turn or run.turn_came_at):
             self._keep_their_turn.add(run.id)
         self._decisions[run.id] = Wait(verdict.why) if isinstance(verdict, Claim) else verdict
 

@@ -5,6 +5,7 @@ several at once would never start.
 """
 
 import math
+from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -30,7 +31,7 @@ class Claim:
     why: str
     lease: frozenset[str]  # empty while only a cap or a share holds it back
     uses: Uses
-    passes_a_turn: bool  # a run of one device would have started in its place
+    has_turn: bool  # then it keeps that turn until it starts
     window_s: float = 0.0  # until the run is expected to start
 
 
@@ -66,7 +67,8 @@ class Claims:
         self._made: list[Claim] = []
         # For each claim on a resource: what others may hold of it when that run starts.
         self._spare: dict[Resource, list[_Spare]] = {}
-        self._gaps: dict[tuple[str, float], DeviceView] = {}  # one device of each model and window
+        # By model: an idle device that is claimed, and the windows of all such, in order.
+        self._gaps: dict[str, tuple[DeviceView, list[float]]] = {}
 
     def add(self, claim: Claim) -> None:
         self.deduct(claim.uses, math.inf)
@@ -83,7 +85,7 @@ class Claims:
         if claim.window_s > STOPPING_S:
             for device in (self._needs.devices[one] for one in claim.lease):
                 if not self._occupancy.is_leased(device.id):
-                    self._gaps[device.model, claim.window_s] = device
+                    insort(self._gaps.setdefault(device.model, (device, []))[1], claim.window_s)
 
     def deduct(self, uses: Uses, longest_s: float) -> None:
         """Call it for each trial that starts after a claim."""
@@ -111,13 +113,13 @@ class Claims:
     def keep_any_of(self, uses: Uses) -> bool:
         return any(resource in self._spare for resource in uses)
 
-    def gaps_for(self, run: WaitingRun) -> tuple[bool, ...]:
-        """Whether the run is short enough, for each wait that leaves a device idle."""
+    def gaps_for(self, run: WaitingRun) -> tuple[int, ...]:
+        """For each model, how many of the waits that leave a device idle are too short for it."""
         if not self._gaps:
             return ()
         return tuple(
-            ends_within(self._needs.trial_limit_s(run, device), window_s)
-            for (_, window_s), device in self._gaps.items()
+            bisect_left(windows_s, self._needs.trial_limit_s(run, device) + STOPPING_S)
+            for device, windows_s in self._gaps.values()
         )
 
 

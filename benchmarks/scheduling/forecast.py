@@ -5,16 +5,18 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import NamedTuple
 
 from benchmarks.scheduling.backfill import ends_within
 from benchmarks.scheduling.card_sets import closeness, twins
-from benchmarks.scheduling.demand import Option
 from benchmarks.scheduling.energy_policy import EnergyPolicy
 from benchmarks.scheduling.fleet import DeviceView
 from benchmarks.scheduling.needs import HOUR, Needs
 from benchmarks.scheduling.policies import POLICIES, due, lines, promoted
 from benchmarks.scheduling.snapshot import Affinity, RequestView, Snapshot, WaitingRun
+
+_MOST_GAPS = 32  # each waiting run is tried in every one
 
 
 class Moment(NamedTuple):
@@ -91,7 +93,7 @@ class _Calendar:
         self._affinities: dict[int, Affinity] = {}
         self._cards: dict[Hashable, tuple[str, ...]] = {}  # of the runs that take turns
         self._gaps: dict[str, tuple[Moment, Moment]] = {}  # in which a card waits for a large run
-        self._of_each_model: dict[int, list[DeviceView]] = {}
+        self._allowed: dict[int, dict[str, DeviceView]] = {}  # by the id of a list of options
         self._open: dict[Hashable, list[list[_Entry]]] = {}
         self._ends: dict[Hashable, list[Moment]] = {}  # heaps, for each capped user and queue
         for trial in snapshot.running:
@@ -123,7 +125,7 @@ class _Calendar:
         firsts = sorted(map(self._first_free, heaps), key=lambda entry: entry[2])
         earliest = self._uncapped_at(run, firsts[0][3].device)
         starts = [(max(earliest, free), place) for free, *_, place in firsts]
-        starts = self._acceptable(run, starts + self._gaps_for(run, affinity, earliest))
+        starts = self._acceptable(run, starts + self._gap_for(run, affinity, earliest))
         if not starts:  # it will fail without taking a device
             self._made.late.add(run.id)
             return None
@@ -198,33 +200,30 @@ class _Calendar:
     def _free_at(self, device_id: str) -> Moment:
         return self._made.free_at.get(device_id, self._now)
 
-    def _gaps_for(
+    def _gap_for(
         self, run: WaitingRun, affinity: Affinity, earliest: Moment
     ) -> list[tuple[Moment, _Place]]:
-        """The waits of large runs that this one is sure to be out of in time."""
+        """The first wait of a large run that this one is sure to be out of in time, if any."""
         if not self._gaps or run.demand.cards > 1 or run.interleave_group is not None:
             return []
-        needs, found, widest_s = self._needs, [], max(map(_width_s, self._gaps.values()))
-        options = needs.options(run, affinity)
-        if needs.takes_host(run, options[0].device) or not any(
-            ends_within(needs.trial_limit_s(run, one), widest_s) for one in self._models(options)
-        ):
+        needs, options = self._needs, self._needs.options(run, affinity)
+        if needs.takes_host(run, options[0].device):
             return []
-        for device in (option.device for option in options if option.device.id in self._gaps):
-            since, until = self._gaps[device.id]
-            start = max(since, earliest)
-            length_s = self._slot(run, [device], start).end.at - start.at
-            longest_s = max(length_s, needs.trial_limit_s(run, device))
-            if ends_within(longest_s, until.at - start.at) and not needs.closed_to(run, device):
-                found.append((start, _Place(device, (device.id,), 1)))
-        return found
-
-    def _models(self, options: list[Option]) -> list[DeviceView]:
-        """One device of each model."""
-        if id(options) not in self._of_each_model:
-            by_model = {option.device.model: option.device for option in options}
-            self._of_each_model[id(options)] = list(by_model.values())
-        return self._of_each_model[id(options)]
+        if id(options) not in self._allowed:
+            allowed = (o.device for o in options if not o.device.blocked)
+            self._allowed[id(options)] = {device.id: device for device in allowed}
+        longest_s: dict[str, float] = {}
+        found = []
+        for device_id, (since, until) in self._gaps.items():
+            if device := self._allowed[id(options)].get(device_id):
+                if device.model not in longest_s:
+                    length_s = self._slot(run, [device], self._now).end.at - self._now.at
+                    longest_s[device.model] = max(length_s, needs.trial_limit_s(run, device))
+                start = max(since, earliest)
+                if ends_within(longest_s[device.model], until.at - start.at):
+                    found.append((start, _Place(device, (device.id,), 1)))
+        is_open = (one for one in found if not needs.closed_to(run, one[1].device))
+        return heapq.nsmallest(1, is_open, key=itemgetter(0))
 
     def _slot(self, run: WaitingRun, cards: list[DeviceView], start: Moment) -> Slot:
         needs, device = self._needs, cards[0]
@@ -251,7 +250,7 @@ class _Calendar:
                 self._gaps[device_id] = slot.end, self._gaps[device_id][1]
                 continue
             self._made.free_at[device_id] = slot.end
-            if len(slot.lease) > 1 and free.at < slot.start.at:
+            if len(slot.lease) > 1 and free.at < slot.start.at and len(self._gaps) < _MOST_GAPS:
                 self._gaps.setdefault(device_id, (free, slot.start))
 
     def _uncapped_at(self, run: WaitingRun, device: DeviceView) -> Moment:
@@ -270,7 +269,3 @@ class _Calendar:
                 heapq.heappush(ends, end)
                 if len(ends) > cap.capacity:
                     heapq.heappop(ends)
-
-
-def _width_s(gap: tuple[Moment, Moment]) -> float:
-    return gap[1].at - gap[0].at

@@ -5,37 +5,23 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
-from benchmarks.analysis import intervals
 from benchmarks.scheduling.card_sets import best_joined
 from benchmarks.scheduling.demand import Option, complete, for_its_sweep, options
 from benchmarks.scheduling.fleet import DeviceView
+from benchmarks.scheduling.limits import longest_at, memory_limit, wall_limit
 from benchmarks.scheduling.resources import QueueShare, UserCap, Uses
 from benchmarks.scheduling.snapshot import (
     Affinity,
     Allocation,
     Limits,
-    QueueView,
     RequestView,
     Snapshot,
     WaitingRun,
 )
 
-MAX_DOUBLINGS = 3
 HOUR = 3600.0
 CHEAPEST = "cost_aware"  # the policy that also chooses among devices
-_USABLE_MEMORY = 0.9  # the rest of a host's is for the system and for Benchyard
-# Limits from history are generous: one that is hit costs a whole trial.
-_WALL_MARGIN, _LEAST_WALL_S = 4, 300.0
-_MEMORY_MARGIN, _LEAST_MEMORY_BYTES = 2, 2**31
 _LEAST_PAID_S = 1.0
-
-
-def usable_memory(host_memory_bytes: int) -> int:
-    return int(host_memory_bytes * _USABLE_MEMORY)
-
-
-def most_memory(queue: QueueView, host_memory_bytes: int) -> int:
-    return min(usable_memory(host_memory_bytes), queue.max_memory_bytes or host_memory_bytes)
 
 
 def _all_wall_s(run: WaitingRun) -> float:
@@ -46,17 +32,6 @@ def _all_wall_s(run: WaitingRun) -> float:
     if run.measured and not run.repeats and run.pasts[0]:
         return 0
     return (run.wall_s or 0) * max(run.trials_to_result - run.searches, 1)
-
-
-def longest_at(run: WaitingRun, wall_s: float) -> float:
-    """The run's length if it takes all the trials that it may, each of `wall_s`."""
-    measuring_s = wall_s * run.trials_left
-    if run.trials_left and not run.repeats:
-        measuring_s = wall_s * (intervals.AUTO_MOST - run.round)
-    if run.trials_left and run.repeats == intervals.DEFAULT_REPEATS:
-        for_an_interval_s = wall_s * (intervals.FEWEST_FOR_AN_INTERVAL - run.round)
-        measuring_s = min(measuring_s, max(for_an_interval_s, intervals.DEFAULT_SECONDS + wall_s))
-    return measuring_s + wall_s * (len(run.pasts) - run.trials_left)
 
 
 class Needs:
@@ -77,6 +52,8 @@ class Needs:
         )
         self._cards = Counter((d.host_id, d.model) for d in self.devices.values() if d.enabled)
         self._kinds = Counter(device.kind for device in self.devices.values() if device.enabled)
+        gpus = (one for one in self.devices.values() if one.enabled and one.kind == "gpu")
+        self._host_gpus = Counter(one.host_id for one in gpus)
         self._by_host: dict[int, dict[str, dict[str, list[Option]]]] = {}
 
     def as_user(self, user_id: int) -> int | None:
@@ -154,7 +131,7 @@ class Needs:
 
     def lease(self, run: WaitingRun, device: DeviceView) -> tuple[str, ...]:
         """What it holds if it has this device, whichever further cards it has."""
-        return self.allocation(run, device).lease
+        return self.allocation(run, device).lease if self.takes_host(run, device) else (device.id,)
 
     def best_set(
         self, run: WaitingRun, free: Sequence[DeviceView], cheap: bool = False
@@ -301,36 +278,8 @@ class Needs:
         return {device.id, *(one.id for one in alone if one.kind == "gpu" and one.enabled)}
 
     def _wall(self, run: WaitingRun, device: DeviceView) -> tuple[float, str]:
-        queue, past = self._snapshot.queues[run.request.queue], run.pasts[0].get(device.model)
-        if run.wall_s:
-            return run.wall_s, "request"
-        if run.next_wall_s:
-            wall_s, source = run.next_wall_s, "doubled"
-        elif past:
-            wall_s, source = math.ceil(max(_WALL_MARGIN * past.longest_s, _LEAST_WALL_S)), "history"
-        else:
-            wall_s, source = queue.default_wall_s + run.soak_s, "queue"
-        return min(wall_s, queue.max_wall_s or math.inf), source
+        return wall_limit(run, device, self._snapshot.queues[run.request.queue])
 
     def _memory(self, run: WaitingRun, device: DeviceView) -> tuple[int, str]:
-        queue, past = self._snapshot.queues[run.request.queue], run.pasts[0].get(device.model)
-        if run.demand.memory_bytes:
-            return run.demand.memory_bytes, "request"
-        if run.next_memory_bytes:
-            size, source = run.next_memory_bytes, "doubled"
-        elif past and past.peak_memory_bytes and not run.searches:  # or it would bound the batch
-            size = max(_MEMORY_MARGIN * past.peak_memory_bytes, _LEAST_MEMORY_BYTES)
-            share = self._share(run, device)
-            # The margin alone must not take a neighbour's memory, and leave its card idle.
-            size, source = min(size, max(share, past.peak_memory_bytes * 5 // 4)), "history"
-        elif queue.default_memory_bytes:
-            size, source = queue.default_memory_bytes * run.demand.gpus, "queue"
-        else:
-            size, source = self._share(run, device), "host"
-        return min(size, most_memory(queue, device.host_memory_bytes)), source
-
-    def _share(self, run: WaitingRun, device: DeviceView) -> int:
-        cards = (one.kind == "gpu" and one.enabled for one in self.hosts[device.host_id])
-        alone = run.demand.exclusive or device.kind == "cpu"
-        sharers = 1 if alone else device.node_gpus or sum(cards)
-        return usable_memory(device.host_memory_bytes) // sharers * min(run.demand.gpus, sharers)
+        queue = self._snapshot.queues[run.request.queue]
+        return memory_limit(run, device, queue, self._host_gpus[device.host_id])

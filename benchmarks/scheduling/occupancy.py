@@ -4,7 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 from benchmarks.scheduling.fleet import DeviceView
-from benchmarks.scheduling.needs import Needs, usable_memory
+from benchmarks.scheduling.limits import usable_memory
+from benchmarks.scheduling.needs import Needs
 from benchmarks.scheduling.resources import HostMemory, QueueShare, Resource, UserCap, Uses
 from benchmarks.scheduling.snapshot import Snapshot, WaitingRun
 

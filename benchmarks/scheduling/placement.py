@@ -1,5 +1,6 @@
 """Whether one run can start now, where, and if not, why."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
 from benchmarks.scheduling.backfill import Claim, Claims, prospect
@@ -45,6 +46,7 @@ class Board:
         self._energy_policy = EnergyPolicy(snapshot, needs)
         self._affinities: dict[int, Affinity] = {}
         self._behind = waiting_for_partners(snapshot)
+        self._awaited: dict[str, set[str]] = defaultdict(set)  # busy devices, by queue
         self._refusals: dict[Hashable, Decision] = {}
         self._bars: dict[Hashable, tuple[list[Option], list[str]]] = {}
 
@@ -71,8 +73,15 @@ class Board:
 
     def _kind(self, run: WaitingRun) -> Hashable:
         """Equal for runs that the same devices are open to, and that wait for the same."""
-        request, gaps = run.request, self._claims.gaps_for(run)
-        kind = run.demand, request.queue, self._affinity(run), run.measured, wants_quiet(run), gaps
+        request, claims = run.request, (run.turn_came_at, self._claims.gaps_for(run))
+        kind = (
+            run.demand,
+            request.queue,
+            self._affinity(run),
+            run.measured,
+            wants_quiet(run),
+            claims,
+        )
         if request.id not in self._eligibility.apart:
             return kind, self._needs.as_user(request.user_id)
         own: Hashable = (request.id, None)
@@ -138,6 +147,7 @@ class Board:
             return Prepare(elsewhere[0].install)
         if claim := self._claim(run, ready):
             return claim
+        self._awaited[run.request.queue].update(o.device.id for o, why in ready if why == _BUSY)
         hindrances = (_for_several(run, option.device, why) for option, why in ready if why)
         return _wait([*hindrances, *barred, *self._tied(run, eligible)])
 
@@ -180,7 +190,11 @@ class Board:
         return Claim(option, why, frozenset(), caps, has_turn)
 
     def _claim(self, run: WaitingRun, ready: _Hindered) -> Claim | None:
-        """For a run that needs more than one free device: more cards, the host, or its memory."""
+        """For a run that needs more than one free device: more cards, the host, or its memory.
+
+        While every card is busy there is nothing to keep. Its turn has come once a card is idle,
+        and no run ahead of it in its queue waits for the others.
+        """
         needs, occupancy, first = self._needs, self.occupancy, ready[0][0].device
         count = run.demand.devices_taken(first)
         is_large = count > 1 or needs.takes_host(run, first)
@@ -192,15 +206,21 @@ class Board:
             and not self._claims.objection(run, option.device, for_good=True)
         }
         groups = twins((option.device for option, _ in open_to_it.values()), count)
-        if not (prospects := [prospect(run, one, needs, occupancy) for one in groups]):
+        prospects = [prospect(run, one, needs, occupancy) for one in groups]
+        idle = (one for each in prospects for one in each.lease if self._is_idle_gpu(one))
+        if not (prospects and (run.turn_came_at or any(idle))):
             return None
         best = min(prospects, key=lambda one: (one.at_most_s, one.expected_s))
         reasons = (open_to_it[one][1] for one in best.lease if one in open_to_it)
         why = _wait([_for_several(run, best.device, why) for why in reasons if why]).why
-        idle = (one for each in prospects for one in each.lease if not occupancy.is_leased(one))
-        has_turn = any(needs.devices[one].kind == "gpu" for one in idle)
         option, uses = open_to_it[best.device.id][0], occupancy.uses(run, best.device)
+        has_turn = self._awaited[run.request.queue].isdisjoint(best.lease)
         return Claim(option, why, frozenset(best.lease), uses, has_turn, best.expected_s)
+
+    def _is_idle_gpu(self, device_id: str) -> bool:
+        device = self._needs.devices[device_id]
+        works = device.kind == "gpu" and device.enabled and device.usable and not device.drained
+        return works and not self.occupancy.is_leased(device_id)
 
     def _tied(self, run: WaitingRun, eligible: list[Option]) -> Iterator[str]:
         affinity, device = self._affinity(run), eligible[0].device

@@ -9,7 +9,7 @@ from benchmarks.dispatch.snapshots import waiting_view
 from benchmarks.models import Pool, State, Trial
 from benchmarks.reasons import Reason
 from benchmarks.runner.plan import Outcome
-from benchmarks.scheduling.needs import longest_at
+from benchmarks.scheduling.limits import longest_at
 from benchmarks.slurm.commands import Job, SlurmError
 from benchmarks.wording import duration
 

@@ -228,3 +228,9 @@ def test_forecast_counts_cards_against_a_cap_and_knows_a_deadline_that_the_wait_
     ahead = forecast(snapshot(cards, [on(3, takes=50), on(2, takes=50), late], max_running={1: 4}))
     assert [slot.start.at - NOW for slot in ahead.slots.values()] == [0, 50]
     assert ahead.late == {late.id}
+
+
+def test_large_run_does_not_overtake_the_runs_ahead_that_wait_for_one_of_its_cards():
+    cards = server(2)
+    waiting = [run(demand=replace(ON_GPU, device="1-0")), on(2)]
+    assert assign(snapshot(cards, waiting, running=[trial(cards[0])])).keep_their_turn == set()
