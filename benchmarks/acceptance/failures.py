@@ -1,5 +1,6 @@
 """What wrong results and failed trials say of a card."""
 
+import re
 from collections.abc import Collection, Iterator
 
 from benchmarks.acceptance.case import Case
@@ -26,7 +27,8 @@ def breakdowns(case: Case, card: Card) -> Iterator[Finding]:
         (seen, one.wrong_results) for seen, one in case.conditions(card) if one.wrong_results
     ]
     if wrong := _blamed_for(case, card, Reason.WRONG_RESULT):
-        text = f"wrong arithmetic in {wrong[0].task.workload}. {wrong[0].detail}".rstrip(". ")
+        said = re.sub(r"^.*WrongResult[^:]*: ", "", wrong[0].detail)
+        text = f"wrong arithmetic in {wrong[0].task.workload}. {said}".rstrip(". ")
         yield Finding(card.id, Kind.WRONG_ARITHMETIC, Verdict.FAIL, text, runs_of(wrong))
     elif counted:
         results = counted_as(sum(count for _, count in counted), "wrong result")

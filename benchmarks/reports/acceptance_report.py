@@ -105,8 +105,8 @@ def report_context(acceptance: Acceptance) -> dict[str, object]:
         "settings": environment_rows(facts),
         "trials": len(acceptance.observations),
         "version": own_version(),
-        "card_tolerance": checks.RULES["compute"].tolerance,
-        "link_tolerance": checks.RULES["bus_bandwidth"].tolerance,
+        "card_percent": round(100 * checks.RULES["compute"].tolerance),
+        "link_percent": round(100 * checks.RULES["bus_bandwidth"].tolerance),
     }
 
 
@@ -149,7 +149,7 @@ def _figure_table(case: Case, check: Check, figures: list[JudgedFigure]) -> Figu
             ],
             one.figure.value / one.peak if one.peak else None,
         )
-        for one in figures
+        for one in sorted(figures, key=lambda one: len(one.figure.cards))
     ]
     return FigureTable(*_heading(check), [_SOURCES[source] for source in sources], rows)
 

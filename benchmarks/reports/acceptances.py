@@ -68,18 +68,15 @@ def _round(acceptance: Acceptance) -> answers.Round | None:
 
 
 def _card(case: Case, card: Card, verdict: CardVerdict | None) -> answers.AcceptedCard:
-    evidence = [
-        answers.Evidence.read(one, text=f"{card}: {one.text}")
-        for one in (verdict.findings if verdict else ())
-    ]
+    evidence = list(map(answers.Evidence.read, verdict.findings if verdict else ()))
     return answers.AcceptedCard(
         id=card.id,
         name=str(card),
         model=card.model,
         serial=identity_of(case, card).serial,
         verdict=Verdict(verdict.verdict) if verdict else None,
-        findings=[one.text for one in evidence if one.verdict is not Verdict.PASS],
-        remarks=[one.text for one in evidence if one.verdict is Verdict.PASS],
+        findings=[f"{card}: {one.text}" for one in evidence if one.verdict is not Verdict.PASS],
+        remarks=[f"{card}: {one.text}" for one in evidence if one.verdict is Verdict.PASS],
         evidence=evidence,
     )
 

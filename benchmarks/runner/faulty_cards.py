@@ -7,7 +7,7 @@ from benchmarks.hardware.readings import DeviceLost
 from benchmarks.reasons import Reason
 from benchmarks.runner.plan import Plan
 
-_WRONG_ON = re.compile(r"WrongResult on GPU (\d{1,4}):")
+_WRONG_ON = re.compile(r"WrongResult at rank (\d{1,4}):")
 _CUDA_ERROR = re.compile(r"CUDA[ _]?(error|failure)|CU(BLAS|DNN)_STATUS", re.IGNORECASE)
 _OF_A_CARD = (Reason.DEVICE_LOST, Reason.CUDA_INIT, Reason.CUDNN_INIT)
 

@@ -8,7 +8,7 @@ first.
 from benchmarks.reasons import Reason
 
 SIGNATURES: list[tuple[Reason, list[str]]] = [
-    (Reason.WRONG_RESULT, [r"^WrongResult( on GPU \d+)?: "]),  # from `timing.wrong_result`
+    (Reason.WRONG_RESULT, [r"^WrongResult( at rank \d+)?: "]),  # from `timing.wrong_result`
     (
         Reason.NO_GPU_RUNTIME,
         [

@@ -14,7 +14,7 @@ from django.urls import URLResolver, get_resolver, resolve
 from playwright.sync_api import expect
 
 from tests.reports.test_comparisons import CAFFE
-from tests.standin.lab import BLIND, V100
+from tests.standin.lab import A100, BLIND, V100
 from tests.support.cast import PASSWORD
 
 pytestmark = pytest.mark.slow
@@ -35,6 +35,8 @@ NOT_PAGES = """
     cancel-request request-again retry-request keep-request steer-request delete-simulation
     submit-preset delete-preset cancel-run run-again run-at-half sweep-run curate-run approve
     steer-place install-stack prune-stacks remove-install revoke-token delete-request
+    accept-host cancel-acceptance take-out-failed-cards repeat-acceptance stop-repeating-acceptance
+    acceptance-report
 
     account_set_password account_confirm_login_code
 """
@@ -192,6 +194,24 @@ def sign_in_again(tour):
     tour.inspect("text=Send it now")
 
 
+def accept_host(tour):
+    """Of the V100 alone, whose PCIe link is narrow."""
+    tab = tour.tab
+    for card in (A100, BLIND):
+        tour.portal.call("POST", f"devices/{card.uuid}/steer?action=disable").raise_for_status()
+    tour.visit("/hosts/1/")
+    tab.get_by_role("button", name="Run acceptance").click()
+    tour.inspect("progress")
+    tab.get_by_role("button", name="Take 1 failed card").click(timeout=120_000)
+    expect(tab.get_by_role("status").first).to_contain_text("1 card went into quarantine")
+    tab.get_by_role("button", name="Repeat weekly").click()
+    tour.inspect("text=Every Sunday at 02:00")
+    tour.visit(f"/devices/{V100.uuid}/", "text=PCIe x8 of x16")
+    tour.visit("/hosts/1/", "text=Stop repeating")
+    tab.get_by_role("button", name="Stop repeating").click()
+    expect(tab.get_by_text("Every Sunday")).to_have_count(0)
+
+
 def fill(portal):
     """Returns the requests that will end, and the pages, each with a sign that it is drawn."""
     fields = {"stack": "simulated", "gpu_model": "V100", "iterations": 36, "warmup": 1}
@@ -248,6 +268,10 @@ def test_every_page_is_accessible_fits_a_phone_and_logs_no_error(portal, page, l
         portal.ended(request)
     for path, shows in pages.items():
         tour.visit(path, shows)
+    lab.plant(V100, pcie_width=8)
+    portal.add_stacks(lab.pytorch_stack(min_capability="7.0"))
+    portal.run_code("Stack.objects.exclude(name__startswith='simulated').update(enabled=False)")
+    accept_host(tour)
 
     unseen = set(route_names(get_resolver().url_patterns)) - tour.seen
     for name in unseen ^ set(NOT_PAGES.split()):

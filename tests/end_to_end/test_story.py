@@ -101,9 +101,13 @@ def test_demo_shows_gpu_pages_and_says_that_they_are_simulated(portal, page, nvm
     page.goto(f"{portal.url}/requests/new/?iterations=1000000")
     page.get_by_role("button", name="Submit").click()
     page.get_by_role("button", name="Cancel").click()
-    cancelled = int(re.search(r"/runs/(\d+)/", page.url)[1])
+    cancelled = page.url
     page.get_by_role("button", name="Run again").click()
-    expect(page).to_have_url(f"{portal.url}/runs/{cancelled + 1}/")
+    page.wait_for_url(lambda url: "/runs/" in url and url != cancelled)
+
+    portal.wait(lambda: page.request.get(f"{portal.url}/acceptances/1/report.html").ok, 600)
+    page.goto(f"{portal.url}/acceptances/1/")
+    expect(page.get_by_role("heading", name="Verdict")).to_contain_text("6 fail; 2 pass")
 
     page.set_viewport_size({"width": 360, "height": 700})
     for path in ("", "requests/1/", "fleet/"):

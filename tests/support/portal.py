@@ -64,12 +64,12 @@ class Portal:
         os.killpg(self.process.pid, signal.SIGINT)
         return self.process.wait(60)
 
-    def command(self, *arguments, stdin="", environment=()):
+    def command(self, *arguments, stdin="", environment=(), timeout_s=120):
         options = {
             "env": {**self.environment, **dict(environment)},
             "capture_output": True,
             "text": True,
-            "timeout": 120,
+            "timeout": timeout_s,
         }
         return subprocess.run([BENCHYARD, *arguments], input=stdin, check=False, **options)
 

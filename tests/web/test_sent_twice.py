@@ -13,7 +13,7 @@ from django.db import connection, transaction
 from accounts.idempotency import CreatedOnce, create_once
 from accounts.models import ApiToken
 from benchmarks.api.routes import api
-from benchmarks.models import Preset, Request
+from benchmarks.models import Preset, Request, Stack
 from benchmarks.submission.presets import save_preset
 from tests.support.cast import browser_of, script_of
 from tests.support.pages import form_at
@@ -42,6 +42,7 @@ WITHOUT_A_KEY = (
     "_header.html",
 )
 PAGES_THAT_CREATE = """
+    hosts/{host_id}/accept/
     requests/new/ requests/new/file/ import/ planner/ accounts/tokens/ presets/{preset_id}/
     presets/{preset_id}/submit/ requests/{request_id}/again/ requests/{request_id}/keep/
     requests/{request_id}/retry/ runs/{run_id}/again/ runs/{run_id}/half-batch/
@@ -76,6 +77,8 @@ def test_no_page_or_route_creates_anything_at_its_second_post(yard, administrato
     run = measured(yard, "out_of_memory", user=administrator)
     preset = save_preset(Preset(owner=administrator), FIELDS)
     ids = {"request_id": run.request_id, "run_id": run.pk, "preset_id": preset.pk}
+    ids["host_id"] = yard.host.pk
+    Stack.objects.create(**yard.lab.pytorch_stack())
     browser, script = browser_of(administrator), script_of(administrator)
     as_json = {
         "api/v1/requests": FIELDS,
@@ -89,6 +92,7 @@ def test_no_page_or_route_creates_anything_at_its_second_post(yard, administrato
         "requests/new/file/": {"text": json.dumps(FIELDS)},
         "planner/": {"source": "offline", "gpus": 4},
         "accounts/tokens/": {"label": "CI"},
+        "hosts/{host_id}/accept/": {"level": "quick"},
         "presets/{preset_id}/": {
             **{"name": "Own", "repeat": "never", "weekday": "monday", "at": "02:00"},
             **{"text": json.dumps(FIELDS), "and_run": ""},
@@ -97,6 +101,7 @@ def test_no_page_or_route_creates_anything_at_its_second_post(yard, administrato
 
     def post(route):
         url = "/" + re.sub(r"{(\w+)}", lambda found: str(ids.get(found[1], 1)), route)
+        url += f"?host={yard.host}" if route == "api/v1/acceptances" else ""
         files = {"file": SimpleUploadedFile("old.log", LOG)} if "import" in route else {}
         if not route.startswith("api/"):
             return browser.post(url, {"idempotency_key": "once", **typed.get(route, files)})

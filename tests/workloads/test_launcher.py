@@ -54,7 +54,7 @@ timing.part("score", 3, gpu=2, peer=timing.RANK)
         ("RuntimeError: CUDA error: unspecified launch failure", "workload_error", [A100]),
         ("torch.OutOfMemoryError: CUDA out of memory.", "out_of_memory", []),
         ("KeyError: 'depth'", "workload_error", []),
-        ("WrongResult on GPU 2: its copy", "wrong_result", [BLIND]),
+        ("WrongResult at rank 2: its copy", "wrong_result", [BLIND]),
         ("WrongResult: the sum", "wrong_result", []),
     ],
 )

@@ -120,7 +120,7 @@ def part(
 
 def wrong_result(what: str, gpu: int | None = None) -> NoReturn:
     """Fails the trial for the hardware's wrong answer. `gpu` is the card at fault, if one is."""
-    sys.exit(f"WrongResult: {what}" if gpu is None else f"WrongResult on GPU {gpu}: {what}")
+    sys.exit(f"WrongResult: {what}" if gpu is None else f"WrongResult at rank {gpu}: {what}")
 
 
 def _finite(name: str, value: SupportsFloat) -> float:
