@@ -101,6 +101,10 @@ def test_job_takes_several_cards_and_all_of_its_runs_repeats(pooled, slurm):
     assert run["cost"] == pytest.approx(sum(t["used_s"] for t in run["trials"]) / 50, abs=1e-4)
     second = pooled.portal.get(f"runs/{run['id']}/telemetry?device={CARDS[1].uuid}").json()
     assert set(second["power_w"]) == {V100.idle_w}
+    health = pooled.portal.get(f"devices/{CARDS[1].uuid}/health").json()["items"]
+    assert [(one["run"], one["rank"], one["host"]) for one in health] == [
+        (run["id"], 1, "node1")
+    ] * len(run["trials"])
     booked = pooled.query(
         "SELECT u.device_id, SUM(u.cost) FROM benchmarks_usage u JOIN benchmarks_trial t "
         f"ON t.id = u.trial_id WHERE t.run_id = {run['id']} GROUP BY 1"

@@ -89,6 +89,17 @@ def test_failed_trial_keeps_its_health(yard):
     assert (run.state, record["run"], record["xids"]) == ("failed", run.pk, {"48": 1})
 
 
+def test_card_that_falls_off_the_bus_leaves_its_xid_and_its_neighbours_health(yard):
+    listed = yard.lab.folder / "cards"
+    lost = yard.lab.folder / "lost"
+    lost.write_text(FIRST.line() + replace(SECOND, flags="lost").line())
+    falls = f"{sending_xid(yard, SECOND, 79)}\nimport os; os.replace({str(lost)!r}, {str(listed)!r})"
+    run = finished(yard, falls, "import time; time.sleep(600)", gpu_model="H100", gpus=2)
+    [first], [second] = (history(yard.owner, card) for card in CARDS)
+    assert (run.reason, first["incidents"], first["after"] is None) == ("device_lost", [], False)
+    assert (second["xids"], second["after"]) == ({"79": 1}, None)
+
+
 @pytest.mark.parametrize("given_up", [False, True])
 def test_dead_workers_trial_gets_its_health_from_the_spool(yard, given_up):
     trial = yard.assigned(gpu_model=FIRST.uuid)
