@@ -12,6 +12,8 @@ class HealthRecord(models.Model):
     """One card in one ended trial. It is the card's history, so it outlives a deleted trial."""
 
     trial = models.ForeignKey(Trial, models.SET_NULL, null=True, related_name="health_records")
+    # Copied, because finding a card's runs through its trials would read each of their wide rows.
+    run_id = models.BigIntegerField(null=True)
     device = models.ForeignKey(
         Device, models.PROTECT, related_name="health_records", db_index=False
     )
@@ -27,7 +29,9 @@ class HealthRecord(models.Model):
         indexes = [
             models.Index(fields=["device", "id"], name="health_by_card"),
             models.Index(
-                fields=["device", "trial"], condition=models.Q(position__gt=0), name="further_cards"
+                fields=["device", "run_id"],
+                condition=models.Q(position__gt=0),
+                name="further_cards",
             ),
             models.Index(
                 fields=["device", "id"], condition=models.Q(eventful=True), name="incidents_by_card"

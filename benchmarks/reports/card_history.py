@@ -13,7 +13,7 @@ from benchmarks.models import Device, HealthRecord, Run, RunQuerySet, Trial
 
 def runs_on(card: Device, reader: User) -> RunQuerySet:
     """Newest first. A run's own column has only the first of its cards."""
-    as_further_card = card.health_records.filter(position__gt=0).values("trial__run")
+    as_further_card = card.health_records.filter(position__gt=0).values("run_id")
     runs = Run.objects.filter(Q(device=card) | Q(pk__in=as_further_card))
     return runs.visible_to(reader).order_by("-pk")
 

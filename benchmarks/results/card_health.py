@@ -19,6 +19,7 @@ def keep_health(trial: Trial, health: Mapping[str, TrialHealth]) -> None:
     HealthRecord.objects.bulk_create(
         HealthRecord(
             trial=trial,
+            run_id=trial.run_id,
             device=card,
             position=in_order.index(card.pk)
             if card.pk in in_order

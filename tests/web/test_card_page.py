@@ -93,7 +93,9 @@ def test_card_that_falls_off_the_bus_leaves_its_xid_and_its_neighbours_health(ya
     listed = yard.lab.folder / "cards"
     lost = yard.lab.folder / "lost"
     lost.write_text(FIRST.line() + replace(SECOND, flags="lost").line())
-    falls = f"{sending_xid(yard, SECOND, 79)}\nimport os; os.replace({str(lost)!r}, {str(listed)!r})"
+    falls = (
+        f"{sending_xid(yard, SECOND, 79)}\nimport os; os.replace({str(lost)!r}, {str(listed)!r})"
+    )
     run = finished(yard, falls, "import time; time.sleep(600)", gpu_model="H100", gpus=2)
     [first], [second] = (history(yard.owner, card) for card in CARDS)
     assert (run.reason, first["incidents"], first["after"] is None) == ("device_lost", [], False)
