@@ -63,9 +63,17 @@ def queue_page(http: HttpRequest) -> HttpResponse:
         Counter(queue_of.values()),
         Counter(t.request.queue for t in view.snapshot.running),
     )
+    devices: Counter[str] = Counter()
+    for trial in view.snapshot.running:
+        devices[trial.request.queue] += trial.cards
     context = {
         "queues": [
-            {"queue": queue, "waiting": waiting[queue.name], "running": running[queue.name]}
+            {
+                "queue": queue,
+                "waiting": waiting[queue.name],
+                "running": running[queue.name],
+                "devices": devices[queue.name],
+            }
             for queue in Queue.objects.prefetch_related("devices")
         ],
         "page": page,

@@ -1,6 +1,7 @@
 """The request form. It only offers and displays; `spec` and `scheduling` do the judging."""
 
 import json
+import math
 from collections.abc import Iterable, Mapping
 
 from crispy_forms.helper import FormHelper
@@ -172,11 +173,7 @@ class RequestForm(forms.Form):
         """The checkboxes come last, in rows of their own."""
         names = self._names_in(section)
         boxes = [name for name in names if isinstance(self.fields[name], forms.BooleanField)]
-        return [
-            _row(*group[start : start + _IN_A_ROW])
-            for group in ([name for name in names if name not in boxes], boxes)
-            for start in range(0, len(group), _IN_A_ROW)
-        ]
+        return [*_even_rows([name for name in names if name not in boxes]), *_even_rows(boxes)]
 
     def _folded(self, section: Section) -> Div:
         """A section that is open only if one of its fields is in use."""
@@ -234,6 +231,13 @@ def _shown(field: Field, value: object) -> object:
 
 def _row(*names: str) -> Div:
     return Div(*names, css_class="fields")
+
+
+def _even_rows(names: list[str]) -> list[Div]:
+    """Four fields make two rows of two, and not one of three and one of one."""
+    rows = math.ceil(len(names) / _IN_A_ROW)
+    width = math.ceil(len(names) / rows) if names else 1
+    return [_row(*names[start : start + width]) for start in range(0, len(names), width)]
 
 
 def _argument(workload: str, parameter: str) -> str:

@@ -21,7 +21,7 @@ from benchmarks.runner.plan import Outcome
 from benchmarks.runner.sampler import Sampler
 from benchmarks.spec.problems import InvalidRequest
 from tests.standin.lab import A100, BLIND, V100
-from tests.support.cast import script_of
+from tests.support.cast import browser_of, script_of
 from tests.support.gpus import REPORT
 from tests.support.results import end_with, next_trial
 
@@ -121,6 +121,7 @@ def test_turn_of_a_large_run_is_stored_until_it_starts(yard, pair, colleague):
     end_with(first, 100)
     large.refresh_from_db()
     assert (large.state, large.turn_came_at) == ("running", None)
+    assert "on 3 devices" in browser_of(colleague).get("/queue/").text
 
 
 def test_run_with_more_cards_than_its_owners_cap_is_refused(yard, pair):
