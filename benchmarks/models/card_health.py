@@ -29,7 +29,7 @@ class HealthRecord(models.Model):
         indexes = [
             models.Index(fields=["device", "id"], name="health_by_card"),
             models.Index(
-                fields=["device", "run_id"],
+                fields=["device", "position", "run_id"],
                 condition=models.Q(position__gt=0),
                 name="further_cards",
             ),

@@ -10,7 +10,7 @@ from django.shortcuts import render
 
 from accounts.views import signed_in
 from benchmarks.analysis.intervals import MetricResult
-from benchmarks.models import CardVerdict, Device, Run
+from benchmarks.models import CardVerdict, Device, HealthRecord, Run
 from benchmarks.models.fleet_status import status_of
 from benchmarks.models.run_queries import with_trials
 from benchmarks.reports.card_history import record_ids, records_for, runs_on
@@ -66,10 +66,14 @@ def _verdicts(card: Device) -> QuerySet[CardVerdict]:
 
 def _with_places(card: Device, runs: list[Run]) -> list[RunOnCard]:
     """A run without a record of health has at most its host's name. An open one is here."""
-    records = card.health_records.filter(trial__run__in=runs).order_by("pk")
+    # Not by the card, or the database might search its whole history.
+    records = HealthRecord.objects.filter(trial__run__in=runs).order_by("pk")
     places = {
         run_id: f"{host}, GPU {index}"
-        for run_id, host, index in records.values_list("trial__run", "host_name", "index")
+        for run_id, device_id, host, index in records.values_list(
+            "run_id", "device", "host_name", "index"
+        )
+        if device_id == card.pk
     }
     with_trials([run for run in runs if len(run.cards) > 1])
     return [

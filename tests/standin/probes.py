@@ -77,7 +77,11 @@ def all_reduce(job, cards):
 
 
 def burn_in(job, cards):
-    sustained = [0.93 * compute(card, job["precision"]) for card in cards]
+    precision = job["precision"]
+    if precision == "auto":
+        precision = max(cards[0]["tflops"], key=cards[0]["tflops"].get)
+    timing.emit("environment", precision=precision)
+    sustained = [0.93 * compute(card, precision) for card in cards]
     for at, card in enumerate(cards):
         timing.part("sustained_compute", sustained[at], at)
         timing.part("wrong_results", card["wrong_results"], at)
