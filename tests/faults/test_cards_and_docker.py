@@ -120,3 +120,22 @@ def test_error_in_mid_pull_is_the_platforms_with_dockers_reason(
     assert (run["reason"], run["fault"], run["trials"]) == ("stack_unavailable", "platform", [])
     assert "Docker: filesystem layer verification failed" in run["detail"]
     fleet.assert_settled()
+
+
+@pytest.mark.full
+def test_loss_of_one_of_a_runs_cards_frees_and_restores_the_other(fleet):
+    lab = fleet.start().add_host(cards=2).lab
+    first, second = lab.cards
+    fleet.query("UPDATE benchmarks_host SET allows_settings = true")
+    request = fleet.at_the_gate(gpus=2, power_limit=150)
+    assert [lab.settings(card)[0] for card in lab.cards] == [150_000] * 2
+    lab.change(second, flags="lost")
+    assert fleet.portal.ended(request)["runs"][0]["reason"] == "device_lost"
+    [after] = fleet.portal.ended(fleet.submit())["runs"]
+    assert (after["state"], after["device"], lab.settings(first)[0]) == ("succeeded", first.uuid, 0)
+    assert fleet.query("SELECT id FROM benchmarks_device WHERE quarantine != ''") == [
+        (second.uuid,)
+    ]
+    lab.change(second, flags="")
+    fleet.assert_settled()
+    assert lab.settings(second)[0] == 0

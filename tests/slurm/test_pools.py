@@ -3,8 +3,9 @@
 import pytest
 from django.utils import timezone
 
+from benchmarks.dispatch.endings import end_trial
 from benchmarks.dispatch.passes import continue_in_job
-from benchmarks.models import Device, Host, Pool, Queue, Request, Trial, clock
+from benchmarks.models import Device, Host, Pool, Queue, Request, Run, Trial, clock
 from benchmarks.models.transitions import scheduling_lock
 from benchmarks.slurm.batch import is_job_of, job_name, options, outcome_of
 from benchmarks.slurm.commands import Job
@@ -101,6 +102,13 @@ def test_job_takes_no_further_trial_that_its_requests_terms_forbid(pool, yard, s
     trial = in_a_job(yard, repeats=3)
     Request.objects.update(**stop)
     assert end_in_its_job(trial) == trial
+
+
+def test_run_that_outlasts_its_job_keeps_the_trials_that_it_has(pool, yard):
+    second = end_in_its_job(in_a_job(yard, repeats=3))
+    end_trial(second.pk, outcome_of(second, Job("", "TIMEOUT")))
+    run = Run.objects.get()
+    assert (run.state, [doubt.reason for doubt in run.doubts]) == ("succeeded", ["cut_short"])
 
 
 def test_trial_that_was_lost_gets_a_new_job(pool, yard):
