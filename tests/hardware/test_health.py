@@ -1,9 +1,12 @@
 """Each card's health and links, through the real pynvml."""
 
+import json
 from dataclasses import replace
 
 import pytest
 
+from benchmarks.checkup.cards import Survey
+from benchmarks.checkup.report import Report
 from benchmarks.hardware import nvml
 from benchmarks.hardware.health import Counter, Health, PcieLink, TrialHealth
 from benchmarks.hardware.links import NVSWITCH, Links
@@ -155,6 +158,22 @@ def test_lost_card_keeps_its_first_reading_and_its_last_event(cards):
     lab = cards(H100)
     seen = watched(lab, H100, lambda: (lab.xid(H100, 79), lab.change(H100, flags="lost")))
     assert (seen.after, seen.card_xids, seen.latest.nvlinks_up) == (None, [79], 18)
+
+
+def test_doctor_names_a_dead_link_and_keeps_the_serial_number_out_of_its_bug_report(cards, capsys):
+    cards(replace(H100, board=replace(H100.board, serial="1652923000123"))).plant(
+        H100, dead_nvlinks=(3,)
+    )
+    survey, report = Survey(), Report(as_json=True)
+    report.add(survey.examine())
+    report.finish(survey, full=False)
+    said = json.loads(capsys.readouterr().out)
+    [health] = [one for one in said["findings"] if one["subject"] == "Health"]
+    assert (health["level"], "NVLink 3" in health["text"]) == ("fault", True)
+    assert ["1652923000123" in text for text in (health["text"], said["bug_report"])] == [
+        True,
+        False,
+    ]
 
 
 def test_cards_on_an_nvswitch_are_all_peers_but_for_one_whose_links_are_down(cards):

@@ -43,6 +43,7 @@ def test_everything_works(portal, lab, docker_engine, postgres, smtp, tmp_path):
     ), text
     assert found.pop("CUDA") == ["ok"] * 3
     well = ("Driver", "Docker", "GPU runtime", "Database", "Connections", "Broker", "Mail")
+    assert found.pop("Health") == ["ok"] * 3
     assert found == {name: ["ok"] for name in well}
     assert docker_engine.containers() == []
 
