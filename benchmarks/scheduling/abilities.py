@@ -6,7 +6,7 @@ from benchmarks.scheduling.fleet import DeviceView, StackView, version
 from benchmarks.spec.job_options import ignored_option
 from benchmarks.spec.planned import PlannedRun
 from benchmarks.spec.problems import Problem
-from benchmarks.workloads.frameworks import FRAMEWORKS
+from benchmarks.workloads.frameworks import FRAMEWORKS, SERVERS
 from benchmarks.workloads.job import FASTEST
 
 _TF32 = "tf32 exists only on NVIDIA GPUs"
@@ -35,7 +35,7 @@ def stack_objection(stack: StackView, spec: PlannedRun) -> Problem | None:
             return ignored_option(spec, stack.framework)
         field = "stack" if spec.stack else "framework"
         return Problem(field, f"{workload.title} is not registered for {stack.label}")
-    if only_for_workloads(stack):
+    if only_for_workloads(stack) and stack.framework not in SERVERS:
         return Problem("topology", f"{stack.label} runs only registered workloads")
     if problem := _framework_objection(stack.framework, spec):
         return problem
@@ -87,6 +87,7 @@ def has_tensor_cores(device: DeviceView) -> bool:
 
 
 def only_for_workloads(stack: StackView) -> bool:
+    """Whether it cannot run the built-in networks."""
     too_old = stack.framework == "tensorflow" and version(stack.version)[:1] == (1,)
     return (too_old and not stack.scripted) or stack.framework not in FRAMEWORKS
 
@@ -97,7 +98,7 @@ def _framework_objection(framework: str, spec: PlannedRun) -> Problem | None:
 
 
 def _has_precision(stack: StackView, precision: str) -> bool:
-    if precision in ("fp32", "fp64", FASTEST):
+    if precision in ("fp32", "fp64", FASTEST) or stack.framework in SERVERS:
         return True
     family = f"{stack.source} caffe" if stack.framework == "caffe" else stack.framework
     first = _FIRST_VERSION.get((family, precision), (None, None))[stack.device_kind == "cpu"]

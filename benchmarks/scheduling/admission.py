@@ -9,7 +9,7 @@ from benchmarks.scheduling.abilities import compilation_note, stack_objection
 from benchmarks.scheduling.clocks import over_the_range, whole_ranges
 from benchmarks.scheduling.demand import Demand, options
 from benchmarks.scheduling.diagnostics import cannot_run, counts_of
-from benchmarks.scheduling.fleet import Fleet, misfit
+from benchmarks.scheduling.fleet import Fleet, StackView, misfit
 from benchmarks.scheduling.interleaving import interleave
 from benchmarks.scheduling.selection import device_choices, matching_stacks
 from benchmarks.scheduling.snapshot import QueueView
@@ -63,9 +63,10 @@ def admit(
         for gpu_model, fit in known[key]:
             if isinstance(fit, Problem):
                 left_out.append(LeftOut(spec.but(gpu_model=gpu_model), fit))
+            elif isinstance(one := _completed(spec, gpu_model, fit, fleet), LeftOut):
+                left_out.append(one)
             else:
-                framework = fleet.stacks[fit.stacks[0]].framework
-                runs.append(AdmittedRun(spec.but(gpu_model=gpu_model, framework=framework), fit))
+                runs.append(one)
         check_run_count(len(runs), max_runs, at_least=True)
     if not runs:
         return _once_docker_answers(specs, left_out, fleet, queue, max_runs)
@@ -76,6 +77,17 @@ def admit(
     for index, (group, demand) in interleave([(r.spec, r.demand) for r in runs], own).items():
         runs[index] = AdmittedRun(runs[index].spec, demand, group)
     return Admission(runs, _unique([*notes, *_notes(runs, own)]), _unique(left_out))
+
+
+def _completed(
+    spec: PlannedRun, gpu_model: str, demand: Demand, fleet: Fleet
+) -> AdmittedRun | LeftOut:
+    """With its framework, and the arguments that its workload chooses by the kind of device."""
+    framework = fleet.stacks[demand.stacks[0]].framework
+    args = spec.workload.args_on(dict(spec.args), demand.kind or fleet.default_kind)
+    run = spec.but(gpu_model=gpu_model, framework=framework, args=tuple(args.items()))
+    objection = next(spec.workload.argument_objections(args, framework), None)
+    return LeftOut(run, Problem(*objection)) if objection else AdmittedRun(run, demand)
 
 
 def _with_ranges(
@@ -143,7 +155,7 @@ def _fits_on(spec: PlannedRun, fleet: Fleet) -> list[_Fit]:
     try:
         stacks = matching_stacks(spec, fleet)
         wanted = Demand(
-            tuple(stack.id for stack in stacks if not stack_objection(stack, spec)),
+            _able_stacks(stacks, spec),
             engine=spec.engine,
             memory_bytes=spec.memory or 0,
             precision=spec.precision,
@@ -166,6 +178,13 @@ def _fits_on(spec: PlannedRun, fleet: Fleet) -> list[_Fit]:
     ]
 
 
+def _able_stacks(stacks: list[StackView], spec: PlannedRun) -> tuple[int, ...]:
+    """In the order of the workload's frameworks, because the versions of two do not compare."""
+    order = {name: place for place, name in enumerate(spec.workload.frameworks)}
+    able = (stack for stack in stacks if not stack_objection(stack, spec))
+    return tuple(stack.id for stack in sorted(able, key=lambda one: order.get(one.framework, 0)))
+
+
 def _check_searches(runs: list[AdmittedRun]) -> None:
     message = 'On a CPU, "max" fills the memory limit. Set one, such as 4G.'
     if problems := [
@@ -177,7 +196,7 @@ def _check_searches(runs: list[AdmittedRun]) -> None:
 
 
 def _of_one_framework(demand: Demand, fleet: Fleet) -> Demand:
-    """A registered workload's stacks may be of several."""
+    """A workload's stacks may be of several."""
     best = next((option.stack_id for option in options(demand, fleet)), demand.stacks[0])
     framework = fleet.stacks[best].framework
     kept = (one for one in demand.stacks if fleet.stacks[one].framework == framework)

@@ -30,6 +30,8 @@ def argument_axes(
     axes: dict[str, dict[str, list[Value]]] = {workload.name: {} for workload in workloads}
     for workload in workloads:
         for parameter in workload.parameters:
+            if parameter.optional and named.get(parameter.name) in (None, ""):
+                continue
             try:
                 axes[workload.name][parameter.name] = _axis(parameter, named.get(parameter.name))
             except ValueError as error:
@@ -55,7 +57,8 @@ def argument(parameter: Parameter, value: object) -> Value:
                 raise ValueError("Write it on one line, without tabs.")
             return str(value)
         case _:
-            return _number(parameter, value)
+            word = str(value).strip().lower()
+            return word if word in parameter.words else _number(parameter, value)
 
 
 def _axis(parameter: Parameter, value: object) -> list[Value]:

@@ -12,7 +12,7 @@ from benchmarks.spec.configuration import STEP, without
 from benchmarks.spec.planned import PlannedRun
 from benchmarks.spec.problems import Problem
 from benchmarks.spec.schema import RUN_FIELDS, RunSpec
-from benchmarks.workloads.frameworks import FRAMEWORKS
+from benchmarks.workloads.frameworks import NAMED_FRAMEWORKS
 from benchmarks.workloads.job import Job
 
 OPTIONS = without(STEP, "topology", *(attribute.name for attribute in fields(Job)))
@@ -26,6 +26,6 @@ def job_options(spec: RunSpec) -> dict[str, JsonValue]:
 def ignored_option(run: PlannedRun, framework: str) -> Problem | None:
     for name in run.chosen(OPTIONS):
         if not run.workload.takes_option(name, framework):
-            where = f" in {FRAMEWORKS[framework]}" if framework in FRAMEWORKS else ""
+            where = f" in {NAMED_FRAMEWORKS[framework]}" if framework in NAMED_FRAMEWORKS else ""
             return Problem(name, f"{run.workload.title} would ignore {name}{where}")
     return None

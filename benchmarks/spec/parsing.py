@@ -198,7 +198,7 @@ class _Parser:
     def _require(self, entries: Mapping[str, Entry], given: Axes, place: str) -> None:
         named = entries.keys() & {"topology", "prototxt"}
         chosen = [self._workloads[str(name)] for name in given.get("topology", [])]
-        has_a_choice = not named or any(len(one.frameworks) > 1 for one in chosen)
+        has_a_choice = not named or any(one.needs_framework for one in chosen)
         if has_a_choice and not entries.keys() & {"framework", "stack"}:
             message = f"Name a framework: {', '.join(FRAMEWORKS)}."
             self._problems.append(Problem("framework", message, place))

@@ -118,6 +118,8 @@ def _contradictions(run: PlannedRun, source_of_framework: str) -> Iterator[Probl
         yield Problem("gpu_boost", "Off sets the base clock. Name no gpu_clock.")
     if run.soak and run.wall_time and run.soak >= run.wall_time:
         yield Problem("soak", "It is part of each trial, so allow a longer wall_time.")
+    for objection in run.workload.argument_objections(dict(run.args), run.framework):
+        yield Problem(*objection)
     measuring_s = run.workload.measuring_s(dict(run.args))
     if run.wall_time and measuring_s >= run.wall_time.total_seconds():
         yield Problem("wall_time", f"It must be longer than the {measuring_s:g} s to be measured.")

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from benchmarks.spec.configuration import CARD_SETTING, CONFIGURATION, without
 from benchmarks.spec.schema import RUN_FIELDS, WHOLE_RANGE, RunSpec
-from benchmarks.workloads.frameworks import FRAMEWORKS
+from benchmarks.workloads.frameworks import NAMED_FRAMEWORKS
 from benchmarks.workloads.job import FASTEST
 from benchmarks.workloads.protocol import Workload
 
@@ -16,15 +16,21 @@ _OPTIONS = without(CONFIGURATION, *_WORDED_APART, "args", *CARD_SETTING)
 
 def network_title(title: str, spec: RunSpec, workload: Workload) -> str:
     """The workload's `title`, followed by the run's framework and its unusual options."""
-    if spec.framework in FRAMEWORKS:
-        title += f" on {FRAMEWORKS[spec.framework]}"
+    if spec.framework in NAMED_FRAMEWORKS:
+        title += f" on {NAMED_FRAMEWORKS[spec.framework]}"
     return joined(title, options_of(spec, workload))
 
 
 def options_of(spec: RunSpec, workload: Workload) -> str:
     """What tells the runs of one workload apart, leaving out what is usual. It may be blank."""
     batch = f"batch {spec.batch_size}" if spec.batch_size else "largest batch"
-    return joined(batch if workload.has_batch else "", *phrases(spec, [*_OPTIONS, "args"]))
+    # A workload that takes a model picks the usual precision for it, which may not be the fastest.
+    unsaid = ["precision"] if spec.precision == FASTEST and "model" in dict(spec.args) else []
+    return joined(
+        batch if workload.has_batch else "",
+        *phrases(spec, without(_OPTIONS, *unsaid)),
+        *workload.argument_phrases(dict(spec.args)),
+    )
 
 
 def phrases(spec: RunSpec, names: Iterable[str]) -> list[str]:

@@ -31,7 +31,7 @@ from benchmarks.spec import configuration, values
 from benchmarks.spec.parsing import parse_request
 from benchmarks.spec.planned import PlannedRequest, by_reason
 from benchmarks.spec.problems import InvalidRequest, refusal, refused_as
-from benchmarks.workloads.frameworks import FRAMEWORKS
+from benchmarks.workloads.frameworks import NAMED_FRAMEWORKS
 
 _NEW = 2**62  # a draft's ids, which are younger than any that is stored
 
@@ -219,5 +219,5 @@ def _generated_name(runs: list[AdmittedRun]) -> str:
     topologies = list(dict.fromkeys(run.spec.workload.title for run in runs))
     networks = " and ".join(topologies) if len(topologies) <= 2 else f"{len(topologies)} networks"
     used = {run.spec.framework for run in runs}
-    frameworks = " and ".join(title for name, title in FRAMEWORKS.items() if name in used)
+    frameworks = " and ".join(title for name, title in NAMED_FRAMEWORKS.items() if name in used)
     return f"{networks} on {frameworks}"[: values.MAX_TEXT] if frameworks else networks

@@ -69,10 +69,13 @@ def source_field(label: str, help_text: str, rows: int, placeholder: str = "") -
 
 
 def argument_field(parameter: Parameter) -> forms.Field:
-    label, about = parameter.name.replace("_", " ").capitalize(), escape(parameter.help)
+    label = parameter.label or parameter.name.replace("_", " ").capitalize()
+    about, unset = escape(parameter.help), "optional" if parameter.optional else "required"
     if not (choices := ("true", "false") if parameter.kind == "boolean" else parameter.choices):
-        return text_field(label, parameter.default or "required", about)
+        kind = NumbersField if parameter.kind == "integer" else forms.CharField
+        return text_field(label, parameter.default or unset, about, kind)
     field = SweepField(label=label, help_text=about, required=False)
-    usual = f"Default: {parameter.default}" if parameter.default else "Choose…"
+    blank = "Default" if parameter.optional else "Choose…"
+    usual = f"Default: {parameter.default}" if parameter.default else blank
     field.choices = [("", usual), *((choice, choice) for choice in choices)]
     return field

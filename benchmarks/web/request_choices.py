@@ -10,7 +10,7 @@ from benchmarks.spec.job_options import OPTIONS
 from benchmarks.spec.schema import DEFAULT_QUEUE, EACH_PRECISION, FIELDS
 from benchmarks.submission.suggestions import meant_devices, runnable_models, runnable_stacks
 from benchmarks.wording import duration
-from benchmarks.workloads.frameworks import FRAMEWORKS, STACK_FRAMEWORKS
+from benchmarks.workloads.frameworks import NAMED_FRAMEWORKS, STACK_FRAMEWORKS
 from benchmarks.workloads.job import FASTEST
 from benchmarks.workloads.protocol import Workload
 from benchmarks.workloads.registry import ANY_UPLOAD, BUILT_IN
@@ -38,7 +38,8 @@ def declared_choices(field: Field, default: object) -> Choices:
 
 def general_choices(fleet: Fleet, workloads: Mapping[str, Workload]) -> dict[str, Choices]:
     present = {stack.framework for stack in runnable_stacks(fleet)}
-    frameworks = [(n, t[0].upper() + t[1:]) for n, t in STACK_FRAMEWORKS.items() if n in present]
+    titles = {**NAMED_FRAMEWORKS, "other": STACK_FRAMEWORKS["other"].capitalize()}
+    frameworks = [(name, title) for name, title in titles.items() if name in present]
     both = [("all", "Caffe and TensorFlow")] if present >= {"caffe", "tensorflow"} else []
     devices = fleet.enabled_devices
     engines = {engine for device in devices for engine in device.engines}
@@ -109,7 +110,7 @@ def _ignored_by(workload: Workload) -> list[str]:
     """The request fields that it would refuse, which the form therefore hides."""
     takes = {
         **{name: workload.takes(name) for name in ("iterations", "warmup", "gpus")},
-        **{name: any(workload.takes_option(name, one) for one in FRAMEWORKS) for name in OPTIONS},
+        **{name: any(workload.takes_option(name, one) for one in NAMED_FRAMEWORKS) for name in OPTIONS},
         "batch_size": workload.has_batch,
         "soak": workload.takes("soak_s"),
         "weight_update": workload.weight_update != "never",

@@ -15,7 +15,7 @@ from benchmarks.spec.schema import RUN_FIELDS, RunSpec
 from benchmarks.spec.titles import joined
 from benchmarks.submission.retries import family_of
 from benchmarks.web.chart_menus import Menus
-from benchmarks.workloads.frameworks import FRAMEWORKS
+from benchmarks.workloads.frameworks import NAMED_FRAMEWORKS
 
 _MOST_SERIES = 12
 # A label names a series only where no field tells it from the others, so it comes last.
@@ -93,7 +93,7 @@ def _asked(row: _Row, devices: Mapping[str, Device]) -> dict[str, object]:
     spec, asked = row.spec, row.spec.as_fields()
     return {
         **{name: asked[name] for name in _AXES},
-        "framework": FRAMEWORKS.get(spec.framework, spec.framework),
+        "framework": NAMED_FRAMEWORKS.get(spec.framework, spec.framework),
         "topology": row.topology_title,
         "gpu_model": str(devices.get(spec.gpu_model, spec.gpu_model)),
         **{ARGUMENT + name: value for name, value in spec.args},

@@ -18,11 +18,15 @@ class Kind(StrEnum):
 class Parameter:
     name: str
     kind: Kind
-    default: str = ""  # as a user would write it; without one, a value is required
+    default: str = ""  # as a user would write it; without one, see `optional`
     minimum: float | None = None
     maximum: float | None = None
     choices: tuple[str, ...] = ()
     help: str = ""
+    optional: bool = False  # whether a run may lack it. Otherwise it needs a value or a default
+    words: tuple[str, ...] = ()  # that it takes in place of a number
+    label: str = ""  # in the form, where its name would not do
+    group: str = ""  # the form folds it away under this title
 
 
 def size_parameter(name: str, least: int, most: int, help: str) -> Parameter:

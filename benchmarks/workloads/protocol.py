@@ -4,13 +4,14 @@ Code outside this package reads these fields and calls these methods. It never a
 workload it has.
 """
 
+import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from benchmarks.metrics import Metric, step_throughputs
 from benchmarks.reasons import Fault
-from benchmarks.workloads.frameworks import FRAMEWORKS
+from benchmarks.workloads.frameworks import NAMED_FRAMEWORKS
 from benchmarks.workloads.job import IMAGES, JOB_FIELDS, NETWORK_PRECISIONS, Job, Stage
 from benchmarks.workloads.networks.flops import Flops
 from benchmarks.workloads.parameters import Parameter, Value
@@ -66,6 +67,11 @@ class Workload:
         """Those that it is written for. Empty if it names its `stacks`."""
         return ()
 
+    @property
+    def needs_framework(self) -> bool:
+        """Whether a request must choose. Otherwise it gets the first of `frameworks` that fits."""
+        return len(self.frameworks) > 1
+
     def takes(self, job_field: str) -> bool:
         """Whether it acts on this field of a `Job`. A request may not set one that it ignores."""
         return job_field in JOB_FIELDS
@@ -99,9 +105,31 @@ class Workload:
     def objection(self, framework: str, weight_update: bool, gpus: int = 1) -> Objection | None:
         """Why no stack of this framework can run it."""
         if self.stacks is None and framework not in self.frameworks:
-            titles = " or ".join(FRAMEWORKS[name] for name in self.frameworks)
+            titles = " or ".join(NAMED_FRAMEWORKS[name] for name in self.frameworks)
             return Objection("topology", f"{self.title} runs only in {titles}")
         return None
+
+    def argument_objections(self, args: Mapping[str, Value], framework: str) -> Iterator[Objection]:
+        """Why these arguments cannot go together. `framework` is blank until it is known."""
+        return iter(())
+
+    def args_on(self, args: Mapping[str, Value], device_kind: str) -> Mapping[str, Value]:
+        """With those filled in whose usual value depends on the kind of device."""
+        return args
+
+    def argument_phrases(self, args: Mapping[str, Value]) -> list[str]:
+        """For a run's title."""
+        return [f"{name} {json.dumps(value, ensure_ascii=False)}" for name, value in args.items()]
+
+    def is_primary(self, metric: str) -> bool:
+        """Whether noise in this metric calls for more trials, and casts doubt on a result."""
+        return True
+
+    def derived_metrics(
+        self, reported: Mapping[str, float], power_w: float | None, price_per_hour: float
+    ) -> dict[str, float]:
+        """Those of its metrics that follow from the power and the price of a trial's devices."""
+        return {}
 
     def measuring_s(self, args: Mapping[str, Value]) -> float:
         """How long a trial with these arguments is bound to last, on any device. 0 if unknown."""

@@ -9,6 +9,7 @@ from benchmarks.workloads.probes.gemm import GEMM
 from benchmarks.workloads.probes.launch_latency import LAUNCH_LATENCY
 from benchmarks.workloads.probes.memory_bandwidth import MEMORY_BANDWIDTH
 from benchmarks.workloads.protocol import Stored, Workload
+from benchmarks.workloads.serving.workload import LLM_SERVING
 from benchmarks.workloads.uploads.workload import UploadedModel
 
 BUILT_IN: dict[str, Workload] = {
@@ -20,6 +21,7 @@ BUILT_IN: dict[str, Workload] = {
         ALL_REDUCE,
         LAUNCH_LATENCY,
         BURN_IN,
+        LLM_SERVING,
     ]
 }
 # Stands for every upload where none is at hand, as in a menu.

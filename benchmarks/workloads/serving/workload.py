@@ -1,0 +1,124 @@
+"""`llm_serving`: a model server, started beside a load generator that drives it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from benchmarks.workloads.frameworks import SERVERS
+from benchmarks.workloads.job import FASTEST
+from benchmarks.workloads.parameters import Value
+from benchmarks.workloads.protocol import Objection, Workload
+from benchmarks.workloads.serving.declaration import (
+    HIGHEST_RATE,
+    METRICS,
+    PARAMETERS,
+    PRIMARY_METRICS,
+    TARGETS,
+)
+
+USUAL_LOAD = {
+    "cpu": {"concurrency": 2, "prompt_tokens": 64, "output_tokens": 32},
+    "gpu": {"concurrency": 32, "prompt_tokens": 512, "output_tokens": 128},
+}
+_ALTERNATIVES = {"concurrency": "rate", "prompt_tokens": "dataset"}
+_TENSOR_PARALLEL = ("vllm", "sglang", "llama.cpp")
+_MOST_LLAMA_SLOTS = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class LlmServing(Workload):
+    @property
+    def frameworks(self) -> tuple[str, ...]:
+        return tuple(SERVERS)
+
+    @property
+    def needs_framework(self) -> bool:
+        return False
+
+    def takes(self, job_field: str) -> bool:
+        return job_field == "gpus"
+
+    def takes_option(self, name: str, framework: str) -> bool:
+        return name == "threads" and framework in ("llama.cpp", "transformers")
+
+    def objection(self, framework: str, weight_update: bool, gpus: int = 1) -> Objection | None:
+        if framework in SERVERS and gpus > 1 and framework not in _TENSOR_PARALLEL:
+            return Objection("gpus", f"{SERVERS[framework]} serves from one device only")
+        return super().objection(framework, weight_update, gpus)
+
+    def argument_objections(self, args: Mapping[str, Value], framework: str) -> Iterator[Objection]:
+        for name, other in _ALTERNATIVES.items():
+            if name in args and other in args:
+                yield Objection(f"args.{other}", f"Give either {name} or {other}, not both.")
+        searches = args.get("rate") == HIGHEST_RATE
+        if searches and args.keys().isdisjoint(TARGETS):
+            yield Objection("args.rate", f'"max" needs a target to hold: {", ".join(TARGETS)}.')
+        if "percentile" in args and not searches:
+            yield Objection("args.percentile", 'It is only for a rate of "max".')
+        yield from _objections_to_load(args)
+        yield from _objections_of_server(args, framework)
+
+    def args_on(self, args: Mapping[str, Value], device_kind: str) -> Mapping[str, Value]:
+        usual = {
+            name: value
+            for name, value in USUAL_LOAD[device_kind].items()
+            if _ALTERNATIVES.get(name) not in args
+        }
+        if "prompt_tokens" in usual:
+            usual["prompt_tokens"] += int(args.get("shared_prefix_tokens", 0))
+        if "concurrency" in usual and "requests" in args:
+            usual["concurrency"] = min(usual["concurrency"], int(args["requests"]))
+        filled = {**usual, **args}
+        return {one.name: filled[one.name] for one in self.parameters if one.name in filled}
+
+    def argument_phrases(self, args: Mapping[str, Value]) -> list[str]:
+        rest = dict(args)
+        phrases = [str(rest.pop("model", "")).partition("@")[0].rpartition("/")[2]]
+        if rate := rest.pop("rate", None):
+            phrases.append("highest rate" if rate == HIGHEST_RATE else f"{rate:g} requests/s")
+        if "concurrency" in rest:
+            phrases.append(f"concurrency {rest.pop('concurrency')}")
+        if rest.keys() >= {"prompt_tokens", "output_tokens"}:
+            phrases.append(f"{rest.pop('prompt_tokens')} + {rest.pop('output_tokens')} tokens")
+        return [*phrases, *super().argument_phrases(rest)]
+
+    def is_primary(self, metric: str) -> bool:
+        return metric in PRIMARY_METRICS
+
+    def derived_metrics(
+        self, reported: Mapping[str, float], power_w: float | None, price_per_hour: float
+    ) -> dict[str, float]:
+        tokens_per_s, derived = reported.get("output_throughput"), {}
+        if tokens_per_s and power_w:
+            derived["tokens_per_joule"] = tokens_per_s / power_w
+        if tokens_per_s and price_per_hour:
+            derived["cost_per_million_tokens"] = 1e6 * price_per_hour / (3600 * tokens_per_s)
+        return derived
+
+
+def _objections_to_load(args: Mapping[str, Value]) -> Iterator[Objection]:
+    prefix = int(args.get("shared_prefix_tokens", 0))
+    if "prompt_tokens" in args and prefix >= int(args["prompt_tokens"]):
+        yield Objection("args.shared_prefix_tokens", "It is part of prompt_tokens, so make it less.")
+    if "requests" in args and int(args["requests"]) < int(args.get("concurrency", 1)):
+        yield Objection("args.requests", "With so few, the concurrency would never be reached.")
+
+
+def _objections_of_server(args: Mapping[str, Value], framework: str) -> Iterator[Objection]:
+    if framework == "transformers" and "slots" in args:
+        yield Objection("args.slots", "transformers serve has no such limit. Leave it out.")
+    slots = int(args.get("slots", args.get("concurrency", 1)))
+    if framework == "llama.cpp" and slots > _MOST_LLAMA_SLOTS:
+        cause = f"llama.cpp serves {_MOST_LLAMA_SLOTS} requests at once at most"
+        yield Objection("args.slots", f"{cause}. Set slots to that, and the others wait.")
+
+
+LLM_SERVING = LlmServing(
+    name="llm_serving",
+    title="LLM serving",
+    description="Starts a model server, and times its answers under load.",
+    parameters=PARAMETERS,
+    metrics=METRICS,
+    precisions=(FASTEST, "bf16", "fp16", "fp32"),
+    weight_update="never",
+    profiles=False,
+)
