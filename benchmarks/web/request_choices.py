@@ -110,7 +110,10 @@ def _ignored_by(workload: Workload) -> list[str]:
     """The request fields that it would refuse, which the form therefore hides."""
     takes = {
         **{name: workload.takes(name) for name in ("iterations", "warmup", "gpus")},
-        **{name: any(workload.takes_option(name, one) for one in NAMED_FRAMEWORKS) for name in OPTIONS},
+        **{
+            name: any(workload.takes_option(name, one) for one in NAMED_FRAMEWORKS)
+            for name in OPTIONS
+        },
         "batch_size": workload.has_batch,
         "soak": workload.takes("soak_s"),
         "weight_update": workload.weight_update != "never",

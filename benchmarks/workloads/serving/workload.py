@@ -98,7 +98,9 @@ class LlmServing(Workload):
 def _objections_to_load(args: Mapping[str, Value]) -> Iterator[Objection]:
     prefix = int(args.get("shared_prefix_tokens", 0))
     if "prompt_tokens" in args and prefix >= int(args["prompt_tokens"]):
-        yield Objection("args.shared_prefix_tokens", "It is part of prompt_tokens, so make it less.")
+        yield Objection(
+            "args.shared_prefix_tokens", "It is part of prompt_tokens, so make it less."
+        )
     if "requests" in args and int(args["requests"]) < int(args.get("concurrency", 1)):
         yield Objection("args.requests", "With so few, the concurrency would never be reached.")
 
