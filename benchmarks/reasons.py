@@ -22,6 +22,7 @@ class Reason(StrEnum):
     SETTING_REFUSED = "setting_refused"
     DEVICE_LOST = "device_lost"
     WRONG_RESULT = "wrong_result"
+    FAILED_DIAGNOSTIC = "failed_diagnostic"  # only in an imported log
     WORKER_LOST = "worker_lost"
     INTERRUPTED = "interrupted"
     PLATFORM_ERROR = "platform_error"
@@ -142,6 +143,7 @@ _WORDS = {
         "The device computed or copied a wrong result",
         "Trust none of its results, and ask an administrator to check it.",
     ),
+    Reason.FAILED_DIAGNOSTIC: ("The card failed a diagnostic", "Run an acceptance of its host."),
     Reason.WORKER_LOST: (
         "The worker died, or its host fell silent",
         "Ask an administrator to check the host's memory and Benchyard's output there.",

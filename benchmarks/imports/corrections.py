@@ -76,6 +76,8 @@ def _correct(run: Run, logged: LoggedRun, wanted: Correction, lab_models: list[s
 
 
 def _set_network(run: Run, logged: LoggedRun, wanted: str) -> None:
+    if not run.workload.times_steps:
+        raise refusal("topology", f"Run {run.pk}: The log is of {run.topology_title}, no network.")
     if wanted != AS_LOGGED and not logged.may_be(wanted):
         raise refusal("topology", f"Run {run.pk}: {logged_facts.another_network(logged, wanted)}.")
     topology = logged.topology if wanted == AS_LOGGED else wanted
@@ -95,6 +97,8 @@ def _set_card(run: Run, logged: LoggedRun, wanted: str, lab_models: list[str]) -
             "gpu_model", f"Run {run.pk}: The log's count of GPUs is {logged.gpus}, not {count}."
         )
     count = count or logged.gpus or _count_and_model(run.device_model)[0]
+    if not run.workload.times_steps:  # its count of GPUs is in its spec
+        count = None
     run.device_kind = kind
     run.device_model = logged_facts.model_title(model, kind, count, lab_models)
 

@@ -109,7 +109,7 @@ def _check_size(files: Sequence["UploadedFile[bytes]"]) -> None:
 
 def _without_figures(name: str, runs: list[LoggedRun]) -> Iterator[Problem]:
     for run in runs:
-        if run.state != State.SUCCEEDED:
+        if run.state != State.SUCCEEDED or run.metrics:
             continue
         if not run.batch_size:
             yield Problem("batch_size", f"{name} does not give its batch size. Say what it was.")
@@ -126,16 +126,18 @@ def _store_run(request: Request, file_name: str, logged: LoggedRun) -> None:
         framework=logged.framework,
         precision=logged.precision or "",
     )
+    if logged.metrics is not None:  # the GPUs of a log of steps are part of its model's name
+        spec = spec.but(batch_size=1, gpus=logged.gpus or 1, args=tuple(logged.args.items()))
     run = Run(
         request=request,
         imported=True,
         state=State.RUNNING,
         spec=spec,
         demand=asdict(Demand(())),
-        label=file_name,
+        label=", ".join(filter(None, [file_name, logged.label])),
         topology=workload.name,
         topology_title=workload.title,
-        batch_size=logged.batch_size,
+        batch_size=spec.batch_size,
         device_model=logged.device_model,
         device_kind=logged.device_kind or "",
         framework=spec.framework,

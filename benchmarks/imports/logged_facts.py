@@ -11,7 +11,7 @@ from benchmarks.spec.import_fields import Told
 from benchmarks.spec.problems import quoted
 from benchmarks.spec.values import MAX_TEXT, squeezed
 from benchmarks.workloads.protocol import Workload
-from benchmarks.workloads.registry import BUILT_IN
+from benchmarks.workloads.registry import BUILT_IN, named
 
 UNDATED = "The log has no date, so it is dated by its import."
 
@@ -37,7 +37,7 @@ def completed(run: LoggedRun, told: Told, lab_models: Sequence[str]) -> LoggedRu
         run,
         topology=told.topology if told.topology and run.may_be(told.topology) else run.topology,
         device_kind=kind,
-        device_model=model_title(model, kind, run.gpus, lab_models),
+        device_model=model_title(model, kind, run.gpus if run.metrics is None else 1, lab_models),
         precision=run.precision or told.precision,
         logged_at=run.logged_at or told.date or clock.now(),
         notes=notes,
@@ -62,6 +62,6 @@ def same_model(one: str, other: str) -> bool:
 
 def workload_of(topology: str | None, network: str, file_name: str) -> Workload:
     if topology:
-        return BUILT_IN[topology]
+        return named(topology, network)
     title = (network or file_name)[:80]  # it may only share its name with a built-in network
     return Workload(name=f"imported-{slugify(title, True)}"[:60], title=f"{title} (as logged)")

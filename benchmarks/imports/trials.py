@@ -43,7 +43,7 @@ def store_trial(run: Run, logged: LoggedRun) -> None:
     )
     if measured:
         rates = {name: getattr(logged, name) for name in THROUGHPUT_OF.values()}
-        trial.keep_metrics({name: rate for name, rate in rates.items() if rate})
+        trial.keep_metrics(logged.metrics or {name: rate for name, rate in rates.items() if rate})
     lines = "".join(f"{json.dumps(event)}\n" for event in events)
     for stream, data in ((LOG, log), (EVENTS, lines.encode())):
         trial.chunks.create(stream=stream, offset=0, end=len(data), data=data)
@@ -75,4 +75,5 @@ def _measurement(logged: LoggedRun, windows: dict[str, Window]) -> Measurement:
         steps=logged.steps,
         timed_s=logged.timed_s,
         phases=timed,
+        parts=logged.parts,
     )

@@ -1,11 +1,16 @@
-"""Reading the logs that people bring: `caffe time`, tf_cnn_benchmarks and convnet-benchmarks."""
+"""Reading the logs that people bring, which other benchmarks wrote."""
 
-from benchmarks.log_readers import caffe_time, convnet, tf_cnn
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from benchmarks.log_readers import caffe_time, convnet, dcgm, nccl_tests, tf_cnn
+from benchmarks.log_readers.json_documents import objects_in
 from benchmarks.log_readers.lines import (
     MAX_LOG_BYTES,
     MAX_RUNS,
     NOT_TEXT,
     BadLog,
+    Line,
     lines_of,
     too_many_runs,
     unpacked,
@@ -20,7 +25,11 @@ __all__ = ["MAX_LOG_BYTES", "MAX_RUNS", "UNKNOWN_MODEL", "BadLog", "LoggedRun", 
 UNKNOWN_MODEL = "Unknown"  # begins the model of a run whose card nobody has named
 
 _READERS = {Format.CAFFE: caffe_time.read, Format.TF_CNN: tf_cnn.read, Format.CONVNET: convnet.read}
-_FORMATS = "the output of caffe time, tf_cnn_benchmarks or convnet-benchmarks' TensorFlow scripts"
+_JSON_READERS = (dcgm.read,)
+_FORMATS = (
+    "the output of caffe time, tf_cnn_benchmarks, convnet-benchmarks' TensorFlow scripts, "
+    "nccl-tests or dcgmi diag -j"
+)
 
 
 def read_log(content: bytes, batch_size: int | None = None) -> list[LoggedRun]:
@@ -28,17 +37,26 @@ def read_log(content: bytes, batch_size: int | None = None) -> list[LoggedRun]:
     if batch_size is not None and not 1 <= batch_size <= MAX_BATCH:
         raise BadLog(f"A batch size is from 1 to {MAX_BATCH:,}.")
     content = unpacked(content)
-    runs: list[LoggedRun] = []
     lines = lines_of(content)
-    for part in split(lines):
-        if reading := _READERS[part.format]([line.said for line in part.lines if line.said]):
-            runs.append(concluded(reading, part.lines, batch_size))
-        if len(runs) > MAX_RUNS:
-            raise too_many_runs()
-    if runs:
-        return runs
+    found = list(islice(_runs_in(lines, batch_size), MAX_RUNS + 1))
+    if len(found) > MAX_RUNS:
+        raise too_many_runs()
+    if found:
+        return [run for _, run in sorted(found, key=lambda one: one[0])]
+    if any(f'"{root}"' in line.said for line in lines for root in dcgm.ROOTS):
+        raise BadLog("This JSON of dcgmi diag is damaged or cut off.")
     if any(byte in content for byte in range(1, 7)):
         raise BadLog(NOT_TEXT)
     _, error = failure([line.said for line in lines], None)
     only = f', only the error "{error}"' if error else ""
     raise BadLog(f"No benchmark was found{only}. Send {_FORMATS}.")
+
+
+def _runs_in(lines: Sequence[Line], batch_size: int | None) -> Iterator[tuple[int, LoggedRun]]:
+    """Each with the number of its first line."""
+    for part in split(lines):
+        if reading := _READERS[part.format]([line.said for line in part.lines if line.said]):
+            yield part.lines[0].number, concluded(reading, part.lines, batch_size)
+    yield from nccl_tests.read(lines)
+    for number, document in objects_in(lines):
+        yield from ((number, run) for read in _JSON_READERS for run in read(document))

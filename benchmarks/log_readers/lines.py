@@ -58,6 +58,12 @@ class Line(NamedTuple):
     text: str
     said: str  # without what was put before it, and with single spaces
     label: str
+    start: int = 0  # of what the program printed, in `text`
+
+    @property
+    def printed(self) -> str:
+        """All of it, however long it is."""
+        return self.text[self.start :]
 
 
 def unpacked(content: bytes) -> bytes:
@@ -97,7 +103,7 @@ def _line(number: int, text: str) -> Line:
         said = logged[0]
     elif printed := _BEHIND_A_PREFIX.search(said):
         said = said[printed.start(1) :]
-    return Line(number, text, said, prefix["label"] or "")
+    return Line(number, text, said, prefix["label"] or "", prefix.end())
 
 
 def matches(pattern: re.Pattern[str], lines: Iterable[str]) -> Iterator[re.Match[str]]:

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from benchmarks.analysis.measurements import Part
 from benchmarks.workloads.events import LayerTime
+from benchmarks.workloads.parameters import Value
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,11 @@ class LoggedRun:
     batch_size: int | None = None  # over all devices
     forward_throughput: float | None = None
     training_throughput: float | None = None
+    # A log that times no steps has its workload's metrics in place of the two throughputs.
+    metrics: dict[str, float] | None = None
+    parts: list[Part] = field(default_factory=list)
+    args: dict[str, Value] = field(default_factory=dict)
+    label: str = ""  # tells it from the other runs of its file
     network: str = ""  # as the log names it
     topology: str | None = None
     could_be: tuple[str, ...] | None = None  # the topologies that it does not contradict

@@ -30,8 +30,7 @@ def concluded(reading: Reading, lines: Sequence[Line], batch_size: int | None) -
     batch, notes = run.batch_size or batch_size, list(run.notes)
     if batch_size and batch != batch_size:
         notes.append(f"The log's own batch size, {batch}, is used instead of {batch_size}.")
-    text = "".join(f"{line.text}\n" for line in lines)
-    run = replace(run, batch_size=batch, notes=notes, text=text, logged_at=_date(lines))
+    run = with_its_lines(replace(run, batch_size=batch, notes=notes), lines)
     if not reading.finished:
         reason, detail = failure([line.said for line in lines], run.device_kind)
         if reading.bad_result and reason is Reason.INCOMPLETE:
@@ -47,6 +46,10 @@ def concluded(reading: Reading, lines: Sequence[Line], batch_size: int | None) -
     return replace(
         run, forward_throughput=rates.get("forward"), training_throughput=rates.get("training")
     )
+
+
+def with_its_lines(run: LoggedRun, lines: Sequence[Line]) -> LoggedRun:
+    return replace(run, text="".join(f"{line.text}\n" for line in lines), logged_at=_date(lines))
 
 
 def failure(lines: Sequence[str], device_kind: str | None) -> tuple[Reason, str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from benchmarks.workloads.logged_only import LOGGED_ONLY
 from benchmarks.workloads.networks.topologies import TOPOLOGIES
 from benchmarks.workloads.probes.all_reduce import ALL_REDUCE
 from benchmarks.workloads.probes.burn_in import BURN_IN
@@ -35,7 +36,7 @@ def on_offer(registered: Mapping[str, Workload]) -> dict[str, Workload]:
 
 def named(name: str, title: str) -> Workload:
     """A built-in workload, or else one that is known only from an imported log."""
-    return BUILT_IN.get(name) or Workload(name=name, title=title)
+    return BUILT_IN.get(name) or LOGGED_ONLY.get(name) or Workload(name=name, title=title)
 
 
 def restored(stored: Stored) -> Workload:

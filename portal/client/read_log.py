@@ -18,9 +18,9 @@ def read_log(
         int | None, typer.Option(min=1, help="For runs whose log does not give theirs.")
     ] = None,
 ) -> None:
-    """Print the runs in a log of caffe time, tf_cnn_benchmarks or convnet-benchmarks, as JSON.
+    """Print the runs in another benchmark's log, as JSON. Needs no portal.
 
-    Needs no portal.
+    It reads caffe time, tf_cnn_benchmarks, convnet-benchmarks, nccl-tests and dcgmi diag -j.
     """
     from benchmarks import log_readers
 
@@ -29,7 +29,9 @@ def read_log(
     except log_readers.BadLog as error:
         raise BadInput(str(error)) from None
     unsized = (run for run in runs if run.state == "succeeded" and run.batch_size is None)
-    if any(not (run.forward_throughput or run.training_throughput) for run in unsized):
+    if any(
+        not (run.metrics or run.forward_throughput or run.training_throughput) for run in unsized
+    ):
         display.remark(
             "Note: A run has no throughput, because the log does not give its batch size. "
             "--batch-size supplies it."
@@ -37,7 +39,8 @@ def read_log(
     display.as_json(
         [
             {name: value for name, value in vars(run).items() if name not in _LONG_FIELDS}
-            | {"reason": run.reason or None}
+            | {"reason": run.reason or None, "parts": list(map(vars, run.parts))}
+            | (run.metrics or {})
             | {"logged_at": run.logged_at and run.logged_at.isoformat()}
             for run in runs
         ]

@@ -99,7 +99,7 @@ def import_logs(
     private: Annotated[bool, typer.Option("--private", help="Hide them from others.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Import logs of caffe time, tf_cnn_benchmarks or convnet-benchmarks."""
+    """Import the logs of other benchmarks: any that read-log reads."""
     from benchmarks.log_readers import MAX_LOG_BYTES
 
     told = {"name": name, "topology": topology, "gpu_model": gpu_model, "batch_size": batch_size}
