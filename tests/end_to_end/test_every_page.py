@@ -179,9 +179,9 @@ def submit_by_keyboard(tour):
     keyboard.press("Enter")
     expect(tab.locator("h1")).to_contain_text("batch 8")
     # The heading is replaced when the run ends.
-    tour.tab_to(tab.locator(".heading p a"))
+    tour.tab_to(tab.locator(".heading p a").first)
     expect(tab.locator("h1")).to_contain_text("Succeeded")
-    expect(tab.locator(".heading p a")).to_be_focused()
+    expect(tab.locator(".heading p a").first).to_be_focused()
 
 
 def sign_in_again(tour):
