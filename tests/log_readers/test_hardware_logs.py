@@ -184,7 +184,8 @@ def test_they_are_imported_shown_and_corrected_like_any_other_log(owner):
         *(f"/runs/{run['id']}/" for run in runs),
         f"/requests/{request['id']}/export.xlsx",
     ):
-        assert browser.get(path).status_code == 200
+        answer = browser.get(path)
+        assert (answer.status_code, bool(answer.getvalue())) == (200, True)
     assert "1650000000010" in browser.get(f"/runs/{sound['id']}/").text
     correction = f"/api/v1/runs/{reduced['id']}/correction"
     assert api.post(correction, {"topology": "logged"}, "application/json").status_code == 422
