@@ -69,6 +69,10 @@ class Metric:
         return self.better is Better.HIGHER and self.unit.endswith("/s")
 
 
+# Of a workload that takes `compile`. It is reported only then.
+COMPILE_TIME = Metric("compile_time", "s", Better.LOWER, threshold=0.25, optional=True)
+
+
 def phase_of(name: str) -> str | None:
     return _PHASE_OF.get(name)
 

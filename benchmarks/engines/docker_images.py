@@ -15,6 +15,7 @@ from benchmarks.engines.recipes import FOLDER
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _WANTS_BASE = re.compile(r"(?m)^\s*ARG\s+BASE_IMAGE\s*$")
+_PYTORCH = re.compile(r"(py)?torch\b")
 _REPORT_EVERY_SECONDS = 2.0
 
 
@@ -103,6 +104,8 @@ def _context(recipe: Recipe) -> dict[str, str]:
         files["install_python.py"] = (FOLDER / "install_python.py").read_text()
     if recipe.kind == "conda":
         files["install_conda.py"] = (FOLDER / "install_conda.py").read_text()
+    if any(map(_PYTORCH.match, recipe.packages)):
+        files["Dockerfile"] += (FOLDER / "compiler.Dockerfile").read_text()
     return files
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from benchmarks.analysis.verdicts import named
 from benchmarks.engines.base import Exit
 from benchmarks.hardware import cuda
+from benchmarks.metrics import COMPILE_TIME
 from benchmarks.reasons import Reason
 from benchmarks.runner.faulty_cards import faulty_cards
 from benchmarks.runner.plan import Plan
@@ -96,6 +97,9 @@ class Judge:
                 'The workload never said which device it used: {"event": "environment", "device": '
                 f'"{job.device_kind}"}}.',
             )
+        if job.options.get("compile") and COMPILE_TIME.name not in recorder.metrics:
+            detail = f"It reported no {COMPILE_TIME.name}, so nothing shows that it compiled."
+            raise Failed(Reason.INCOMPLETE, detail)
         timed = recorder.timeline.timed
         if timed and timed[0].start_s < job.soak_s:
             detail = f"It began to time before the soak of {job.soak_s:g} s was over."

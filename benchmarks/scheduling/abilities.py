@@ -41,6 +41,10 @@ def stack_objection(stack: StackView, spec: PlannedRun) -> Problem | None:
         return problem
     if not any(map(stack.is_for, workload.devices)):
         return Problem("gpu_model", f"{workload.title} is not for a {stack.device_kind.upper()}")
+    if stack.version[:1].isdigit() and version(stack.version) < version(workload.oldest_version):
+        return Problem("topology", f"{workload.title} needs a newer version than {stack.label}")
+    if spec.compile and stack.framework == "pytorch" and stack.version.startswith("1."):
+        return Problem("compile", f"{stack.label} has no torch.compile")
     if not _has_precision(stack, spec.precision):
         return Problem("precision", f"{stack.label} cannot compute in {spec.precision}")
     return None

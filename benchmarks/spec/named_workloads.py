@@ -40,8 +40,18 @@ def unheeded(run: PlannedRun) -> Iterator[Problem]:
         yield Problem("gpus", f"{title} needs at least {workload.fewest_gpus}.")
     if run.soak and not workload.takes("soak_s"):
         yield Problem("soak", f"{title} cannot soak.")
-    if run.precision not in workload.precisions:
-        yield Problem("precision", f"{title} runs in {either(workload.precisions)} only.")
+    yield from _unheeded_in_steps(run)
+
+
+def _unheeded_in_steps(run: PlannedRun) -> Iterator[Problem]:
+    workload, title = run.workload, run.workload.title
+    if run.precision not in (precisions := workload.precisions_for(dict(run.args))):
+        so = "" if precisions == workload.precisions else " with these args"
+        yield Problem("precision", f"{title} runs in {either(precisions)} only{so}.")
+    if run.profiling and run.compile:
+        yield Problem(
+            "profiling", "Compiling fuses the layers, so they have no times of their own."
+        )
     if workload.weight_update == ("never" if run.weight_update else "always"):
         yield Problem("weight_update", f"{title} {workload.weight_update} updates its weights.")
     if run.profiling and not workload.profiles:

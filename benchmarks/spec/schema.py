@@ -234,6 +234,16 @@ class RunSpec(BaseModel, frozen=True, defer_build=True, ser_json_timedelta="floa
             placeholder="auto",
         ),
     ] = None
+    compile: Annotated[
+        bool,
+        Field(
+            "Compile",
+            "torch.compile, or XLA in TensorFlow. Compiling is timed apart.",
+            kinds.FLAG,
+            Role.IMPLEMENTATION,
+            sweeps=True,
+        ),
+    ] = False
     weight_update: Annotated[
         bool,
         Field("Weight update", "Adds an SGD step to each training step.", kinds.FLAG, Role.WORK),

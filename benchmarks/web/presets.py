@@ -4,7 +4,7 @@ from django import forms
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.db.models import OuterRef, Subquery
-from django.http import HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
@@ -15,9 +15,10 @@ from benchmarks.models import Preset, Request
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.spec.written_request import Written
 from benchmarks.submission.presets import change_preset, fields_of
+from benchmarks.submission.ready_presets import READY_PRESETS
 from benchmarks.visible_rows import own_preset
 from benchmarks.web.file_form import FileForm
-from benchmarks.web.new_request import preview_of_file, submit_again
+from benchmarks.web.new_request import filled_in, preview_of_file, submit_again
 
 _REQUESTS_LISTED = 10
 
@@ -40,7 +41,20 @@ def presets(http: HttpRequest) -> HttpResponse:
             for name in ("id", "state", "created_at")
         }
     )
-    return render(http, "presets/presets.html", {"presets": listed.defer("fields")})
+    return render(
+        http,
+        "presets/presets.html",
+        {"presets": listed.defer("fields"), "ready_presets": READY_PRESETS},
+    )
+
+
+@login_required
+def ready(http: HttpRequest, slug: str) -> HttpResponse:
+    """Submits a ready preset, or shows it in the form."""
+    if slug not in READY_PRESETS:
+        raise Http404("There is no such ready preset.")
+    fields = READY_PRESETS[slug].fields()
+    return submit_again(http, fields) if http.method == "POST" else filled_in(http, fields)
 
 
 @login_required

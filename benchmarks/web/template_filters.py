@@ -25,6 +25,7 @@ _PHASES = {
     "starting": "Starting",
     "calibration": "Calibrating",
     "search": "Searching for the largest batch",
+    "compile": "Compiling",
     "warmup": "Warming up",
     "soak": "Soaking",
     "forward": "Timing forward",

@@ -58,6 +58,7 @@ urlpatterns = [
     path("planner/<int:simulation_id>/<str:name>.csv", planner.download, name="simulation-file"),
     path("planner/<int:simulation_id>/delete/", planner.delete, name="delete-simulation"),
     path("presets/", presets.presets, name="presets"),
+    path("presets/ready/<slug:slug>/", presets.ready, name="ready-preset"),
     path("presets/<int:preset_id>/", presets.preset_page, name="preset"),
     path("presets/<int:preset_id>/submit/", presets.submit, name="submit-preset"),
     path("presets/<int:preset_id>/delete/", presets.delete, name="delete-preset"),

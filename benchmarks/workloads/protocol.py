@@ -50,6 +50,7 @@ class Workload:
 
     stacks: tuple[int, ...] | None = None  # by id; None is any stack of its `frameworks`
     devices: tuple[str, ...] = ("cpu", "gpu")
+    oldest_version: str = ""  # of its framework
     usual_batch: int = 1
     fewest_gpus: int = 1  # also the default; `takes("gpus")` says whether it runs on several
     precisions: tuple[str, ...] = NETWORK_PRECISIONS  # the default first
@@ -116,6 +117,9 @@ class Workload:
     def args_on(self, args: Mapping[str, Value], device_kind: str) -> Mapping[str, Value]:
         """With those filled in whose usual value depends on the kind of device."""
         return args
+
+    def precisions_for(self, args: Mapping[str, Value]) -> tuple[str, ...]:
+        return self.precisions
 
     def argument_phrases(self, args: Mapping[str, Value]) -> list[str]:
         """For a run's title."""

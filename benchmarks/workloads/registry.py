@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from benchmarks.workloads.language_model.workload import TRANSFORMER_LM
 from benchmarks.workloads.logged_only import LOGGED_ONLY
 from benchmarks.workloads.networks.topologies import TOPOLOGIES
 from benchmarks.workloads.probes.all_reduce import ALL_REDUCE
@@ -17,6 +18,7 @@ BUILT_IN: dict[str, Workload] = {
     workload.name: workload
     for workload in [
         *TOPOLOGIES.values(),
+        TRANSFORMER_LM,
         GEMM,
         MEMORY_BANDWIDTH,
         ALL_REDUCE,

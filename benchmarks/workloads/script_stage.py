@@ -48,6 +48,18 @@ def python_stage(job: Job, scripts: Mapping[str, str], **more_of_job: object) ->
     )
 
 
+def with_thread_limits(stage: Stage, job: Job) -> Stage:
+    if "threads" not in job.options:
+        return stage
+    variables = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "TF_NUM_INTRAOP_THREADS")
+    limits = {
+        **dict.fromkeys(variables, str(job.options["threads"])),
+        "MKL_DYNAMIC": "FALSE",  # or PyTorch takes at most one for each core
+        "TF_NUM_INTEROP_THREADS": "1",  # or TensorFlow runs several operations at once
+    }
+    return replace(stage, environment={**stage.environment, **limits})
+
+
 def in_ranks(stage: Stage, count: int) -> Stage:
     """Runs the script of a `python_stage` in that many processes."""
     if count == 1:

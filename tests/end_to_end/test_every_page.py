@@ -46,6 +46,7 @@ FOR_STRANGERS = """
 """
 LISTS = "/ /history/ /compare/ /leaderboard/ /presets/ /planner/ /queue/ /dashboard/"
 FORMS = """
+    /presets/ready/resnet-50/
     /requests/new/file/ /import/ /accounts/ /accounts/email/ /accounts/logout/
     /accounts/password/change/ /accounts/reauthenticate/ /accounts/reauthenticate/code/
 """

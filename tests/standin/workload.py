@@ -79,6 +79,8 @@ def main():
         timing.emit("environment", gpus=job["gpus"])
         for rank, seconds in enumerate(own_s):
             timing.part("rank_step_s", 3 * seconds, rank)
+    if job.get("compile"):
+        timing.metric("compile_time", 20)
     if job["profile"]:
         timing.emit("phase", name="profile")
         load.work(step_s)

@@ -43,6 +43,7 @@ GUARDS = {
         api/v1/requests api/v1/quotes api/v1/runs api/v1/presets api/v1/devices api/v1/queues
         api/v1/waiting api/v1/topologies api/v1/stacks api/v1/installs/{install_id}/log
         api/v1/account api/v1/tokens devices/{device_id}/ api/v1/devices/{device_id}
+        presets/ready/{slug}/
         hosts/{host_id}/ acceptances/{acceptance_id}/ acceptances/{acceptance_id}/report.html
         api/v1/acceptances api/v1/acceptances/{acceptance_id}
         api/v1/acceptances/{acceptance_id}/report.html
@@ -155,7 +156,7 @@ class Visits:
             **{"name": yard.host.name if "hosts" in route else "simulated", "extension": "json"},
             **({"name": "jobs"} if "csv" in route else {}),
             "simulation_id": self.simulation.pk,
-            "workload": self.workload.name,
+            **{"workload": self.workload.name, "slug": "resnet-50"},
             **{"host_id": yard.host.pk, "acceptance_id": self.acceptance.pk},
             **{"device_id": run.device_id, "user_id": yard.owner.pk},
         }

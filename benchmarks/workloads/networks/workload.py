@@ -2,12 +2,13 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field
 from functools import cached_property, partial
 
+from benchmarks.metrics import COMPILE_TIME, Metric, step_throughputs
 from benchmarks.workloads.caffe import stages as caffe
 from benchmarks.workloads.frameworks import FRAMEWORKS
-from benchmarks.workloads.job import Job, Stage
+from benchmarks.workloads.job import IMAGES, Job, Stage
 from benchmarks.workloads.networks.caffe_model import caffe_layers, lacking
 from benchmarks.workloads.networks.flops import Flops, flops_of
 from benchmarks.workloads.networks.network import Network
@@ -18,12 +19,16 @@ from benchmarks.workloads.script_stage import (
     in_ranks,
     python_stage,
     script_text,
+    with_thread_limits,
 )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Topology(Workload):
     build: Callable[[], Network]
+    metrics: tuple[Metric, ...] = field(
+        default=(*step_throughputs(IMAGES), COMPILE_TIME), hash=False
+    )
 
     @cached_property
     def network(self) -> Network:
@@ -49,7 +54,11 @@ class Topology(Workload):
         return job_field == "gpus" or super().takes(job_field)
 
     def takes_option(self, name: str, framework: str) -> bool:
-        return name == "threads" and framework != "caffe"  # its BLAS may ignore the number
+        # Caffe has no compiler, and its BLAS may ignore a number of threads.
+        return name in ("threads", "compile") and framework != "caffe"
+
+    def is_primary(self, metric: str) -> bool:
+        return metric != COMPILE_TIME.name
 
     def notes(self, framework: str, warmup: int | None) -> Iterator[str]:
         if framework == "caffe":
@@ -69,20 +78,10 @@ class Topology(Workload):
         has_ranks = job.framework == "pytorch" and not job.script  # TensorFlow has one process
         if not job.script:
             scripts[f"{job.framework}_model.py"] = script_text(f"{job.framework}_model.py")
+            scripts["compiling.py"] = script_text("compiling.py")
         if has_ranks:
             scripts[RANKS_FILE] = script_text(RANKS_FILE)
         layers = list(map(asdict, self.network.layers))
         stage = python_stage(job, scripts, input_shape=self.network.input_shape, layers=layers)
-        stage = replace(stage, environment={**stage.environment, **_thread_limits(job)})
+        stage = with_thread_limits(stage, job)
         yield in_ranks(stage, job.gpus) if has_ranks else stage
-
-
-def _thread_limits(job: Job) -> dict[str, str]:
-    if "threads" not in job.options:
-        return {}
-    variables = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "TF_NUM_INTRAOP_THREADS")
-    return {
-        **dict.fromkeys(variables, str(job.options["threads"])),
-        "MKL_DYNAMIC": "FALSE",  # or PyTorch takes at most one for each core
-        "TF_NUM_INTEROP_THREADS": "1",  # or TensorFlow runs several operations at once
-    }

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import platform
 import statistics
@@ -100,6 +101,29 @@ def joined(job: timing.Job, facts: Mapping[str, object] | None = None) -> Iterat
         said = error.code if isinstance(error, SystemExit) else traceback.format_exc()
         print(said, file=sys.stderr, flush=True)
         os._exit(1)  # an orderly exit can wait for ever for a collective that its peers are in
+
+
+def data_parallel(model: Any, ranks: Ranks) -> Any:
+    """Each rank keeps its own statistics for batch normalisation, as in TensorFlow."""
+    if ranks.count == 1:
+        return model
+    wrap = torch.nn.parallel.DistributedDataParallel
+    is_renamed = "forward_sync_buffers" in inspect.signature(wrap).parameters
+    return wrap(
+        model,
+        device_ids=[ranks.rank] if ranks.device.type == "cuda" else None,
+        process_group=ranks.group,
+        gradient_as_bucket_view=True,
+        **{"forward_sync_buffers" if is_renamed else "broadcast_buffers": False},
+    )
+
+
+def conclude_training(job: timing.Job, ranks: Ranks, loss: Any, step_alone: timing.Step) -> None:
+    """Reports the ranks' mean loss, and the time of a step of each that waits for no other."""
+    timing.announce_loss(sum(own for [own] in ranks.gather([float(loss)])) / ranks.count)
+    if ranks.count > 1:
+        for rank, [step_s] in enumerate(ranks.gather([timing.own_step_s(job, step_alone)])):
+            timing.part("rank_step_s", step_s, rank)
 
 
 def wait_for(*devices: Any) -> None:

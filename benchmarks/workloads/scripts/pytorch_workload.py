@@ -1,8 +1,7 @@
-"""Times or profiles a job's network in PyTorch, eagerly. Several ranks train data-parallel."""
+"""Times or profiles a job's network in PyTorch. Several ranks train data-parallel."""
 
 from __future__ import annotations
 
-import inspect
 import tempfile
 from collections import Counter
 from contextlib import nullcontext
@@ -12,8 +11,9 @@ from typing import TYPE_CHECKING, Any, Iterator
 import torch
 
 if TYPE_CHECKING:
-    from benchmarks.workloads.scripts import pytorch_model, pytorch_ranks, timing
+    from benchmarks.workloads.scripts import compiling, pytorch_model, pytorch_ranks, timing
 else:
+    import compiling
     import pytorch_model
     import pytorch_ranks
     import timing
@@ -31,7 +31,9 @@ class Steps:
         # Tensor cores read 16-bit data in this order, and cuDNN would transpose any other.
         layout = torch.channels_last if self.half_type else torch.contiguous_format
         model.to(device, memory_format=layout)
-        self.replica = model if ranks.count == 1 else _data_parallel(model, ranks)
+        self.network, self.replica = model, pytorch_ranks.data_parallel(model, ranks)
+        if job.get("compile"):
+            self.network, self.replica = torch.compile(model), torch.compile(self.replica)
         if ranks.rank:
             torch.manual_seed(ranks.rank)  # each has a batch of its own
         images = torch.randn(job["batch_size"], *job["input_shape"], device=device)
@@ -47,7 +49,7 @@ class Steps:
         if self.model.training:
             self.model.eval()
         with torch.no_grad(), self._arithmetic():
-            logits = self.model(self.images)
+            logits = self.network(self.images)
         self._synchronise()
         return logits
 
@@ -82,19 +84,6 @@ class Steps:
     def _synchronise(self) -> None:
         if self.device == "cuda":
             torch.cuda.synchronize()
-
-
-def _data_parallel(model: Any, ranks: pytorch_ranks.Ranks) -> Any:
-    """Each rank keeps its own statistics for batch normalisation, as in TensorFlow."""
-    wrap = torch.nn.parallel.DistributedDataParallel
-    is_renamed = "forward_sync_buffers" in inspect.signature(wrap).parameters
-    return wrap(
-        model,
-        device_ids=[ranks.rank] if ranks.device.type == "cuda" else None,
-        process_group=ranks.group,
-        gradient_as_bucket_view=True,
-        **{"forward_sync_buffers" if is_renamed else "broadcast_buffers": False},
-    )
 
 
 def configure(job: timing.Job) -> dict[str, object]:
@@ -162,11 +151,10 @@ def _microseconds(event: Any, device: str) -> Any:
 
 
 def measure(job: timing.Job, steps: Steps, ranks: pytorch_ranks.Ranks) -> None:
-    loss: Any = timing.measure(job, steps.forward, steps.train, pace=ranks)
-    timing.announce_loss(sum(own for [own] in ranks.gather([float(loss)])) / ranks.count)
-    if ranks.count > 1:
-        for rank, [step_s] in enumerate(ranks.gather([timing.own_step_s(job, steps.train_alone)])):
-            timing.part("rank_step_s", step_s, rank)
+    if job.get("compile"):
+        compiling.compile_steps(steps.forward, steps.train, pace=ranks)
+    loss = timing.measure(job, steps.forward, steps.train, pace=ranks)
+    pytorch_ranks.conclude_training(job, ranks, loss, steps.train_alone)
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Times or profiles a job's network in TensorFlow 2, as graphs and without XLA.
+"""Times or profiles a job's network in TensorFlow 2, as graphs, and with XLA if asked.
 
 On several devices it trains data-parallel, in one process.
 """
@@ -19,8 +19,9 @@ from typing import TYPE_CHECKING, Any, Sequence
 import tensorflow as tf
 
 if TYPE_CHECKING:
-    from benchmarks.workloads.scripts import tensorflow_model, timing
+    from benchmarks.workloads.scripts import compiling, tensorflow_model, timing
 else:
+    import compiling
     import tensorflow_model
     import timing
 
@@ -46,7 +47,8 @@ class Steps:
         )
 
     def forward(self) -> timing.Step:
-        return self._on_every_replica(partial(self.model, training=False), self.images)
+        forward = self._compiled(lambda images: self.model(images, training=False))
+        return self._on_every_replica(forward, self.images)
 
     def training(self) -> timing.Step:
         """A step gives each replica's loss and, unless it updates the weights, its gradients."""
@@ -65,7 +67,9 @@ class Steps:
             with tf.device(self._devices[rank]):
                 return model(images, training=False)
 
-        return synchronised(forward, [own_part(self.images)[rank]], [self._devices[rank]])
+        return synchronised(
+            self._compiled(forward), [own_part(self.images)[rank]], [self._devices[rank]]
+        )
 
     def _batch(self, device: str) -> tuple[Any, Any]:
         size, (channels, height, width) = self._job["batch_size"], self._job["input_shape"]
@@ -80,13 +84,23 @@ class Steps:
 
         return synchronised(on_each, arguments, self._devices)
 
-    def _train(self, images: Any, labels: Any) -> Any:
+    def _compiled(self, function: Any) -> Any:
+        """XLA takes one replica's work. The exchange between replicas stays outside it."""
+        if not self._job.get("compile"):
+            return function
+        return tf.function(function, jit_compile=True, autograph=False)
+
+    def _gradients(self, images: Any, labels: Any) -> Any:
         model, scale = self.model, timing.loss_scale(self._job)
         with tf.GradientTape() as tape, tf.name_scope("network"):
             logits = model(images, training=True)
             loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits))
             scaled = loss * (scale / len(self._devices))  # the gradients' sum is then their mean
-        gradients = tape.gradient(scaled, model.variables)
+        return loss, tape.gradient(scaled, model.variables)
+
+    def _train(self, images: Any, labels: Any) -> Any:
+        model, scale = self.model, timing.loss_scale(self._job)
+        loss, gradients = self._compiled(self._gradients)(images, labels)
         if len(self._devices) > 1:
             gradients = tf.distribute.get_replica_context().all_reduce("SUM", gradients)
         if not self._job["weight_update"]:
@@ -142,7 +156,7 @@ def configure(job: timing.Job) -> dict[str, object]:
         "cuda_wheel": wheel_version("nvidia-cuda-runtime"),
         "cudnn_wheel": wheel_version("nvidia-cudnn"),
         "tf32": tf.config.experimental.tensor_float_32_execution_enabled(),
-        "xla": bool(tf.config.optimizer.get_jit()),
+        "xla": bool(job.get("compile") or tf.config.optimizer.get_jit()),
         "cudnn_autotune": os.environ.get("TF_CUDNN_USE_AUTOTUNE") != "0" if on_gpu else None,
         "layout": "NHWC",
     }
@@ -196,6 +210,8 @@ def operation_of(plane: Any, event: Any) -> str:
 def measure(job: timing.Job, steps: Steps) -> None:
     forward = steps.forward()
     training: Any = steps.training()
+    if job.get("compile"):
+        compiling.compile_steps(forward, training)
     # Only the losses are kept, or one step's gradients would take memory during the next.
     losses: Any = timing.measure(job, forward, lambda: [outputs[0] for outputs in training()])
     timing.announce_loss(sum(map(float, losses)) / job["gpus"])

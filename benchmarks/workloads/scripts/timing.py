@@ -74,6 +74,7 @@ class Job(TypedDict):
     warmup: int | None
     soak_s: float
     auto: Auto
+    compile: bool  # only if it is true
     profile: bool
     profile_steps: int
     input_shape: list[int]  # this and the layers only for a built-in network

@@ -1,0 +1,1 @@
+"""Training a language model: the workload `transformer_lm`."""
