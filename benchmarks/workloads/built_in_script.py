@@ -57,6 +57,12 @@ class BuiltInScript(Workload):
     def takes_option(self, name: str, framework: str) -> bool:
         return name in self.job_fields
 
+    def argument_phrases(self, args: Mapping[str, Value]) -> list[str]:
+        """Without those that are at their default."""
+        usual = {one.name: one.default for one in self.parameters}
+        shown = {name: f"{one:g}" if isinstance(one, float) else one for name, one in args.items()}
+        return [f"{name} {one}" for name, one in shown.items() if str(one) != usual.get(name)]
+
     def measuring_s(self, args: Mapping[str, Value]) -> float:
         return float(args.get("seconds", 0))
 
