@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -55,6 +55,7 @@ class Launch:
     memory_bytes: int
     gpu_uuids: tuple[str, ...] = ()  # the workload numbers them from 0, in this order
     probes_memory: bool = False  # nothing is timed, and a short peak above the limit matters
+    asset_folders: Mapping[str, Path] = field(default_factory=dict)  # on this host, by parameter
 
     @property
     def environment(self) -> dict[str, str]:

@@ -22,6 +22,7 @@ from benchmarks.engines.base import (
     kept_kernels,
 )
 from benchmarks.engines.library_path import library_path
+from benchmarks.workloads.assets import path_of
 
 _READ_BYTES = 65536
 # Lets a chatty workload's lines gather, so that reading them takes less of the CPU under test.
@@ -65,6 +66,10 @@ class LocalEngine(local_environments.LocalEnvironments):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             for name, content in launch.stage.files.items():
                 (folder / name).write_text(content)
+            for parameter, stored in launch.asset_folders.items():
+                link = folder / path_of(parameter)
+                link.parent.mkdir(exist_ok=True)
+                link.symlink_to(stored)
             return subprocess.Popen(
                 _command(launch),
                 cwd=folder,

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from benchmarks.spec import lists, values
+from benchmarks.spec.asset_names import asset_name
 from benchmarks.spec.problems import InvalidRequest, Problem, quoted, refusal, unknown
 from benchmarks.workloads.parameters import Kind, Parameter, Value
 from benchmarks.workloads.protocol import Workload
@@ -49,6 +50,8 @@ def argument(parameter: Parameter, value: object) -> Value:
         case Kind.CHOICE:
             exact = (choice for choice in parameter.choices if choice == value)
             return next(exact, None) or values.one_of(parameter.name, value, parameter.choices)
+        case Kind.MODEL | Kind.DATASET:
+            return str(asset_name(value))
         case Kind.TEXT:
             values.text(value)
             if str(value).lstrip().startswith("-"):

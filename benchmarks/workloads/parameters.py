@@ -12,6 +12,12 @@ class Kind(StrEnum):
     BOOLEAN = "boolean"
     CHOICE = "choice"
     TEXT = "text"
+    MODEL = "model"
+    DATASET = "dataset"
+
+    @property
+    def is_asset(self) -> bool:
+        return self in (Kind.MODEL, Kind.DATASET)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from benchmarks.metrics import Metric, step_throughputs
 from benchmarks.reasons import Fault
+from benchmarks.workloads.assets import Asset
 from benchmarks.workloads.frameworks import NAMED_FRAMEWORKS
 from benchmarks.workloads.job import IMAGES, JOB_FIELDS, NETWORK_PRECISIONS, Job, Stage
 from benchmarks.workloads.networks.flops import Flops
@@ -112,6 +113,12 @@ class Workload:
 
     def argument_objections(self, args: Mapping[str, Value], framework: str) -> Iterator[Objection]:
         """Why these arguments cannot go together. `framework` is blank until it is known."""
+        return iter(())
+
+    def asset_objections(
+        self, args: Mapping[str, Value], assets: Mapping[str, Asset], framework: str
+    ) -> Iterator[Objection]:
+        """Why it cannot use these, which are by parameter. A form's preview may lack some."""
         return iter(())
 
     def args_on(self, args: Mapping[str, Value], device_kind: str) -> Mapping[str, Value]:
