@@ -7,6 +7,7 @@ from enum import StrEnum
 DEFAULT_THRESHOLD = 0.05
 MOST_METRICS = 200
 LONGEST_NAME, LONGEST_UNIT = 60, 20
+COST = "cost_per_million_tokens"  # it follows from a price, and not only from the device
 # The phases whose steps a workload can time. Each gives a metric, such as `forward_throughput`.
 TIMED_PHASES = ("forward", "training")
 THROUGHPUT_OF = {phase: f"{phase}_throughput" for phase in TIMED_PHASES}

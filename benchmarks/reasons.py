@@ -26,6 +26,7 @@ class Reason(StrEnum):
     WORKER_LOST = "worker_lost"
     INTERRUPTED = "interrupted"
     PLATFORM_ERROR = "platform_error"
+    SERVER_FAILED = "server_failed"
     INCOMPLETE = "incomplete"
     WORKLOAD_ERROR = "workload_error"
 
@@ -155,6 +156,10 @@ _WORDS = {
     Reason.PLATFORM_ERROR: (
         "The host could not run the trial",
         "Pass the message on.",
+    ),
+    Reason.SERVER_FAILED: (
+        "The model server died, never got ready, or failed most requests",
+        "Read its last lines. Another server, or a lighter load, may work.",
     ),
     Reason.INCOMPLETE: (
         "The workload ended without a result",

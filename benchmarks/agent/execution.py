@@ -189,6 +189,7 @@ def _plan(trial: Trial, device: Device, location: str) -> Plan:
         batch_size=trial.batch_size or run.search_from or 1,
         device_kind=trial.device.kind,
         gpus=run.spec.gpus,
+        capability=device.capability,
         iterations=run.iterations,
         warmup=run.spec.warmup,
         soak_s=run.soak.total_seconds() if run.soak and trial.purpose == Purpose.MEASURE else 0,
@@ -212,5 +213,6 @@ def _plan(trial: Trial, device: Device, location: str) -> Plan:
         trial.memory_bytes,
         deadline_s=(deadline - clock.now()).total_seconds() if deadline else None,
         paid_s=trial.paid_s,
+        price_per_hour=float(trial.price),
         setting=run.card_setting,
     )

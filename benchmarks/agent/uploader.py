@@ -13,7 +13,7 @@ from benchmarks.analysis import telemetry
 from benchmarks.analysis.steps import step_samples
 from benchmarks.models import Chunk, TelemetryBlock, Trial
 from benchmarks.reasons import Reason
-from benchmarks.runner.spool import EVENTS, LOG, PROFILE, Spool, samples_of
+from benchmarks.runner.spool import EVENTS, IN_FLIGHT, LOG, PROFILE, Spool, samples_of
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +33,7 @@ class Uploader:
             for at in range(len(trial.device_ids))
         ]
         self._steps = _Samples(trial, spool, telemetry.STEPS, EVENTS)
+        self._in_flight = _Samples(trial, spool, telemetry.REQUESTS, IN_FLIGHT)
         self._log, self._events, self._profile = (
             _Bytes(trial, spool, stream) for stream in (LOG, EVENTS, PROFILE)
         )
@@ -51,6 +52,8 @@ class Uploader:
         if number % 2 or not number:
             self._log.upload(final)
             self._steps.upload(final)
+            if self._spool.read(IN_FLIGHT, 0, 1):  # most trials have none, and are spared a query
+                self._in_flight.upload(final)
             if progress := self._spool.progress():
                 row.update(progress=progress)
         if not number % _FLUSHES_FOR_EVENTS:

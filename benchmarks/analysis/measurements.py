@@ -83,6 +83,8 @@ class Measurement:
     undeclared_metrics: Mapping[str, float] = field(default_factory=dict)
     repeated_metrics: list[str] = field(default_factory=list)  # the last value of each counts
     parts: list[Part] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)  # the workload's own
+    doubts: Mapping[str, str] = field(default_factory=dict)  # likewise, by their reasons
     # Of a trial on several cards: what each saw. Energy and power above are their sums, and the
     # other readings are the first card's.
     by_device: Mapping[str, "Measurement"] = field(default_factory=dict)

@@ -89,10 +89,12 @@ def judge(
     runs_in_request: int = 1,
     interleaved: bool = False,
     noisy: Collection[str] = (),
+    secondary: Collection[str] = (),
 ) -> tuple[Standing, Against] | None:
     """Judges a result by its worst metric. None if it has no metric in common with the baseline.
 
     A `noisy` metric can be a regression, since its interval allows for the noise, but not steady.
+    A `secondary` one can be a regression too, and otherwise has no say.
     """
     confidence = strict_confidence(runs_in_request * len(result))
     if any(one.estimate.trials == 1 for one in baseline.values()):
@@ -105,8 +107,9 @@ def judge(
     if not tests:
         return None
     tests.sort(key=_worst_first)
+    tests.sort(key=lambda one: one.metric.name in secondary and one.standing != Standing.REGRESSION)
     standing, metric, worst, why = tests[0]
-    if unmatched := sorted(result.keys() - {one.metric.name for one in tests}):
+    if unmatched := sorted(result.keys() - {one.metric.name for one in tests} - {*secondary}):
         named = wording.first_few(unmatched, _OTHERS_NAMED)
         why = f"{why} The baseline has no {named} in this unit; pin a newer result.".strip()
         standing = Standing.UNCLEAR if standing == Standing.STEADY else standing

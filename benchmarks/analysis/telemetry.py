@@ -23,9 +23,11 @@ _SCALES = {
     "throttle_reasons": 1,
     "energy_j": 1000,
     "step_s": 10**7,
+    "in_flight": 1,
 }
-FIELDS = tuple(name for name in _SCALES if name != "step_s")
-READINGS, STEPS = "readings", "steps"
+FIELDS = tuple(name for name in _SCALES if name not in ("step_s", "in_flight"))
+READINGS, STEPS, REQUESTS = "readings", "steps", "requests"
+_OF_THE_WORKLOAD = {STEPS: ("time", "step_s"), REQUESTS: ("time", "in_flight")}
 
 
 def readings_of(position: int) -> str:
@@ -34,7 +36,7 @@ def readings_of(position: int) -> str:
 
 
 def _fields(series: str) -> tuple[str, ...]:
-    return ("time", "step_s") if series == STEPS else FIELDS
+    return _OF_THE_WORKLOAD.get(series, FIELDS)
 
 
 def columns_of(samples: Sequence[Sample], series: str = READINGS) -> Columns:

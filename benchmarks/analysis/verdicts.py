@@ -40,6 +40,9 @@ class DoubtReason(StrEnum):
     HOST_BOUND = "host_bound", "Limited by the host"
     CUT_SHORT = "cut_short", "Fewer trials than asked"
     UNLIKE_ITS_PEERS = "unlike_its_peers", "Unlike its peers"
+    FAILED_REQUESTS = "failed_requests", "Failed requests"
+    GENERATOR_LIMITED = "generator_limited", "Limited by the load generator"
+    UNLIKE_THE_LOAD = "unlike_the_load", "Not the load that was asked for"
 
 
 FROM_OUTSIDE = (DoubtReason.FOREIGN_PROCESS, DoubtReason.BUSY_HOST)  # such a trial is replaced
@@ -84,6 +87,7 @@ def doubts(
         *_of_cards(measured, environment, card_names or {}),
         *_busy(measured, neighbours, busy_above),
         *_of_steps(measured),
+        *(Doubt(DoubtReason(reason), text) for reason, text in measured.doubts.items()),
     ]
     if environment.get("finite") is False:
         text = "The loss was not finite. A device computes faster on NaNs than on real data."
@@ -113,6 +117,7 @@ def _of_cards(
 
 
 def remarks(measured: Measurement, environment: Fingerprint) -> Iterator[str]:
+    yield from measured.remarks
     yield from (one.text for one in departures(measured, environment) if one.explained)
     if undeclared := [f"{name} = {value:g}" for name, value in measured.undeclared_metrics.items()]:
         yield (

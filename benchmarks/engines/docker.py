@@ -47,6 +47,8 @@ class DockerEngine(DockerImages):
             try:
                 # A bind mount would be looked up on the engine's host, which may not be this one.
                 api.put_archive(container_id, _WORKDIR, archive(launch.stage.files).getvalue())
+                if scratch := launch.stage.scratch:
+                    api.put_archive(container_id, _WORKDIR, open_folder(scratch).getvalue())
                 if launch.gpu_uuids:  # a new volume is root's
                     api.put_archive(container_id, _KERNELS, open_folder("cuda").getvalue())
                 with _attached(api, container_id, on_output) as reader:

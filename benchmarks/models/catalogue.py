@@ -75,7 +75,7 @@ class Stack(models.Model):
 def shipped_stacks() -> dict[str, dict[str, object]]:
     folder = files("benchmarks.workloads") / "stacks"
     shipped = tomllib.loads(
-        "".join((folder / f"{kind}.toml").read_text() for kind in ("cpu", "gpu"))
+        "".join((folder / f"{kind}.toml").read_text() for kind in ("cpu", "gpu", "servers"))
     )
     for fields in shipped.values():
         recipe = fields.pop("recipe")

@@ -8,6 +8,7 @@ from django.utils.functional import cached_property  # the only kind that a pref
 
 from accounts.models import User
 from benchmarks.analysis.fingerprints import cards_in, same_machine
+from benchmarks.analysis.intervals import Results
 from benchmarks.hardware.settings import Setting
 from benchmarks.models.catalogue import Stack
 from benchmarks.models.hosts import Device
@@ -156,6 +157,11 @@ class Run(Stateful, Explained, Result):
         network = titles.network_title(self.topology_title, spec, self.workload)
         return titles.joined(network, titles.setting_name(spec))
 
+    @property
+    def primary_metrics(self) -> Results:
+        """Those that decide whether it has enough trials, and whether it is steady."""
+        return {name: one for name, one in self.metrics.items() if self.workload.is_primary(name)}
+
     def get_absolute_url(self) -> str:
         return reverse("run", args=[self.pk])
 
@@ -251,6 +257,8 @@ class Run(Stateful, Explained, Result):
                 if self.reason == Reason.OUT_OF_HOST_MEMORY
                 else "a larger card"
             )
+            if not self.workload.has_batch:
+                return f"It needs {more}, or less work: a smaller size, model or load."
             return f"The batch cannot be smaller, so it needs {more} or a smaller network."
         return self.cause.advice if self.cause else None
 

@@ -46,14 +46,14 @@ def aggregate(run: Run) -> Aggregated:
     run.metrics = counted_trials.results_of(counted, run.workload.metrics)
     RunMetric.replace(run.pk, run.metrics)
     summary = summarise(counted, run.metrics)
-    doubts = counted_trials.doubts_of_run(counted, run.metrics, run.repeats)
+    doubts = counted_trials.doubts_of_run(counted, run.primary_metrics, run.repeats)
     undoubted = Verdict.UNCHECKED if run.imported else Verdict.CLEAN
     notes = _notes([trials[one.number] for one in counted])
     environment = counted[0].environment
     flops = None if run.imported else run.workload.flops
     return {
         "trials_counted": len(counted),
-        "trials_left": counted_trials.trials_wanted(chosen, run.metrics, run.repeats),
+        "trials_left": counted_trials.trials_wanted(chosen, run.primary_metrics, run.repeats),
         "replacing": chosen.replacement_owed,
         "energy_j": summary.energy_j,
         "summary": summary,
@@ -109,7 +109,9 @@ def _is_out_of_time(run: Run, count: int) -> bool:
 def has_enough(run: Run) -> bool:
     """Whether the run would have stopped, had it no partners to take turns with."""
     return (
-        not (run.repeats or run.replacing) and run.measured and intervals.are_precise(run.metrics)
+        not (run.repeats or run.replacing)
+        and run.measured
+        and intervals.are_precise(run.primary_metrics)
     )
 
 

@@ -6,6 +6,7 @@ from benchmarks.analysis import counted_trials, regressions
 from benchmarks.analysis.intervals import AUTO_MOST, DEFAULT_REPEATS, FEWEST_FOR_AN_INTERVAL
 from benchmarks.analysis.regressions import SUSPECT, Against, Standing
 from benchmarks.analysis.verdicts import DoubtReason, Verdict
+from benchmarks.metrics import COST
 from benchmarks.models import Request, Run, State, clock
 from benchmarks.models.baselines import baseline_for
 from benchmarks.results import peers
@@ -28,7 +29,7 @@ def succeed(run: Run, why: str = "", **changes: object) -> None:
     elif run.repeats == DEFAULT_REPEATS and run.trials_counted < AUTO_MOST and not has_enough(run):
         changes["notes"] = [
             *run.notes,
-            counted_trials.stopped_early(run.trials_counted, run.metrics),
+            counted_trials.stopped_early(run.trials_counted, run.primary_metrics),
         ]
     # A later trial, which gave nothing, may have been on another card.
     card = {"device_id": run.fingerprint["device_id"]} if "device_id" in run.fingerprint else {}
@@ -82,15 +83,16 @@ def _judge(run: Run) -> tuple[Standing, Against]:
         why = "There is no baseline yet."
         if run.trials_counted < FEWEST_FOR_AN_INTERVAL:
             why += " One trial has no interval, so this becomes it only if it is pinned."
-        elif not (doubts or run.excluded) and run.metrics.keys() - noisy:
+        elif not (doubts or run.excluded) and run.primary_metrics.keys() - noisy:
             return Standing.BASELINE, Against()
         return Standing.UNCLEAR, Against(why=why)
     found = regressions.judge(
         baseline.metrics,
-        run.metrics,
+        {name: one for name, one in run.metrics.items() if name != COST},  # a price may change
         runs_in_request=run.request.runs.count(),
         interleaved=run.interleaved_with(baseline),
         noisy=noisy,
+        secondary=run.metrics.keys() - run.primary_metrics.keys(),
     )
     if found is None or baseline.summary.method != run.summary.method:
         return Standing.UNCLEAR, Against(

@@ -79,7 +79,8 @@ def _same_work(run: Run) -> Iterator[_Result]:
     for pk, card, finished_at, private, owner_id, doubts, further in rows:
         cards = ", ".join(sorted(cards_in({"device_id": card, "further_devices": further})))
         reasons = frozenset(doubt.reason for doubt in doubts)
-        yield _Result(pk, cards, finished_at, owner_id if private else None, reasons, metrics[pk])
+        primary = {name: one for name, one in metrics[pk].items() if run.workload.is_primary(name)}
+        yield _Result(pk, cards, finished_at, owner_id if private else None, reasons, primary)
 
 
 def _peers_of(

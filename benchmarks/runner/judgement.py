@@ -22,7 +22,12 @@ _WHY_NO_GPU = (
     *(Reason.CUDA_INIT, Reason.DEVICE_LOST),
 )
 # How a workload ends, in any words or in none, on a host where CUDA does not start.
-_PERHAPS_NO_CUDA = (Reason.CPU_FALLBACK, Reason.CUDA_INIT, Reason.WORKLOAD_ERROR)
+_PERHAPS_NO_CUDA = (
+    Reason.CPU_FALLBACK,
+    Reason.CUDA_INIT,
+    Reason.WORKLOAD_ERROR,
+    Reason.SERVER_FAILED,
+)
 
 
 @dataclass

@@ -47,7 +47,11 @@ def measure(
         )
         for at, device_id in enumerate(plan.device_ids)
     }
-    return replace(added_up(by_device), parts=recorder.parts), declared
+    measurement = replace(
+        added_up(by_device), parts=recorder.parts, remarks=recorder.remarks, doubts=recorder.doubts
+    )
+    derived = job.workload.derived_metrics(declared, measurement.mean_power_w, plan.price_per_hour)
+    return measurement, declared | derived
 
 
 def _timed_phases(

@@ -21,6 +21,7 @@ class Plan:
     sample_interval_s: float = 0.2
     deadline_s: float | None = None  # from its start
     paid_s: float | None = None  # what its budget covers, unless the spool says more
+    price_per_hour: float = 0  # of all that it holds
     setting: Setting = field(default_factory=Setting)
     environment: Mapping[str, str] = field(default_factory=dict)  # beside the workload's own
 

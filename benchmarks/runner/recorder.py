@@ -16,7 +16,7 @@ from pathlib import PurePosixPath
 from benchmarks.analysis.measurements import Part
 from benchmarks.metrics import THROUGHPUT_OF
 from benchmarks.runner.log import Lines, Log
-from benchmarks.runner.spool import EVENTS, PROFILE, Spool
+from benchmarks.runner.spool import EVENTS, IN_FLIGHT, PROFILE, Spool
 from benchmarks.runner.timeline import Timeline
 from benchmarks.workloads.events import (
     PREFIX,
@@ -38,6 +38,7 @@ _LAYER_BYTES = 4 * 2**20
 _FILES = 100
 _METRICS = 1000
 _PARTS = 5000
+_REMARKS = 20
 _OF_A_PROBE = ("environment", "result", "metric")
 _LONGEST_LAG_SECONDS = 5.0
 _TRANSLATED_BYTES = 12  # what a step of Caffe's takes once it is merged with its neighbours
@@ -56,6 +57,8 @@ class Recorder:
         self.repeated: set[str] = set()
         self.parts: list[Part] = []
         self.layers: list[LayerTime] = []
+        self.remarks: list[str] = []
+        self.doubts: dict[str, str] = {}  # the text of each reason
         self.fault = ""  # how the workload broke the protocol
         self._spool, self._clock = spool, clock
         self._lock = threading.Lock()
@@ -63,6 +66,7 @@ class Recorder:
         self._translate: Callable[[str], list[Event]] | None = None
         self._files: dict[str, bytearray] = defaultdict(bytearray)
         self._unwritten: list[tuple[Event, float]] = []  # each with its time
+        self._in_flight: list[dict[str, object]] = []  # not yet written either
         self._event_bytes = self._layer_bytes = 0
 
     def begin_stage(self, stage: Stage) -> None:
@@ -109,6 +113,9 @@ class Recorder:
             if self._unwritten:
                 self._spool.append_json(EVENTS, *starmap(_stamped, self._unwritten))
                 self._unwritten.clear()
+            if self._in_flight:
+                self._spool.append_json(IN_FLIGHT, *self._in_flight)
+                self._in_flight.clear()
             self._spool.write_progress(self.timeline.progress(self._clock()))
 
     def end_last_phase(self) -> None:
@@ -171,6 +178,8 @@ class Recorder:
             return f"The workload reported over {_METRICS:,} metrics."
         if kind == "part" and len(self.parts) >= _PARTS:
             return f"The workload reported over {_PARTS:,} parts."
+        if kind == "remark" and len(self.remarks) >= _REMARKS:
+            return f"The workload made over {_REMARKS} remarks."
         if event["event"] == "file" and len({*self._files, event["name"]}) > _FILES:
             return f"The workload's profile has over {_FILES} files."
         return ""
@@ -193,13 +202,24 @@ class Recorder:
             case "part":
                 place = event.get("gpu"), event.get("peer"), event.get("size_bytes")
                 self.parts.append(Part(event["metric"], float(event["value"]), *place))
-            case "layers":
-                self.layers += event["rows"]
-                return
-            case "file":
-                self._files[event["name"]] += base64.b64decode(event["base64"])
+            case _:
+                self._collect(event, now_s)
                 return
         self._keep(event, now_s)
+
+    def _collect(self, event: Event, now_s: float) -> None:
+        """These are stored in places of their own, and not among the trial's events."""
+        match event["event"]:
+            case "remark":
+                self.remarks.append(event["text"])
+            case "doubt":
+                self.doubts.setdefault(event["reason"], event["text"])
+            case "in_flight":
+                self._in_flight.append({"time": now_s, "in_flight": event["count"]})
+            case "layers":
+                self.layers += event["rows"]
+            case "file":
+                self._files[event["name"]] += base64.b64decode(event["base64"])
 
     def _add_steps(self, event: Steps) -> None:
         if "seconds" in event:

@@ -19,6 +19,7 @@ from benchmarks.hardware.nvml_control import Undo
 from benchmarks.runner.plan import Outcome
 
 LOG, EVENTS, SAMPLES, PROFILE = "log", "events", "samples", "profile"
+IN_FLIGHT = "in_flight"
 
 
 def samples_of(position: int) -> str:

@@ -212,6 +212,7 @@ class RunView:
         return {
             **_series(self.trial, reached),
             "replace_steps": not reached("steps"),
+            "replace_requests": not reached("requests"),
             "card_names": [card.name for card in self.cards.shown]
             if len(self.trial.cards_read) > 1
             else [],
@@ -230,7 +231,7 @@ class RunView:
 def _series(
     trial: Trial, reached: Callable[[str], int], span: tuple[float, float] | None = None
 ) -> dict[str, object]:
-    """The steps and the first card's readings, with those of any further cards in a list."""
+    """The workload's series and the first card's readings, with further cards' in a list."""
     count = len(trial.cards_read)
 
     def readings(position: int) -> dict[str, object]:
@@ -243,4 +244,14 @@ def _series(
 
     steps, steps_end = TelemetryBlock.for_chart(trial, telemetry.STEPS, reached("steps"), span)
     further = [readings(position) for position in range(1, count)]
-    return {**readings(0), "further_cards": further, "steps": steps, "steps_offset": steps_end}
+    requests, requests_end = TelemetryBlock.for_chart(
+        trial, telemetry.REQUESTS, reached("requests"), span
+    )
+    return {
+        **readings(0),
+        "further_cards": further,
+        "steps": steps,
+        "steps_offset": steps_end,
+        "requests": requests,
+        "requests_offset": requests_end,
+    }

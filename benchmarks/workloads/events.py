@@ -8,6 +8,8 @@ from typing import Literal, NotRequired, Required, TypedDict
 from benchmarks.metrics import TIMED_PHASES
 
 PREFIX = '{"event":'
+REPORTED_DOUBTS = ("failed_requests", "generator_limited", "unlike_the_load")
+_LONGEST_TEXT = 2000
 
 Fact = str | int | float | bool | None
 
@@ -100,7 +102,38 @@ class File(TypedDict):
     base64: str
 
 
-Event = Environment | Phase | Plan | Steps | Result | MetricValue | PartValue | Layers | File
+class InFlight(TypedDict):
+    """How many requests have been sent, and not yet answered in full."""
+
+    event: Literal["in_flight"]
+    count: int
+
+
+class Remark(TypedDict):
+    event: Literal["remark"]
+    text: str
+
+
+class ReportedDoubt(TypedDict):
+    event: Literal["doubt"]
+    reason: str  # one of `REPORTED_DOUBTS`
+    text: str
+
+
+Event = (
+    Environment
+    | Phase
+    | Plan
+    | Steps
+    | Result
+    | MetricValue
+    | PartValue
+    | Layers
+    | File
+    | InFlight
+    | Remark
+    | ReportedDoubt
+)
 
 
 class BadEvent(ValueError):
@@ -189,7 +222,22 @@ def _is_valid(event: Event) -> bool | None:
         case "file":
             base64.b64decode(event["base64"], validate=True)
             return isinstance(event["name"], str)
+    return _is_valid_of_a_load(event)
+
+
+def _is_valid_of_a_load(event: Event) -> bool | None:
+    match event["event"]:
+        case "in_flight":
+            return event["count"] is not None and _count(event["count"])
+        case "remark":
+            return _is_a_text(event["text"])
+        case "doubt":
+            return event["reason"] in REPORTED_DOUBTS and _is_a_text(event["text"])
     return None
+
+
+def _is_a_text(text: object) -> bool:
+    return isinstance(text, str) and 0 < len(text) <= _LONGEST_TEXT
 
 
 def _are_steps(event: Steps) -> bool:

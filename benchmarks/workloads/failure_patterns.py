@@ -88,6 +88,7 @@ SIGNATURES: list[tuple[Reason, list[str]]] = [
             "OOM when allocating .* by allocator (mkl)?cpu",
             "OOM when allocating .* by allocator (gpu|cuda)_host",
             "std::bad_alloc",
+            "ggml_backend_cpu_buffer_type_alloc_buffer: failed to allocate",
             r"^(\[rank\d+\]: )?[\w.]*(?<!OutOf)MemoryError\b",
             r"Unable to allocate \S+ \w+ for an array with shape",
             r"host allocation of size \d+ failed",
@@ -121,6 +122,12 @@ SIGNATURES: list[tuple[Reason, list[str]]] = [
             # PyTorch fails to write its report of a full card where NVML lists no processes.
             "NVML_SUCCESS == r INTERNAL ASSERT FAILED .*CUDACachingAllocator",
             "Error: .*CUDA_ERROR_OUT_OF_MEMORY",
+            "cudaMalloc failed: out of memory",  # llama.cpp's
+            # vLLM's and SGLang's, where the weights leave no room for the cache.
+            "No available memory for the cache blocks",
+            "is less than desired GPU memory utilization",
+            "larger than the available KV cache memory",
+            "Error: .*(increase|Raise) --mem-fraction-static",
         ],
     ),
     (
@@ -151,4 +158,5 @@ SIGNATURES: list[tuple[Reason, list[str]]] = [
         ],
     ),
     (Reason.PLATFORM_ERROR, ["No space left on device"]),
+    (Reason.SERVER_FAILED, ["^ServerError: "]),  # from `server_process.fail`
 ]

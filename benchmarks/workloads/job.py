@@ -37,6 +37,7 @@ class Job:
     batch_size: int  # for each of its `gpus`
     device_kind: str
     gpus: int = 1  # the cards that it runs on; on the CPU, its ranks
+    capability: str = ""  # of those cards, such as 8.0
     iterations: int | None = None  # None is "auto", here and below
     warmup: int | None = None
     auto_s: float = AUTO_SECONDS  # what "auto" iterations take
@@ -68,3 +69,5 @@ class Stage:
     translate: Callable[[str], list[Event]] | None = None
     # Settings to record that such a program does not report.
     facts: Mapping[str, Fact] = field(default_factory=dict)
+    # A folder beside `files` in which it may write. A container's /tmp is held in memory.
+    scratch: str = ""

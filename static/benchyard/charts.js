@@ -1,4 +1,4 @@
-// A trial's step times and its devices' readings, stacked over one time axis, with its phases behind them.
+// A trial's step times or requests in flight, and its devices' readings, stacked over one time axis, with its phases behind them.
 
 import { cardColour, cardDash, colour, CONFIG, keepDrawn, look } from "./plots.js";
 
@@ -9,7 +9,9 @@ const ROWS = [
   { field: "utilization_pct", title: "Utilisation", unit: "%", colour: "--load", range: [0, 105] },
   { field: "memory_bytes", title: "Memory used", unit: "GiB", colour: "--memory", fromZero: true, scale: 2 ** 30, digits: 2 },
 ];
-const STEPS = { field: "step_s", title: "Step time", unit: "ms", colour: "--text", fromZero: true, scale: 0.001, digits: 3 };
+// These two come from the workload, each in a series of its own.
+const REQUESTS = { series: "requests", field: "in_flight", title: "In flight", unit: "requests", colour: "--text", fromZero: true, shape: "hv" };
+const STEPS = { series: "steps", field: "step_s", title: "Step time", unit: "ms", colour: "--text", fromZero: true, scale: 0.001, digits: 3 };
 const PHASES = { starting: "start", warmup: "warm-up", finishing: "" };
 // NVML's bits for a slowdown. The others, such as "idle" and the power cap, are normal.
 const SLOWDOWNS = { 0x8: "hardware slowdown", 0x20: "thermal", 0x40: "hardware thermal", 0x80: "power brake" };
@@ -31,6 +33,7 @@ export class Charts {
   #names = []; // empty for a single device
   #picked = null; // the card whose lines stand out
   #steps = { time: [], step_s: [] };
+  #requests = { time: [], in_flight: [] };
   #phases = [];
   #doubts = [];
   #zoomed = null; // every series in more detail, over the time that is in view
@@ -46,7 +49,7 @@ export class Charts {
   }
 
   get length() {
-    return (this.#cards[0]?.time.length ?? 0) + this.#steps.time.length;
+    return (this.#cards[0]?.time.length ?? 0) + this.#steps.time.length + this.#requests.time.length;
   }
 
   get isCrowded() {
@@ -55,7 +58,7 @@ export class Charts {
   }
 
   get #end() {
-    return Math.max(...[...this.#cards, this.#steps].map(({ time }) => time.at(-1) ?? 0));
+    return Math.max(...[...this.#cards, this.#steps, this.#requests].map(({ time }) => time.at(-1) ?? 0));
   }
 
   add(telemetry, trial) {
@@ -63,6 +66,8 @@ export class Charts {
     if (!telemetry || telemetry.replace) this.#zoomed = null;
     if (!telemetry || telemetry.replace_steps) this.#steps = { time: [], step_s: [] };
     extended(this.#steps, telemetry?.steps);
+    if (!telemetry || telemetry.replace_requests) this.#requests = { time: [], in_flight: [] };
+    extended(this.#requests, telemetry?.requests);
     this.#cards = readingsIn(telemetry).map(({ columns, replace }, card) => extended(replace ? {} : this.#cards[card], columns));
     this.#name(telemetry?.card_names ?? []);
     this.#phases = telemetry?.phases ?? [];
@@ -83,11 +88,12 @@ export class Charts {
   }
 
   #sources(row) {
-    return row === STEPS ? [this.#source(row)] : this.#cards.map((_, card) => this.#source(row, card));
+    return row.series ? [this.#source(row)] : this.#cards.map((_, card) => this.#source(row, card));
   }
 
   #source(row, card) {
-    const [whole, part] = row === STEPS ? [this.#steps, this.#zoomed?.steps] : [this.#cards[card], readingsIn(this.#zoomed)[card]?.columns];
+    const own = row === STEPS ? this.#steps : this.#requests;
+    const [whole, part] = row.series ? [own, this.#zoomed?.[row.series]] : [this.#cards[card], readingsIn(this.#zoomed)[card]?.columns];
     if (!part?.time.length) return whole;
     // The rest stays, so that the axis can be panned and reset.
     const before = whole.time.findLastIndex((time) => time < part.time[0]) + 1;
@@ -109,7 +115,7 @@ export class Charts {
 
   async draw() {
     if (!this.length) return;
-    const rows = [STEPS, ...ROWS].filter((row) => this.#sources(row).some((source) => source[row.field].some((value) => value !== null)));
+    const rows = [REQUESTS, STEPS, ...ROWS].filter((row) => this.#sources(row).some((source) => source[row.field].some((value) => value !== null)));
     const missing = this.#cards[0].time.length ? ROWS.filter((row) => !rows.includes(row)).map((row) => row.title) : [];
     this.notReported.textContent = missing.length ? `Not available on this device: ${missing.join(", ").toLowerCase()}.` : "";
     if (!rows.length) return;
@@ -125,7 +131,7 @@ export class Charts {
 
   #traces(row, index) {
     const traces = this.#sources(row).map((source) => this.#trace(row, index, source));
-    if (row === STEPS || traces.length === 1) return traces;
+    if (traces.length === 1) return traces;
     return traces.map((trace, card) => ({
       ...trace,
       name: this.#names[card],
@@ -142,7 +148,7 @@ export class Charts {
       yaxis: `y${axis(index)}`,
       name: row.title,
       mode: time.length > (row === STEPS ? 60 : 3) ? "lines" : "lines+markers",
-      line: { color: colour(row.colour), width: row === STEPS ? 1 : 1.6 },
+      line: { color: colour(row.colour), width: row === STEPS ? 1 : 1.6, shape: row.shape },
       marker: { size: 4 },
       hovertemplate: `%{y:,.${row.digits ?? 0}f} ${row.unit}<extra></extra>`,
     };

@@ -54,7 +54,7 @@ async function show(news) {
   follow();
   cursor = { stage: news.stage, source: news.source, log: news.log.offset };
   if (!news.telemetry || charts.isCrowded) return; // it then starts afresh from the server's thinned series
-  Object.assign(cursor, { samples: news.telemetry.offset, steps: news.telemetry.steps_offset });
+  Object.assign(cursor, { samples: news.telemetry.offset, steps: news.telemetry.steps_offset, requests: news.telemetry.requests_offset });
   news.telemetry.further_cards.forEach(({ offset }, index) => (cursor[`samples.${index + 1}`] = offset));
 }
 

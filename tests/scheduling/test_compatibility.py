@@ -43,7 +43,7 @@ def refusal(lab=LAB, **fields):
 def test_shipped_stack_is_valid_and_untried_unless_ci_runs_it(stack):
     stack.full_clean(validate_unique=False, validate_constraints=False)
     assert [stack.recipe(engine) for engine in stack.engines]
-    assert stack.untried == (stack.device_kind == "gpu")
+    assert stack.untried == (stack.device_kind == "gpu" or not stack.local_recipe)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """What `llm_serving` takes, and what it reports."""
 
-from benchmarks.metrics import Better, Metric
+from benchmarks.metrics import COST, Better, Metric
 from benchmarks.workloads.parameters import Kind, Parameter
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -83,7 +83,7 @@ METRICS = (
     ),
     Metric("sustained_rate", "requests/s", Better.HIGHER, 0.10, optional=True),
     Metric("tokens_per_joule", "tokens/J", Better.HIGHER, optional=True),
-    Metric("cost_per_million_tokens", "", Better.LOWER, optional=True),
+    Metric(COST, "", Better.LOWER, optional=True),
 )
 # These decide when a run has enough trials. The others follow from them, or rest on few requests.
 PRIMARY_METRICS = ("output_throughput", "tpot_p50", "failed_requests", "sustained_rate")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from benchmarks.metrics import COST
 from benchmarks.workloads.frameworks import SERVERS
 from benchmarks.workloads.job import FASTEST
 from benchmarks.workloads.parameters import Value
@@ -91,7 +92,7 @@ class LlmServing(Workload):
         if tokens_per_s and power_w:
             derived["tokens_per_joule"] = tokens_per_s / power_w
         if tokens_per_s and price_per_hour:
-            derived["cost_per_million_tokens"] = 1e6 * price_per_hour / (3600 * tokens_per_s)
+            derived[COST] = 1e6 * price_per_hour / (3600 * tokens_per_s)
         return derived
 
 
