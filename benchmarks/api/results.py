@@ -12,6 +12,7 @@ from accounts.views import signed_in
 from benchmarks.answers import results as answers
 from benchmarks.answers import runs as run_answers
 from benchmarks.answers.scaling import Scaling
+from benchmarks.answers.sizing import Goal, Sizing
 from benchmarks.api.bodies import form_in, request_answer
 from benchmarks.api.idempotency import created
 from benchmarks.api.request_schema import TAKES_A_KEY
@@ -28,12 +29,13 @@ from benchmarks.reports.comparisons import comparison
 from benchmarks.reports.leaderboards import latest_results, leaderboard, ranked_topologies
 from benchmarks.reports.runs import metric_names, run_answer
 from benchmarks.reports.scaling import scalings
+from benchmarks.reports.sizing import rankings
 from benchmarks.reports.sweet_spots import USUAL_SLOWDOWN_PCT, curves_in, sweet_spot
 from benchmarks.reports.trends import trend
 from benchmarks.spec.import_fields import Told
 from benchmarks.spec.names import WORKLOAD, one_topology
 from benchmarks.spec.problems import refusal
-from benchmarks.submission.retries import results_of
+from benchmarks.submission.retries import results_of, runs_to_rank
 from benchmarks.visible_rows import visible_request, visible_run
 from benchmarks.workloads.registry import BUILT_IN
 
@@ -48,6 +50,11 @@ class Compared(Schema):
     runs: str = ""
     across: str = Field("", description="The field to compare, such as stack; or all.")
     reference: str = Field("", description="A run: it, or its request, is the reference.")
+
+
+class OfTraffic(Schema):
+    by: Goal | None = Field(None, description="By default, the first that all of them have.")
+    traffic: float | None = Field(None, gt=0, le=1e9, description="Requests a second to serve.")
 
 
 class OfAMetric(Schema):
@@ -133,6 +140,13 @@ def get_scaling(request: HttpRequest, request_id: int, query: Query[OfAMetric]) 
     asked = query.name_among(metric_names(results))
     names = [asked] if asked else dict.fromkeys(run.headline for run in results)
     return answer([one for name in names for one in scalings(results, name)])
+
+
+@router.get("/requests/{int:request_id}/ranking", response=described(list[Sizing]))
+def get_ranking(request: HttpRequest, request_id: int, query: Query[OfTraffic]) -> HttpResponse:
+    """Of its searches for the highest rate: one for each model, traffic and targets."""
+    runs = runs_to_rank(visible_request(request, request_id))
+    return answer(rankings(runs, query.by, query.traffic))
 
 
 @router.post("/runs/{int:run_id}/exclusion", response=described(run_answers.Run))

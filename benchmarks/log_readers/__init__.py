@@ -3,7 +3,15 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from benchmarks.log_readers import caffe_time, convnet, dcgm, nccl_tests, tf_cnn
+from benchmarks.log_readers import (
+    caffe_time,
+    convnet,
+    dcgm,
+    guidellm,
+    nccl_tests,
+    tf_cnn,
+    vllm_bench,
+)
 from benchmarks.log_readers.json_documents import objects_in
 from benchmarks.log_readers.lines import (
     MAX_LOG_BYTES,
@@ -25,10 +33,11 @@ __all__ = ["MAX_LOG_BYTES", "MAX_RUNS", "UNKNOWN_MODEL", "BadLog", "LoggedRun", 
 UNKNOWN_MODEL = "Unknown"  # begins the model of a run whose card nobody has named
 
 _READERS = {Format.CAFFE: caffe_time.read, Format.TF_CNN: tf_cnn.read, Format.CONVNET: convnet.read}
-_JSON_READERS = (dcgm.read,)
+_JSON_READERS = (dcgm.read, guidellm.read, vllm_bench.read)
+_JSON_KEYS = ('Diagnostic"', '"benchmarks"', '"num_prompts"')
 _FORMATS = (
     "the output of caffe time, tf_cnn_benchmarks, convnet-benchmarks' TensorFlow scripts, "
-    "nccl-tests or dcgmi diag -j"
+    "nccl-tests or dcgmi diag -j, or the JSON of GuideLLM or vllm bench serve"
 )
 
 
@@ -43,8 +52,8 @@ def read_log(content: bytes, batch_size: int | None = None) -> list[LoggedRun]:
         raise too_many_runs()
     if found:
         return [run for _, run in sorted(found, key=lambda one: one[0])]
-    if any(f'"{root}"' in line.said for line in lines for root in dcgm.ROOTS):
-        raise BadLog("This JSON of dcgmi diag is damaged or cut off.")
+    if any(key in line.text for line in lines for key in _JSON_KEYS):
+        raise BadLog("This JSON is damaged or cut off.")
     if any(byte in content for byte in range(1, 7)):
         raise BadLog(NOT_TEXT)
     _, error = failure([line.said for line in lines], None)

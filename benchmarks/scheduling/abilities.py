@@ -41,10 +41,21 @@ def stack_objection(stack: StackView, spec: PlannedRun) -> Problem | None:
         return problem
     if not any(map(stack.is_for, workload.devices)):
         return Problem("gpu_model", f"{workload.title} is not for a {stack.device_kind.upper()}")
-    if stack.version[:1].isdigit() and version(stack.version) < version(workload.oldest_version):
+    return _beyond_its_build(stack, spec)
+
+
+def _beyond_its_build(stack: StackView, spec: PlannedRun) -> Problem | None:
+    workload, own = spec.workload, version(stack.version)
+    if own and own < version(workload.oldest_version):
         return Problem("topology", f"{workload.title} needs a newer version than {stack.label}")
-    if spec.compile and stack.framework == "pytorch" and stack.version.startswith("1."):
+    if spec.compile and stack.framework == "pytorch" and own[:1] == (1,):
         return Problem("compile", f"{stack.label} has no torch.compile")
+    if (
+        spec.compile
+        and spec.gpus > 1
+        and (stack.framework, stack.device_kind) == ("tensorflow", "cpu")
+    ):
+        return Problem("compile", "XLA cannot tell several ranks on one CPU apart")
     if not _has_precision(stack, spec.precision):
         return Problem("precision", f"{stack.label} cannot compute in {spec.precision}")
     return None

@@ -45,6 +45,12 @@ def results_of(request: Request) -> list[Run]:
     )
 
 
+def runs_to_rank(request: Request) -> list[Run]:
+    """Like `results_of`, with the runs that have no result yet, or failed and were not retried."""
+    runs = Run.objects.filter(request__in=family_of(request), retried_in=None, excluded="")
+    return with_metrics(runs.for_display())
+
+
 def family_of(request: Request) -> list[int]:
     """The ids of the request, of the one that it retries, and of all further retries of either.
 

@@ -15,13 +15,16 @@ from benchmarks import access_policy
 from benchmarks.dispatch.endings import cancel_request
 from benchmarks.models import Request, Run, State
 from benchmarks.reports import downloads
+from benchmarks.reports.sizing import is_candidate
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.submission.retries import family_of, retry_failed, to_retry
 from benchmarks.visible_rows import canceller, repeatable, visible_request
 from benchmarks.web.new_request import filled_in, show_preset, submit_again
 from benchmarks.web.polling import page_or_part
 from benchmarks.web.run_table import paged
+from benchmarks.web.sizing import RankingForm
 from benchmarks.web.sweep_chart import sweep_chart
+from benchmarks.workloads.serving.workload import LLM_SERVING
 
 
 @login_required
@@ -45,10 +48,18 @@ def request_page(http: HttpRequest, request_id: int) -> HttpResponse:
         "may_cancel": access_policy.may_manage(signed_in(http), request),
         "to_retry": counts.get(State.FAILED) and to_retry(request).count(),
         "has_several_gpus": cache(on_several.exists),  # asked for only by the whole page
+        "ranking_form": cache(partial(_ranking_form, http, request)),
         "family": Request.objects.filter(pk__in=others).order_by("pk").only("state"),
     }
     pages = ("requests/request.html", "requests/_request.html")
     return page_or_part(http, *pages, context, ended=not request.is_open)
+
+
+def _ranking_form(http: HttpRequest, request: Request) -> RankingForm | None:
+    searches = request.runs.filter(topology=LLM_SERVING.name).only(
+        "spec", "topology", "definition", "request"
+    )
+    return RankingForm(initial=http.GET.dict()) if any(map(is_candidate, searches)) else None
 
 
 @never_cache

@@ -17,6 +17,7 @@ from benchmarks.web import (
     requests,
     runs,
     scaling,
+    sizing,
     stacks,
     sweet_spot,
 )
@@ -35,6 +36,8 @@ urlpatterns = [
     path("requests/new/preview/", new_request.preview, name="preview"),
     path("requests/new/stacks/", new_request.stack_fields, name="stack-fields"),
     path("requests/new/upload/", new_request.upload_fields, name="upload-fields"),
+    path("requests/new/sizing/", sizing.new_sizing, name="new-sizing"),
+    path("requests/<int:request_id>/ranking/", sizing.ranking, name="ranking"),
     path("requests/new/file/", new_request.from_file, name="from-file"),
     path("requests/new/file/upload/", new_request.file_fields, name="file-fields"),
     path("requests/new/file/preview/", new_request.file_preview, name="file-preview"),

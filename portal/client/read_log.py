@@ -20,7 +20,8 @@ def read_log(
 ) -> None:
     """Print the runs in another benchmark's log, as JSON. Needs no portal.
 
-    It reads caffe time, tf_cnn_benchmarks, convnet-benchmarks, nccl-tests and dcgmi diag -j.
+    It reads caffe time, tf_cnn_benchmarks, convnet-benchmarks, nccl-tests, dcgmi diag -j, and the
+    JSON of GuideLLM and of vllm bench serve.
     """
     from benchmarks import log_readers
 

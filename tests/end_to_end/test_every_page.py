@@ -28,6 +28,7 @@ LOOKS = {
 # Downloads and data; parts of a page; what only acts; what only redirects, as the portal is set up.
 NOT_PAGES = """
     healthz ^api/ metrics export export-history export-comparison simulation-file request-chart
+    ranking
     scaling sweet-spot run-live run-log install-log run-profile run-prototxt run-packages stack-log
 
     preview stack-fields upload-fields file-fields file-preview
@@ -46,7 +47,7 @@ FOR_STRANGERS = """
 """
 LISTS = "/ /history/ /compare/ /leaderboard/ /presets/ /planner/ /queue/ /dashboard/"
 FORMS = """
-    /presets/ready/resnet-50/
+    /presets/ready/resnet-50/ /requests/new/sizing/
     /requests/new/file/ /import/ /accounts/ /accounts/email/ /accounts/logout/
     /accounts/password/change/ /accounts/reauthenticate/ /accounts/reauthenticate/code/
 """

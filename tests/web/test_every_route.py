@@ -43,7 +43,7 @@ GUARDS = {
         api/v1/requests api/v1/quotes api/v1/runs api/v1/presets api/v1/devices api/v1/queues
         api/v1/waiting api/v1/topologies api/v1/stacks api/v1/installs/{install_id}/log
         api/v1/account api/v1/tokens devices/{device_id}/ api/v1/devices/{device_id}
-        presets/ready/{slug}/
+        presets/ready/{slug}/ requests/new/sizing/
         hosts/{host_id}/ acceptances/{acceptance_id}/ acceptances/{acceptance_id}/report.html
         api/v1/acceptances api/v1/acceptances/{acceptance_id}
         api/v1/acceptances/{acceptance_id}/report.html
@@ -62,6 +62,7 @@ GUARDS = {
         api/v1/runs/{run_id}/model.prototxt api/v1/runs/{run_id}/steps
         compare/ compare/export.{extension} runs/{run_id}/trend/ runs/{run_id}/sweep/
         requests/{request_id}/sweet-spot/ api/v1/requests/{request_id}/sweet-spots
+        requests/{request_id}/ranking/ api/v1/requests/{request_id}/ranking
         requests/{request_id}/scaling/ api/v1/requests/{request_id}/scaling
         api/v1/comparison api/v1/comparison.{extension} api/v1/runs/{run_id}/trend
     """,

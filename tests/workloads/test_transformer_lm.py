@@ -90,7 +90,7 @@ def test_it_trains_and_counts_the_tokens_of_every_rank(framework_bench, gpus, ar
     [
         TINY,
         {"framework": "pytorch", "gpus": 2},
-        {"framework": "tensorflow", "gpus": 2, "weight_update": True},
+        {"framework": "tensorflow", "weight_update": True},
         {"framework": "tensorflow", "topology": "mobilenet_v2", "batch_size": 1, "iterations": 1},
     ],
     ids=["decoder", "pytorch", "tensorflow", "batch-normalisation"],
@@ -124,6 +124,11 @@ def test_with_no_args_it_is_one_run_at_a_size_that_suits_its_device(yard):
         ({}, {"version": "1.13.1"}, "topology"),
         ({"topology": "lenet", "compile": True}, {"version": "1.13.1"}, "compile"),
         ({"topology": "lenet", "compile": True}, {"framework": "caffe"}, "compile"),
+        (
+            {"topology": "lenet", "compile": True, "gpus": 2, "gpu_model": "cpu"},
+            {"framework": "tensorflow", "device_kind": "cpu", "cuda": "", "cudnn": ""},
+            "compile",
+        ),
         ({"topology": "lenet", "compile": True, "profiling": True}, {}, "profiling"),
     ],
 )

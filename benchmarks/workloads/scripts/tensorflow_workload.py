@@ -47,7 +47,9 @@ class Steps:
         )
 
     def forward(self) -> timing.Step:
-        forward = self._compiled(lambda images: self.model(images, training=False))
+        def forward(images: Any) -> Any:
+            return self._compiled(lambda own: self.model(own, training=False))(images)
+
         return self._on_every_replica(forward, self.images)
 
     def training(self) -> timing.Step:
