@@ -76,4 +76,5 @@ def _measurement(logged: LoggedRun, windows: dict[str, Window]) -> Measurement:
         timed_s=logged.timed_s,
         phases=timed,
         parts=logged.parts,
+        doubts=logged.doubts,
     )

@@ -24,6 +24,7 @@ class LoggedRun:
     metrics: dict[str, float] | None = None
     parts: list[Part] = field(default_factory=list)
     args: dict[str, Value] = field(default_factory=dict)
+    doubts: dict[str, str] = field(default_factory=dict)  # the text of each reason
     label: str = ""  # tells it from the other runs of its file
     network: str = ""  # as the log names it
     topology: str | None = None

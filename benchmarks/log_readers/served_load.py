@@ -29,7 +29,7 @@ def served_run(
     logged_at: datetime | None,
     document: object,
 ) -> LoggedRun:
-    """`counts` are the requests that succeeded and that failed. `document` becomes the run's log."""
+    """`counts` are of the requests that succeeded and that failed. `document` is the run's log."""
     succeeded, failed = counts
     args = {
         name: readable(one) if isinstance(one, str) else one for name, one in load.items() if one
@@ -55,11 +55,8 @@ def served_run(
         "failed_requests": float(failed),
         **{name: ms for name, ms in latencies_ms.items() if ms and is_measure(ms)},
     }
-    notes = []
-    if failed:
-        notes.append(
-            f"Its latencies leave out {failed:,} failed requests, so they may look too good."
-        )
+    left_out = f"Its latencies leave out {failed:,} failed requests, so they may look too good."
+    notes, doubts = [], {"failed_requests": left_out} if failed else {}
     if succeeded < 100:
         notes.append(f"With {succeeded} requests, a 99th percentile is only the slowest of them.")
-    return replace(run, metrics=metrics, notes=notes)
+    return replace(run, metrics=metrics, notes=notes, doubts=doubts)
