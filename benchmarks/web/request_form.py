@@ -176,18 +176,31 @@ class RequestForm(forms.Form):
         return [*_even_rows([name for name in names if name not in boxes]), *_even_rows(boxes)]
 
     def _folded(self, section: Section) -> Div:
-        """A section that is open only if one of its fields is in use."""
-        in_use = any(self.chosen(n) not in ([], [UNSAID.get(n)]) for n in self._names_in(section))
+        return self._fold(section, self._names_in(section), self._rows(section))
+
+    def _fold(self, title: str, names: list[str], rows: list[Div]) -> Div:
+        """A part that is open only if one of its fields is in use."""
+        in_use = any(self.chosen(name) not in ([], [UNSAID.get(name)]) for name in names)
         state = "open" if in_use else "closed"
-        folded = Div(*self._rows(section), css_class=state, template="forms/advanced.html")
-        folded.title = section
+        folded = Div(*rows, css_class=state, template="forms/advanced.html")
+        folded.title = title
         return folded
 
     def _parameters(self, workload: Workload) -> Div:
-        names = [_argument(workload.name, parameter.name) for parameter in workload.parameters]
+        groups: dict[str, list[str]] = {"": []}
+        for parameter in workload.parameters:
+            groups.setdefault(parameter.group, []).append(_argument(workload.name, parameter.name))
+        plain = groups.pop("")
+        # A model's name is long, and has a row to itself.
+        models = {
+            _argument(workload.name, p.name) for p in workload.parameters if p.kind == "model"
+        }
+        rows = [_row(name) for name in plain if name in models]
+        rows += _even_rows([name for name in plain if name not in models])
+        rows += [self._fold(title, names, _even_rows(names)) for title, names in groups.items()]
         unit = workload.metrics[0].unit
         about = f"{workload.description} Measured in {unit}." if unit else workload.description
-        return self._only_for(workload.name, about.strip(), _row(*names))
+        return self._only_for(workload.name, about.strip(), *rows)
 
     def _only_for(self, topology: str, about: str, *parts: Div | str) -> Div:
         section = Div(*parts, template="forms/topology.html")

@@ -48,6 +48,7 @@ def request_page(http: HttpRequest, request_id: int) -> HttpResponse:
         "may_cancel": access_policy.may_manage(signed_in(http), request),
         "to_retry": counts.get(State.FAILED) and to_retry(request).count(),
         "has_several_gpus": cache(on_several.exists),  # asked for only by the whole page
+        "serves_a_model": cache(request.runs.filter(topology=LLM_SERVING.name).exists),
         "ranking_form": cache(partial(_ranking_form, http, request)),
         "family": Request.objects.filter(pk__in=others).order_by("pk").only("state"),
     }

@@ -36,6 +36,7 @@ from benchmarks.runner.spool import LOG, samples_of
 from benchmarks.runner.timeline import MEASURE
 from benchmarks.web.query import number_in
 from benchmarks.web.run_cards_view import RunCardsView
+from benchmarks.web.serving import LatencyRow, latency_rows
 
 PARTS = ("heading", "status", "result", "log_links", "details")
 _LOG_TAIL_BYTES = 64 * 2**10
@@ -114,6 +115,16 @@ class RunView:
             )
             for result in run.metrics.values()
         ]
+
+    @cached_property
+    def latencies(self) -> list[LatencyRow]:
+        return latency_rows(self.run.metrics)
+
+    @property
+    def headline_figures(self) -> list[Figure]:
+        """Those that are not in the table of `latencies`."""
+        in_table = [result for row in self.latencies for result in row.results]
+        return [figure for figure in self.figures if figure.result not in in_table]
 
     @cached_property
     def trial_columns(self) -> list[Metric]:

@@ -62,6 +62,7 @@ GUARDS = {
         api/v1/runs/{run_id}/model.prototxt api/v1/runs/{run_id}/steps
         compare/ compare/export.{extension} runs/{run_id}/trend/ runs/{run_id}/sweep/
         requests/{request_id}/sweet-spot/ api/v1/requests/{request_id}/sweet-spots
+        requests/{request_id}/latency-curve/ requests/{request_id}/head-to-head/
         requests/{request_id}/ranking/ api/v1/requests/{request_id}/ranking
         requests/{request_id}/scaling/ api/v1/requests/{request_id}/scaling
         api/v1/comparison api/v1/comparison.{extension} api/v1/runs/{run_id}/trend

@@ -13,6 +13,8 @@ LATENCIES = {
     "e2e": "End-to-end latency",
 }
 TARGETS = ("ttft_target_ms", "tpot_target_ms", "e2e_target_ms")
+LOAD_LEVEL = ("concurrency", "rate", "requests")
+SERVER_SETTINGS = ("slots", "batch_tokens")
 
 _MOST_TOKENS = 1_000_000
 _THRESHOLDS = {50: 0.10, 90: 0.15, 99: 0.25}  # a tail rests on few requests
@@ -30,7 +32,7 @@ def _target(name: str, label: str, what: str) -> Parameter:
 
 
 PARAMETERS = (
-    Parameter("model", Kind.TEXT, DEFAULT_MODEL, help="On Hugging Face, or in the lab's folder."),
+    Parameter("model", Kind.MODEL, DEFAULT_MODEL, help="On Hugging Face, or in the lab's folder."),
     _count("concurrency", 1, 4096, "Requests in flight at all times. Several: 1, 4, 16."),
     Parameter(
         "rate",
@@ -60,7 +62,7 @@ PARAMETERS = (
     ),
     Parameter(
         "dataset",
-        Kind.TEXT,
+        Kind.DATASET,
         help="Prompts from the lab's folder, in place of random ones.",
         optional=True,
         label="Data set",

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from benchmarks.metrics import COST
+from benchmarks.workloads.assets import Asset, Format
 from benchmarks.workloads.frameworks import SERVERS
 from benchmarks.workloads.job import FASTEST
 from benchmarks.workloads.parameters import Value
@@ -22,6 +23,7 @@ USUAL_LOAD = {
 }
 _ALTERNATIVES = {"concurrency": "rate", "prompt_tokens": "dataset"}
 _TENSOR_PARALLEL = ("vllm", "sglang", "llama.cpp")
+_CONVERTIBLE = ("llama", "mistral", "qwen2", "qwen3")  # by `scripts.gguf_conversion`
 _MOST_LLAMA_SLOTS = 256
 
 
@@ -58,6 +60,23 @@ class LlmServing(Workload):
         yield from _objections_to_load(args)
         yield from _objections_of_server(args, framework)
 
+    def asset_objections(
+        self, args: Mapping[str, Value], assets: Mapping[str, Asset], framework: str
+    ) -> Iterator[Objection]:
+        if not (model := assets.get("model")):
+            return
+        tokens = int(args.get("prompt_tokens", 0)) + int(args.get("output_tokens", 0))
+        if 0 < model.context_length <= tokens:
+            cause = f"The prompt and the answer make {tokens:,} tokens"
+            limit = f"{model.name} takes fewer than {model.context_length:,}"
+            yield Objection("args.prompt_tokens", f"{cause}, and {limit}.")
+        if model.format == Format.GGUF and framework != "llama.cpp":
+            yield Objection("framework", "Only llama.cpp serves a GGUF file. Choose that.")
+        is_convertible = model.model_type in _CONVERTIBLE and not model.quantized
+        if framework == "llama.cpp" and model.format != Format.GGUF and not is_convertible:
+            cause = f"Only unquantised models of {', '.join(_CONVERTIBLE)} are converted for it"
+            yield Objection("args.model", f"llama.cpp needs a GGUF file of {model.name}. {cause}.")
+
     def args_on(self, args: Mapping[str, Value], device_kind: str) -> Mapping[str, Value]:
         usual = {
             name: value
@@ -73,7 +92,9 @@ class LlmServing(Workload):
 
     def argument_phrases(self, args: Mapping[str, Value]) -> list[str]:
         rest = dict(args)
-        phrases = [str(rest.pop("model", "")).partition("@")[0].rpartition("/")[2]]
+        phrases = [_short_name(rest.pop("model", ""))]
+        if "dataset" in rest:
+            phrases.append(f"prompts of {_short_name(rest.pop('dataset'))}")
         if rate := rest.pop("rate", None):
             phrases.append("highest rate" if rate == HIGHEST_RATE else f"{rate:g} requests/s")
         if "concurrency" in rest:
@@ -94,6 +115,10 @@ class LlmServing(Workload):
         if tokens_per_s and price_per_hour:
             derived[COST] = 1e6 * price_per_hour / (3600 * tokens_per_s)
         return derived
+
+
+def _short_name(asset: Value) -> str:
+    return str(asset).partition("@")[0].rpartition("/")[2]
 
 
 def _objections_to_load(args: Mapping[str, Value]) -> Iterator[Objection]:
