@@ -33,10 +33,9 @@ def findings(case: Case, card: Card) -> Iterator[Finding]:
 
 
 def _rising_counters(card: Card, readings: _Readings) -> Iterator[Finding]:
+    risen = [(seen, health.rose) for seen, health in readings]
     for counter, (kind, failing) in _FAILING_RISE.items():
-        rises = [
-            (seen, health.rose[counter]) for seen, health in readings if counter in health.rose
-        ]
+        rises = [(seen, rose[counter]) for seen, rose in risen if counter in rose]
         if not rises:
             continue
         total, first = sum(rise for _, rise in rises), rises[0][0]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 _PRECISIONS = ("fp64", "fp32", "tf32", "fp16", "bf16", "fp8")
 # One lane in one direction, after its encoding, by generation.
@@ -68,6 +69,7 @@ _SHEETS = {
 }
 
 
+@lru_cache(maxsize=256)
 def data_sheet(model: str) -> DataSheet | None:
     """Only for exactly that model: a laptop's RTX 4090 or a slice of an A100 has other figures."""
     name = re.sub(r"^(NVIDIA |Tesla |GeForce )+", "", model)

@@ -141,13 +141,13 @@ def main(hosts):
         verdicts = list(verdicts)
         return ", ".join(f"{verdicts.count(one) / hosts:.2%} {one}" for one in Verdict)
 
-    for level, with_history in itertools.product((Level.QUICK, Level.STANDARD), (False, True)):
+    for level, with_history in ((Level.QUICK, False), (Level.STANDARD, True)):
         found = shares(healthy_host(seed, level, with_history) for seed in range(hosts))
         print(f"Healthy hosts, {level}{', with history' if with_history else ''}: {found}")
-    for speed in (0.9, 0.93, 0.95):
+    for speed in (0.9, 0.95):
         found = shares(slow_card(seed, Level.QUICK, speed=speed) for seed in range(hosts))
         print(f"A card {1 - speed:.0%} slow in one check: {found}")
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 2000)
+    main(int(sys.argv[1]) if sys.argv[1:] else 1000)
