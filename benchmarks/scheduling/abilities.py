@@ -56,6 +56,8 @@ def _beyond_its_build(stack: StackView, spec: PlannedRun) -> Problem | None:
         and (stack.framework, stack.device_kind) == ("tensorflow", "cpu")
     ):
         return Problem("compile", "XLA cannot tell several ranks on one CPU apart")
+    if stack.framework in SERVERS and stack.device_kind == "cpu" and spec.gpus > 1:
+        return Problem("gpus", f"{stack.label} has no ranks")
     if not _has_precision(stack, spec.precision):
         return Problem("precision", f"{stack.label} cannot compute in {spec.precision}")
     return None
