@@ -19,6 +19,7 @@ class Reason(StrEnum):
     CUDA_INIT = "cuda_init"
     CUDNN_INIT = "cudnn_init"
     STACK_UNAVAILABLE = "stack_unavailable"
+    ASSET_UNAVAILABLE = "asset_unavailable"
     SETTING_REFUSED = "setting_refused"
     DEVICE_LOST = "device_lost"
     WRONG_RESULT = "wrong_result"
@@ -131,6 +132,10 @@ _WORDS = {
         "The stack could not be installed",
         "The install log names the cause. Running again tries the install again; "
         "meanwhile, name another stack.",
+    ),
+    Reason.ASSET_UNAVAILABLE: (
+        "The model or data set could not be fetched",
+        "Running again tries the fetch again.",
     ),
     Reason.SETTING_REFUSED: (
         "The card would not take the power limit or clocks",

@@ -7,7 +7,7 @@ class State(StrEnum):
     """Of a request, a run, a trial or a simulation."""
 
     QUEUED = "queued"
-    PREPARING = "preparing"  # a run, while its stack is installed
+    PREPARING = "preparing"  # a run, while its stack is installed or its model fetched
     ASSIGNED = "assigned"  # a trial, until its worker takes it up
     RUNNING = "running"
     SUCCEEDED = "succeeded"

@@ -5,7 +5,7 @@ from functools import partial
 from celery import shared_task
 from django import db
 
-from benchmarks.agent import execution, installs
+from benchmarks.agent import asset_copies, execution, installs
 from benchmarks.background.periodic import attempt
 from benchmarks.dispatch import worker_messages
 
@@ -20,3 +20,9 @@ def run_trial(trial_id: int) -> None:
 def build_install(install_id: int) -> None:
     attempt(f"Install {install_id}", partial(installs.work_on_install, install_id))
     db.connection.close()  # the next may be weeks away
+
+
+@shared_task(name=worker_messages.COPY_ASSET)
+def copy_asset(copy_id: int) -> None:
+    attempt(f"Asset copy {copy_id}", partial(asset_copies.work_on_copy, copy_id))
+    db.connection.close()

@@ -20,6 +20,7 @@ from portal.config import EVERYWHERE, ConfigError, address, variable
 _FOR_JOBS = (
     *("PATH", "HOME", "SLURM_CONF", "DATABASE_URL", "REDIS_URL", "BENCHYARD_SIMULATED"),
     *("BENCHYARD_BUSY_PERCENT_GPU", "BENCHYARD_BUSY_PERCENT_CPU"),
+    *("HF_ENDPOINT", "HF_TOKEN", "HF_HUB_OFFLINE"),
 )
 
 
@@ -62,6 +63,17 @@ class Config(BaseModel, alias_generator=lambda name: f"BENCHYARD_{name.upper()}"
     busy_percent_gpu: _Count = Field(75, ge=1, le=100)
     busy_percent_cpu: _Count = Field(20, ge=1, le=100)
     metrics_token: str = ""
+    assets: Path | None = None
+    hub_token: str = Field("", alias="HF_TOKEN", pattern=r"^[!-~]*$", repr=False)
+    hub_offline: _Flag = Field(False, alias="HF_HUB_OFFLINE")
+
+    @property
+    def asset_folder(self) -> Path:
+        return (self.assets or self.home / "assets").expanduser().absolute()
+
+    @property
+    def hub_url(self) -> str:
+        return address("HF_ENDPOINT", ("http", "https")).rstrip("/") or "https://huggingface.co"
 
     @cached_property
     def url(self) -> str:
@@ -89,6 +101,7 @@ class Config(BaseModel, alias_generator=lambda name: f"BENCHYARD_{name.upper()}"
     def for_jobs(self) -> dict[str, str]:
         """The environment that a Slurm job is given."""
         given = {name: value for name in _FOR_JOBS if (value := variable(name))}
+        given["BENCHYARD_ASSETS"] = str(self.asset_folder)
         return {"DATABASE_URL": f"sqlite:///{quote(str(self.home))}/benchyard.sqlite3", **given}
 
 
@@ -101,7 +114,8 @@ def read_config() -> Config:
         first = error.errors()[0]
         name = str(first["loc"][0]).upper().removeprefix("BENCHYARD_")  # a default has no alias
         cause = first["msg"].removeprefix("Value error, ").rstrip(".")
-        raise ConfigError(f"BENCHYARD_{name}: {cause}.") from None
+        prefix = "" if name.startswith("HF_") else "BENCHYARD_"
+        raise ConfigError(f"{prefix}{name}: {cause}.") from None
 
 
 def database_settings(home: Path) -> dict[str, Any]:

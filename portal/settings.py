@@ -10,6 +10,8 @@ from urllib.parse import urlsplit
 
 import django_stubs_ext
 
+from benchmarks.assets.hub import Hub
+from benchmarks.assets.lab_folder import LabFolder
 from benchmarks.engines.base import EngineSettings
 from benchmarks.spec.files.limits import MAX_FILE_BYTES
 from portal.config import address, max_runs
@@ -45,6 +47,8 @@ BENCHYARD_SMTP = bool(_smtp)
 BENCHYARD_EMAIL_DOMAINS = [domain.lstrip("@") for domain in _config.email_domains]
 # Without mail nobody can prove an address, so a person vouches for each stranger.
 BENCHYARD_APPROVAL = _config.exposed and not BENCHYARD_SMTP
+BENCHYARD_HUB = Hub(_config.hub_url, _config.hub_token, _config.hub_offline)
+BENCHYARD_LAB_FOLDER = LabFolder(_config.asset_folder)
 BENCHYARD_ENGINES = EngineSettings(
     generated_secret(_config.home / "installation-id", 8),
     _config.cache,

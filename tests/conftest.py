@@ -8,6 +8,7 @@ pytest_plugins = [
     "tests.support.gpus",
     "tests.support.portal",
     "tests.support.database",
+    "tests.support.hub",
     "tests.support.cast",
     "tests.support.services",
     "tests.support.docker",

@@ -19,6 +19,7 @@ os.environ.update(BENCHYARD_BUSY_PERCENT_GPU="100", BENCHYARD_BUSY_PERCENT_CPU="
 if _database_url:
     os.environ["DATABASE_URL"] = _database_url
 
+from benchmarks.assets.hub import Hub  # noqa: E402
 from portal.settings import *  # noqa: E402, F403
 from portal.settings import DATABASES  # noqa: E402
 
@@ -26,4 +27,5 @@ os.environ.pop("DATABASE_URL", None)  # the portals that tests start choose thei
 if not _database_url:
     # A file, so that threads really contend for it.
     DATABASES["default"]["TEST"] = {"NAME": f"{_home}/test.sqlite3"}
+BENCHYARD_HUB = Hub("http://127.0.0.1", offline=True)  # until the fixture `hub` brings one
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

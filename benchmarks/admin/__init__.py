@@ -1,5 +1,5 @@
 """The Django admin."""
 
-from benchmarks.admin import fleet, pools, sections, stacks, users, work, workloads
+from benchmarks.admin import assets, fleet, pools, sections, stacks, users, work, workloads
 
-__all__ = ["fleet", "pools", "sections", "stacks", "users", "work", "workloads"]
+__all__ = ["assets", "fleet", "pools", "sections", "stacks", "users", "work", "workloads"]

@@ -4,8 +4,8 @@ from django.contrib import admin
 from django.http import HttpRequest
 
 _SECTIONS = {
-    "Set up the lab": "User Host Device Queue Pool Stack RegisteredWorkload",
-    "Look up": "Request Usage Preset Simulation Install Mail ApiToken LogEntry",
+    "Set up the lab": "User Host Device Queue Pool Stack RegisteredWorkload AllowedModel",
+    "Look up": "Request Usage Preset Simulation Install AssetCopy Mail ApiToken LogEntry",
 }
 
 

@@ -12,9 +12,11 @@ from django.conf import settings
 from django.db.models import Value
 from django.db.models.functions import Coalesce
 
+from benchmarks.agent.asset_copies import assets_of, using
 from benchmarks.agent.device_inventory import report_engines
 from benchmarks.agent.spools import spool_of, spooled_jobs
 from benchmarks.agent.uploader import Uploader
+from benchmarks.assets.errors import AssetError
 from benchmarks.dispatch.endings import end_trial, withdraw_trial
 from benchmarks.dispatch.idleness import check_before_start
 from benchmarks.dispatch.quarantine import confirmed, examine_cards, with_lost_cards
@@ -116,11 +118,16 @@ def run_claimed(
     if installed.packages:
         listed = PackageList(installed.digest, installed.packages)
         PackageList.objects.bulk_create([listed], ignore_conflicts=True)
-    Trial.objects.filter(pk=trial.pk).update(environment=_setting(trial, device, installed.digest))
     plan = _plan(trial, device, installed.location)
+    environment = _setting(trial, device, installed.digest)
+    if assets := plan.job.assets:
+        environment["assets"] = ", ".join(map(str, assets.values()))
+    Trial.objects.filter(pk=trial.pk).update(environment=environment)
     try:
-        with beside or nullcontext():
-            return run_trial(plan, engine, spool)
+        with using(assets, device.host_id) as folders, beside or nullcontext():
+            return run_trial(replace(plan, asset_folders=folders), engine, spool)
+    except AssetError as error:
+        return Outcome(Reason.ASSET_UNAVAILABLE, str(error))
     except OSError as error:  # a full disk, above all
         return Outcome(Reason.PLATFORM_ERROR, f"{error}.", may_linger=bool(spool.undos()))
     finally:
@@ -131,7 +138,7 @@ def _run_control(failed: Trial, control: Trial, card: str) -> Outcome | None:
     """The control's work, on one of the failed trial's cards as it is. Nothing is kept."""
     install = control.install if control.device_id == card else failed.install
     engine = engine_named(install.engine, settings.BENCHYARD_ENGINES)
-    with suppress(EngineError, OSError), TemporaryDirectory() as folder:
+    with suppress(AssetError, EngineError, OSError), TemporaryDirectory() as folder:
         engine_named(failed.install.engine, settings.BENCHYARD_ENGINES).remove(failed.job)
         if installed := engine.find(install.parsed_recipe):
             whole = _plan(control, failed.device, installed.location)
@@ -144,7 +151,8 @@ def _run_control(failed: Trial, control: Trial, card: str) -> Outcome | None:
                 failed.memory_bytes,
             )
             logger.info("%s: trying the work of run %s on its card", failed, control.run_id)
-            return run_trial(plan, engine, Spool(Path(folder)))
+            with using(plan.job.assets, failed.device.host_id) as folders:
+                return run_trial(replace(plan, asset_folders=folders), engine, Spool(Path(folder)))
     return None
 
 
@@ -201,6 +209,7 @@ def _plan(trial: Trial, device: Device, location: str) -> Plan:
         script=stack.script,
         input_shape=run.spec.input_shape,
         args=dict(run.spec.args),
+        assets=assets_of(run),
         options=job_options(run.spec),
     )
     deadline = run.request.deadline

@@ -13,7 +13,7 @@ from benchmarks.agent.uploader import Uploader
 from benchmarks.dispatch.endings import end_trial, release_devices
 from benchmarks.engines.base import EngineError
 from benchmarks.engines.registry import engine_named
-from benchmarks.models import Host, Install, InstallState, Lab, Lease, State, Trial
+from benchmarks.models import AssetCopy, Host, Install, InstallState, Lab, Lease, State, Trial
 from benchmarks.reasons import Reason
 from benchmarks.runner.clocks import restore
 from benchmarks.runner.health_watch import health_left_in
@@ -27,6 +27,7 @@ def recover(host: Host, *, thorough: bool = False) -> None:
     """`thorough` also asks the engines for leftovers that no row or spool knows of."""
     installs = host.installs.filter(state=InstallState.BUILDING).only("pk", "host_id")
     jobs = {trial.job for trial in _unattended(host)} | {install.job for install in installs}
+    jobs.update(copy.job for copy in host.asset_copies.filter(state=InstallState.BUILDING))
     jobs.update(spooled_jobs())
     for name in host.engines if thorough else ():
         with suppress(EngineError):
@@ -65,8 +66,11 @@ def _take_over(job: str, spool: Spool, host: Host) -> None:
     row_id = int(number) if number.isdecimal() else 0
     if kind == "trial" and (trial := _unattended(host).filter(pk=row_id).first()):
         _end(trial, spool)
-    elif _clear(job, host.engines) and _restore(job, spool) and kind == "install":
-        Install.move_all(host.installs.filter(pk=row_id), InstallState.PENDING)
+    elif _clear(job, host.engines) and _restore(job, spool):
+        if kind == "install":
+            Install.move_all(host.installs.filter(pk=row_id), InstallState.PENDING)
+        elif kind == "asset":
+            AssetCopy.move_all(host.asset_copies.filter(pk=row_id), InstallState.PENDING)
 
 
 def _end(trial: Trial, spool: Spool) -> None:

@@ -9,6 +9,7 @@ from datetime import timedelta
 from functools import partial
 
 from django.conf import settings
+from django.db.models import Q
 
 from benchmarks.agent.device_inventory import Inventory, report_engines
 from benchmarks.agent.recovery import recover
@@ -100,16 +101,16 @@ class Agent:
         unclaimed = Trial.objects.filter(state=State.ASSIGNED, assigned_at__lt=long_ago)
         for trial in unclaimed.filter(device__host=self._host).select_related("device"):
             worker_messages.announce_trial(trial)
-        installs = self._host.installs
-        if not installs.filter(
-            state=InstallState.BUILDING
-        ).exists():  # or the messages would pile up
-            ordered = installs.filter(
-                state__in=(InstallState.PENDING, InstallState.REMOVING),
-                engine__in=self._host.engines,
-            )
-            for install in ordered.filter(created_at__lt=long_ago):
-                worker_messages.announce_install(install)
+        installs, copies = self._host.installs, self._host.asset_copies
+        if any(rows.filter(state=InstallState.BUILDING).exists() for rows in (installs, copies)):
+            return  # or the messages would pile up
+        ordered = Q(
+            state__in=(InstallState.PENDING, InstallState.REMOVING), created_at__lt=long_ago
+        )
+        for install in installs.filter(ordered, engine__in=self._host.engines):
+            worker_messages.announce_install(install)
+        for copy in copies.filter(ordered):
+            worker_messages.announce_copy(copy)
 
 
 def _ask_jobs_to_stop(reason: Reason) -> bool:

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from django.conf import settings
 
+from benchmarks.agent.asset_copies import report_copies
 from benchmarks.dispatch.passes import dispatch
 from benchmarks.engines.base import EngineError, Installed
 from benchmarks.engines.registry import engine_named
@@ -27,6 +28,7 @@ def report_stacks(host: Host) -> None:
             if usable and (stack.pk, engine, install.recipe_key) not in known:
                 with suppress(EngineError):
                     _adopt(install, _find(install))
+    report_copies(host)
     dispatch()
 
 

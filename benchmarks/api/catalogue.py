@@ -1,4 +1,4 @@
-"""Stacks and topologies, and installing and removing stacks."""
+"""Stacks and topologies, and what hosts hold: installs, models and data sets."""
 
 from typing import Literal
 
@@ -7,11 +7,12 @@ from django.shortcuts import get_object_or_404
 from ninja import Query, Router
 
 from accounts.views import signed_in
+from benchmarks.answers import assets as asset_answers
 from benchmarks.answers import fleet as answers
 from benchmarks.api.responses import Words, answer, described
-from benchmarks.dispatch import install_orders
-from benchmarks.models import Stack
-from benchmarks.reports import catalogue, downloads
+from benchmarks.dispatch import asset_orders, install_orders
+from benchmarks.models import AssetCopy, Stack
+from benchmarks.reports import asset_store, catalogue, downloads
 from benchmarks.spec.problems import refusal
 from benchmarks.visible_rows import require_administrator, visible_install
 
@@ -67,3 +68,29 @@ def prune_installs(
     return answer(
         list(map(catalogue.install_answer, install_orders.prune(days, signed_in(request))))
     )
+
+
+@router.get("/assets", response=described(asset_answers.AssetStore))
+def list_assets(request: HttpRequest) -> HttpResponse:
+    """The models and data sets that a request may name, and the hosts' `copies` of them."""
+    return answer(asset_store.store_answer())
+
+
+@router.post("/assets/{int:copy_id}/remove", response=described(asset_answers.AssetCopy))
+def remove_asset(request: HttpRequest, copy_id: int) -> HttpResponse:
+    """For administrators: one host's copy."""
+    require_administrator(request)
+    copy = get_object_or_404(AssetCopy, pk=copy_id)
+    if objection := asset_orders.order_removal(copy, signed_in(request)):
+        raise refusal("copy_id", objection)
+    return answer(asset_store.copy_answer(copy))
+
+
+@router.post("/assets/prune", response=described(list[asset_answers.AssetCopy]))
+def prune_assets(
+    request: HttpRequest,
+    days: int = Query(install_orders.UNUSED_AFTER_DAYS, ge=0, le=install_orders.LONGEST_DAYS),  # type: ignore[type-arg]
+) -> HttpResponse:
+    """For administrators: removes the copies that have not been used for so many days."""
+    require_administrator(request)
+    return answer(list(map(asset_store.copy_answer, asset_orders.prune(days, signed_in(request)))))

@@ -34,6 +34,7 @@ _TRIAL_STATES = {
     Reason.WORKER_LOST: State.LOST,
     Reason.INTERRUPTED: State.LOST,
     Reason.STACK_UNAVAILABLE: State.LOST,
+    Reason.ASSET_UNAVAILABLE: State.LOST,
 }
 
 
@@ -132,8 +133,9 @@ def _close(trial: Trial, outcome: Outcome) -> bool:
 
 
 def _environment(trial: Trial, outcome: Outcome) -> dict[str, object]:
-    """A workload may report any fact, but it cannot say which cards the trial was given."""
-    ours = ("device_id", "further_devices") if "device_id" in trial.environment else ()
+    """A workload may report any fact, but it cannot say which cards or models it was given."""
+    ours = ["device_id", "further_devices"] if "device_id" in trial.environment else []
+    ours += trial.environment.keys() & {"assets"}
     reported = {name: fact for name, fact in outcome.environment.items() if name not in ours}
     return {**trial.environment, **reported}
 

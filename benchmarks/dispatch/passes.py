@@ -9,9 +9,11 @@ from django.db import transaction
 from django.db.models import F
 
 from benchmarks.dispatch import worker_messages
+from benchmarks.dispatch.asset_orders import order_copy
 from benchmarks.dispatch.install_orders import order_install
 from benchmarks.dispatch.snapshots import take_snapshot, waiting_runs
 from benchmarks.models import (
+    AssetCopy,
     Device,
     Install,
     InstallState,
@@ -73,18 +75,27 @@ class _Pass:
                 case Start():
                     _start(ids[0], decision, self._installs[decision.option.install])
                 case Prepare():
-                    wanted = (State.PREPARING, "", self._order(decision.install).pk)
+                    wanted = (State.PREPARING, *self._prepare(decision))
                     _keep_waiting([pk for pk in ids if now[pk] != wanted], *wanted)
                 case Wait():
                     moved = [pk for pk in ids if now[pk][0] != State.QUEUED]
                     stale = (pk for pk in ids if now[pk][1] != decision.why)
                     moved += (pk for pk, _ in zip(stale, rewordings, strict=False))
                     _keep_waiting(moved, State.QUEUED, decision.why)
+                case GiveUp(asset=asset) if asset:
+                    _give_up_fetch(_whole(ids), asset, decision.install.host_id)
                 case GiveUp():
                     _give_up(_whole(ids), self._installs[decision.install])
                 case Fail():
                     fail_runs(_whole(ids), decision.reason, decision.detail)
         return assigned.unfinished
+
+    def _prepare(self, decision: Prepare) -> tuple[str, int]:
+        """Returns what its runs wait for, unless that is their stack, and the install's id."""
+        install = self._order(decision.install)
+        copies = [order_copy(key, install.host_id) for key in decision.assets]
+        fetching = copies and install.state == InstallState.READY
+        return f"Fetching {copies[0]}." if fetching else "", install.pk
 
     def _order(self, key: InstallKey) -> Install:
         install = self._installs.get(key)
@@ -193,6 +204,11 @@ def _give_up(runs: list[Run], install: Install) -> None:
     placed = {"stack_id": install.stack_id, "engine": install.engine, "install": install}
     excerpt = install_excerpt(install.log, install.error)
     fail_runs(runs, Reason.STACK_UNAVAILABLE, install.error, excerpt=excerpt, **placed)
+
+
+def _give_up_fetch(runs: list[Run], asset: str, host_id: int) -> None:
+    copy = AssetCopy.objects.filter(pinned=asset, host=host_id).latest("pk")
+    fail_runs(runs, Reason.ASSET_UNAVAILABLE, f"{copy}: {copy.error}")
 
 
 def fail_runs(runs: list[Run], reason: Reason, detail: str, **more: object) -> None:

@@ -64,6 +64,7 @@ def _same_place(trial: Trial) -> dict[str, object]:
         gpus=run.spec.gpus,
         engine=trial.install.engine,
         setting=run.card_setting,
+        assets=tuple(run.demand.get("assets", ())),
         **{name: run.demand[name] for name in ("memory_bytes", "eco", "exclusive", "pool")},
     )
     return {"demand": asdict(demand), "open_demand": run.open_demand or run.demand}

@@ -15,6 +15,7 @@ from django.db.models.lookups import IsNull
 from accounts.models import User
 from benchmarks.analysis.intervals import DEFAULT_REPEATS
 from benchmarks.models import (
+    AssetCopy,
     Install,
     InstallState,
     Lease,
@@ -25,6 +26,7 @@ from benchmarks.models import (
     WorkHistory,
     clock,
 )
+from benchmarks.models.assets import current_copies
 from benchmarks.models.bulk import in_parts
 from benchmarks.models.fleet_status import current_fleet, current_installs
 from benchmarks.models.operating_points import Points, points_of
@@ -112,13 +114,18 @@ def take_snapshot(installs: Mapping[InstallKey, Install] | None = None) -> Snaps
     views = {pk: request.view() for pk, request in requests.items()}
     users = User.objects.filter(Q(device_seconds__gt=0) | Q(max_running_runs__isnull=False))
     bare, now = bare_snapshot(), clock.now()
+    waiting = _waiting(rows, requests, views, bare.queues)
+    assets = {key for run in waiting for key in run.demand.assets}
     return replace(
         bare,
         installs={
             key: _install_view(install)
             for key, install in (current_installs() if installs is None else installs).items()
         },
-        waiting=_waiting(rows, requests, views, bare.queues),
+        copies={key: _copy_view(copy) for key, copy in current_copies(assets).items()}
+        if assets
+        else {},
+        waiting=waiting,
         running=_running(leases, views, now),
         budgets={
             pk: float(r.budget - r.cost) for pk, r in requests.items() if r.budget is not None
@@ -239,6 +246,14 @@ def _install_view(install: Install) -> InstallView:
     )
     return InstallView(
         install.state == InstallState.READY, failed_at.timestamp() if failed_at else None, under_way
+    )
+
+
+def _copy_view(copy: AssetCopy) -> InstallView:
+    failed_at = copy.finished_at if copy.state == InstallState.FAILED else None
+    under_way = copy.state in (InstallState.PENDING, InstallState.BUILDING)
+    return InstallView(
+        copy.state == InstallState.READY, failed_at.timestamp() if failed_at else None, under_way
     )
 
 

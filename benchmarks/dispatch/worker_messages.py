@@ -6,12 +6,13 @@ from celery import current_app
 from django.db import transaction
 from kombu.exceptions import KombuError
 
-from benchmarks.models import Install, Trial
+from benchmarks.models import AssetCopy, Install, Trial
 
 logger = logging.getLogger(__name__)
 
 RUN_TRIAL = "benchyard.run_trial"
 BUILD_INSTALL = "benchyard.build_install"
+COPY_ASSET = "benchyard.copy_asset"
 
 
 def announce_trial(trial: Trial) -> None:
@@ -21,6 +22,10 @@ def announce_trial(trial: Trial) -> None:
 
 def announce_install(install: Install) -> None:
     _publish_on_commit(BUILD_INSTALL, install.pk, install.host.install_queue)
+
+
+def announce_copy(copy: AssetCopy) -> None:
+    _publish_on_commit(COPY_ASSET, copy.pk, copy.host.install_queue)
 
 
 def broker_problem() -> str:

@@ -124,6 +124,12 @@ class Engine(Protocol):
     def uninstall(self, name: str) -> None:
         """Refuses while a process runs in it."""
 
+    def take_asset(self, folder: Path, job: str) -> None:
+        """Does ahead whatever a launch would need to see this folder of the host's store."""
+
+    def drop_asset(self, folder: Path) -> None:
+        """Undoes `take_asset`."""
+
     def start(self, launch: Launch, on_output: OnOutput) -> AbstractContextManager[Process]:
         """Nothing of the process is left once the context ends."""
 

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from docker import APIClient
@@ -20,9 +21,11 @@ from benchmarks.engines.base import (
     Usage,
     kept_kernels,
 )
+from benchmarks.engines.docker_assets import asset_mount, remove_volume, volume_name
 from benchmarks.engines.docker_client import archive, connect, open_folder
 from benchmarks.engines.docker_images import DockerImages
 from benchmarks.engines.docker_usage import UsageWatcher
+from benchmarks.workloads.assets import path_of
 
 INSTALLATION_LABEL = "benchyard.installation"
 JOB_LABEL = "benchyard.job"
@@ -59,6 +62,14 @@ class DockerEngine(DockerImages):
                 _remove(api, container_id)
                 watcher.join()
 
+    def take_asset(self, folder: Path, job: str) -> None:
+        with connect() as client:
+            self._mount(client.api, folder, _WORKDIR, job)
+
+    def drop_asset(self, folder: Path) -> None:
+        with connect() as client:
+            remove_volume(client.api, volume_name(self._settings.installation, folder))
+
     def jobs(self) -> Iterator[str]:
         with connect() as client:
             yield from [found["Labels"][JOB_LABEL] for found in self._containers(client.api)]
@@ -72,12 +83,23 @@ class DockerEngine(DockerImages):
         ours = f"{INSTALLATION_LABEL}={self._settings.installation}"
         return list(api.containers(all=True, filters={"label": [ours, *labels]}))
 
+    def _labels(self, job: str) -> dict[str, str]:
+        return {INSTALLATION_LABEL: self._settings.installation, JOB_LABEL: job}
+
+    def _mount(self, api: APIClient, folder: Path, target: str, job: str) -> Mount:
+        volume = volume_name(self._settings.installation, folder)
+        return asset_mount(api, folder, target, volume, self._labels(job))
+
     def _create(self, api: APIClient, launch: Launch) -> str:
         environment = {**launch.environment, "HOME": "/tmp"}
         if launch.gpu_uuids:
             environment |= kept_kernels(f"{_KERNELS}/cuda")
         else:  # CUDA images ask for every card by default
             environment["NVIDIA_VISIBLE_DEVICES"] = "void"
+        assets = [
+            self._mount(api, folder, str(PurePosixPath(_WORKDIR, path_of(name))), launch.job)
+            for name, folder in launch.asset_folders.items()
+        ]
         created = api.create_container(
             launch.location,
             entrypoint=list(launch.stage.command[:1]),
@@ -87,8 +109,8 @@ class DockerEngine(DockerImages):
             volumes=[_WORKDIR],
             environment=environment,
             use_config_proxy=False,  # a proxy's address can hold a password
-            labels={INSTALLATION_LABEL: self._settings.installation, JOB_LABEL: launch.job},
-            host_config=api.create_host_config(**_confinement(launch)),
+            labels=self._labels(launch.job),
+            host_config=api.create_host_config(**_confinement(launch, assets)),
         )
         return str(created["Id"])
 
@@ -131,11 +153,11 @@ class Container:
                 raise
 
 
-def _confinement(launch: Launch) -> dict[str, Any]:
+def _confinement(launch: Launch, assets: list[Mount]) -> dict[str, Any]:
     gpus = list(launch.gpu_uuids)
     return {
         "device_requests": [DeviceRequest(device_ids=gpus, capabilities=[["gpu"]])] if gpus else [],
-        "mounts": [Mount(_KERNELS, KERNELS_VOLUME)] if gpus else [],
+        "mounts": [*assets, Mount(_KERNELS, KERNELS_VOLUME)] if gpus else assets,
         "network_mode": "none",
         "cap_drop": ["ALL"],
         "security_opt": ["no-new-privileges"],

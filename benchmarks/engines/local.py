@@ -51,6 +51,12 @@ class LocalEngine(local_environments.LocalEnvironments):
         finally:
             self.remove(launch.job)
 
+    def take_asset(self, folder: Path, job: str) -> None:
+        """A local process reads the store itself."""
+
+    def drop_asset(self, folder: Path) -> None:
+        """It has no copy of its own."""
+
     def jobs(self) -> Iterator[str]:
         yield from {job for _, job in processes.labelled(self._installation)}
         yield from (folder.name for folder in self._work.glob("*"))

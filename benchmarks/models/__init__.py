@@ -1,6 +1,7 @@
 """One module for each aggregate. A state changes only through `Stateful.move`."""
 
 from benchmarks.models.acceptances import Acceptance, CardVerdict, WeeklyAcceptance
+from benchmarks.models.assets import AllowedModel, AssetAlias, AssetCopy, PinnedAsset
 from benchmarks.models.card_health import HealthRecord
 from benchmarks.models.catalogue import Stack
 from benchmarks.models.hosts import Device, Host
@@ -21,6 +22,9 @@ from benchmarks.states import InstallState, Purpose, State
 
 __all__ = [
     "Acceptance",
+    "AllowedModel",
+    "AssetAlias",
+    "AssetCopy",
     "CardVerdict",
     "Chunk",
     "Definition",
@@ -32,6 +36,7 @@ __all__ = [
     "Lab",
     "Lease",
     "PackageList",
+    "PinnedAsset",
     "Pool",
     "Preset",
     "Purpose",

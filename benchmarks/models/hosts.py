@@ -207,6 +207,7 @@ class Device(Steered):
             engines=tuple(self.host.engines),
             capability=self.capability,
             driver=self.driver,
+            memory_bytes=self.memory_bytes,
             usable=host.online
             and not (host.stopping or host.problem or self.problem or quarantined),
             host_problem=host.problem,

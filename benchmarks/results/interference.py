@@ -9,7 +9,7 @@ from django.db.models import Q
 from benchmarks.analysis import card_errors, verdicts
 from benchmarks.analysis.conditions import Window
 from benchmarks.analysis.verdicts import Neighbour
-from benchmarks.models import Device, Install, InstallState, State, Trial
+from benchmarks.models import AssetCopy, Device, Install, InstallState, State, Trial
 from benchmarks.runner.plan import Outcome
 
 _SIMULATED = "Simulated: these figures describe no real hardware."
@@ -54,7 +54,7 @@ def _neighbours(trial: Trial, began: datetime, windows: list[Window]) -> Iterato
     start_s, end_s = min(start for start, _ in windows), max(end for _, end in windows)
     first, last = (began + timedelta(seconds=seconds) for seconds in (start_s, end_s))
 
-    def span(row: Trial | Install) -> tuple[float, float]:
+    def span(row: Trial | Install | AssetCopy) -> tuple[float, float]:
         since, until = row.started_at or first, row.finished_at or last
         return max((since - began).total_seconds(), start_s), min(
             (until - began).total_seconds(), end_s
@@ -69,6 +69,8 @@ def _neighbours(trial: Trial, began: datetime, windows: list[Window]) -> Iterato
         Q(built=True) | ~Q(state=InstallState.READY)
     ):  # or it was only looked for
         yield Neighbour("install", f"the install of {build.stack.name}", span(build))
+    for copy in AssetCopy.objects.filter(during, host=host).select_related("pinned"):
+        yield Neighbour("install", f"the fetch of {copy.pinned.name}", span(copy))
     others = Trial.objects.filter(during, device__host=host).exclude(device__in=trial.device_ids)
     shown = (
         "started_at",

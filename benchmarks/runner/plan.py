@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from benchmarks.analysis.measurements import Measurement
 from benchmarks.hardware.health import TrialHealth
@@ -24,6 +25,7 @@ class Plan:
     price_per_hour: float = 0  # of all that it holds
     setting: Setting = field(default_factory=Setting)
     environment: Mapping[str, str] = field(default_factory=dict)  # beside the workload's own
+    asset_folders: Mapping[str, Path] = field(default_factory=dict)  # on this host, by parameter
 
 
 @dataclass(frozen=True)

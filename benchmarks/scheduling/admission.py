@@ -11,6 +11,7 @@ from benchmarks.scheduling.demand import Demand, options
 from benchmarks.scheduling.diagnostics import cannot_run, counts_of
 from benchmarks.scheduling.fleet import Fleet, StackView, misfit
 from benchmarks.scheduling.interleaving import interleave
+from benchmarks.scheduling.model_fit import with_assets
 from benchmarks.scheduling.selection import device_choices, matching_stacks
 from benchmarks.scheduling.snapshot import QueueView
 from benchmarks.spec.files.limits import MAX_RUNS
@@ -86,7 +87,9 @@ def _completed(
     framework = fleet.stacks[demand.stacks[0]].framework
     args = spec.workload.args_on(dict(spec.args), demand.kind or fleet.default_kind)
     run = spec.but(gpu_model=gpu_model, framework=framework, args=tuple(args.items()))
-    objection = next(spec.workload.argument_objections(args, framework), None)
+    objection = next(spec.workload.argument_objections(args, framework), None) or next(
+        spec.workload.asset_objections(args, dict(spec.assets), framework), None
+    )
     return LeftOut(run, Problem(*objection)) if objection else AdmittedRun(run, demand)
 
 
@@ -171,7 +174,7 @@ def _fits_on(spec: PlannedRun, fleet: Fleet) -> list[_Fit]:
         return [(spec.gpu_model, error.problems[0])]
     # With no host yet there is nothing more to judge by, and the run waits for the first one.
     return [
-        (gpu_model, _of_one_framework(demand, fleet))
+        (gpu_model, with_assets(spec, _of_one_framework(demand, fleet), fleet))
         if demand.stacks and (not fleet.devices or options(demand, fleet))
         else (gpu_model, cannot_run(spec, demand, stacks, fleet))
         for gpu_model, demand in choices

@@ -1,5 +1,6 @@
 """What a run will accept, and the ways in which the fleet can meet that."""
 
+import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -35,6 +36,8 @@ class Demand:
     gpus: int = 1  # on a CPU, its ranks
     further_devices: tuple[str, ...] = ()  # with `device`, its exact cards in their order
     sweep_gpus: int = 0  # the most that a run with which it shares its host asks for
+    assets: tuple[str, ...] = ()  # the keys of its models and data sets
+    model_bytes: int = 0  # what those take of its devices' memory, in all
 
     @classmethod
     def from_json(cls, data: object) -> "Demand":
@@ -58,6 +61,12 @@ class Demand:
         """How many devices like this one it runs on. A pool's slot stands for all of its cards."""
         return self.gpus if device.kind == "gpu" and not device.pool else 1
 
+    def room_on(self, device: DeviceView) -> float:
+        """The bytes that its models may take, on devices like this one."""
+        if device.kind == "cpu":
+            return self.memory_bytes or device.host_memory_bytes
+        return (device.memory_bytes or math.inf) * self.gpus
+
     def devices(self, fleet: Fleet) -> list[DeviceView]:
         """Each that can be one of its devices."""
         fleet = fleet if self.pool is None else fleet.part(self.pool)
@@ -70,6 +79,7 @@ class Demand:
             and (not exact or device.id in exact)
             and (not self.hosts or device.host in self.hosts)
             and self.memory_bytes <= device.host_memory_bytes
+            and (not self.model_bytes or self.model_bytes <= self.room_on(device))
             and not device_objection(device, self.precision)
             and not setting_objection(device, self.setting, self.eco)
         ]
@@ -83,6 +93,11 @@ class InstallKey(NamedTuple):
     stack_id: int
     host_id: int
     engine: str
+
+
+class CopyKey(NamedTuple):
+    asset: str
+    host_id: int
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,15 @@ from collections.abc import Iterable
 
 from benchmarks.reasons import Reason
 from benchmarks.scheduling.budget import Budgets
-from benchmarks.scheduling.demand import Option
+from benchmarks.scheduling.demand import CopyKey, Option
 from benchmarks.scheduling.energy_policy import ENERGY_AWARE
 from benchmarks.scheduling.needs import Needs
-from benchmarks.scheduling.snapshot import Fail, Snapshot, WaitingRun
+from benchmarks.scheduling.snapshot import Fail, GiveUp, InstallView, Prepare, Snapshot, WaitingRun
 from benchmarks.wording import duration, money, money_at_least
 
 _NO_INSTALL = "Its stack could not be installed on {host}."
+_NO_ASSET = "Its model or data set could not be fetched on {host}."
+_ABSENT = InstallView()
 
 
 class Eligibility:
@@ -21,6 +23,7 @@ class Eligibility:
             (run.request.id, host) for run in alike for host in self._installs_for(run)
         }
         self._installing = {key.host_id for key, one in snapshot.installs.items() if one.under_way}
+        self._installing |= {key.host_id for key, one in snapshot.copies.items() if one.under_way}
         self.apart = self._requests_apart(alike)
 
     def hopeless(self, run: WaitingRun, possible: list[Option]) -> Fail | None:
@@ -54,8 +57,8 @@ class Eligibility:
         device, deadline = option.device, run.request.deadline
         if why := self._needs.closed_to(run, device):
             return why
-        if self.install_failed(option, run):
-            return _NO_INSTALL.format(host=device.host)
+        if failure := self.failure(option, run):
+            return (_NO_ASSET if failure.asset else _NO_INSTALL).format(host=device.host)
         if (
             deadline is not None
             and self._snapshot.now + self._needs.needed_s(run, device) > deadline
@@ -67,7 +70,7 @@ class Eligibility:
                 return f"The {device.model} is too dear for its budget."
             if not self._budgets.can_pay(run, needed):
                 return "The rest of its budget is set aside for its request's running trials."
-        return self._disturbed_by_install(run, option) if self.ready(option) else None
+        return self._disturbed_by_install(run, option) if self.ready(option, run) else None
 
     def _disturbed_by_install(self, run: WaitingRun, option: Option) -> str | None:
         """Why the run should wait for an install, which can cost a CPU run most of its speed. Only
@@ -77,7 +80,8 @@ class Eligibility:
             return None
         own_install = (run.request.id, device.host_id) in self._own_installs
         if own_install and (device.kind == "cpu" or wants_quiet(run)):
-            return "Waiting for its request's other stacks: installing them would slow this run."
+            others = "stacks and models" if run.demand.assets else "stacks"
+            return f"Waiting for its request's other {others}: installing them would slow this run."
         if wants_quiet(run) and device.host_id in self._installing:
             return f"Waiting for {device.host} to finish an install, which would disturb this run."
         return None
@@ -85,7 +89,8 @@ class Eligibility:
     def _requests_apart(self, runs: Iterable[WaitingRun]) -> set[int]:
         """Those with terms or troubles of their own."""
         snapshot = self._snapshot
-        failed_at = max((one.failed_at or 0 for one in snapshot.installs.values()), default=0)
+        attempts = (*snapshot.installs.values(), *snapshot.copies.values())
+        failed_at = max((one.failed_at or 0 for one in attempts), default=0)
         return {request_id for request_id, _ in self._own_installs} | {
             request.id
             for request in (run.request for run in runs)
@@ -98,24 +103,36 @@ class Eligibility:
         }
 
     def _installs_for(self, run: WaitingRun) -> set[int]:
-        """The hosts that may have to install its stack, if it is ready on none."""
+        """The hosts that may have to be prepared for it, if none is ready."""
         possible = self._needs.options(run)
-        if any(self.ready(option) and option.device.usable for option in possible):
+        if any(self.ready(option, run) and option.device.usable for option in possible):
             return set()
         return {
             option.device.host_id
             for option in possible
-            if not (self._needs.closed_to(run, option.device) or self.install_failed(option, run))
+            if not (self._needs.closed_to(run, option.device) or self.failure(option, run))
         }
 
-    def ready(self, option: Option) -> bool:
-        install = self._snapshot.installs.get(option.install)
-        return install is not None and install.ready
+    def ready(self, option: Option, run: WaitingRun) -> bool:
+        install = self._snapshot.installs.get(option.install, _ABSENT)
+        return install.ready and not (run.demand.assets and self.preparation(option, run).assets)
 
-    def install_failed(self, option: Option, run: WaitingRun) -> bool:
-        """A failure from before the run was submitted is worth another try."""
-        install = self._snapshot.installs.get(option.install)
-        return bool(install and install.failed_at and install.failed_at >= run.request.submitted_at)
+    def preparation(self, option: Option, run: WaitingRun) -> Prepare:
+        lacking = (key for key, copy in self._copies(option, run) if not copy.ready)
+        return Prepare(option.install, tuple(lacking))
+
+    def failure(self, option: Option, run: WaitingRun) -> GiveUp | None:
+        """Of its install or a fetch. One from before the run was submitted is worth another try."""
+        install = self._snapshot.installs.get(option.install, _ABSENT)
+        for asset, attempt in (("", install), *self._copies(option, run)):
+            if attempt.failed_at and attempt.failed_at >= run.request.submitted_at:
+                return GiveUp(option.install, asset)
+        return None
+
+    def _copies(self, option: Option, run: WaitingRun) -> list[tuple[str, InstallView]]:
+        """A pool needs none: each job fetches what its node lacks."""
+        keys, copies = () if option.device.pool else run.demand.assets, self._snapshot.copies
+        return [(key, copies.get(CopyKey(key, option.device.host_id), _ABSENT)) for key in keys]
 
 
 def wants_quiet(run: WaitingRun) -> bool:

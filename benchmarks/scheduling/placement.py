@@ -17,8 +17,6 @@ from benchmarks.scheduling.resources import UserCap
 from benchmarks.scheduling.snapshot import (
     Affinity,
     Decision,
-    GiveUp,
-    Prepare,
     Snapshot,
     Start,
     Wait,
@@ -111,9 +109,8 @@ class Board:
         if eligible:
             return self._place_for_least_energy(run, eligible, barred)
         usable = [option for option in possible if option.device.usable]
-        if usable and all(eligibility.install_failed(option, run) for option in usable):
-            return GiveUp(usable[0].install)
-        return _wait(barred)
+        all_failed = usable and all(eligibility.failure(option, run) for option in usable)
+        return (all_failed and eligibility.failure(usable[0], run)) or _wait(barred)
 
     def _place_for_least_energy(
         self, run: WaitingRun, eligible: list[Option], barred: list[str]
@@ -135,16 +132,16 @@ class Board:
     def _place(
         self, run: WaitingRun, eligible: list[Option], barred: list[str]
     ) -> Decision | Claim:
-        is_ready = self._eligibility.ready
-        ready = [(one, self._occupied(run, one.device)) for one in eligible if is_ready(one)]
+        is_ready, prepare = self._eligibility.ready, self._eligibility.preparation
+        ready = [(one, self._occupied(run, one.device)) for one in eligible if is_ready(one, run)]
         if not ready:
-            return Prepare((self._free(run, eligible) or eligible)[0].install)
+            return prepare((self._free(run, eligible) or eligible)[0], run)
         if capped := self._capped(run, ready):
             return capped
         if startable := complete(run.demand, [option for option, why in ready if not why]):
             return self._start(run, startable)
-        if elsewhere := self._free(run, [one for one in eligible if not is_ready(one)]):
-            return Prepare(elsewhere[0].install)
+        if elsewhere := self._free(run, [one for one in eligible if not is_ready(one, run)]):
+            return prepare(elsewhere[0], run)
         if claim := self._claim(run, ready):
             return claim
         self._awaited[run.request.queue].update(o.device.id for o, why in ready if why == _BUSY)

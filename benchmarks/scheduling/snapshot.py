@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from benchmarks.reasons import Reason
-from benchmarks.scheduling.demand import Demand, InstallKey, Option
+from benchmarks.scheduling.demand import CopyKey, Demand, InstallKey, Option
 from benchmarks.scheduling.eco import Choice, Point
 from benchmarks.scheduling.fleet import DeviceView, Fleet
 
@@ -135,6 +135,8 @@ class Snapshot:
     budgets: Mapping[int, float] = field(default_factory=dict)  # by request, less ended trials
     used_s: Mapping[int, float] = field(default_factory=dict)  # by user, recently
     max_running: Mapping[int, int] = field(default_factory=dict)  # by user
+    # Of the models and data sets that waiting runs need.
+    copies: Mapping[CopyKey, InstallView] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -170,6 +172,7 @@ class Start:
 @dataclass(frozen=True)
 class Prepare:
     install: InstallKey
+    assets: tuple[str, ...] = ()  # that its host lacks
 
 
 @dataclass(frozen=True)
@@ -179,9 +182,10 @@ class Wait:
 
 @dataclass(frozen=True)
 class GiveUp:
-    """Every host that could run it has failed to install its stack."""
+    """Every host that could run it has failed to install its stack, or to fetch an asset."""
 
     install: InstallKey
+    asset: str = ""
 
 
 @dataclass(frozen=True)

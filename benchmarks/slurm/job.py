@@ -6,9 +6,11 @@ from contextlib import suppress
 
 from django.conf import settings
 
+from benchmarks.agent.asset_copies import assets_of, fetch, host_store
 from benchmarks.agent.execution import claim, run_claimed
 from benchmarks.agent.spools import spool_of
 from benchmarks.agent.uploader import Uploader
+from benchmarks.assets.errors import AssetError
 from benchmarks.background.periodic import attempt
 from benchmarks.dispatch.endings import end_trial
 from benchmarks.dispatch.idleness import check_before_start
@@ -23,8 +25,11 @@ from benchmarks.results.card_health import keep_health
 from benchmarks.runner.plan import Outcome
 from benchmarks.runner.spool import LOG, Spool
 from benchmarks.slurm.node import Unfit, register_devices
+from benchmarks.wording import size
+from benchmarks.workloads.assets import Asset
 
 _RETRY_SECONDS = 2.0
+_REPORT_SECONDS = 5.0
 
 
 class _Stopped(Exception):
@@ -85,8 +90,12 @@ def _devices(trial: Trial, node: str, visible: str) -> list[Device] | Outcome:
 def _work(trial: Trial, spool: Spool, node: str, devices: list[Device]) -> Outcome | None:
     try:
         _install(trial, spool, node)
+        for asset in assets_of(trial.run).values():
+            _fetch(trial, spool, node, asset)
     except _Stopped:
         return None
+    except AssetError as error:
+        return Outcome(Reason.ASSET_UNAVAILABLE, f"On {node}: {error}")
     except (EngineError, OSError) as error:
         return Outcome(Reason.STACK_UNAVAILABLE, f"On {node}: {error}")
     for device in devices:
@@ -132,3 +141,22 @@ def _install(trial: Trial, spool: Spool, node: str) -> None:
     installer.install(
         "local", settings.BENCHYARD_ENGINES, trial.install.parsed_recipe, trial.job, progress
     )
+
+
+def _fetch(trial: Trial, spool: Spool, node: str, asset: Asset) -> None:
+    reported_at = time.monotonic()
+
+    def progress(fetched_bytes: int) -> None:
+        nonlocal reported_at
+        if spool.stop_reason():
+            raise _Stopped
+        if time.monotonic() - reported_at >= _REPORT_SECONDS:
+            reported_at = time.monotonic()
+            spool.append(LOG, f"{size(fetched_bytes)} of {size(asset.size_bytes)}\n".encode())
+
+    if host_store().holds(asset.key):
+        return
+    doing = f"Fetching {asset.name} on {node}."
+    Run.objects.filter(pk=trial.run_id, state=State.RUNNING).update(waiting_for=doing)
+    spool.append(LOG, f"[benchyard] {doing}\n".encode())
+    fetch(asset, progress)

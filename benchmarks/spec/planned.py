@@ -9,6 +9,7 @@ from pydantic import InstanceOf
 from benchmarks.spec import titles
 from benchmarks.spec.problems import InvalidRequest, Problem, refusal
 from benchmarks.spec.schema import RunSpec, Terms
+from benchmarks.workloads.assets import Asset
 from benchmarks.workloads.protocol import Workload
 
 _RUNS_NAMED = 20
@@ -27,6 +28,7 @@ class PlannedRun(RunSpec, frozen=True, arbitrary_types_allowed=True):
 
     workload: InstanceOf[Workload]
     origin: InstanceOf[Origin] = Origin()
+    assets: tuple[tuple[str, InstanceOf[Asset]], ...] = ()  # by parameter, once they are pinned
 
     def __str__(self) -> str:
         return titles.joined(

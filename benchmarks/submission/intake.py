@@ -31,6 +31,7 @@ from benchmarks.spec import configuration, values
 from benchmarks.spec.parsing import parse_request
 from benchmarks.spec.planned import PlannedRequest, by_reason
 from benchmarks.spec.problems import InvalidRequest, refusal, refused_as
+from benchmarks.submission.pinning import pin_assets
 from benchmarks.workloads.frameworks import NAMED_FRAMEWORKS
 
 _NEW = 2**62  # a draft's ids, which are younger than any that is stored
@@ -51,8 +52,14 @@ class Draft:
         return quotes.quote(self.waiting, self.snapshot)
 
 
-def draft(owner: User, fields: Mapping[str, object], *, to_quote: bool = False) -> Draft:
-    """Raises InvalidRequest. Only a quote needs to know who else is waiting."""
+def draft(
+    owner: User, fields: Mapping[str, object], *, to_quote: bool = False, ask_hub: bool = True
+) -> Draft:
+    """Raises InvalidRequest. Only a quote needs to know who else is waiting.
+
+    It may wait for the model hub, so never call it under the scheduling lock. A live preview does
+    without `ask_hub`, and such a draft must not be stored.
+    """
     snapshot = take_snapshot() if to_quote else bare_snapshot()
     spec = parse_request(
         fields,
@@ -62,7 +69,7 @@ def draft(owner: User, fields: Mapping[str, object], *, to_quote: bool = False) 
         objection=partial(_objection, snapshot.fleet),
     )
     try:
-        return _admitted(owner, spec, snapshot, to_quote)
+        return _admitted(owner, pin_assets(spec, ask_hub=ask_hub), snapshot, to_quote)
     except InvalidRequest as error:
         raise InvalidRequest(spec.located(problem) for problem in error.problems) from None
 

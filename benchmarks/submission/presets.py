@@ -11,7 +11,7 @@ from benchmarks.models.transitions import scheduling_lock
 from benchmarks.spec import values
 from benchmarks.spec.problems import InvalidRequest, quoted, refusal, refused_as
 from benchmarks.spec.written_request import Given, with_overrides
-from benchmarks.submission.intake import draft, submit
+from benchmarks.submission.intake import Draft, draft, store
 
 
 def save_preset(preset: Preset, fields: Mapping[str, object]) -> Preset:
@@ -75,22 +75,32 @@ def submit_due_presets() -> None:
     """Turns that were missed while the portal was stopped count as one."""
     now = clock.now()
     for preset in Preset.objects.filter(due_at__lte=now).select_related("owner"):
+        accepted = _drafted(preset)  # outside the lock, since it may wait for the model hub
         # One transaction, so that a turn is neither lost nor taken twice.
         with scheduling_lock():
             row = Preset.objects.filter(pk=preset.pk)
             if row.filter(due_at=preset.due_at).update(due_at=preset.next_turn(now)):
-                row.update(problem=_take_turn(preset))
+                row.update(problem=_take_turn(preset, accepted))
 
 
-def _take_turn(preset: Preset) -> str:
+def _drafted(preset: Preset) -> Draft | InvalidRequest:
+    try:
+        return draft(preset.owner, fields_of(preset))
+    except InvalidRequest as error:
+        return error
+
+
+def _take_turn(preset: Preset, accepted: Draft | InvalidRequest) -> str:
     """Returns why nothing was submitted, or nothing."""
     if not preset.owner.is_active:
         return "Its owner's account is not active."
     if earlier := preset.requests.filter(state__in=Request.OPEN).first():
         problem = f"Request {earlier.pk}, from the same preset, has not ended yet."
+    elif isinstance(accepted, InvalidRequest):
+        problem = str(accepted)
     else:
         try:
-            submit(preset.owner, fields_of(preset), preset=preset)
+            store(accepted, preset=preset)
         except InvalidRequest as error:
             problem = str(error)
         else:

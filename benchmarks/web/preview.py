@@ -23,7 +23,7 @@ def preview_of(
 ) -> dict[str, object]:
     """`fields` may raise InvalidRequest too. `labelled` words a problem as its form knows it."""
     try:
-        accepted = draft(owner, fields(), to_quote=True)
+        accepted = draft(owner, fields(), to_quote=True, ask_hub=False)
     except InvalidRequest as error:
         return {"problems": list(map(labelled, error.problems))}
     fleet = accepted.snapshot.fleet

@@ -19,7 +19,9 @@ from benchmarks.answers.cards import Peak
 from benchmarks.dispatch.queue_forecast import Expectation, expectation_of
 from benchmarks.metrics import TIMED_PHASES, Metric
 from benchmarks.models import (
+    AssetCopy,
     Chunk,
+    InstallState,
     PackageList,
     Purpose,
     Run,
@@ -28,6 +30,7 @@ from benchmarks.models import (
     Trial,
     clock,
 )
+from benchmarks.models.assets import copies_awaited
 from benchmarks.models.baselines import baseline_for
 from benchmarks.models.run_queries import trials_with_metrics
 from benchmarks.reports.peaks import peaks_of
@@ -87,6 +90,16 @@ class RunView:
     def percent(self) -> int | None:
         fraction = self.active.progress.get("fraction") if self.active else None
         return None if fraction is None else int(100 * fraction)
+
+    @cached_property
+    def fetching(self) -> AssetCopy | None:
+        """The model or data set that it waits for, once its stack is installed."""
+        install, keys = self.run.install, self.run.demand.get("assets")
+        if self.run.state != State.PREPARING or not (keys and install):
+            return None
+        awaited = copies_awaited(keys, install.host_id)
+        begun = (one for one in awaited if one.started_at or install.state == InstallState.READY)
+        return next(begun, None)
 
     @property
     def install_step(self) -> str:

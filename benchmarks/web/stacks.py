@@ -9,9 +9,9 @@ from django.views.decorators.http import require_POST
 
 from accounts.views import signed_in
 from benchmarks import access_policy
-from benchmarks.dispatch import install_orders
-from benchmarks.models import Install, InstallState, Stack
-from benchmarks.reports import catalogue, downloads
+from benchmarks.dispatch import asset_orders, install_orders
+from benchmarks.models import AssetCopy, Install, InstallState, Stack
+from benchmarks.reports import asset_store, catalogue, downloads
 from benchmarks.visible_rows import require_administrator, visible_install
 from benchmarks.web.polling import page_or_part
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
@@ -25,7 +25,11 @@ def stacks(http: HttpRequest) -> HttpResponse:
         for name, title in STACK_FRAMEWORKS.items()
         if (group := [entry for entry in entries if entry.stack.framework == name])
     }
-    context = {"groups": groups, "unused_after_days": install_orders.UNUSED_AFTER_DAYS}
+    context = {
+        "groups": groups,
+        "store": asset_store.store_answer(),
+        "unused_after_days": install_orders.UNUSED_AFTER_DAYS,
+    }
     return page_or_part(http, "stacks/stacks.html", "stacks/_stacks.html", context)
 
 
@@ -80,12 +84,27 @@ def remove(http: HttpRequest, install_id: int) -> HttpResponse:
 
 @require_POST
 @login_required
+def remove_asset(http: HttpRequest, copy_id: int) -> HttpResponse:
+    require_administrator(http)
+    found = get_object_or_404(AssetCopy, pk=copy_id)
+    if objection := asset_orders.order_removal(found, signed_in(http)):
+        messages.error(http, f"{found} stays. {objection}")
+    else:
+        messages.success(http, f"Removing {found}.")
+    return redirect("stacks")
+
+
+@require_POST
+@login_required
 def prune(http: HttpRequest) -> HttpResponse:
     require_administrator(http)
     days = http.POST.get("days", "").strip()
     if not (days.isdecimal() and len(days) < 9 and int(days) <= install_orders.LONGEST_DAYS):
         messages.error(http, f"Give a number of days from 0 to {install_orders.LONGEST_DAYS}.")
-    elif going := install_orders.prune(int(days), signed_in(http)):
+    elif going := [
+        *install_orders.prune(int(days), signed_in(http)),
+        *asset_orders.prune(int(days), signed_in(http)),
+    ]:
         messages.success(http, f"Removing {', '.join(map(str, going))}.")
     else:
         messages.info(http, "Nothing that Benchyard installed has been unused for that long.")

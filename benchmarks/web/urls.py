@@ -110,6 +110,7 @@ urlpatterns = [
     path("stacks/", stacks.stacks, name="stacks"),
     path("stacks/<str:name>/", stacks.stack_page, name="stack"),
     path("stacks/<str:name>/install/", stacks.install, name="install-stack"),
+    path("assets/<int:copy_id>/remove/", stacks.remove_asset, name="remove-asset"),
     path("installs/prune/", stacks.prune, name="prune-stacks"),
     path("installs/<int:install_id>/log/", stacks.install_log, name="stack-log"),
     path("installs/<int:install_id>/remove/", stacks.remove, name="remove-install"),

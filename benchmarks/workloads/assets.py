@@ -29,6 +29,21 @@ class AssetFile:
     def name(self) -> str:
         return self.path.rpartition("/")[2]
 
+    def new_digest(self) -> "hashlib._Hash":
+        """To be given the file's bytes, and then held against it with `matches`."""
+        if self.digest.startswith("git:"):
+            return hashlib.sha1(b"blob %d\0" % self.size_bytes, usedforsecurity=False)
+        return hashlib.sha256()
+
+    def matches(self, size_bytes: int, hexdigest: str) -> bool:
+        kind, _, expected = self.digest.partition(":")
+        return size_bytes == self.size_bytes and (kind == "modified" or hexdigest == expected)
+
+    def is_intact(self, content: bytes) -> bool:
+        digest = self.new_digest()
+        digest.update(content)
+        return self.matches(len(content), digest.hexdigest())
+
 
 @dataclass(frozen=True)
 class Asset:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from benchmarks.workloads.assets import Asset
 from benchmarks.workloads.events import Event, Fact
 from benchmarks.workloads.parameters import Value
 
@@ -50,6 +51,7 @@ class Job:
     script: str = ""  # an administrator's replacement for the framework's built-in workload
     input_shape: tuple[int, ...] = ()  # in place of an uploaded model's own
     args: Mapping[str, Value] = field(default_factory=dict)
+    assets: Mapping[str, Asset] = field(default_factory=dict)  # by parameter
     # The request's further fields, by name. It has only those that the workload takes.
     options: Mapping[str, object] = field(default_factory=dict)
 

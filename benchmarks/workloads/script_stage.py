@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from importlib.resources import files
 
+from benchmarks.workloads.assets import Asset, path_of
 from benchmarks.workloads.job import (
     AUTO_MAX_STEPS,
     AUTO_MIN_STEPS,
@@ -78,12 +79,22 @@ def common_files(job: Job, **more_of_job: object) -> dict[str, str]:
         "topology": job.workload.name,
         "unit": job.workload.unit,
         "args": job.args,
+        "assets": {name: _described(name, asset) for name, asset in job.assets.items()},
         **job.options,
         "auto": {"seconds": job.auto_s, "min_steps": AUTO_MIN_STEPS, "max_steps": AUTO_MAX_STEPS},
         "profile_steps": PROFILE_STEPS,
         **more_of_job,
     }
     return {"timing.py": script_text("timing.py"), JOB_FILE: json.dumps(description)}
+
+
+def _described(parameter: str, asset: Asset) -> dict[str, object]:
+    facts = ("name", "revision", "format", "parameters", "model_type", "context_length")
+    return {
+        "path": path_of(parameter),
+        "file": asset.main_file,
+        **{name: getattr(asset, name) for name in facts},
+    }
 
 
 def common_environment(job: Job) -> dict[str, str]:

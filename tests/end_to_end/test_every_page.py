@@ -35,7 +35,8 @@ NOT_PAGES = """
 
     cancel-request request-again retry-request keep-request steer-request delete-simulation
     submit-preset delete-preset cancel-run run-again run-at-half sweep-run curate-run approve
-    steer-place install-stack prune-stacks remove-install revoke-token delete-request
+    steer-place install-stack prune-stacks remove-install remove-asset
+    revoke-token delete-request
     accept-host cancel-acceptance take-out-failed-cards repeat-acceptance stop-repeating-acceptance
     acceptance-report
 

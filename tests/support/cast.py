@@ -10,11 +10,12 @@ from django.test import Client
 
 from accounts.enrolment import create_verified_user
 from accounts.models import ApiToken
+from benchmarks.agent.asset_copies import work_on_copy
 from benchmarks.agent.device_inventory import Inventory
 from benchmarks.agent.execution import execute_trial
 from benchmarks.agent.installs import work_on_install
 from benchmarks.dispatch.passes import dispatch
-from benchmarks.models import Install, RegisteredWorkload, Stack, Trial, clock
+from benchmarks.models import AssetCopy, Install, RegisteredWorkload, Stack, Trial, clock
 from benchmarks.submission.intake import submit
 from tests.support.gpus import REPORT
 from tests.support.portal import PASSWORD
@@ -88,6 +89,8 @@ class Yard:
         dispatch()
         for install in Install.objects.filter(state__in=["pending", "removing"]):
             work_on_install(install.pk)
+        for copy in AssetCopy.objects.filter(state__in=["pending", "removing"]):
+            work_on_copy(copy.pk)
 
     def assigned(self, **fields):
         """The trial of a new run, not yet claimed."""
@@ -112,7 +115,7 @@ class Yard:
 
 
 @pytest.fixture
-def yard(transactional_db, lab, owner, settings):
+def yard(transactional_db, lab, owner, settings, hub):
     # Nothing sends its heartbeats while a test installs or runs something.
     settings.BENCHYARD_OFFLINE_AFTER = timedelta(hours=1)
     with closing(Inventory()) as inventory:

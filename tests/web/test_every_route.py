@@ -11,9 +11,10 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver
 
 from benchmarks.api.routes import api
-from benchmarks.models import Acceptance, Preset, Request, Stack
+from benchmarks.models import Acceptance, PinnedAsset, Preset, Request, Stack, clock
 from benchmarks.simulations.intake import start_simulation
 from benchmarks.submission.presets import save_preset
+from benchmarks.workloads.assets import Asset, Format
 from tests.support.cast import browser_of, script_of
 from tests.support.own_models import DEPLOY
 
@@ -41,7 +42,8 @@ GUARDS = {
         accounts/password/change/ accounts/password/set/
         accounts/reauthenticate/code/ accounts/reauthenticate/code/confirm/
         api/v1/requests api/v1/quotes api/v1/runs api/v1/presets api/v1/devices api/v1/queues
-        api/v1/waiting api/v1/topologies api/v1/stacks api/v1/installs/{install_id}/log
+        api/v1/waiting api/v1/topologies api/v1/assets
+        api/v1/stacks api/v1/installs/{install_id}/log
         api/v1/account api/v1/tokens devices/{device_id}/ api/v1/devices/{device_id}
         presets/ready/{slug}/ requests/new/sizing/
         hosts/{host_id}/ acceptances/{acceptance_id}/ acceptances/{acceptance_id}/report.html
@@ -87,6 +89,7 @@ GUARDS = {
     ADMINISTRATOR: """
         dashboard/ dashboard/approve/{user_id}/ metrics fleet/steer/ requests/{request_id}/steer/
         stacks/{name}/install/ installs/prune/ installs/{install_id}/remove/
+        assets/{copy_id}/remove/ api/v1/assets/{copy_id}/remove api/v1/assets/prune
         api/v1/dashboard api/v1/requests/{request_id}/steer api/v1/devices/{device_id}/steer
         api/v1/hosts/{name}/steer api/v1/stacks/{name}/install api/v1/installs/prune
         api/v1/installs/{install_id}/remove api/v1/workloads api/v1/workloads/{workload}
@@ -128,6 +131,9 @@ class Visits:
         self.clients = {role: (browser_of(user), script_of(user)) for role, user in users.items()}
         self.simulation = start_simulation(yard.owner, {"gpus": 4}, None)
         self.workload = yard.register()
+        model = Asset("own", "1", Format.GGUF)
+        pinned = PinnedAsset.objects.create(key=model.key, asset=model)
+        self.copy = pinned.copies.create(host=yard.host, state="ready", finished_at=clock.now())
         ended = {"state": "succeeded", "verdict": "pass", "cards": []}
         self.acceptance = Acceptance.objects.create(owner=yard.owner, host=yard.host, **ended)
         self.clients["stranger"] = Client(), Client()
@@ -157,7 +163,7 @@ class Visits:
             **{"preset_id": self.preset.pk, "token_id": yard.owner.tokens.get().pk},
             **{"name": yard.host.name if "hosts" in route else "simulated", "extension": "json"},
             **({"name": "jobs"} if "csv" in route else {}),
-            "simulation_id": self.simulation.pk,
+            **{"simulation_id": self.simulation.pk, "copy_id": self.copy.pk},
             **{"workload": self.workload.name, "slug": "resnet-50"},
             **{"host_id": yard.host.pk, "acceptance_id": self.acceptance.pk},
             **{"device_id": run.device_id, "user_id": yard.owner.pk},

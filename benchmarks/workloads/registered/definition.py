@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from benchmarks.reasons import Fault
+from benchmarks.workloads.assets import path_of
 from benchmarks.workloads.job import JOB_FIELDS, Job, Stage
 from benchmarks.workloads.parameters import Kind, Parameter, Value, written
 from benchmarks.workloads.protocol import Stored, Workload
@@ -63,7 +64,12 @@ class Registered(Workload):
         if self.takes("gpus"):
             told["gpus"] = job.gpus
             files |= {name: script_text(name) for name in (LAUNCHER_FILE, RANKS_FILE)}
-        command = self.words({k: "auto" if v is None else v for k, v in told.items()}, job.args)
+        paths = {
+            name: f"{path_of(name)}/{asset.main_file}".removesuffix("/")
+            for name, asset in job.assets.items()
+        }
+        settings = {name: "auto" if value is None else value for name, value in told.items()}
+        command = self.words(settings, {**job.args, **paths})
         # Unbuffered, or a phase would be stamped when a buffer fills.
         environment = {"PYTHONUNBUFFERED": "1", **common_environment(job)}
         facts = {} if job.precision == "tf32" else {"tf32": False}
