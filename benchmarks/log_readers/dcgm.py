@@ -40,10 +40,10 @@ class _Message(BaseModel):
     warning: str = ""
 
 
-class _Result(BaseModel, coerce_numbers_to_str=True):
+class _Result(BaseModel, coerce_numbers_to_str=True, str_strip_whitespace=True):
     gpus: str = Field("", validation_alias=AliasChoices("entity_id", "gpu_id", "gpu_ids"))
     entity_group: str = "GPU"
-    status: str = ""
+    status: str = Field("", pattern="(?i)^(pass|fail|warn|skip|not[ _]run|)$")
     warnings: str | list[str | _Message] | None = None
     info: str | list[str] | None = None
 

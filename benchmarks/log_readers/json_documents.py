@@ -17,7 +17,7 @@ def objects_in(lines: Sequence[Line]) -> Iterator[tuple[int, dict[str, object]]]
     text = "\n".join(line.printed for line in lines)
     decoder, start, end, failures = json.JSONDecoder(), 0, 0, 0
     for line in lines:
-        if start >= end and line.said.startswith("{") and failures < _MOST_TRIES:
+        if start >= end and line.printed.lstrip().startswith("{") and failures < _MOST_TRIES:
             try:
                 found, end = decoder.raw_decode(text, text.index("{", start))
                 yield line.number, found

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, RootModel
 
 from benchmarks.log_readers.json_documents import validated
 from benchmarks.log_readers.logged_run import LoggedRun
@@ -16,6 +16,7 @@ METHOD = "vllm bench serve"
 
 _LATENCIES = {"ttft": "ttft", "tpot": "tpot", "itl": "itl", "e2e": "e2el"}
 _STATISTICS = {"p50": "median", "p90": "p90", "p99": "p99"}
+_STATISTIC_NAMES = tuple(_STATISTICS.values())
 
 
 class _Result(BaseModel, protected_namespaces=()):
@@ -32,10 +33,15 @@ class _Result(BaseModel, protected_namespaces=()):
     request_goodput: Amount | None = None
 
 
+_Latencies = RootModel[dict[str, Amount | None]]
+
+
 def read(document: dict[str, object]) -> Iterator[LoggedRun]:
     if not document.keys() >= {"completed", "total_output_tokens", "output_throughput"}:
         return
     result = validated(_Result, document, METHOD)
+    in_ms = {name: one for name, one in document.items() if name.startswith(_STATISTIC_NAMES)}
+    latencies = validated(_Latencies, in_ms, METHOD).root
     answered, is_paced = result.completed or 1, math.isfinite(result.request_rate)
     run = served_run(
         METHOD,
@@ -50,10 +56,9 @@ def read(document: dict[str, object]) -> Iterator[LoggedRun]:
         result.duration,
         result.total_output_tokens,
         {
-            f"{own}_{percentile}": value
+            f"{own}_{percentile}": latencies.get(f"{statistic}_{theirs}_ms")
             for own, theirs in _LATENCIES.items()
             for percentile, statistic in _STATISTICS.items()
-            if isinstance(value := document.get(f"{statistic}_{theirs}_ms"), int | float)
         },
         _moment(result.date),
         {name: value for name, value in document.items() if not isinstance(value, list)},

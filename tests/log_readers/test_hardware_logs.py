@@ -164,6 +164,8 @@ def test_a_diagnostic_that_ran_nothing_or_is_damaged_does_not_pass():
     assert (run.state, run.detail) == ("failed", "No engine")
     with pytest.raises(BadLog, match="cut off"):
         runs_in(dcgm_3()[:-200])
+    with pytest.raises(BadLog, match="status"):
+        runs_in(dcgm_3("Failed"))
     with pytest.raises(BadLog, match="test_categories"):
         runs_in('{"DCGM Diagnostic": {"test_categories": 5}}')
 

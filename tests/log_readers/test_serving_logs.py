@@ -47,7 +47,7 @@ def runs_in(document):
 
 
 def test_vllms_figures_keep_their_meaning():
-    (run,) = runs_in(VLLM)
+    (run,) = runs_in(VLLM | {"p99_ttft_ms": "240", "label": "> Forward across 1"})
     assert run.metrics == {
         **{"output_throughput": 512, "request_throughput": 4, "failed_requests": 0},
         **{"ttft_p50": 81.5, "ttft_p99": 240, "tpot_p50": 30.1, "tpot_p99": 33},
