@@ -95,5 +95,5 @@ def test_they_are_imported_as_serving_and_failures_make_a_result_suspect(owner):
     request = script_of(owner).post("/api/v1/imports", {"file": files, "gpu_model": "H100"}).json()
     found = [(run["workload"], run["ttft_p50"], run["verdict"]) for run in request["runs"]]
     assert found == [("llm_serving", 81.5, "unchecked"), ("llm_serving", 400, "suspect")]
-    for path in (request["url"], *(run["url"] for run in request["runs"])):
+    for path in (request["url"], *(f"/runs/{run['id']}/" for run in request["runs"])):
         assert browser_of(owner).get(path).status_code == 200

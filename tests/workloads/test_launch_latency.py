@@ -11,7 +11,7 @@ ARGS = {"launches": 50, "seconds": 0.1}
 
 def test_it_needs_no_other_field_and_its_parameters_sweep():
     [run] = parse_request({"topology": "launch_latency"}).runs
-    assert str(run) == "Kernel launch latency, launches 1000, seconds 5.0"
+    assert str(run) == "Kernel launch latency"
     swept = parse_request({"topology": "launch_latency", "args": {"launches": [1, 10]}}).runs
     assert [dict(run.args)["launches"] for run in swept] == [1, 10]
 
