@@ -8,6 +8,8 @@ x-benchyard: &benchyard
 x-services: &services
   DATABASE_URL: postgres://benchyard:${POSTGRES_PASSWORD:?Set it, of letters and digits}@postgres/benchyard
   REDIS_URL: redis://redis:6379/0
+  BENCHYARD_ASSETS: /assets
+  HF_TOKEN: ${HF_TOKEN:-}
 
 services:
   portal:
@@ -23,7 +25,7 @@ services:
       BENCHYARD_MAIL_FROM: ${BENCHYARD_MAIL_FROM:-}
       EMAIL_URL: ${EMAIL_URL:-}
     ports: ["127.0.0.1:8000:8000"]
-    volumes: ["portal:/data"]
+    volumes: ["portal:/data", "./assets:/assets:ro"]
     depends_on:
       postgres: {condition: service_healthy}
       redis: {condition: service_started}
@@ -40,7 +42,7 @@ services:
     environment:
       <<: *services
       BENCHYARD_HOST_NAME: ${BENCHYARD_HOST_NAME:-gpu-host}
-    volumes: ["worker:/data", "/var/run/docker.sock:/var/run/docker.sock"]
+    volumes: ["worker:/data", "./assets:/assets:ro", "/var/run/docker.sock:/var/run/docker.sock"]
     depends_on:
       portal: {condition: service_healthy}
     stop_grace_period: 10m # for running trials to finish

@@ -28,7 +28,7 @@ class DeviceView:
     engines: tuple[str, ...]  # the preferred one first
     capability: str = ""
     driver: str = ""
-    memory_bytes: int | None = None  # not known of a pool's cards
+    memory_bytes: int | None = None  # of a pool's cards, only once one has been seen
     usable: bool = True  # its host is online and it has no problem
     quarantined: bool = False
     under_acceptance: bool = False  # its host takes no other work

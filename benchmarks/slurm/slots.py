@@ -1,5 +1,7 @@
 """A pool as the scheduler sees it: a host, with a device for each job that may be submitted."""
 
+from django.db.models import Max
+
 from benchmarks.models import Device, Host, Pool
 from benchmarks.models.transitions import scheduling_lock
 
@@ -22,9 +24,11 @@ def _match_slots(pool: Pool, host: Host) -> None:
         for index in range(pool.max_jobs)
         if index not in known
     )
+    seen = Device.objects.filter(kind="gpu", model__iexact=pool.gpu_model).exclude(host=host)
     slot = {
         "kind": "gpu" if pool.gpu_model else "cpu",
         "model": pool.gpu_model or f"A node of {pool.name}",
+        "memory_bytes": seen.aggregate(most=Max("memory_bytes"))["most"],
         **{name: getattr(pool, name) for name in ("capability", "driver", "price")},
     }
     host.devices.exclude(**slot).update(**slot)

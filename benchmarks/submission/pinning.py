@@ -118,26 +118,25 @@ class _Pinner:
             return alias.pinned.asset if alias else None
         try:
             model = _remembered(self._asked(name))
-        except HubAway as away:
+        except AssetError as error:
             if not alias:
-                remedy = "An administrator can put the model into the lab's folder."
-                raise AssetError(f"{name} is not known here yet. {away} {remedy}") from None
+                raise
             model = alias.pinned.asset
-            self.notes.append(f"{away} So {name} is the revision that was last seen: {model}.")
+            self.notes.append(f"{error} So {name} is the revision that was last seen: {model}.")
         latest = {"pinned_id": model.key, "asked_at": clock.now()}
         AssetAlias.objects.update_or_create(pk=spelt, defaults=latest)
         return model
 
     def _asked(self, name: AssetName) -> Asset:
         """A hub that is away is waited for only once."""
-        if self._hub_away:
-            raise self._hub_away
-        try:
-            model: Asset = settings.BENCHYARD_HUB.model(name)
-        except HubAway as away:
-            self._hub_away = away
-            raise
-        return model
+        if not self._hub_away:
+            try:
+                model: Asset = settings.BENCHYARD_HUB.model(name)
+            except HubAway as away:
+                self._hub_away = away
+            else:
+                return model
+        raise AssetError(f"The lab's folder has no {name.name}. {self._hub_away}")
 
 
 def offered_models(rules: Iterable[AllowedModel]) -> list[str]:

@@ -30,6 +30,8 @@ from benchmarks.spec.problems import InvalidRequest
 from benchmarks.submission.intake import draft
 from benchmarks.submission.presets import save_preset, submit_due_presets
 from benchmarks.submission.retries import retry_failed
+from portal.config import ConfigError
+from portal.server_config import read_config
 from tests.support.cast import browser_of, script_of
 from tests.support.gpus import REPORT
 from tests.support.hub import SMOL, model_files, put
@@ -179,6 +181,7 @@ def test_model_that_fits_no_card_is_refused_or_left_out_before_any_download(yard
     AllowedModel.objects.update(max_size_bytes=None)
     hub.publish(SMOL, model_files(card.memory_bytes))
     assert card.model in refusal_of(yard, SMOL)
+    yard.host.devices.filter(kind="gpu").update(model=card.model, memory_bytes=card.memory_bytes)
     request = yard.submit(**fields(gpus=[1, 2]))
     assert [run.spec.gpus for run in request.runs.all()] == [2]
     assert request.left_out[0]["field"] == "args.model"
@@ -244,6 +247,13 @@ def test_copy_is_listed_and_removed_but_never_while_it_is_needed(yard, administr
     yard.install()
     assert script.get("/api/v1/assets").json()["copies"] == []
     assert not list(host_store().root.glob("*/"))
+
+
+def test_bad_token_stops_the_start_without_being_shown(monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", f"{TOKEN}\nmore")
+    with pytest.raises(ConfigError, match=r"^HF_TOKEN") as raised:
+        read_config()
+    assert TOKEN not in str(raised.value)
 
 
 def test_administrator_allows_a_publisher_up_to_a_size(administrator):

@@ -1,5 +1,7 @@
 """A pool, up to the moment when Slurm is needed. `tests/faults` has the rest."""
 
+import threading
+
 import pytest
 from django.utils import timezone
 
@@ -9,8 +11,11 @@ from benchmarks.models import Device, Host, Pool, Queue, Request, Run, Trial, cl
 from benchmarks.models.transitions import scheduling_lock
 from benchmarks.slurm.batch import is_job_of, job_name, options, outcome_of
 from benchmarks.slurm.commands import Job
+from benchmarks.slurm.job import run_job
+from benchmarks.slurm.slots import host_of
 from benchmarks.spec.problems import InvalidRequest
 from tests.support.cast import browser_of
+from tests.support.hub import SMOL
 from tests.support.results import end_with
 
 FORM = {
@@ -141,3 +146,17 @@ def test_every_end_of_a_job_has_a_reason_and_none_is_success(db, state, reason):
     job = Job("", state)
     outcome = outcome_of(Trial(slurm_job="7", started_at=timezone.now()), job)
     assert (job.ended, outcome.reason, state in outcome.detail) == (True, reason, True)
+
+
+def test_job_fetches_the_model_that_its_node_lacks(pool, yard, hub):
+    card = yard.host.devices.filter(model__contains="V100").first()
+    Pool.objects.update(gpu_model=card.model)
+    Device.objects.filter(host=yard.host).update(enabled=False)
+    assert host_of(Pool.objects.get()).devices.first().memory_bytes == card.memory_bytes
+    yard.register({"name": "model", "kind": "model", "default": SMOL})
+    trial = yard.assigned(pool="hpc", topology="own")
+    assert "model.safetensors" not in hub.downloads
+    run_job(trial.pk, "7", "node1", card.pk, threading.Event())
+    run = Run.objects.get()
+    assert (run.state, hub.downloads.count("model.safetensors")) == ("succeeded", 1)
+    assert run.fingerprint["assets"].startswith(f"{SMOL}@")

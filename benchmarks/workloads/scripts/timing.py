@@ -65,6 +65,7 @@ class Job(TypedDict):
     topology: str
     unit: str
     args: dict[str, object]
+    assets: dict[str, dict[str, object]]  # by parameter
     device_kind: str
     gpus: int
     batch_size: int
