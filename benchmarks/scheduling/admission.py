@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import starmap
 from typing import TypeVar
 
 from benchmarks.scheduling.abilities import compilation_note, stack_objection
@@ -17,6 +18,7 @@ from benchmarks.scheduling.snapshot import QueueView
 from benchmarks.spec.files.limits import MAX_RUNS
 from benchmarks.spec.planned import LeftOut, Origin, PlannedRun, check_run_count, none_left
 from benchmarks.spec.problems import InvalidRequest, Problem, refusal
+from benchmarks.workloads.assets import Format
 
 MOST_CPU_RANKS = 64  # each is a process, and they may outnumber the cores
 
@@ -87,10 +89,17 @@ def _completed(
     framework = fleet.stacks[demand.stacks[0]].framework
     args = spec.workload.args_on(dict(spec.args), demand.kind or fleet.default_kind)
     run = spec.but(gpu_model=gpu_model, framework=framework, args=tuple(args.items()))
-    objection = next(spec.workload.argument_objections(args, framework), None) or next(
-        spec.workload.asset_objections(args, dict(spec.assets), framework), None
-    )
-    return LeftOut(run, Problem(*objection)) if objection else AdmittedRun(run, demand)
+    problem = next(_objections(run), None)
+    return LeftOut(run, problem) if problem else AdmittedRun(run, demand)
+
+
+def _objections(run: PlannedRun) -> Iterator[Problem]:
+    workload, args, assets = run.workload, dict(run.args), dict(run.assets)
+    yield from starmap(Problem, workload.argument_objections(args, run.framework))
+    yield from starmap(Problem, workload.asset_objections(args, assets, run.framework))
+    has_gguf = any(asset.format == Format.GGUF for asset in assets.values())
+    if has_gguf and run.precision != workload.precisions[0]:
+        yield Problem("precision", "A GGUF file is loaded as it is. Leave this out.")
 
 
 def _with_ranges(

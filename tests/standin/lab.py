@@ -238,6 +238,20 @@ class Lab:
         own = {"name": "simulated-pytorch", "framework": "pytorch"}
         return self.stack(**own | fields, local_recipe={"prefix": str(python.parents[1])})
 
+    def serving_script(self, speed=1, **behaviour):
+        """`behaviour` is that of `model_server`, on a card with a speed of 1."""
+        speeds = {card.uuid: speed * card.work.speed for card in self.cards}
+        speeds |= {V100.uuid: speed, A100.uuid: 2.2 * speed, BLIND.uuid: 0.15 * speed}
+        return (
+            f"import sys\nsys.path.append({str(HERE)!r})\nimport served_model\n"
+            f"served_model.serve({str(self.folder)!r}, {speeds!r}, {behaviour!r})\n"
+        )
+
+    def serving_stack(self, **fields):
+        """One that passes for vLLM, and serves any model with `model_server`."""
+        own = {"name": "simulated-server", "framework": "vllm", "script": self.serving_script()}
+        return self.stack(**own | fields)
+
     def _write(self):
         draft = self.folder / "cards.draft"
         for index, card in enumerate(self.cards):

@@ -84,6 +84,7 @@ class Bench:
         memory_bytes=2**33,
         setting=None,
         further_cards=(),
+        asset_folders=(),
         **job,
     ):
         workload = BUILT_IN[job.pop("topology", "lenet")]
@@ -93,7 +94,7 @@ class Bench:
         job = Job(device_kind="gpu" if card else "cpu", script=script, **fields)
         device = (card.uuid if card else "cpu", *(one.uuid for one in further_cards))
         plan = Plan(job, "trial-1", device, self.location, wall_time_s, memory_bytes)
-        plan = replace(plan, setting=setting or Setting())
+        plan = replace(plan, setting=setting or Setting(), asset_folders=dict(asset_folders))
         self.spool.remove()
         with self.spool.held():
             return run_trial(plan, self.engine, self.spool)

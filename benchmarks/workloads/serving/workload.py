@@ -1,14 +1,16 @@
 """`llm_serving`: a model server, started beside a load generator that drives it."""
 
+import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from benchmarks.metrics import COST
 from benchmarks.workloads.assets import Asset, Format
 from benchmarks.workloads.frameworks import SERVERS
-from benchmarks.workloads.job import FASTEST
+from benchmarks.workloads.job import FASTEST, Job, Stage
 from benchmarks.workloads.parameters import Value
-from benchmarks.workloads.protocol import Objection, Workload
+from benchmarks.workloads.protocol import RECORDED_DIGITS, Objection, Workload
 from benchmarks.workloads.serving.declaration import (
     HIGHEST_RATE,
     METRICS,
@@ -16,13 +18,13 @@ from benchmarks.workloads.serving.declaration import (
     PRIMARY_METRICS,
     TARGETS,
 )
+from benchmarks.workloads.serving.stage import scripts, serving_stage
 
 USUAL_LOAD = {
     "cpu": {"concurrency": 2, "prompt_tokens": 64, "output_tokens": 32},
     "gpu": {"concurrency": 32, "prompt_tokens": 512, "output_tokens": 128},
 }
 _ALTERNATIVES = {"concurrency": "rate", "prompt_tokens": "dataset"}
-_TENSOR_PARALLEL = ("vllm", "sglang", "llama.cpp")
 _CONVERTIBLE = ("llama", "mistral", "qwen2", "qwen3")  # by `scripts.gguf_conversion`
 _MOST_LLAMA_SLOTS = 256
 
@@ -44,7 +46,7 @@ class LlmServing(Workload):
         return name == "threads" and framework in ("llama.cpp", "transformers")
 
     def objection(self, framework: str, weight_update: bool, gpus: int = 1) -> Objection | None:
-        if framework in SERVERS and gpus > 1 and framework not in _TENSOR_PARALLEL:
+        if framework == "transformers" and gpus > 1:
             return Objection("gpus", f"{SERVERS[framework]} serves from one device only")
         return super().objection(framework, weight_update, gpus)
 
@@ -102,6 +104,17 @@ class LlmServing(Workload):
         if rest.keys() >= {"prompt_tokens", "output_tokens"}:
             phrases.append(f"{rest.pop('prompt_tokens')} + {rest.pop('output_tokens')} tokens")
         return [*phrases, *super().argument_phrases(rest)]
+
+    def stages(self, job: Job) -> Iterator[Stage]:
+        yield serving_stage(job)
+
+    @cached_property
+    def script_digest(self) -> str:
+        return hashlib.sha256("".join(scripts().values()).encode()).hexdigest()
+
+    def digest_on(self, stack_script: str) -> str:
+        both = (self.script_digest + stack_script).encode()
+        return hashlib.sha256(both).hexdigest()[:RECORDED_DIGITS]
 
     def is_primary(self, metric: str) -> bool:
         return metric in PRIMARY_METRICS
