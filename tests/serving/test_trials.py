@@ -9,7 +9,7 @@ import pytest
 from benchmarks.runner.spool import IN_FLIGHT
 from benchmarks.workloads.assets import Asset, Format
 from benchmarks.workloads.serving import stage
-from tests.standin.lab import A100, V100
+from tests.standin.lab import A100, HERE, V100
 from tests.support.hub import model_files, put
 
 MODEL = Asset("org/model", "abc", Format.SAFETENSORS, model_type="llama", context_length=8192)
@@ -48,8 +48,7 @@ def serve(bench, lab, tmp_path):
 
 
 def dying(lab, after, words):
-    here = str(sys.modules[type(lab).__module__].HERE)
-    return DIES.format(here=here, after=after, words=words) + lab.serving_script()
+    return DIES.format(here=str(HERE), after=after, words=words) + lab.serving_script()
 
 
 def test_trial_reports_the_load_and_gives_the_server_room_for_it(serve, bench):
@@ -158,4 +157,7 @@ def test_server_gets_its_cards_context_and_slots(script, lab, monkeypatch, frame
     assert command.words[command.words.index("--host") + 1] == "127.0.0.1"
     if framework == "sglang":
         assert command.environment["CUDA_VISIBLE_DEVICES"] == "1,0"
-        assert "CUDA_VISIBLE_DEVICES" not in servers.Sglang().command(replace(setup, gpus=1)).environment
+        assert (
+            "CUDA_VISIBLE_DEVICES"
+            not in servers.Sglang().command(replace(setup, gpus=1)).environment
+        )

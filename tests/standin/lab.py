@@ -243,7 +243,7 @@ class Lab:
         speeds = {card.uuid: speed * card.work.speed for card in self.cards}
         speeds |= {V100.uuid: speed, A100.uuid: 2.2 * speed, BLIND.uuid: 0.15 * speed}
         return (
-            f"import sys\nsys.path.append({str(HERE)!r})\nimport served_model\n"
+            f"import sys\nsys.path.insert(0, {str(HERE)!r})\nimport served_model\n"
             f"served_model.serve({str(self.folder)!r}, {speeds!r}, {behaviour!r})\n"
         )
 

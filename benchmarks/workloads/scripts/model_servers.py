@@ -223,6 +223,10 @@ def _cards_by_number() -> dict[str, str]:
     import pynvml
 
     pynvml.nvmlInit()
-    handles = map(pynvml.nvmlDeviceGetHandleByUUID, os.environ["CUDA_VISIBLE_DEVICES"].split(","))
-    numbers = ",".join(str(pynvml.nvmlDeviceGetIndex(handle)) for handle in handles)
+    handles = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
+    uuids = list(map(pynvml.nvmlDeviceGetUUID, handles))
+    pynvml.nvmlShutdown()
+    numbers = ",".join(
+        str(uuids.index(one)) for one in os.environ["CUDA_VISIBLE_DEVICES"].split(",")
+    )
     return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": numbers}

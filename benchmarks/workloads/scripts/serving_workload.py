@@ -115,7 +115,14 @@ def facts_of(
 
 def load_of(job: Job, url: str, prompts: Sequence[str]) -> load_generator.Load:
     args = job["args"]
-    given = ("concurrency", "rate", "prompt_tokens", "output_tokens", "shared_prefix_tokens", "seed")
+    given = (
+        "concurrency",
+        "rate",
+        "prompt_tokens",
+        "output_tokens",
+        "shared_prefix_tokens",
+        "seed",
+    )
     return load_generator.Load(
         url=url,
         model=model_servers.SERVED_AS,
