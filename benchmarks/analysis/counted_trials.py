@@ -54,11 +54,17 @@ def select(trials: Iterable[MeasuredTrial]) -> Selection:
 
 
 def results_of(counted: Sequence[MeasuredTrial], declared: Iterable[Metric]) -> Results:
-    """An optional metric is estimated from the trials that have it."""
+    """An optional metric is estimated from the trials that have it.
+
+    But a trial whose requests failed lacks the percentiles that fall among those. The other trials
+    alone would flatter the run, so it has none either.
+    """
+    failing = [one for one in counted if DoubtReason.FAILED_REQUESTS in one.measurement.doubts]
     return {
         metric.name: MetricResult(metric, Estimate.of(values))
         for metric in declared
         if (values := [one.metrics[metric.name] for one in counted if metric.name in one.metrics])
+        if all(metric.name in one.metrics for one in failing)
     }
 
 

@@ -1,11 +1,23 @@
 """The kinds of field that the request forms are made of."""
 
-from django import forms
-from django.utils.html import escape
+from collections.abc import Callable, Iterable
 
+from django import forms
+from django.conf import settings
+from django.forms.renderers import BaseRenderer
+from django.utils.html import escape, format_html, format_html_join
+from django.utils.safestring import SafeString
+
+from benchmarks.models import AllowedModel
 from benchmarks.spec import lists
 from benchmarks.spec.fields import Field
-from benchmarks.workloads.parameters import Parameter
+from benchmarks.submission.pinning import offered_models
+from benchmarks.workloads.parameters import Kind, Parameter
+
+_SUGGESTIONS: dict[Kind, Callable[[], Iterable[str]]] = {
+    Kind.MODEL: lambda: offered_models(AllowedModel.objects.all()),
+    Kind.DATASET: lambda: settings.BENCHYARD_LAB_FOLDER.dataset_names(),
+}
 
 
 class SweepSelect(forms.SelectMultiple):
@@ -16,6 +28,26 @@ class SweepSelect(forms.SelectMultiple):
     ) -> dict[str, object]:
         self.allow_multiple_selected = isinstance(value, list) and len(value) > 1
         return super().get_context(name, value or "", {**(attrs or {}), "data-sweep": True})
+
+
+class SuggestingInput(forms.TextInput):
+    """A text field that offers values. They are looked up only when it is shown."""
+
+    def __init__(self, placeholder: str, suggestions: Callable[[], Iterable[str]]) -> None:
+        super().__init__({"placeholder": placeholder, "autocomplete": "off"})
+        self._suggestions = suggestions
+
+    def render(
+        self,
+        name: str,
+        value: object,
+        attrs: dict[str, object] | None = None,
+        renderer: BaseRenderer | None = None,
+    ) -> SafeString:
+        list_id = f"suggested-{name}"
+        field = super().render(name, value, {**(attrs or {}), "list": list_id}, renderer)
+        options = format_html_join("", '<option value="{}">', zip(self._suggestions()))
+        return format_html('{}<datalist id="{}">{}</datalist>', field, list_id, options)
 
 
 class SweepField(forms.MultipleChoiceField):
@@ -71,6 +103,9 @@ def source_field(label: str, help_text: str, rows: int, placeholder: str = "") -
 def argument_field(parameter: Parameter) -> forms.Field:
     label = parameter.label or parameter.name.replace("_", " ").capitalize()
     about, unset = escape(parameter.help), "optional" if parameter.optional else "required"
+    if suggestions := _SUGGESTIONS.get(parameter.kind):
+        widget = SuggestingInput(parameter.default or unset, suggestions)
+        return forms.CharField(label=label, help_text=about, required=False, widget=widget)
     if not (choices := ("true", "false") if parameter.kind == "boolean" else parameter.choices):
         kind = NumbersField if parameter.kind == "integer" else forms.CharField
         return text_field(label, parameter.default or unset, about, kind)
