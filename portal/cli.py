@@ -9,7 +9,7 @@ import typer
 from typer._click import Command, Context
 from typer.core import TyperGroup
 
-from portal.client import accepting, commands, read_log, results, simulate
+from portal.client import accepting, commands, load_test, read_log, results, simulate
 from portal.client.errors import BAD_INPUT, FAILED, BadInput
 from portal.config import ConfigError
 
@@ -63,6 +63,7 @@ def options(
 
 app.command(rich_help_panel=_ALONE)(read_log.read_log)
 app.command(rich_help_panel=_ALONE)(simulate.simulate)
+app.command(rich_help_panel=_ALONE)(load_test.load_test)
 app.command("import", rich_help_panel=_CLIENT)(results.import_logs)
 app.command("list", rich_help_panel=_CLIENT)(commands.list_requests)
 for _command in (

@@ -44,7 +44,7 @@ Targets = load_terms.Targets
 Report = load_report.Report
 
 _OPTIONS = ("stream_options", "ignore_eos", "min_tokens", "temperature")
-_REFUSALS = (400, 422)
+_REFUSALS = (400, 413, 422)
 _WRONG_ADDRESS = (301, 302, 307, 308, 401, 403, 404, 405)  # or the wrong key or model
 _SILENCES = (load_terms.Cause.UNREACHABLE, load_terms.Cause.STALLED)
 _ATTEMPTS = 4
@@ -59,8 +59,14 @@ class CannotDrive(Exception):
     """The server answered no request of the warm-up."""
 
     def __init__(self, url: str, failure: load_terms.Failure) -> None:
-        super().__init__(f"A request to {url} {failure.cause.value}. {failure.text}")
+        super().__init__(f"A request to {url} {failure.cause.value}: {failure.text}")
         self.failure = failure
+
+    @property
+    def is_callers_fault(self) -> bool:
+        """Whether the URL, the key, the model or a length is wrong, rather than the server."""
+        is_unreachable = self.failure.cause is load_terms.Cause.UNREACHABLE
+        return is_unreachable or self.failure.status in (*_REFUSALS, *_WRONG_ADDRESS)
 
 
 class Generator:

@@ -150,6 +150,8 @@ def _harmful_delay_ms(delays_ms: Sequence[float], ttfts_ms: Sequence[float]) -> 
 def _of_lengths(
     load: load_terms.Load, prompt_tokens: float | None, output_tokens: float | None
 ) -> Iterator[str]:
+    if (load.concurrency or 0) > load.requests:
+        yield f"{load.requests} requests cannot reach a concurrency of {load.concurrency}."
     if prompt_tokens and not load.prompts:
         asked = load.prompt_tokens
         if abs(prompt_tokens - asked) > max(_TOLERANCE * asked, _HARMLESS_TOKENS):
