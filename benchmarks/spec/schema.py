@@ -227,7 +227,7 @@ class RunSpec(BaseModel, frozen=True, defer_build=True, ser_json_timedelta="floa
         int | None,
         Field(
             "Threads",
-            "CPU threads that compute, in PyTorch or TensorFlow. Several: 1, 2, 4.",
+            "CPU threads that compute, where the framework can be told. Several: 1, 2, 4.",
             kinds.whole_number(1, 1024, {"auto": None}),
             Role.IMPLEMENTATION,
             sweeps=True,

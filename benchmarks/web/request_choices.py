@@ -60,7 +60,7 @@ def general_choices(fleet: Fleet, workloads: Mapping[str, Workload]) -> dict[str
             ("bf16", "bf16 (mixed)"),
             ("fp8", "fp8"),
             ("fp64", "fp64"),
-            (FASTEST, "The card’s fastest"),
+            (FASTEST, "As suits the device"),
             (EACH_PRECISION, "Each that it has"),
         ],
         "gpu_boost": [("on", "On: the card as it is"), ("off", "Off: its base clock")],

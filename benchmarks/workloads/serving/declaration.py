@@ -32,7 +32,7 @@ def _target(name: str, label: str, what: str) -> Parameter:
 
 
 PARAMETERS = (
-    Parameter("model", Kind.MODEL, DEFAULT_MODEL, help="On Hugging Face, or in the lab's folder."),
+    Parameter("model", Kind.MODEL, DEFAULT_MODEL, help="On Hugging Face, or in the lab’s folder."),
     _count("concurrency", 1, 4096, "Requests in flight at all times. Several: 1, 4, 16."),
     Parameter(
         "rate",
@@ -43,9 +43,9 @@ PARAMETERS = (
         optional=True,
         words=(HIGHEST_RATE,),
     ),
+    _count("requests", 1, 1_000_000, "Timed in each trial. Left out, enough for the load."),
     _count("prompt_tokens", 1, _MOST_TOKENS, "Of each prompt. Left out, it suits the device."),
     _count("output_tokens", 2, _MOST_TOKENS, "Of each answer. Left out, it suits the device."),
-    _count("requests", 1, 1_000_000, "Timed in each trial. Left out, enough for the load."),
     _target("ttft_target_ms", "TTFT target (ms)", "time to the first token"),
     _target("tpot_target_ms", "TPOT target (ms)", "time per output token"),
     _target("e2e_target_ms", "End-to-end target (ms)", "time to the last token"),
@@ -63,7 +63,7 @@ PARAMETERS = (
     Parameter(
         "dataset",
         Kind.DATASET,
-        help="Prompts from the lab's folder, in place of random ones.",
+        help="Prompts from the lab’s folder, in place of random ones.",
         optional=True,
         label="Data set",
         group="Prompts",
