@@ -99,6 +99,12 @@ def key_of(pinned: str) -> str:
     return hashlib.sha256(pinned.encode()).hexdigest()[:32]
 
 
+def abridged(pinned: str) -> str:
+    """With as much of its revision as git shows of a commit."""
+    name, at, revision = pinned.partition("@")
+    return name + at + revision[:7]
+
+
 def path_of(parameter: str) -> str:
     """Where a workload finds the folder, on either engine."""
     return f"./{ASSETS_FOLDER}/{parameter}"

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from benchmarks.metrics import Metric, step_throughputs
 from benchmarks.reasons import Fault
-from benchmarks.workloads.assets import Asset
+from benchmarks.workloads.assets import Asset, abridged
 from benchmarks.workloads.frameworks import NAMED_FRAMEWORKS
 from benchmarks.workloads.job import IMAGES, JOB_FIELDS, NETWORK_PRECISIONS, Job, Stage
 from benchmarks.workloads.networks.flops import Flops
@@ -130,7 +130,9 @@ class Workload:
 
     def argument_phrases(self, args: Mapping[str, Value]) -> list[str]:
         """For a run's title."""
-        return [f"{name} {json.dumps(value, ensure_ascii=False)}" for name, value in args.items()]
+        pinned = [one.name for one in self.parameters if one.kind.is_asset and one.name in args]
+        shown = {**args, **{name: abridged(str(args[name])) for name in pinned}}
+        return [f"{name} {json.dumps(value, ensure_ascii=False)}" for name, value in shown.items()]
 
     def is_primary(self, metric: str) -> bool:
         """Whether noise in this metric calls for more trials, and casts doubt on a result."""

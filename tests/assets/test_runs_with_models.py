@@ -84,6 +84,7 @@ def test_model_is_pinned_fetched_once_and_recorded_without_its_token(
     assert run.fingerprint["assets"] == model_of(run.request) == f"{SMOL}@{commit}"
     assert "SEES model ['config.json', 'model.safetensors', 'tokenizer.json']" in log_of(run)
     assert "--model=./assets/model'" in log_of(run)
+    assert str(run).endswith(f'{SMOL}@{commit[:7]}"')
     assert hub.downloads.count("model.safetensors") == 1
     assert {token for _, token in hub.asked} == {f"Bearer {TOKEN}"}
     assert TOKEN not in log_of(run) + repr(settings.BENCHYARD_HUB)
