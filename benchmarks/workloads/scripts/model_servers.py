@@ -22,6 +22,7 @@ OWN_SCRIPT = "server.py"  # an administrator's, in place of the commands here
 
 _TORCH_TYPES = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
 _COUNT_CARDS = "import torch; torch.cuda.init(); print(torch.cuda.device_count())"
+_ON_LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo"}  # these servers form a group even of one rank
 _LLAMA_BATCH = 2048
 _BLOCK_TOKENS = 32
 _CPU_BATCH_TOKENS = 512
@@ -131,7 +132,7 @@ class Vllm(Server):
         program = [sys.executable, "-m", "vllm.entrypoints.cli.main", "serve", setup.model]
         return Command(
             [*program, "--disable-uvicorn-access-log", *_words(setup, options)],
-            {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": HOST},
+            {**_ON_LOOPBACK, "VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": HOST},
         )
 
 
@@ -149,9 +150,10 @@ class Sglang(Server):
             "--sampling-defaults": "openai",
             "--log-level-http": "warning",
         }
+        cards = _cards_by_number() if setup.gpus > 1 else {}
         return Command(
             [sys.executable, "-m", "sglang.launch_server", *_words(setup, options)],
-            {"SGLANG_HOST_IP": HOST, **(_cards_by_number() if setup.gpus > 1 else {})},
+            {**_ON_LOOPBACK, **cards, "SGLANG_HOST_IP": HOST},
         )
 
 
