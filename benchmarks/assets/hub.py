@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from http import HTTPStatus
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urlsplit
 
@@ -24,7 +25,6 @@ LOOKUP_SECONDS = 10.0
 _TIMEOUTS_S = (5, 60)  # to connect, and between two bytes
 _CHUNK_BYTES = 2**20
 _ATTEMPTS = 3  # in a row that bring no byte
-_PARTIAL_CONTENT = 206
 
 
 class _Repository(BaseModel):
@@ -77,7 +77,7 @@ class Hub:
         while True:
             try:
                 with self._get(url, f"{file.path} of {repository}", received) as response:
-                    if received and response.status_code != _PARTIAL_CONTENT:
+                    if received and response.status_code != HTTPStatus.PARTIAL_CONTENT:
                         raise AssetError(f"The download of {file.path} broke off.")
                     for chunk in response.iter_content(_CHUNK_BYTES):
                         received, failures = received + len(chunk), 0
@@ -103,6 +103,8 @@ class Hub:
         folder = name.file.rpartition("/")[0]
         listed = tuple(self._files(f"{api}/tree/{about.sha}/{quote(folder)}".rstrip("/"), what))
         found = Asset(about.id, about.sha, Format.SAFETENSORS, listed, from_hub=True)
+        if any("*" in file.digest for file in listed):  # how a gated model's checksums are hidden
+            self._check(HTTPStatus.FORBIDDEN, what)
         if name.file:
             return _gguf_model(found, name.file, about)
         found = replace(found, parameters=count_in(about.safetensors, "total"))

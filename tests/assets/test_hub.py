@@ -91,6 +91,13 @@ def test_gated_model_says_what_is_missing_and_never_the_token(hub, token, words)
     assert "hf_secret" not in str(raised.value)
 
 
+def test_model_whose_checksums_are_hidden_is_not_pinned(hub, monkeypatch):
+    hidden = {"type": "file", "path": "q8.gguf", "size": 4, "lfs": {"oid": "*" * 64}}
+    monkeypatch.setattr("tests.support.hub._entry", lambda *_: hidden)
+    with pytest.raises(AssetError, match="gated"):
+        look_up(hub, f"{SMOL}/q8.gguf")
+
+
 def test_hub_that_says_nothing_is_given_up(monkeypatch):
     monkeypatch.setattr("benchmarks.assets.hub.LOOKUP_SECONDS", 0.05)
     with closing(socket.create_server(("127.0.0.1", 0))) as silent:
