@@ -41,7 +41,7 @@ def load_test(
     requests: Annotated[int, typer.Option(min=1, max=_MOST, help="Timed, after a warm-up.")],
     concurrency: Annotated[int | None, typer.Option(min=1, help="Requests in flight.")] = None,
     rate: Annotated[
-        float | None, typer.Option(callback=_positive, help="Random arrivals a second.")
+        float | None, typer.Option(min=0.001, callback=_positive, help="Random arrivals a second.")
     ] = None,
     prompt_tokens: Annotated[
         int | None, typer.Option(min=1, max=_MOST, show_default=str(_USUAL_PROMPT_TOKENS))

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from benchmarks.hardware.host import cpu_model
-from tests.bench import deleting, dispatching, overhead, scale, upgrading, watching
+from tests.bench import deleting, dispatching, load, overhead, scale, upgrading, watching
 from tests.bench.rig import SETUPS, open_rig
 
 PARTS = {
@@ -22,7 +22,17 @@ PARTS = {
     "deletion": deleting.deletion,
     "upgrade": upgrading.upgrade,
     "fleet": scale.fleet,
+    "load": load.load,
 }
+WITHOUT_A_PORTAL = ("load",)
+
+
+def lines_of(name, setup):
+    if name in WITHOUT_A_PORTAL:
+        yield from PARTS[name]()
+    else:
+        with open_rig(setup) as rig:
+            yield from PARTS[name](rig)
 
 
 def main():
@@ -36,12 +46,12 @@ def main():
     print(f"{cpu_model()}, {os.cpu_count()} cores, {memory_gib:.0f} GiB")
     left_out = 0
     for name in asked.parts or PARTS:
-        for setup in [asked.on] if asked.on else SETUPS:
-            print(f"\n{name}, on {setup}", flush=True)
+        setups = [asked.on] if asked.on else SETUPS
+        for setup in [None] if name in WITHOUT_A_PORTAL else setups:
+            print(f"\n{name}, on {setup}" if setup else f"\n{name}", flush=True)
             try:
-                with open_rig(setup) as rig:
-                    for line in PARTS[name](rig):
-                        print(f"  {line}", flush=True)
+                for line in lines_of(name, setup):
+                    print(f"  {line}", flush=True)
             except pytest.skip.Exception as absent:
                 print(f"  Left out: {absent}.")
                 left_out += 1

@@ -145,8 +145,9 @@ def test_bad_url_is_named(load_test, url, words):
     [
         ("", "either"),
         ("--rate 1 --concurrency 1", "either"),
-        ("--rate 0", "above 0"),
-        ("--rate nan", "above 0"),
+        ("--rate 0", "0.001"),
+        ("--rate nan", "--rate"),
+        ("--rate 1 --stall-s 0", "above 0"),
         ("--rate 1 --prompt-tokens 9 --shared-prefix-tokens 9", "make it less"),
         ("--rate 1 --prompt-tokens 9 --dataset a.txt", "not both"),
         ("--rate 1 --dataset absent.txt", "Cannot read"),

@@ -11,6 +11,7 @@ import re
 import select
 import selectors
 import socket
+import struct
 import sys
 import threading
 import time
@@ -18,6 +19,7 @@ from collections import deque
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
+_SO_TIMESTAMPNS = 35
 _STREAM_HEAD = (
     b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n"
     b"Connection: close\r\n\r\n"
@@ -60,6 +62,7 @@ class ModelServer:
         self.bodies, self.paths, self.timings = [], [], []
         self.most_at_once = 0
         self._listener = socket.create_server(("127.0.0.1", port), backlog=4096)
+        self._listener.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._listener.getsockname()[1]}"
         self._selector = selectors.EpollSelector()
         self._selector.register(self._listener, selectors.EVENT_READ)
@@ -103,10 +106,10 @@ class ModelServer:
 
     def _read(self, call):
         try:
-            data = call.connection.recv(2**20)
+            call.arrived_at = time.monotonic() - (0 if self._tls else _waited_s(call.connection))
+            data = call.connection.recv(2**16)
         except OSError:
             data = b""
-        call.arrived_at = time.monotonic()
         call.received += data
         head, ended, body = call.received.partition(b"\r\n\r\n")
         length = re.search(rb"(?i)content-length: *(\d+)", head)
@@ -154,7 +157,7 @@ class ModelServer:
         else:
             self._waiting.append(call)
             self.most_at_once = max(self.most_at_once, self._serving + len(self._waiting))
-            self._fill_slots(call.arrived_at)
+            self._fill_slots(time.monotonic())
 
     def _fill_slots(self, now):
         while self._waiting and self._serving < self.behaviour.slots:
@@ -205,6 +208,15 @@ class ModelServer:
         if behaviour.done:
             ending += _event("[DONE]")
         return ending if behaviour.holds_open else ending + _framed(b"")
+
+
+def _waited_s(connection):
+    """Since its unread bytes arrived. That wait is the server's, and belongs in its record."""
+    _, stamps, _, _ = connection.recvmsg(1, 64, socket.MSG_PEEK)
+    if not stamps:
+        return 0
+    seconds, nanoseconds = struct.unpack("ll", stamps[0][2])
+    return time.time() - seconds - nanoseconds / 1e9
 
 
 def _prompt_of(body):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from typing import TYPE_CHECKING, Iterable, Mapping
 
@@ -19,7 +20,7 @@ def metrics(load: load_terms.Load, recording: load_terms.Recording) -> dict[str,
 
     A percentile that falls among them has no value, and is left out.
     """
-    succeeded, duration_s = recording.succeeded, recording.duration_s
+    succeeded, duration_s = recording.succeeded, _counted_duration_s(load, recording)
     found = {
         "output_throughput": sum(one.output_tokens for one in succeeded) / duration_s,
         "request_throughput": len(succeeded) / duration_s,
@@ -47,6 +48,22 @@ def percentile_of(values: Iterable[float], percentile: int) -> float:
     """Zero of no values."""
     ordered = sorted(values)
     return ordered[load_terms.rank_of(percentile, len(ordered)) - 1] if ordered else 0.0
+
+
+def _counted_duration_s(load: load_terms.Load, recording: load_terms.Recording) -> float:
+    """Requests that fail at once can cut off a load's idle tail, which would raise its throughput.
+
+    So it is never counted as higher than if they had been answered like the others.
+    """
+    requests, succeeded = recording.requests, recording.succeeded
+    if len(succeeded) == len(requests):
+        return recording.duration_s
+    usual_s = percentile_of((one.e2e_ms or 0 for one in succeeded), 50) / 1000
+    if load.concurrency:
+        if_answered_s = math.ceil(len(requests) / load.concurrency) * usual_s
+    else:
+        if_answered_s = max(one.due_s for one in requests) + usual_s
+    return max(recording.duration_s, if_answered_s * len(succeeded) / len(requests))
 
 
 def _counted(values: Iterable[float | None]) -> Mapping[float, int]:

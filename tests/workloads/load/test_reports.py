@@ -75,6 +75,14 @@ def test_failed_requests_are_the_slowest_and_add_their_time_but_no_tokens():
     assert metrics.keys().isdisjoint({"ttft_p90", "itl_p90"})
 
 
+@pytest.mark.parametrize("load", [LOAD, replace(LOAD, rate=None, concurrency=4)])
+def test_last_request_gains_no_throughput_by_failing_at_once(load):
+    first = [replace(GOOD, ended_s=1, e2e_ms=1000)] * 4
+    answered = report([*first, replace(GOOD, due_s=1, ended_s=2, e2e_ms=1000)], load).metrics
+    failed = report([*first, replace(FAILED, due_s=1, ended_s=1)], load).metrics
+    assert failed["request_throughput"] == answered["request_throughput"] == 2.5
+
+
 def test_goodput_needs_every_target_and_a_percentile_holds_each_by_itself():
     requests = [*[GOOD] * 98, replace(GOOD, ttft_ms=101), replace(GOOD, tpot_ms=6)]
     load = replace(LOAD, targets=Targets(ttft_ms=100, tpot_ms=5))
