@@ -145,7 +145,11 @@ class Portal:
         if not (self.home / "installation-id").exists():
             return []
         installation = (self.home / "installation-id").read_text()
-        return [psutil.Process(pid) for pid, _ in processes.labelled(installation)]
+        found = []
+        for pid, _ in processes.labelled(installation):
+            with suppress(psutil.NoSuchProcess):  # it has just ended
+                found.append(psutil.Process(pid))
+        return found
 
     def own_processes(self):
         """All that this portal started, known by its home folder or by its label."""
