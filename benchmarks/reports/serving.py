@@ -62,7 +62,8 @@ def same_traffic(runs: Sequence[Run]) -> list[Named]:
     groups: dict[tuple[str, ...], list[Run]] = defaultdict(list)
     for run in runs:
         traffic = {name: value for name, value in run.spec.args if name not in SERVER_SETTINGS}
-        groups[*run.workload.argument_phrases(traffic), str(traffic["model"])].append(run)
+        model, *load = run.workload.argument_phrases(traffic)
+        groups[*load, model, str(traffic["model"])].append(run)  # the last has its revision
     return [Named(titles.joined(*key[:-1]), group) for key, group in groups.items() if group[1:]]
 
 

@@ -103,7 +103,7 @@ def _table(group: serving.Named) -> dict[str, object]:
     rows = [
         {
             "contest": contest,
-            "title": _LATENCY_TITLES.get(contest.metric.name, contest.metric.title),
+            "title": _title(contest.metric.name),
             "leaders": [names[place] for place in contest.leaders],
             "lead": in_figures(contest.lead),
         }
@@ -113,8 +113,13 @@ def _table(group: serving.Named) -> dict[str, object]:
         "traffic": group.name,
         "columns": list(zip(names, runs, strict=True)),
         "rows": rows,
+        "notes": [note for note in runs[0].notes if all(note in run.notes for run in runs)],
         "hidden": len(group.runs) - len(runs),
     }
+
+
+def _title(metric: str) -> str:
+    return _LATENCY_TITLES.get(metric, metric.replace("_", " ").capitalize())
 
 
 def _best_few(runs: Sequence[Run]) -> list[Run]:

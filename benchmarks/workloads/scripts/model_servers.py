@@ -92,7 +92,9 @@ class LlamaCpp(Server):
             "--fit": "off",  # or it leaves on the CPU what does not fit the card
             "--cache-ram": 0,  # or it copies each past prompt to up to 8 GiB of the host's memory
         }
-        return Command(["llama-server", "--offline", *_words(setup, options)])
+        # Mapped weights count for no memory, and a container's limit would have them read again.
+        switches = ["--offline"] if on_gpu else ["--offline", "--no-mmap"]
+        return Command(["llama-server", *switches, *_words(setup, options)])
 
 
 class TransformersServe(Server):
