@@ -66,7 +66,10 @@ class MetricResult:
     def interval(self) -> tuple[float, float] | None:
         if (half_width := self.estimate.half_width) is None:
             return None
-        lowest_possible = 0.0 if self.metric.phase else -math.inf
+        is_rate_or_time = self.metric.is_speed or self.metric.unit == "ms"
+        is_positive = self.value > 0 and not self.estimate.touches_zero
+        has_floor = self.metric.phase or (is_rate_or_time and is_positive)
+        lowest_possible = 0.0 if has_floor else -math.inf
         return max(self.value - half_width, lowest_possible), self.value + half_width
 
     @property
