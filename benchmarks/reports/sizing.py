@@ -73,7 +73,7 @@ def _why_not(run: Run, by: Goal) -> str | None:
     if run.state != State.SUCCEEDED:
         return f"{run.cause.summary}." if run.cause else "It has not ended yet."
     if not (rate := run.metrics.get("sustained_rate")) or rate.value == 0:
-        return "It misses the targets even with one request at a time."
+        return "It holds the targets at no rate."
     if rate.estimate.touches_zero:
         return "In some of its trials it held the targets at no rate."
     return None if _METRICS[by] in run.metrics else f"Its device {_LACKS[by]}."
@@ -186,5 +186,5 @@ def _cautions(runs: list[Run], ranked: list[Run], name: str) -> Iterator[str]:
         yield "A result of one trial has no interval, so it is told apart from little."
     if suspects := [str(run.pk) for run in ranked if run.verdict == Verdict.SUSPECT]:
         yield f"Suspect: run {', '.join(suspects)}."
-    if len({run.fingerprint.get("weight_type") for run in ranked}) > 1:
+    if len({run.fingerprint.get("weights") for run in ranked}) > 1:
         yield "The candidates keep their weights in different types, so their answers may differ."

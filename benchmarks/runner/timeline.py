@@ -6,6 +6,7 @@ from benchmarks.metrics import TIMED_PHASES
 from benchmarks.workloads.events import PlannedPhase
 
 MEASURE = "measure"  # the phase that a workload which times no steps may mark as its measurement
+SEARCH = "search"  # a measurement that goes back to this phase was a part of the search
 _TIMED = (*TIMED_PHASES, MEASURE)
 _MAX_PHASES = 100
 
@@ -37,6 +38,8 @@ class Timeline:
         if name != self.phases[-1].name and len(self.phases) < _MAX_PHASES:
             now_s = max(now_s, self.phases[-1].start_s)
             self.end(now_s)
+            if (self.phases[-1].name, name) == (MEASURE, SEARCH):
+                self.phases[-1].name = SEARCH
             self.phases.append(Phase(name[:40], round(now_s, 3)))
 
     def end(self, now_s: float) -> None:

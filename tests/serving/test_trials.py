@@ -66,6 +66,19 @@ def test_trial_reports_the_load_and_gives_the_server_room_for_it(serve, bench):
     assert (max(in_flight), in_flight[-1]) == (2, 0)
 
 
+@pytest.mark.parametrize(("target_ms", "holds"), [(400, True), (1, False)])
+def test_search_reports_the_rate_and_only_its_last_load(serve, lab, target_ms, holds):
+    args = {"rate": "max", "ttft_target_ms": target_ms, "percentile": "50", "slots": 1}
+    outcome = serve(
+        lab.serving_script(ttft_ms=10, tpot_ms=1),
+        {**args, "requests": 12, "prompt_tokens": 40, "output_tokens": 4},
+    )
+    assert (outcome.reason, outcome.metrics["sustained_rate"] > 0) == ("", holds)
+    assert (outcome.metrics["ttft_p50"] <= target_ms) == holds
+    assert len(outcome.measurement.phases["measure"].windows) == 1
+    assert any("No rate holds" in one for one in outcome.measurement.remarks) != holds
+
+
 def test_data_sets_longest_prompt_fits_the_context(serve, tmp_path):
     lines = "".join(json.dumps({"prompt": text}) + "\n" for text in ("short", "é " * 400))
     put(tmp_path / "chats", {"prompts.jsonl": lines.encode()})

@@ -4,16 +4,26 @@ from __future__ import annotations
 
 import json
 import math
+import random
 import sys
 import time
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Dict, Sequence
 
 if TYPE_CHECKING:
-    from benchmarks.workloads.scripts import load_generator, model_servers, server_process, timing
+    from benchmarks.workloads.scripts import (
+        load_generator,
+        model_servers,
+        rate_search,
+        server_process,
+        timing,
+    )
 else:
     import load_generator
     import model_servers
+    import rate_search
     import server_process
     import timing
 
@@ -21,6 +31,7 @@ Job = Dict[str, Any]  # job.json, with what `serving.stage` adds to it
 
 # Room for a chat template, and for prompts that are sent before their length is calibrated.
 _CONTEXT_MARGIN, _TEMPLATE_TOKENS = 1.25, 128
+_HIGHEST_RATE = "max"
 _STALL_SECONDS = 300.0  # a first request may wait for a compiler
 
 
@@ -32,8 +43,11 @@ def main(job: Job) -> None:
         timing.emit("environment", **facts_of(job, setup, server))
         load = load_of(job, server.url, prompts)
         generator = warm_up(load, server)
-        timing.emit("phase", name="measure")
-        report = drive(generator, load, server)
+        if job["args"].get("rate") == _HIGHEST_RATE:
+            report = search(job, load, partial(drive, generator, server))
+        else:
+            timing.emit("phase", name="measure")
+            report = drive(generator, server, load)
         timing.emit("phase", name="finishing")
         check(report, server)
         announce(report)
@@ -115,6 +129,8 @@ def facts_of(
 
 def load_of(job: Job, url: str, prompts: Sequence[str]) -> load_generator.Load:
     args = job["args"]
+    if args.get("rate") == _HIGHEST_RATE:  # the search starts from a server that is kept full
+        args = {**args, "rate": None, "concurrency": job["slots"]}
     given = (
         "concurrency",
         "rate",
@@ -151,8 +167,8 @@ def warm_up(
 
 def drive(
     generator: load_generator.Generator,
-    load: load_generator.Load,
     server: server_process.ServerProcess,
+    load: load_generator.Load,
     give_up_at: int | None = None,
 ) -> load_generator.Report:
     def on_in_flight(count: int) -> None:
@@ -160,6 +176,22 @@ def drive(
         server.check_alive("under load")
 
     return generator.drive(load, on_in_flight, give_up_at)
+
+
+def search(job: Job, load: load_generator.Load, drive: rate_search.Drive) -> load_generator.Report:
+    # Each trial gets other arrivals, so that the run's interval includes their luck.
+    rate, report = rate_search.RateSearch(
+        replace(load, seed=job["args"].get("seed", random.getrandbits(32))),
+        int(job["args"].get("percentile", 99)),
+        drive,
+        begin=lambda phase: timing.emit("phase", name=phase),
+        least_s=job["load_s"],
+        requests=job["args"].get("requests"),
+    ).run()
+    remarks = list(report.remarks)
+    if not rate:
+        remarks.append("No rate holds the targets. The other figures are of one request at a time.")
+    return replace(report, metrics={**report.metrics, "sustained_rate": rate}, remarks=remarks)
 
 
 def check(report: load_generator.Report, server: server_process.ServerProcess) -> None:

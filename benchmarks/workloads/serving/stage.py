@@ -10,7 +10,10 @@ from benchmarks.workloads.job import Job, Stage
 from benchmarks.workloads.script_stage import SCRIPT_FILE, python_stage, script_text
 from benchmarks.workloads.scripts import load_generator, model_servers
 
-_HELPERS = ("model_servers.py", "server_process.py", "gguf_conversion.py", "gguf_file.py")
+_HELPERS = (
+    *("model_servers.py", "server_process.py", "rate_search.py"),
+    *("gguf_conversion.py", "gguf_file.py"),
+)
 _SCRATCH = "scratch"
 _READY_SECONDS_A_GB = 20
 _FIRST_WITH_BF16 = 8.0
@@ -41,6 +44,7 @@ def serving_stage(job: Job) -> Stage:
         {**scripts(), **own},
         scratch=_SCRATCH,
         requests=args.get("requests") or _usual_requests(job, sizes),
+        load_s=sizes.seconds,
         slots=args.get("slots") or args.get("concurrency") or sizes.slots,
         ready_s=sizes.ready_s + _READY_SECONDS_A_GB * job.assets["model"].size_bytes / 1e9,
         has_bf16=float(job.capability or _FIRST_WITH_BF16) >= _FIRST_WITH_BF16,
