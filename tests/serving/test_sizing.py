@@ -5,9 +5,7 @@ import math
 import pytest
 
 from benchmarks.models import Device, Request, Stack
-from benchmarks.workloads.serving.declaration import DEFAULT_MODEL
 from tests.support.cast import browser_of, script_of
-from tests.support.hub import model_files
 from tests.support.pages import form_at
 from tests.support.results import end_with, next_trial
 
@@ -16,15 +14,14 @@ NOISE = (0.99, 1.0, 1.01)
 
 
 @pytest.fixture
-def ask(yard, hub):
-    hub.publish(DEFAULT_MODEL, model_files())
+def ask(yard):
     for framework in ("vllm", "sglang"):
         Stack.objects.create(**yard.lab.serving_stack(name=framework, framework=framework))
     for model, price in (("V100", 1), ("A100", 4)):
-        Device.objects.filter(model__contains=model).update(price_per_hour=price)
+        Device.objects.filter(model__contains=model).update(price=price)
     form = form_at(browser_of(yard.owner), "/requests/new/sizing/")
-    models = Device.objects.filter(model__contains="100").values_list("gpu_model", flat=True)
-    usual = {"gpu_model": list(models), "framework": ["vllm", "sglang"], "output_tokens": TOKENS}
+    models = [one for one in form.fields["gpu_model"] if "V100" in one or "A100" in one]
+    usual = {"gpu_model": models, "framework": ["vllm", "sglang"], "output_tokens": TOKENS}
     return lambda **typed: form.send(**usual | typed)
 
 
@@ -73,7 +70,7 @@ def test_cheapest_need_not_be_the_fastest_and_equals_are_called_so(yard, ask):
 
 
 def test_candidate_that_failed_or_holds_no_rate_has_no_rank(yard, ask):
-    Device.objects.update(price_per_hour=0)
+    Device.objects.update(price=0)
     ask()
     rates = {("V100", "vllm"): 0, ("V100", "sglang"): "cpu_fallback", ("A100", "vllm"): 20}
     finish(yard, rates | {("A100", "sglang"): 5})
@@ -98,3 +95,8 @@ def test_candidate_that_failed_or_holds_no_rate_has_no_rank(yard, ask):
 def test_question_that_cannot_be_answered_says_why(ask, typed, message):
     assert message in ask(**typed).text
     assert not Request.objects.exists()
+
+
+def test_form_sent_twice_asks_once(ask):
+    assert ask().url == ask().url
+    assert Request.objects.count() == 1

@@ -48,6 +48,10 @@ def fill(lab):
         Stack.objects.create(**lab.stack(name=f"simulated-{kind}", device_kind=kind, **versions))
     slower = {"name": "simulated-slower", "version": "98", "script": lab.script(speed=0.9)}
     Stack.objects.create(**lab.stack(**slower))
+    for framework, speed in (("vllm", 1), ("sglang", 1.2)):
+        script = lab.serving_script(speed, ttft_ms=80, tpot_ms=8, slowdown=0.02)
+        own = {"name": f"simulated-{framework}", "framework": framework, "script": script}
+        Stack.objects.create(**lab.serving_stack(**own))
     password = secrets.token_urlsafe(9)
     user = create_verified_user(EMAIL, password, administrator=True)
     with closing(Inventory()):
