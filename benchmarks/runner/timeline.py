@@ -6,7 +6,7 @@ from benchmarks.metrics import TIMED_PHASES
 from benchmarks.workloads.events import PlannedPhase
 
 MEASURE = "measure"  # the phase that a workload which times no steps may mark as its measurement
-SEARCH = "search"  # a measurement that goes back to this phase was a part of the search
+SEARCH = "rate search"  # a measurement that goes back to this phase was a part of it
 _TIMED = (*TIMED_PHASES, MEASURE)
 _MAX_PHASES = 100
 

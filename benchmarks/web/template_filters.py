@@ -32,7 +32,7 @@ _PHASES = {
     "training": "Timing training",
     "measure": "Measuring",
     "profile": "Profiling",
-    "search": "Searching for the highest rate",
+    "rate search": "Searching for the highest rate",
     "finishing": "Finishing",
 }
 _LIMIT_SOURCES = {

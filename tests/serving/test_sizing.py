@@ -5,6 +5,7 @@ import math
 import pytest
 
 from benchmarks.models import Device, Request, Stack
+from benchmarks.workloads.serving.workload import LLM_SERVING
 from tests.support.cast import browser_of, script_of
 from tests.support.pages import form_at
 from tests.support.results import end_with, next_trial
@@ -30,12 +31,14 @@ def finish(yard, rates):
     while trial := next_trial(yard):
         card = "V100" if "V100" in trial.device.model else "A100"
         rate = rates[card, trial.run.framework]
+        power_w = {"V100": 300.0, "A100": 400.0}[card]
         if not isinstance(rate, str):
             held = rate * NOISE[(trial.run.trials.filter(state="succeeded").count()) % len(NOISE)]
             served = held or 0.5
             rate = {"sustained_rate": held, "output_throughput": TOKENS * served}
             rate |= {"request_throughput": served, "goodput": held, "failed_requests": 0}
-        end_with(trial, rate, mean_power_w={"V100": 300.0, "A100": 400.0}[card])
+            rate |= LLM_SERVING.derived_metrics(rate, power_w, float(trial.price))
+        end_with(trial, rate)
 
 
 def ranking(yard, **query):

@@ -157,3 +157,10 @@ def test_a_ready_preset_is_one_click_from_an_empty_portal(yard, slug):
     assert (run.spec.weight_update, run.demand["models"]) == (True, ["NVIDIA A100-SXM4-80GB"])
     expected = (256, "fp16", False) if slug == "resnet-50" else (4, "auto", True)
     assert (run.batch_size, run.precision, run.spec.compile) == expected
+
+
+def test_chat_serving_preset_sweeps_the_concurrency(yard):
+    Stack.objects.create(**yard.lab.serving_stack())
+    assert browser_of(yard.owner).post("/presets/ready/chat-serving/").status_code == 302
+    runs = Request.objects.get().runs.order_by("pk")
+    assert [dict(run.spec.args)["concurrency"] for run in runs] == [1, 8, 32]

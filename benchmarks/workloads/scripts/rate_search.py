@@ -48,7 +48,7 @@ class RateSearch:
 
     def run(self) -> tuple[float, load_report.Report]:
         """The rate, and a fresh load that held it. If none holds, 0 and one request at a time."""
-        self._begin("search")
+        self._begin("rate search")
         alone = replace(self._load, concurrency=1, requests=_REQUESTS_ALONE)
         report = self._drive(alone, None)
         if report.holds(50):
@@ -64,7 +64,7 @@ class RateSearch:
                 self._begin("measure")
                 if confirmed := self._held(rate, _CONFIRMING_LENGTH):
                     return rate, confirmed
-                self._begin("search")
+                self._begin("rate search")
                 rate, step = rate / step, step * _RESOLUTION
         self._begin("measure")
         return 0.0, self._drive(alone, None)
