@@ -17,7 +17,7 @@ from benchmarks.wording import counted_as, figure, money
 from benchmarks.workloads.frameworks import NAMED_FRAMEWORKS
 from benchmarks.workloads.parameters import Value
 from benchmarks.workloads.serving.declaration import HIGHEST_RATE, PARAMETERS
-from benchmarks.workloads.serving.workload import LLM_SERVING
+from benchmarks.workloads.serving.workload import LLM_SERVING, targets_phrase
 
 _METRICS = {
     Goal.COST: "cost_per_million_tokens",
@@ -30,7 +30,6 @@ _SUPERLATIVES = {
     Goal.ENERGY: "uses the least energy",
     Goal.RATE: "holds the highest rate",
 }
-_TARGETS = {"ttft_target_ms": "TTFT", "tpot_target_ms": "TPOT", "e2e_target_ms": "end to end"}
 _OF_THE_SERVER = {one.name for one in PARAMETERS if one.group == "Server"}
 
 
@@ -150,13 +149,9 @@ def _details(run: Run) -> list[str]:
 
 def _question(args: Mapping[str, Value]) -> str:
     prompts = args.get("dataset") or f"{args.get('prompt_tokens'):,} tokens"
-    targets = (
-        f"{words} under {args[name]:g} ms" for name, words in _TARGETS.items() if name in args
-    )
     return (
         f"{str(args['model']).partition('@')[0]}, with prompts of {prompts} and answers of "
-        f"{args.get('output_tokens'):,} tokens, at p{args.get('percentile', 99)} "
-        f"{' and '.join(targets)}"
+        f"{args.get('output_tokens'):,} tokens, at {targets_phrase(args)}"
     )
 
 

@@ -32,10 +32,10 @@ _ARGUMENTS = (
     *("ttft_target_ms", "tpot_target_ms", "e2e_target_ms", "percentile"),
 )
 _FIELDS = ("gpu_model", "framework", "gpus", "power_limit", "budget")
-# A CPU would take hours over the requests that a 99th percentile needs.
+# A CPU would take hours over long answers, or the requests that a 99th percentile needs.
 _USUAL_TARGETS = {
     "gpu": {"ttft_target_ms": 500, "percentile": 99},
-    "cpu": {"ttft_target_ms": 2000, "percentile": 90},
+    "cpu": {"ttft_target_ms": 2000, "percentile": 90, "output_tokens": 8},
 }
 
 
@@ -57,7 +57,7 @@ class RankingForm(forms.Form):
         label="Rank by",
         required=False,
         choices=[
-            ("", "Cost, where all have a price"),
+            ("", "Cost, if priced"),
             (Goal.COST, "Cost per million tokens"),
             (Goal.ENERGY, "Joules per token"),
             (Goal.RATE, "Rate"),
@@ -134,9 +134,7 @@ def new_sizing(http: HttpRequest) -> HttpResponse:
         except InvalidRequest as error:
             form.show(error)
         else:
-            shown = {
-                n: form.cleaned_data[n] for n in RankingForm.base_fields if form.cleaned_data[n]
-            }
+            shown = {n: form.data[n] for n in RankingForm.base_fields if form.cleaned_data[n]}
             return redirect(f"{request.get_absolute_url()}?{urlencode(shown)}".rstrip("?"))
     return render(http, "requests/sizing.html", {"form": form, "way": "sizing"})
 

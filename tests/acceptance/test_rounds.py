@@ -101,6 +101,7 @@ def test_each_planted_fault_is_named_and_nothing_else(yard_of, colleague):
 
 
 @pytest.mark.slow
+@pytest.mark.full
 def test_a_repaired_card_is_tested_in_quarantine_and_then_held_against_its_past(yard_of):
     yard = yard_of(cards := server(cards=1))
     Device.objects.filter(kind="gpu").update(quarantine="It failed.")

@@ -96,6 +96,7 @@ def test_form_takes_several_values_and_its_preset_repeats(live, page):
     expect(page.get_by_text("/api/v1/requests/{request_id}/retry")).to_be_visible()
 
 
+@pytest.mark.full
 def test_classic_request_is_accepted_by_a_portal_with_a_tesla_m40(portal, nvml_library, tmp_path):
     content = shared("requests/classic.xml").read_bytes()
     lab = Lab(tmp_path / "cards", nvml_library, [M40])

@@ -47,6 +47,7 @@ def test_two_that_need_the_same_stack_build_it_once(bench, recipe):
 
 
 @pytest.mark.slow
+@pytest.mark.full
 def test_interrupted_build_is_never_taken_for_a_finished_one(bench, recipe):
     def interrupt(text):
         if "Successfully installed" in text:  # all files are there, and only the mark is not

@@ -64,6 +64,7 @@ def hanging_in_docker(fleet, engine):
     return host, request
 
 
+@pytest.mark.full
 def test_killed_hosts_container_is_removed_and_an_unrelated_one_is_not(fleet, docker_engine):
     host, request = hanging_in_docker(fleet, docker_engine)
     [orphan] = docker_engine.containers()

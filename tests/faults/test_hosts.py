@@ -133,6 +133,7 @@ def test_run_of_a_host_that_is_cut_off_finishes_elsewhere_once(fleet, finishes_m
     assert fleet.portal.ended(fleet.submit(host="rack1"))["state"] == "succeeded"
 
 
+@pytest.mark.full
 def test_host_that_is_cut_off_while_it_holds_the_lock_does_not_stop_the_fleet(fleet):
     host = fleet.start().add_host()
     code = (

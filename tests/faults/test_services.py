@@ -31,6 +31,7 @@ def test_redis_that_is_down_at_submission_or_restarted_empty_loses_nothing(fleet
     assert [trials_of(fleet.run_of(request)) for request in (running, waiting)] == [ONCE] * 2
 
 
+@pytest.mark.full
 def test_doubled_message_and_a_run_past_the_visibility_timeout_execute_once(fleet):
     settings = {"DJANGO_SETTINGS_MODULE": "tests.faults.short_visibility", "PYTHONPATH": str(ROOT)}
     host = fleet.start().add_host(**settings)
@@ -75,6 +76,7 @@ def test_database_that_is_away_for_longer_than_the_silence_disturbs_no_trial(fle
     assert (times[-1] > 10, len(times) > 2 * times[-1]) == (True, True)
 
 
+@pytest.mark.full
 def test_host_whose_disk_fills_says_so_and_takes_no_work_until_there_is_room(fleet):
     with small_disk(fleet.folder / "rack1/home", 100) as fill:
         host = fleet.start().add_host()

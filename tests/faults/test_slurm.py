@@ -85,6 +85,7 @@ def test_runs_get_their_requirements_and_cards_from_slurm_and_look_like_any_othe
     assert (real["state"], real["pool"], real["parameters"]) == ("succeeded", "cpus", 431_080)
 
 
+@pytest.mark.full
 def test_job_takes_several_cards_and_all_of_its_runs_repeats(pooled, slurm):
     request = pooled.at_the_gate(pool="hpc", gpus=2, repeats=3, wall_time="10m", memory="1G")
     assert slurm("squeue", "-h", "-o", "%b %c %l").split() == ["gres:gpu:v100:2", "2", "56:00"]
@@ -113,6 +114,7 @@ def test_job_takes_several_cards_and_all_of_its_runs_repeats(pooled, slurm):
     assert {card: float(cost) for card, cost in booked} == {card.uuid: half for card in CARDS}
 
 
+@pytest.mark.full
 def test_cancel_reaches_slurm_and_slurms_ends_become_reasons(pooled, slurm):
     ours, theirs = (pooled.at_the_gate(pool="hpc") for _ in range(2))
     pending = pooled.submit(pool="hpc")

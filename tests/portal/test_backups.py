@@ -88,6 +88,7 @@ def test_backup_of_a_running_lab_is_restored(portal, lab, tmp_path, moves, reque
         assert results(other.start([BENCHYARD, "up", "--port", "0", "--no-worker"]), done) == before
 
 
+@pytest.mark.full
 def test_damaged_or_later_backup_changes_nothing_and_an_earlier_one_is_migrated(portal, tmp_path):
     succeeds(portal.add_user().command("backup", backup := tmp_path / "lab.zip"))
     portal.add_user("later@example.com")

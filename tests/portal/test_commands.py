@@ -40,6 +40,7 @@ def test_start_that_cannot_work_says_why(portal):
 
 
 @pytest.mark.slow
+@pytest.mark.full
 def test_manage_py_works_as_django_users_expect(portal):
     def manage(*arguments):
         environment = {**portal.environment, "DJANGO_SUPERUSER_PASSWORD": "long enough 1"}

@@ -80,6 +80,7 @@ def test_each_fault_comes_with_its_remedy(portal, lab, docker_without_gpus):
     assert "version mismatch. After a driver upgrade" in findings(portal)[2]
 
 
+@pytest.mark.full
 def test_full_check_needs_no_portal_and_tries_the_cpu_through_each_engine(
     portal, docker_engine, framework_bench
 ):

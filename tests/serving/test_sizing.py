@@ -53,7 +53,7 @@ def places(ranked):
 
 def test_cheapest_need_not_be_the_fastest_and_equals_are_called_so(yard, ask):
     answer = ask(traffic=100)
-    assert answer.url.endswith("?traffic=100.0")
+    assert answer.url.endswith("?traffic=100")
     assert "No candidate has a result yet" in ranking(yard)["answer"]
     rates = {("V100", "vllm"): 10, ("V100", "sglang"): 9.9, ("A100", "vllm"): 20}
     finish(yard, rates | {("A100", "sglang"): 30})

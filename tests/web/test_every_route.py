@@ -191,7 +191,7 @@ def test_every_route_has_a_guard_listed_here():
     assert {route for route in routes() if not route.startswith("admin/")} == GUARD_OF.keys()
 
 
-@pytest.mark.parametrize("private", [False, True])
+@pytest.mark.parametrize("private", [pytest.param(False, marks=pytest.mark.full), True])
 @pytest.mark.slow
 def test_every_route_lets_in_only_those_whom_it_should(visits, private):
     Request.objects.update(private=private)

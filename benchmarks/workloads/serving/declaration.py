@@ -12,7 +12,7 @@ LATENCIES = {
     "itl": "Inter-token latency",
     "e2e": "End-to-end latency",
 }
-TARGETS = ("ttft_target_ms", "tpot_target_ms", "e2e_target_ms")
+TARGETS = {"ttft_target_ms": "TTFT", "tpot_target_ms": "TPOT", "e2e_target_ms": "end to end"}
 LOAD_LEVEL = ("concurrency", "rate", "requests")
 SERVER_SETTINGS = ("slots", "batch_tokens")
 

@@ -103,6 +103,9 @@ class LlmServing(Workload):
             phrases.append(f"concurrency {rest.pop('concurrency')}")
         if rest.keys() >= {"prompt_tokens", "output_tokens"}:
             phrases.append(f"{rest.pop('prompt_tokens')} + {rest.pop('output_tokens')} tokens")
+        if targets := targets_phrase(args):
+            phrases.append(targets)
+            rest = {name: rest[name] for name in rest if name not in (*TARGETS, "percentile")}
         return [*phrases, *super().argument_phrases(rest)]
 
     def stages(self, job: Job) -> Iterator[Stage]:
@@ -128,6 +131,13 @@ class LlmServing(Workload):
         if tokens_per_s and price_per_hour:
             derived[COST] = 1e6 * price_per_hour / (3600 * tokens_per_s)
         return derived
+
+
+def targets_phrase(args: Mapping[str, Value]) -> str:
+    """Such as "p99 TTFT under 500 ms", or nothing."""
+    targets = (f"{what} under {args[name]:g} ms" for name, what in TARGETS.items() if name in args)
+    percentile = f"p{args.get('percentile', 99)} " if args.get("rate") == HIGHEST_RATE else ""
+    return percentile + " and ".join(targets)
 
 
 def _short_name(asset: Value) -> str:
