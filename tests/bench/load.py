@@ -26,7 +26,7 @@ _KNOWN = {"ttft_ms": 100, "tpot_ms": 10}
 _PROMPT_TOKENS, _OUTPUT_TOKENS, _SECONDS = 64, 100, 4
 _STEADY_S = (1.1, 2.9)  # of a load: after its first answer has ended, and before any is cut off
 # GuideLLM is slow to start, so it takes its rates in groups. A group runs if the last one held.
-_RATES = ((5, 20, 40, 80), (160,), (320,), (480,), (640,), (800,), (1000,))
+_RATES = ((5, 10, 20, 40), (80,), (160,), (320,), (480,), (640,))
 _DRIFT = 0.05
 _LLAMA_REQUESTS, _LLAMA_TOKENS = 7, 24
 _TITLES = {"ttft_ms": "TTFT", "tpot_ms": "TPOT", "e2e_ms": "end to end"}

@@ -75,8 +75,14 @@ class GuideLlm:
             *("--profile", json.dumps(profile), "--constraint", constraint),
             *("--output", f"kind=json,path={self._result}"),
         ]
-        # On one core, further workers would only take turns with the first.
-        settings = {"HF_HUB_OFFLINE": "1", "GUIDELLM__MAX_WORKER_PROCESSES": "1"}
+        command += ["--disable-console", "--data-loader", "kind=pytorch,prefetch_factor=16"]
+        # These suit one core. By default ten workers take turns on it, and with the making of
+        # thousands of prompts ahead.
+        settings = {
+            "GUIDELLM__MAX_WORKER_PROCESSES": "1",
+            "GUIDELLM__MP_MAX_PENDING_BUFFER_PERCENT": "0.005",
+            "HF_HUB_OFFLINE": "1",
+        }
         _output_of(command, cwd=self._result.parent, env=os.environ | settings)
         return list(map(_from_guidellm, json.loads(self._result.read_bytes())["benchmarks"]))
 
