@@ -72,10 +72,15 @@ def test_lab_of_the_first_release_gives_the_same_answers_and_sends_its_mail(
 ):
     upgrade(portal, request)
     sent_before = len(portal.mail())
+
+    def sent():  # in time, the portal also says that the lab's pool has no Slurm here
+        new = portal.mail()[sent_before:]
+        return sorted((one["To"], one["Subject"]) for one in new if "hpc" not in one["Subject"])
+
     start(portal, "--no-worker")
     assert_same_answers(portal)
-    portal.wait(lambda: len(portal.mail()) >= sent_before + 2)
-    unsent, owed = sorted((one["To"], one["Subject"]) for one in portal.mail()[sent_before:])
+    portal.wait(lambda: len(sent()) >= 2)
+    unsent, owed = sent()
     assert (unsent[0], "awaits approval" in unsent[1]) == ("admin@example.com", True)
     assert (owed[0], "Regression" in owed[1]) == ("owner@example.com", True)
 

@@ -164,3 +164,13 @@ def test_chat_serving_preset_sweeps_the_concurrency(yard):
     assert browser_of(yard.owner).post("/presets/ready/chat-serving/").status_code == 302
     runs = Request.objects.get().runs.order_by("pk")
     assert [dict(run.spec.args)["concurrency"] for run in runs] == [1, 8, 32]
+
+
+@pytest.mark.slow
+@pytest.mark.full
+@pytest.mark.parametrize("pytorch_on_each_engine", ["docker"], indirect=True)
+def test_the_image_of_pytorch_can_compile(pytorch_on_each_engine):
+    bench = pytorch_on_each_engine
+    outcome = bench.run(framework="pytorch", options={"compile": True}, iterations=2, warmup=1)
+    assert outcome.reason == "", bench.log
+    assert outcome.metrics["compile_time"] > 0
