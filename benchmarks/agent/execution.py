@@ -77,7 +77,8 @@ def _reservation(trial: Trial) -> AbstractContextManager[None]:
 def _hindrance(trial: Trial) -> tuple[Device, str] | None:
     """The first of its cards that is not fit to start on, and why."""
     further = Device.objects.filter(pk__in=trial.device_ids[1:])
-    if gone := next((card for card in further if card.quarantine), None):
+    gone = next((card for card in further if card.quarantine), None)
+    if gone and not trial.run.request.for_acceptance:  # which tests those too
         return gone, "it has been taken out of use"
     for device in (trial.device, *further):
         if why := _unrestored(device) or check_before_start(device):

@@ -30,6 +30,7 @@ class DoubtReason(StrEnum):
     HARDWARE = "hardware", "Hardware slowdown"
     CARD_ERRORS = "card_errors", "Card errors"
     WRONG_RESULTS = "wrong_results", "Wrong results"
+    FAILED_ACCEPTANCE = "failed_acceptance", "The card failed its acceptance"
     FOREIGN_PROCESS = "foreign_process", "Foreign process"
     BUSY_HOST = "busy_host", "Busy host"
     DRIFT = "drift", "Step times drifting"

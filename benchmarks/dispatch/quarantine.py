@@ -13,6 +13,7 @@ from django.db import transaction
 from django.db.models import F, Q, QuerySet
 
 from accounts.models import Notice, NoticeKind
+from benchmarks.analysis.measurements import WRONG_RESULTS
 from benchmarks.hardware import cuda
 from benchmarks.models import Device, InstallState, Purpose, State, Trial
 from benchmarks.reasons import Fault, Reason
@@ -133,10 +134,21 @@ def judge_cards(ended: Trial, outcome: Outcome) -> None:
             quarantine(card, f"{did} ({_why(ended, outcome)}).")
     elif ended.state == State.SUCCEEDED:
         _in_service().filter(pk__in=ended.device_ids).update(failures=0, suspect=False)
+        for card in _counted_wrong_results(ended, outcome):
+            quarantine(card, f"{_THE_CARD_ITSELF[Reason.WRONG_RESULT]} in run {ended.run_id}.")
     elif ended.reason in _PERHAPS_THE_CARD:
         _in_service().filter(pk__in=_suspects(ended, outcome)).update(failures=F("failures") + 1)
     for device in _in_service().filter(failures__gte=FAILURES_IN_A_ROW).order_by():
         Device.objects.filter(pk=device.pk).update(suspect=_awaits_a_control(device))
+
+
+def _counted_wrong_results(ended: Trial, outcome: Outcome) -> list[str]:
+    """The cards with wrong products in a burn-in, which counts them and goes on."""
+    parts = outcome.measurement.parts if outcome.measurement else ()
+    wrong = [part.gpu or 0 for part in parts if part.metric == WRONG_RESULTS and part.value > 0]
+    if not wrong or ended.run.author != Fault.PLATFORM:
+        return []
+    return [card for position, card in enumerate(ended.device_ids) if position in wrong]
 
 
 def _in_service() -> QuerySet[Device]:

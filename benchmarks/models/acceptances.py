@@ -86,12 +86,29 @@ class Acceptance(AcceptanceTerms, Stateful, CreatedOnce):
         return self.finished_at - self.created_at if self.finished_at else None
 
 
+class CardVerdictQuerySet(models.QuerySet["CardVerdict"]):
+    def standing(self) -> "CardVerdictQuerySet":
+        """Each card's latest. Of an acceptance that was cancelled, only a failure counts."""
+        counted = self.filter(
+            models.Q(acceptance__state=State.SUCCEEDED) | models.Q(verdict=Verdict.FAIL)
+        )
+        latest = counted.order_by().values("device").annotate(last=models.Max("pk"))
+        return self.filter(pk__in=latest.values("last")).defer("figures")
+
+    def failed_in(self) -> dict[str, int]:
+        """The acceptance, by card, of those whose standing verdict is a failure."""
+        failed = self.standing().filter(verdict=Verdict.FAIL)
+        return dict(failed.values_list("device", "acceptance"))
+
+
 class CardVerdict(models.Model):
     acceptance = models.ForeignKey(Acceptance, models.CASCADE, related_name="verdicts")
     device = models.ForeignKey(Device, models.PROTECT, related_name="verdicts")
     verdict = models.CharField(max_length=12)
     findings = TypedJSONField(list[Finding], omit_defaults=True)
     figures = TypedJSONField(list[JudgedFigure], omit_defaults=True)
+
+    objects = CardVerdictQuerySet.as_manager()
 
     class Meta:
         ordering = ["pk"]

@@ -74,6 +74,11 @@ def _cautions(runs: list[Run], points: list[ScalingPoint]) -> Iterator[str]:
     if suspect := [str(run.pk) for run in runs if run.verdict == Verdict.SUSPECT]:
         which = "Run {} is" if len(suspect) == 1 else "Runs {} are"
         yield f"{which.format(', '.join(suspect))} suspect, and the efficiency rests on that."
+    if any((point.efficiency_interval or (0, 0))[0] > 1 for point in points):
+        yield (
+            f"An efficiency is clearly above 100%. The card of run {runs[0].pk}, the reference, "
+            "may be slower than the others."
+        )
     for fact, plural in (("host", "hosts"), ("driver", "drivers"), ("stack_digest", "builds")):
         if len({run.fingerprint.get(fact) for run in runs}) > 1:
             yield f"The runs had different {plural}, which may explain some of the difference."

@@ -8,8 +8,8 @@ from django.db.models import Q
 
 from benchmarks.analysis import card_errors, verdicts
 from benchmarks.analysis.conditions import Window
-from benchmarks.analysis.verdicts import Neighbour
-from benchmarks.models import AssetCopy, Device, Install, InstallState, State, Trial
+from benchmarks.analysis.verdicts import Doubt, DoubtReason, Neighbour
+from benchmarks.models import AssetCopy, CardVerdict, Device, Install, InstallState, State, Trial
 from benchmarks.runner.plan import Outcome
 
 _SIMULATED = "Simulated: these figures describe no real hardware."
@@ -35,11 +35,23 @@ def assess_trial(trial: Trial, outcome: Outcome) -> dict[str, object]:
     return {
         "doubts": [
             *card_errors.doubts(outcome.health, names),
+            *_of_failed_cards(trial),
             *verdicts.doubts(measured, environment, neighbours, busy_above, names),
         ],
         "notes": notes,
         "neighbours": neighbours,
     }
+
+
+def _of_failed_cards(trial: Trial) -> Iterator[Doubt]:
+    if trial.run.request.for_acceptance:
+        return
+    failed_in = CardVerdict.objects.filter(device__in=trial.device_ids).failed_in()
+    for card, name in _card_names(set(failed_in)).items():
+        text = f"{name} failed acceptance {failed_in[card]}. After a repair, accept its host again."
+        yield Doubt(
+            DoubtReason.FAILED_ACCEPTANCE, text, device=card if trial.further_devices else None
+        )
 
 
 def _card_names(ids: set[str]) -> dict[str, str]:

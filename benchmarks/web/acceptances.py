@@ -47,11 +47,13 @@ class WeeklyForm(forms.ModelForm[WeeklyAcceptance]):
 def host_page(http: HttpRequest, host_id: int) -> HttpResponse:
     host = visible_host(http, host_id)
     statuses = [one for one in device_statuses() if one.device.host_id == host.pk]
-    verdicts = CardVerdict.objects.defer("figures").order_by("-pk")
+    verdicts = {
+        one.device_id: one for one in CardVerdict.objects.filter(device__host=host).standing()
+    }
     acceptances = Acceptance.objects.in_brief().filter(host=host)
     context = {
         "host": host,
-        "rows": [(one, verdicts.filter(device=one.device).first()) for one in statuses],
+        "rows": [(one, verdicts.get(one.device.pk)) for one in statuses],
         "page": Paginator(acceptances, _ACCEPTANCES_SHOWN).get_page(http.GET.get("page")),
         "running": acceptances.filter(state__in=Acceptance.OPEN).first(),
         "objection": starting.objection_to(host),

@@ -13,7 +13,7 @@ from accounts.models import User
 from accounts.views import signed_in
 from benchmarks import access_policy
 from benchmarks.dispatch.queue_forecast import queue_forecast
-from benchmarks.models import Device, Host, Queue, Request, Run
+from benchmarks.models import CardVerdict, Device, Host, Queue, Request, Run
 from benchmarks.models.fleet_status import device_statuses
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.upkeep import steering
@@ -31,12 +31,14 @@ def fleet_page(http: HttpRequest) -> HttpResponse:
     ids = {bar.request_id for row in timeline.rows.values() for bar in row}
     visible = Request.objects.visible_to(user).select_related("owner").defer("asked").in_bulk(ids)
     hosts: dict[Host, list[dict[str, object]]] = defaultdict(list)
+    failed_in = CardVerdict.objects.failed_in()
     for status in statuses:
         bars = timeline.placed(status.device.pk)
         hosts[status.device.host].append(
             {
                 "status": status,
                 "shows_run": status.trial is not None and status.trial.run.request_id in visible,
+                "failed_in": failed_in.get(status.device.pk),
                 "free_at": view.ahead.free_at.get(status.device.pk),
                 "bars": [
                     {"bar": bar, "x": x, "width": width, "request": visible.get(bar.request_id)}

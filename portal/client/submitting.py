@@ -89,7 +89,8 @@ def submit(
         (display.as_json if as_json else display.request)(request)
         return
     ended = _wait(portal, request, limit_s, as_json)
-    if ended["counts"].keys() != {"succeeded"}:
+    doubts = {doubt["reason"] for run in ended["runs"] for doubt in run["doubts"]}
+    if ended["counts"].keys() != {"succeeded"} or "wrong_results" in doubts:
         raise typer.Exit(FAILED)
     raise typer.Exit(_judged(ended["runs"]) if fail_on_regression else 0)
 

@@ -13,6 +13,7 @@ from benchmarks.acceptance_rounds import advancing
 from benchmarks.acceptance_rounds.starting import start
 from benchmarks.acceptance_rounds.weekly import start_due_acceptances
 from benchmarks.agent.device_inventory import Inventory
+from benchmarks.analysis.measurements import Part
 from benchmarks.models import (
     Acceptance,
     Device,
@@ -28,6 +29,7 @@ from benchmarks.upkeep.request_deletion import delete_request
 from tests.standin.profiles import faulty_server, server
 from tests.standin.work import Work
 from tests.support.cast import Yard, browser_of, script_of
+from tests.support.results import end_with, measured
 
 
 @pytest.fixture
@@ -112,6 +114,39 @@ def test_a_repaired_card_is_tested_in_quarantine_and_then_held_against_its_past(
     assert Device.objects.get(kind="gpu").quarantine == "It failed."
     page = browser_of(yard.owner).get(Device.objects.get(kind="gpu").get_absolute_url())
     assert "below its own past" in page.text
+
+
+@pytest.mark.slow
+@pytest.mark.full
+def test_a_quarantined_card_is_tested_together_with_the_others(yard_of):
+    yard = yard_of(cards := server(cards=2))
+    Device.objects.filter(pk=cards[1].uuid).update(quarantine="It failed.")
+    assert to_its_end(yard, started(yard))["verdict"] == "pass"
+
+
+def test_a_failed_card_stays_marked_and_doubted_until_an_acceptance_ends_otherwise(yard_of):
+    yard = yard_of(server(cards=1))
+
+    def ended(state, verdict):
+        acceptance = Acceptance.objects.create(
+            owner=yard.owner, host=yard.host, state=state, cards=[]
+        )
+        card = Device.objects.get(kind="gpu")
+        acceptance.verdicts.create(device=card, verdict=verdict, findings=[], figures=[])
+        run = measured(yard, 100, gpu_model="H100")
+        marked = "Failed <a" in browser_of(yard.owner).get("/fleet/").text
+        return marked, [doubt.reason for doubt in run.doubts]
+
+    assert ended("succeeded", "fail") == (True, ["failed_acceptance"])
+    assert ended("cancelled", "inconclusive") == (True, ["failed_acceptance"])
+    assert ended("succeeded", "pass") == (False, [])
+
+
+def test_a_burn_in_quarantines_the_card_whose_results_were_wrong(yard_of):
+    yard = yard_of(cards := server(cards=2))
+    trial = yard.assigned(gpu_model="H100", gpus=2)
+    end_with(trial, 100, parts=[Part("wrong_results", 0, 0), Part("wrong_results", 3, 1)])
+    assert [card.pk for card in Device.objects.exclude(quarantine="")] == [cards[1].uuid]
 
 
 def test_the_host_starts_nothing_else_until_the_acceptance_has_ended(yard_of, colleague):

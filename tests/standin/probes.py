@@ -79,7 +79,7 @@ def all_reduce(job, cards):
 def burn_in(job, cards):
     precision = job["precision"]
     if precision == "auto":
-        precision = max(cards[0]["tflops"], key=cards[0]["tflops"].get)
+        precision = next(one for one in ("bf16", "fp16", "fp32") if one in cards[0]["tflops"])
     timing.emit("environment", precision=precision)
     sustained = [0.93 * compute(card, precision) for card in cards]
     for at, card in enumerate(cards):
