@@ -25,6 +25,7 @@ _FIGURES = rf"({_NUMBER}) ({_NUMBER}) ({_NUMBER}) ({_NUMBER}|N/A)"  # µs, two G
 _ROW = re.compile(
     rf"^(\d{{1,15}}) \d+ ([a-z]\w*)(?: ([a-z]+))?(?: (-?\d+))? {_FIGURES}(?: {_FIGURES})?(?: |$)"
 )
+_ROW_START = re.compile(r"^(\d{1,15}) \d+ [a-z]")
 _OUT_OF_BOUNDS = re.compile(r"^# ?Out of bounds values ?: ?(\d+)")
 _AVERAGE = re.compile(rf"^# ?Avg bus bandwidth ?: ?({_NUMBER})")
 _PROGRAM = re.compile(r"\b([a-z_]+?)_perf(?:_mpi)?\b(?! ?\()")
@@ -167,6 +168,10 @@ def _judged(run: LoggedRun, said: Sequence[str], rows: list[_Row]) -> LoggedRun:
     if not rows or not (bounds or average or _reaches_its_last_size(said, rows)):
         return failed(*failure(said, "gpu"))
     largest, notes = max(rows, key=lambda row: row.size_bytes), list(run.notes)
+    broken = (found for found in matches(_ROW_START, said) if not _ROW.match(found.string))
+    if any(int(found[1]) > largest.size_bytes for found in broken):
+        detail = "Other output broke its largest message's row. Set NCCL_DEBUG_FILE to avoid that."
+        return failed(Reason.INCOMPLETE, detail)
     if not is_measure(largest.bus_gb_s):
         detail = "Its bus bandwidth is 0, as it is with one rank or with very small messages."
         return failed(Reason.INCOMPLETE, detail)

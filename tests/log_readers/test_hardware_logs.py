@@ -193,3 +193,13 @@ def test_they_are_imported_shown_and_corrected_like_any_other_log(owner):
     assert api.post(correction, {"topology": "logged"}, "application/json").status_code == 422
     corrected = api.post(correction, {"gpu_model": "H100"}, "application/json").json()
     assert (corrected["device_model"], corrected["gpus"]) == ("H100", 8)
+
+
+def test_a_smaller_message_never_stands_in_for_a_row_that_other_output_broke():
+    start = f"{2**30:12} {2**28:13}     float  sum      -1"
+    (run,) = runs_in(nccl().replace(start, f"{start}node0:71:71 [0] NCCL INFO AllReduce\n"))
+    assert (run.state, run.reason, "NCCL_DEBUG_FILE" in run.detail) == (
+        "failed",
+        "incomplete",
+        True,
+    )
