@@ -13,9 +13,11 @@ from benchmarks.api.idempotency import created
 from benchmarks.api.responses import answer
 from benchmarks.models import Request
 from benchmarks.reports.runs import request_summary, write_request
+from benchmarks.spec.fields import ARGUMENT
 from benchmarks.spec.files import json_file
 from benchmarks.spec.files.limits import FILE, MAX_FILE_BYTES
 from benchmarks.spec.files.reading import TOO_LARGE, as_request, read_file, text_of
+from benchmarks.spec.lists import Typed
 from benchmarks.spec.problems import InvalidRequest, Problem, quoted, refusal
 from benchmarks.spec.written_request import Given, with_overrides
 from benchmarks.submission import intake
@@ -66,7 +68,14 @@ def form_in(
 
 
 def _parts(http: HttpRequest) -> dict[str, object]:
-    return {name: values if len(values) > 1 else values[0] for name, values in http.POST.lists()}
+    return {
+        name: given if len(given) > 1 else _typed(name, given[0])
+        for name, given in http.POST.lists()
+    }
+
+
+def _typed(name: str, value: str) -> str:
+    return Typed(value) if name.startswith(ARGUMENT) else value
 
 
 def _form(http: HttpRequest) -> Given:

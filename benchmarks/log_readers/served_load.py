@@ -49,11 +49,18 @@ def served_run(
     if not (succeeded and is_measure(seconds)):
         detail = f"No request succeeded, and {failed:,} failed."
         return replace(run, state="failed", reason=Reason.WORKLOAD_ERROR.value, detail=detail)
+    # As in Benchyard's own loads, a percentile that falls among failed requests has no value.
+    answered_percent = 100 * succeeded / (succeeded + failed)
+    known = {
+        name: ms
+        for name, ms in latencies_ms.items()
+        if ms and is_measure(ms) and int(name.rpartition("_p")[2]) <= answered_percent
+    }
     metrics = {
         "output_throughput": output_tokens / seconds,
         "request_throughput": succeeded / seconds,
         "failed_requests": float(failed),
-        **{name: ms for name, ms in latencies_ms.items() if ms and is_measure(ms)},
+        **known,
     }
     left_out = f"Its latencies leave out {failed:,} failed requests, so they may look too good."
     notes, doubts = [], {"failed_requests": left_out} if failed else {}

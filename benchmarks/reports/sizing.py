@@ -24,7 +24,8 @@ _METRICS = {
     Goal.ENERGY: "tokens_per_joule",
     Goal.RATE: "sustained_rate",
 }
-_LACKS = {Goal.COST: "has no price", Goal.ENERGY: "reports no energy"}
+_LACKS = {Goal.COST: "has no price", Goal.ENERGY: "has no figure of energy"}
+_NO_RATE = "It holds the targets at no rate."
 _SUPERLATIVES = {
     Goal.COST: "is the cheapest",
     Goal.ENERGY: "uses the least energy",
@@ -72,10 +73,10 @@ def _why_not(run: Run, by: Goal) -> str | None:
     if run.state != State.SUCCEEDED:
         return f"{run.cause.summary}." if run.cause else "It has not ended yet."
     if not (rate := run.metrics.get("sustained_rate")) or rate.value == 0:
-        return "It holds the targets at no rate."
+        return _NO_RATE
     if rate.estimate.touches_zero:
         return "In some of its trials it held the targets at no rate."
-    return None if _METRICS[by] in run.metrics else f"Its device {_LACKS[by]}."
+    return None if _METRICS[by] in run.metrics else f"It {_LACKS[by]}."
 
 
 def _candidate(
@@ -160,7 +161,9 @@ def _answer(candidates: list[Candidate], by: Goal, traffic: float | None, is_ove
     if best.rank is None:
         if any(one.sustained_rate for one in candidates):
             return f"Each candidate that holds the targets {_LACKS[by]}."
-        return "No candidate holds the targets." if is_over else "No candidate has a result yet."
+        if all(one.why_not == _NO_RATE for one in candidates):
+            return "No candidate holds the targets."
+        return "No candidate has a result." if is_over else "No candidate has a result yet."
     assert best.sustained_rate
     figures = [f"{figure(best.sustained_rate.value, 3)} requests/s"]
     if best.cost_per_million_tokens:
@@ -168,12 +171,24 @@ def _answer(candidates: list[Candidate], by: Goal, traffic: float | None, is_ove
     if best.joules_per_token:
         figures.append(f"{figure(best.joules_per_token.value, 3)} J a token")
     so_far = "" if is_over else " so far"
-    said = [f"{best.title} {_SUPERLATIVES[by]}{so_far}: {', '.join(figures)}."]
+    is_alone = not any(one.rank for one in candidates[1:])
+    standing = "is the only one ranked" if is_alone else _SUPERLATIVES[by]
+    said = [f"{best.title} {standing}{so_far}: {', '.join(figures)}."]
     if tied := [one.title for one in candidates if 1 in one.tied_with]:
         said.append(f"It cannot be told apart from {' or '.join(tied)}.")
-    if traffic and best.cards:
-        said.append(f"{traffic:g} requests/s take {counted_as(best.cards, 'such device')}.")
+    if traffic:
+        said.append(_cards_for(traffic, best.sustained_rate.value, best))
     return " ".join(said)
+
+
+def _cards_for(traffic: float, rate: float, best: Candidate) -> str:
+    at_the_mean = math.ceil(traffic / rate) * best.gpus
+    said = f"{traffic:g} requests/s take {counted_as(at_the_mean, 'such device')}"
+    if best.cards is None:
+        return f"{said}, but its trials disagree too much to rely on that. Add repeats."
+    if best.cards > at_the_mean:
+        return f"{said}, or {best.cards:,} by the low end of its rate."
+    return f"{said}."
 
 
 def _cautions(runs: list[Run], ranked: list[Run], name: str) -> Iterator[str]:

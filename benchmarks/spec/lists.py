@@ -8,6 +8,13 @@ from benchmarks.spec.problems import quoted
 
 _BETWEEN = re.compile(r"(?:(?<!\s)\s++)?(?:[;|\n]\s*|,\s+)")
 _ONE_OR_TWO = re.compile(r"([1-9]\d{0,2})[, ]([1-9]\d\d)")
+_DECIMAL_OR_TWO = re.compile(r"[1-9]\d*,[1-9]\d*")
+
+
+class Typed(str):
+    """From the form or the command line, where a comma may separate values even in 1,5."""
+
+    __slots__ = ()
 
 
 def entries(value: object, numbers: str = "") -> list[object]:
@@ -30,6 +37,11 @@ def entries(value: object, numbers: str = "") -> list[object]:
     if inner.startswith("[") and inner.endswith("]"):
         inner = inner[1:-1].replace(",", ", ")
     pieces = _BETWEEN.split(inner.rstrip(",; "))
+    if numbers == "decimal" and isinstance(value, Typed):
+        for piece in filter(_DECIMAL_OR_TWO.fullmatch, pieces):
+            if not _ONE_OR_TWO.fullmatch(piece):  # which could be thousands, too
+                one, two = piece.replace(",", "."), piece.replace(",", ", ")
+                raise ValueError(f'"{piece}" could be one number or two. Write "{one}" or "{two}".')
     return [part.strip() for piece in pieces for part in _parts(piece, numbers)]
 
 

@@ -1,11 +1,15 @@
 """Requests that come with Benchyard, because their figures compare with published ones."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from django.db.models import Max
 
+from accounts.models import User
 from benchmarks.models import Device
+from benchmarks.spec.problems import InvalidRequest
+from benchmarks.submission.intake import draft
 
 Fields = dict[str, object]
 _GIB = 2**30
@@ -18,13 +22,19 @@ class ReadyPreset:
     on_a_card: Callable[[int], Fields]  # given its memory in bytes
     on_the_cpu: Fields  # the same work, at a size that a CPU gets through
 
-    def fields(self) -> Fields:
-        """For the lab's card with the most memory, or else its CPU."""
+    def fields(self, owner: User) -> Fields:
+        """For the lab's largest card that can run it; for the CPU if the lab has no card."""
         cards = Device.objects.filter(kind="gpu", enabled=True, host__enabled=True, host__pool=None)
         largest = cards.values_list("model").annotate(most=Max("memory_bytes")).exclude(most=None)
-        if not (found := largest.order_by("-most", "model").first()):
-            return {"name": self.name, "gpu_model": "cpu", **self.on_the_cpu}
-        return {"name": self.name, "gpu_model": found[0], **self.on_a_card(found[1])}
+        choices = [
+            {"name": self.name, "gpu_model": model, **self.on_a_card(memory_bytes)}
+            for model, memory_bytes in largest.order_by("-most", "model")
+        ] or [{"name": self.name, "gpu_model": "cpu", **self.on_the_cpu}]
+        for fields in choices:
+            with suppress(InvalidRequest):
+                draft(owner, fields, ask_hub=False)
+                return fields
+        return choices[0]  # whose refusal says why
 
 
 _RESNET: Fields = {"framework": "pytorch", "workload": "resnet_50", "weight_update": True}

@@ -72,6 +72,11 @@ class NumbersField(forms.CharField):
         return lists.as_typed(super().clean(value))
 
 
+class DecimalsField(forms.CharField):
+    def clean(self, value: object) -> str:
+        return lists.Typed(super().clean(value))
+
+
 def request_field(field: Field, *, is_menu: bool) -> forms.Field:
     """A menu gets no help text, because its entries say it."""
     if field.is_flag and not field.sweeps:
@@ -107,7 +112,9 @@ def argument_field(parameter: Parameter) -> forms.Field:
         widget = SuggestingInput(parameter.default or unset, suggestions)
         return forms.CharField(label=label, help_text=about, required=False, widget=widget)
     if not (choices := ("true", "false") if parameter.kind == "boolean" else parameter.choices):
-        kind = NumbersField if parameter.kind == "integer" else forms.CharField
+        kind = {Kind.INTEGER: NumbersField, Kind.NUMBER: DecimalsField}.get(
+            parameter.kind, forms.CharField
+        )
         return text_field(label, parameter.default or unset, about, kind)
     field = SweepField(label=label, help_text=about, required=False)
     blank = "Default" if parameter.optional else "Choose…"

@@ -53,7 +53,7 @@ def ready(http: HttpRequest, slug: str) -> HttpResponse:
     """Submits a ready preset, or shows it in the form."""
     if slug not in READY_PRESETS:
         raise Http404("There is no such ready preset.")
-    fields = READY_PRESETS[slug].fields()
+    fields = READY_PRESETS[slug].fields(signed_in(http))
     return submit_again(http, fields) if http.method == "POST" else filled_in(http, fields)
 
 

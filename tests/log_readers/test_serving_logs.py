@@ -64,6 +64,7 @@ def test_failed_requests_are_counted_where_vllm_does_not_and_none_answered_is_no
     appended = (VLLM | {"completed": 150, "request_rate": 4.0}, VLLM | {"completed": 0})
     some, none = runs_in("\n".join(map(json.dumps, appended)))
     assert (some.metrics["failed_requests"], some.args["rate"]) == (50, 4)
+    assert ("ttft_p50" in some.metrics, "ttft_p99" in some.metrics) == (True, False)
     assert (none.state, none.metrics) == ("failed", {})
 
 

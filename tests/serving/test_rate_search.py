@@ -43,3 +43,10 @@ def test_rate_that_fails_its_confirmation_is_lowered_and_its_load_is_not_the_mea
     rate, report = RateSearch(queue.load(500), 90, drive, begin, least_s=30).run()
     assert rate == report.load.rate == confirmations[-1] < confirmations[0]
     assert timeline.timed == timeline.phases[-1:]
+
+
+@pytest.mark.parametrize(("share", "said"), [(0.5, False), (1.5, True)])
+def test_any_load_above_the_capacity_says_that_latency_kept_growing(share, said):
+    queue = Queue()
+    load = replace(queue.load(500), concurrency=None, rate=share * queue.capacity, requests=200)
+    assert any("kept growing" in remark for remark in queue.drive(load).remarks) == said

@@ -34,7 +34,7 @@ def finish(yard, rates):
         power_w = {"V100": 300.0, "A100": 400.0}[card]
         if not isinstance(rate, str):
             held = rate * NOISE[(trial.run.trials.filter(state="succeeded").count()) % len(NOISE)]
-            served = held or 0.5
+            served = 0.9 * held or 0.5
             rate = {"sustained_rate": held, "output_throughput": TOKENS * served}
             rate |= {"request_throughput": served, "goodput": held, "failed_requests": 0}
             rate |= LLM_SERVING.derived_metrics(rate, power_w, float(trial.price))
@@ -64,7 +64,7 @@ def test_cheapest_need_not_be_the_fastest_and_equals_are_called_so(yard, ask):
     assert (second["tied_with"], third["tied_with"]) == ([1], [])
     cost = 1e6 / (10 * TOKENS * 3600)
     assert first["cost_per_million_tokens"]["value"] == pytest.approx(cost, rel=0.01)
-    assert first["joules_per_token"]["value"] == pytest.approx(300 / (10 * TOKENS), rel=0.01)
+    assert first["joules_per_token"]["value"] == pytest.approx(300 / (9 * TOKENS), rel=0.01)
     assert first["cards"] == math.ceil(100 / first["sustained_rate"]["interval"][0]) == 11
     assert "cannot be told apart from SGLang" in by_cost["answer"]
     assert places(ranking(yard, by="energy"))[:2] == [("SGLang", False), ("vLLM", False)]
@@ -86,6 +86,12 @@ def test_candidate_that_failed_or_holds_no_rate_has_no_rank(yard, ask):
     assert "has no price" in ranking(yard, by="cost")["answer"]
 
 
+def test_cancelled_search_says_nothing_of_the_targets(yard, ask):
+    ask()
+    script_of(yard.owner).post(f"/api/v1/requests/{Request.objects.get().pk}/cancel")
+    assert ranking(yard)["answer"] == "No candidate has a result."
+
+
 @pytest.mark.parametrize(
     ("typed", "message"),
     [
@@ -103,3 +109,17 @@ def test_question_that_cannot_be_answered_says_why(ask, typed, message):
 def test_form_sent_twice_asks_once(ask):
     assert ask().url == ask().url
     assert Request.objects.count() == 1
+
+
+def test_typed_rates_that_could_be_a_decimal_comma_are_refused(yard, ask):
+    fields = {"workload": "llm_serving", "gpu_model": "V100", "framework": "vllm"}
+    script = script_of(yard.owner)
+    form = form_at(browser_of(yard.owner), "/requests/new/?topology=llm_serving")
+    (rate,) = (name for name in form.fields if name.endswith("rate"))
+    assert "one number or two" in form.send(**{rate: "1,2"}).text
+    assert (
+        "one number or two" in script.post("/api/v1/requests", fields | {"args.rate": "1,2"}).text
+    )
+    for typed, rates in (("1, 2", [1, 2]), ("0,5", [0.5])):
+        runs = script.post("/api/v1/requests", fields | {"args.rate": typed}).json()["runs"]
+        assert [run["args"]["rate"] for run in runs] == rates

@@ -66,12 +66,15 @@ def test_trial_reports_the_load_and_gives_the_server_room_for_it(serve, bench):
     assert (max(in_flight), in_flight[-1]) == (2, 0)
 
 
-@pytest.mark.parametrize(("target_ms", "holds"), [(400, True), (1, False)])
-def test_search_reports_the_rate_and_only_its_last_load(serve, lab, target_ms, holds):
+@pytest.mark.parametrize(
+    ("target_ms", "holds"), [pytest.param(400, True, marks=pytest.mark.slow), (1, False)]
+)
+def test_search_reports_the_rate_and_only_its_last_load(serve, lab, monkeypatch, target_ms, holds):
+    monkeypatch.setitem(stage._SIZES, "gpu", stage._SIZES["gpu"]._replace(seconds=0))
     args = {"rate": "max", "ttft_target_ms": target_ms, "percentile": "50", "slots": 1}
     outcome = serve(
         lab.serving_script(ttft_ms=10, tpot_ms=1),
-        {**args, "requests": 12, "prompt_tokens": 40, "output_tokens": 4},
+        {**args, "prompt_tokens": 40, "output_tokens": 4},
     )
     assert (outcome.reason, outcome.metrics["sustained_rate"] > 0) == ("", holds)
     assert (outcome.metrics["ttft_p50"] <= target_ms) == holds

@@ -174,3 +174,12 @@ def test_the_image_of_pytorch_can_compile(pytorch_on_each_engine):
     outcome = bench.run(framework="pytorch", options={"compile": True}, iterations=2, warmup=1)
     assert outcome.reason == "", bench.log
     assert outcome.metrics["compile_time"] > 0
+
+
+def test_a_ready_preset_passes_over_a_larger_card_that_no_stack_supports(yard):
+    Stack.objects.update(enabled=False)
+    Stack.objects.create(
+        **yard.lab.pytorch_stack(name="old", min_capability="7.0", max_capability="7.5")
+    )
+    assert browser_of(yard.owner).post("/presets/ready/resnet-50/").status_code == 302
+    assert "V100" in Request.objects.get().runs.get().spec.gpu_model

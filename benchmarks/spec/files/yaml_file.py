@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 import yaml
 
 from benchmarks.spec.files.limits import FILE, MAX_DEPTH, MAX_FILE_BYTES, MAX_VALUES, ValueCount
+from benchmarks.spec.lists import Typed
 from benchmarks.spec.problems import InvalidRequest, quoted, refusal
 from benchmarks.spec.written_request import Given
 
@@ -52,6 +53,7 @@ class _Dumper(_DUMPER):  # type: ignore[misc,valid-type]
 
 
 _Dumper.add_representer(str, _Dumper.represent_str)
+_Dumper.add_representer(Typed, lambda dumper, text: dumper.represent_str(str(text)))
 _Dumper.add_representer(list, _Dumper.represent_list)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import fmean, median
 from typing import TYPE_CHECKING, Iterator, Mapping, NamedTuple, Sequence
 
 if TYPE_CHECKING or __package__:
@@ -20,6 +20,7 @@ _TOLERANCE = 0.05
 _BUSY_SHARE = 0.8
 _HARMLESS_DELAY_MS = {50: 2.0, 99: 25.0}  # by percentile: what any shared machine does
 _HARMLESS_TOKENS = 4  # of a prompt, which cannot be shorter than its tag
+_MOST_GROWTH = 0.05  # a rate 5% too high makes latency grow by 5% of the time that passes
 _CACHE_BLOCK_TOKENS = 16
 _SEVERAL_TOKENS_A_CHUNK = 1.2
 
@@ -42,6 +43,10 @@ class Report:
     too_few_for: Sequence[int]  # percentiles
     prompt_tokens: float | None  # the real means, of the requests that succeeded
     output_tokens: float | None
+
+    @property
+    def builds_a_queue(self) -> bool:
+        return _builds_a_queue(self.load, self.requests)
 
     def holds(self, percentile: int) -> bool:
         """Whether that percentile of each latency is within its target."""
@@ -71,13 +76,20 @@ def report_of(
             *_of_counts(load, succeeded, template_tokens),
         ],
     }
+    in_order = sorted(recording.requests, key=lambda request: request.due_s)
+    remarks = [*_of_percentiles(count, too_few_for), *_of_the_server(succeeded, refused)]
+    if _builds_a_queue(load, in_order):
+        remarks.append(
+            f"Latency kept growing at {load.rate:g} requests/s, as it does above what a server "
+            "can do. With more requests it would be higher still."
+        )
     doubts = (Doubt(reason, " ".join(texts)) for reason, texts in sentences.items())
     return Report(
         load=load,
         metrics=metrics,
-        remarks=[*_of_percentiles(count, too_few_for), *_of_the_server(succeeded, refused)],
+        remarks=remarks,
         doubts=[doubt for doubt in doubts if doubt.text],
-        requests=sorted(recording.requests, key=lambda request: request.due_s),
+        requests=in_order,
         duration_s=recording.duration_s,
         gave_up=recording.gave_up,
         first_failure=next(iter(recording.failures), None),
@@ -85,6 +97,21 @@ def report_of(
         prompt_tokens=prompt_tokens,
         output_tokens=output_tokens,
     )
+
+
+def _builds_a_queue(load: load_terms.Load, requests: Sequence[load_terms.Request]) -> bool:
+    """Whether latency grows from the second quarter of a rate's requests to the last.
+
+    The first quarter is left out, because it finds the server empty.
+    """
+    quarter = len(requests) // 4
+    if not (load.rate and quarter):
+        return False
+    (early_at, early_s), (late_at, late_s) = (
+        (median(one.due_s for one in part), median(one.ended_s - one.due_s for one in part))
+        for part in (requests[quarter : 2 * quarter], requests[-quarter:])
+    )
+    return late_s - early_s > _MOST_GROWTH * (late_at - early_at)
 
 
 def _mean(values: Sequence[float]) -> float | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import statistics
 from dataclasses import replace
 from typing import TYPE_CHECKING, Callable, Optional
 
@@ -25,7 +24,6 @@ _LOWEST_SHARE = 0.1  # of the time that it has any request at all
 _REQUESTS_ALONE, _ROUNDS_FULL, _FEWEST_REQUESTS = 5, 2, 20
 _CONFIRMING_LENGTH = 3  # a tail comes from rare bursts, which a short load may lack
 _LATENCIES_A_LOAD = 10  # so that a queue has time to show
-_MOST_GROWTH = 0.05  # a load 5% too high makes latency grow by 5% of the time that passes
 
 
 class RateSearch:
@@ -38,12 +36,12 @@ class RateSearch:
         drive: Drive,
         begin: Callable[[str], None],
         least_s: float,
-        requests: int | None = None,  # of each load, in place of enough for it
+        fewest_requests: int = 0,  # of each load
     ) -> None:
         """`load` has the concurrency that keeps the server full."""
         self._load, self._percentile = load, percentile
         self._drive, self._begin = drive, begin
-        self._least_s, self._requests = least_s, requests
+        self._least_s, self._fewest_requests = least_s, fewest_requests
         self._loads = 0
 
     def run(self) -> tuple[float, load_report.Report]:
@@ -82,31 +80,12 @@ class RateSearch:
 
     def _held(self, rate: float, length: int = 1) -> load_report.Report | None:
         enough = max(load_figures.ENOUGH_REQUESTS[self._percentile], _FEWEST_REQUESTS)
-        requests = self._requests or max(length * enough, math.ceil(rate * self._least_s))
+        requests = max(self._fewest_requests, length * enough, math.ceil(rate * self._least_s))
         self._loads += 1
         seed = self._load.seed + self._loads  # other arrivals
         load = replace(self._load, concurrency=None, rate=rate, requests=requests, seed=seed)
         report = self._drive(load, self._percentile)
-        within, keeps_up = report.holds(self._percentile), _growth(report) <= _MOST_GROWTH
+        within, keeps_up = report.holds(self._percentile), not report.builds_a_queue
         said = "misses the targets" if not within else "holds" if keeps_up else "builds up a queue"
         print(f"{rate:.4g} requests/s {said}")
         return report if within and keeps_up else None
-
-
-def _growth(report: load_report.Report) -> float:
-    """Of latency, from the second quarter of a load to the last, for each second between them.
-
-    Lenient targets hold for a while even above what the server can do. The first quarter is left
-    out, because it finds the server empty.
-    """
-    quarter = len(report.requests) // 4
-    if not quarter:
-        return 0.0
-    (early_at, early_s), (late_at, late_s) = (
-        (
-            statistics.median(one.due_s for one in part),
-            statistics.median(one.ended_s - one.due_s for one in part),
-        )
-        for part in (report.requests[quarter : 2 * quarter], report.requests[-quarter:])
-    )
-    return (late_s - early_s) / (late_at - early_at)

@@ -186,7 +186,7 @@ def search(job: Job, load: load_generator.Load, drive: rate_search.Drive) -> loa
         drive,
         begin=lambda phase: timing.emit("phase", name=phase),
         least_s=job["load_s"],
-        requests=job["args"].get("requests"),
+        fewest_requests=job["args"].get("requests", 0),
     ).run()
     remarks = list(report.remarks)
     if not rate:

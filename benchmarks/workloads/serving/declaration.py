@@ -75,6 +75,7 @@ PARAMETERS = (
 
 METRICS = (
     Metric("output_throughput", "tokens/s", Better.HIGHER),
+    Metric("sustained_rate", "requests/s", Better.HIGHER, 0.10, optional=True),
     Metric("request_throughput", "requests/s", Better.HIGHER),
     Metric("goodput", "requests/s", Better.HIGHER, 0.10),
     Metric("failed_requests", "", Better.LOWER),
@@ -83,7 +84,6 @@ METRICS = (
         for latency in LATENCIES
         for percentile, threshold in _THRESHOLDS.items()
     ),
-    Metric("sustained_rate", "requests/s", Better.HIGHER, 0.10, optional=True),
     Metric("tokens_per_joule", "tokens/J", Better.HIGHER, optional=True),
     Metric(COST, "", Better.LOWER, optional=True),
 )

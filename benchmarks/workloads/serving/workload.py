@@ -129,6 +129,8 @@ class LlmServing(Workload):
         if tokens_per_s and power_w:
             derived["tokens_per_joule"] = tokens_per_s / power_w
         if tokens_per_s and price_per_hour:
+            if rate := reported.get("sustained_rate"):  # a load's own ends with a wait for answers
+                tokens_per_s *= rate / reported["request_throughput"]
             derived[COST] = 1e6 * price_per_hour / (3600 * tokens_per_s)
         return derived
 
