@@ -1,5 +1,25 @@
 """The Django admin."""
 
-from benchmarks.admin import assets, fleet, pools, sections, stacks, users, work, workloads
+from benchmarks.admin import (
+    acceptances,
+    assets,
+    fleet,
+    pools,
+    sections,
+    stacks,
+    users,
+    work,
+    workloads,
+)
 
-__all__ = ["assets", "fleet", "pools", "sections", "stacks", "users", "work", "workloads"]
+__all__ = [
+    "acceptances",
+    "assets",
+    "fleet",
+    "pools",
+    "sections",
+    "stacks",
+    "users",
+    "work",
+    "workloads",
+]

@@ -23,6 +23,7 @@ timing.emit("result", method="told", training_step_s=step_s)
 """
 
 
+@pytest.mark.full
 def test_two_caffe_runs_are_compared_and_a_regression_fails_a_ci_job(live, page, tmp_path):
     speed = tmp_path / "speed"
     live.add_stacks(live.lab.stack(script=TOLD.format(path=str(speed))))

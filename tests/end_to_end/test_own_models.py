@@ -42,7 +42,7 @@ def test_uploaded_model_and_the_manuals_workload_run(live, page, tmp_path):
 
     page.goto(f"{live.url}/requests/new/?gpu_model=cpu&framework=caffe&iterations=3")
     page.get_by_label("Topology").select_option(label="Tiny GPT")
-    page.get_by_label("Length").fill("16")
+    page.get_by_label("Length", exact=True).fill("16")
     expect(page.locator("#preview")).to_contain_text("length 16")
     expect(page.locator("#preview")).to_contain_text("pytorch-cpu")
     page.get_by_role("button", name="Submit").click()

@@ -20,6 +20,7 @@ def sign_up(page, portal, address):
     page.get_by_role("button", name="Create my account").click()
 
 
+@pytest.mark.full
 def test_with_smtp_a_listed_address_is_verified_by_mail(portal, page, smtp):
     smtp.start()
     portal.environment["EMAIL_URL"] = f"smtp://127.0.0.1:{smtp.port}"

@@ -69,6 +69,7 @@ def test_uploaded_sweep_fills_its_chart_is_retried_and_gives_a_workbook(live, pa
     expect(points).to_have_count(4)
 
 
+@pytest.mark.full
 def test_form_takes_several_values_and_its_preset_repeats(live, page):
     live.add_stacks(live.lab.stack(script=REPORT))
     sign_in(live, page)

@@ -111,6 +111,7 @@ def test_cancel_stops_a_stubborn_workload_and_keeps_its_log(live):
     assert ("last words" in live.log(request), live.workloads()) == (True, [])
 
 
+@pytest.mark.full
 def test_ctrl_c_in_mid_run_leaves_nothing_and_the_run_resumes(portal, lab):
     request = hanging_run(portal, lab, STUBBORN_ONCE)
     assert "A worker already runs" in portal.command("up", "--port", "0").stderr

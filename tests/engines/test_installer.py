@@ -62,6 +62,7 @@ def test_interrupted_build_is_never_taken_for_a_finished_one(bench, recipe):
 
 
 @pytest.mark.slow
+@pytest.mark.full
 def test_failed_build_has_pips_words_in_its_log(bench):
     progress = []
     with pytest.raises(EngineError, match="pip ended with status 1"):
@@ -127,6 +128,7 @@ def test_what_is_no_interpreter_is_named(bench, path, message):
 
 
 @pytest.mark.slow
+@pytest.mark.full
 def test_environment_is_removed_only_from_the_cache_and_only_when_idle(bench, recipe, tmp_path):
     installed, _ = build(bench, recipe)
     assert installed.packages[0].startswith("tiny")

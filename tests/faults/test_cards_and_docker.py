@@ -87,6 +87,7 @@ def test_killed_hosts_container_is_removed_and_an_unrelated_one_is_not(fleet, do
         unrelated.remove(force=True)
 
 
+@pytest.mark.full
 def test_docker_that_is_stopped_fails_its_trial_and_gets_no_more_until_it_is_back(
     fleet, docker_engine
 ):

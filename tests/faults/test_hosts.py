@@ -108,7 +108,8 @@ def test_sigterm_to_the_process_that_runs_a_trial_is_no_success(fleet):
     assert trials_of(fleet.run_of(request)) == TRIED_AGAIN
 
 
-@pytest.mark.parametrize("finishes_meanwhile", [True, pytest.param(False, marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("finishes_meanwhile", [True, False])
 def test_run_of_a_host_that_is_cut_off_finishes_elsewhere_once(fleet, finishes_meanwhile):
     first = fleet.start().add_host()
     request = fleet.at_the_gate()

@@ -52,6 +52,7 @@ def test_doubled_message_and_a_run_past_the_visibility_timeout_execute_once(flee
     )
 
 
+@pytest.mark.full
 def test_database_that_is_away_for_longer_than_the_silence_disturbs_no_trial(fleet):
     host = fleet.start().add_host()
     request = fleet.at_the_gate()
@@ -99,6 +100,7 @@ def test_host_whose_disk_fills_says_so_and_takes_no_work_until_there_is_room(fle
         assert host.interrupt() == 0
 
 
+@pytest.mark.full
 def test_portal_whose_own_disk_is_full_refuses_clearly_and_stays_whole(portal, lab):
     portal.environment.update(lab.with_only(V100).environment)
     with small_disk(portal.home, 100) as fill:

@@ -20,6 +20,7 @@ def assert_refused(done, words):
 
 
 @pytest.mark.slow
+@pytest.mark.full
 def test_adduser_works_before_the_first_start_and_refuses_bad_input(portal):
     assert_refused(portal.command("worker"), "Start `benchyard up` first")
     done = portal.command("adduser", "a@example.com")

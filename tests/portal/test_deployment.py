@@ -68,6 +68,7 @@ def test_systemd_finds_nothing_wrong_with_the_unit(name, tmp_path):
     assert output_of(program("systemd-analyze"), "verify", unit) == ""
 
 
+@pytest.mark.full
 def test_portal_behind_a_tls_proxy_passes_the_deployment_check_and_keeps_to_https(portal):
     portal.environment["BENCHYARD_PUBLIC_URL"] = "https://lab.example.com"
     check = [sys.executable, ROOT / "manage.py", "check", "--deploy", "--fail-level=WARNING"]

@@ -7,8 +7,18 @@ from django.urls import reverse
 
 from accounts import outbox
 from accounts.models import Notice, NoticeKind, SetupLink
-from benchmarks.models import Lab, Pool, Preset, Run, Simulation
+from benchmarks.models import (
+    Acceptance,
+    Lab,
+    Pool,
+    Preset,
+    Run,
+    Simulation,
+    Stack,
+    WeeklyAcceptance,
+)
 from benchmarks.models.workloads import WorkloadMetric, WorkloadParameter
+from tests.standin.lab import V100
 from tests.support.cast import browser_of, script_of
 
 
@@ -52,6 +62,12 @@ def test_admin_shows_every_model_to_administrators_only(yard, administrator):
     Preset.objects.create(owner=yard.owner, name="Nightly", fields={})
     Pool.objects.create(name="hpc", partition="gpu", node_memory_bytes=2**36)
     Simulation.objects.create(owner=yard.owner, title="Plan", options={}).keep("jobs", "")
+    terms = {"owner": administrator, "host": yard.host}
+    accepted = Acceptance.objects.create(**terms, cards=[], state="succeeded")
+    accepted.verdicts.create(device_id=V100.uuid, verdict="pass", findings=[], figures=[])
+    WeeklyAcceptance.objects.create(**terms, due_at=accepted.created_at)
+    Stack.objects.create(**yard.lab.serving_stack())
+    yard.assigned(topology="llm_serving", stack="simulated-server", batch_size=None)
     Lab.stamp()
     models = [
         *apps.get_app_config("accounts").get_models(),

@@ -8,7 +8,17 @@ from django.forms.models import model_to_dict
 
 from accounts.audit import AuditedAdmin
 from accounts.models import User
-from benchmarks.models import Device, Host, Pool, Preset, Queue, RegisteredWorkload, Request, Stack
+from benchmarks.models import (
+    AllowedModel,
+    Device,
+    Host,
+    Pool,
+    Preset,
+    Queue,
+    RegisteredWorkload,
+    Request,
+    Stack,
+)
 from benchmarks.submission import intake, presets
 from benchmarks.submission.presets import save_preset
 from tests.standin.lab import A100, V100
@@ -25,6 +35,7 @@ EDITS = {
     Pool: ({"partition": "other", "setup": "a\nb"}, {"max_jobs": 3}),
     Stack: ({"enabled": False, "local_recipe": {"python": "/opt/python3"}}, {"title": "New"}),
     RegisteredWorkload: ({"enabled": False, "script": "print()"}, {"title": "New"}),
+    AllowedModel: ({"max_size_bytes": 2**30}, {"pattern": "lab/*"}),
 }
 
 
@@ -49,6 +60,7 @@ def test_stale_admin_forms_undo_nothing(yard, administrator):
         Queue.objects.get(name="batch"),
     ]
     rows += [pool, yard.stack, yard.register({"name": "depth", "kind": "integer", "default": "4"})]
+    rows.append(AllowedModel.objects.first())
     for row in rows:
         model, meta = type(row), row._meta
         meanwhile, typed = EDITS[model]
