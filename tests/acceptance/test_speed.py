@@ -144,7 +144,7 @@ def test_slow_launches_are_judged_the_right_way_round():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("hosts", "caught"), [(40, 0.9), pytest.param(200, 0.95, marks=pytest.mark.full)]
+    ("hosts", "caught"), [(40, 0.9), pytest.param(1000, 0.95, marks=pytest.mark.full)]
 )
 def test_few_healthy_hosts_fail_and_most_slow_cards_are_caught(hosts, caught):
     healthy = [healthy_host(seed, Level.QUICK, with_history=False) for seed in range(hosts)]
