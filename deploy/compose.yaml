@@ -1,4 +1,4 @@
-# A whole lab on one GPU machine. See docs/operations.md.
+# A whole lab on one GPU machine. See docs/lab/operations.md.
 x-benchyard: &benchyard
   image: benchyard
   build: {context: .., dockerfile: deploy/Dockerfile}

@@ -10,7 +10,7 @@ from benchmarks.metrics import Better
 class Rule:
     title: str
     unit: str
-    tolerance: float  # the shortfall that fails a card; docs/acceptance.md gives the reasons
+    tolerance: float  # the shortfall that fails a card; docs/topics/acceptance.md gives the reasons
     of_the_card: bool = False  # the host has little part in it, so it compares between hosts
     better: Better = Better.HIGHER
 

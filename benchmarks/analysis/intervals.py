@@ -1,4 +1,4 @@
-"""A metric over a run's trials, with its interval. docs/methodology.md gives the reasons."""
+"""A metric over a run's trials, with its interval. docs/topics/methodology.md gives the reasons."""
 
 import math
 import statistics

@@ -2,7 +2,7 @@
 
 The test is looked at after every pair of trials. An ordinary t interval would then be wrong far
 more often than it says, so this uses a confidence sequence, which holds at all looks at once.
-docs/gating-commits.md gives the rule and its measured error rates.
+docs/topics/gating-commits.md gives the rule and its measured error rates.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""The events that a workload prints as JSON lines; docs/workloads.md describes them."""
+"""The events that a workload prints as JSON lines; docs/topics/own-workloads.md describes them."""
 
 import base64
 import json

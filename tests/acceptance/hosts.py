@@ -1,6 +1,6 @@
 """Seeded hosts that answer an acceptance's tasks at once.
 
-`python -m tests.acceptance.hosts` prints the rates in docs/acceptance.md.
+`python -m tests.acceptance.hosts` prints the rates in docs/topics/acceptance.md.
 """
 
 import itertools

@@ -1,6 +1,6 @@
 """Seeded synthetic histories, judged by the product's own rules.
 
-`python -m tests.analysis.histories` prints the rates that docs/methodology.md gives.
+`python -m tests.analysis.histories` prints the rates that docs/topics/methodology.md gives.
 """
 
 import random

@@ -1,6 +1,6 @@
 """The sweet spot's advice on power curves that the authors of Zeus measured.
 
-`python -m tests.analysis.power_curves` prints the figures that docs/energy.md gives.
+`python -m tests.analysis.power_curves` prints the figures that docs/topics/energy.md gives.
 """
 
 import csv

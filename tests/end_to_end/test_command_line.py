@@ -149,7 +149,7 @@ def test_terminal_gets_bars_and_ctrl_c_leaves_the_request_alone(live):
     ("sizes", "state"), [("8, 16", "succeeded"), ("8, 64", "failed"), ("8, 32", "cancelled")]
 )
 def test_manuals_ci_job_keeps_the_workbook_however_it_ends(live, tmp_path, sizes, state):
-    manual = (ROOT / "docs/command-line.md").read_text()
+    manual = (ROOT / "docs/reference/command-line.md").read_text()
     recipe = manual[manual.index("#!/bin/sh") :].partition("```")[0]
     fields = f"stack: simulated\ntopology: lenet\nrepeats: 1\nbatch_size: [{sizes}]"
     (tmp_path / "nightly.yaml").write_text(fields)

@@ -21,7 +21,7 @@ from tests.support.projects import Repo
 
 pytestmark = [pytest.mark.slow, pytest.mark.full]
 
-DOCS = (ROOT / "docs/gating-commits.md").read_text()
+DOCS = (ROOT / "docs/topics/gating-commits.md").read_text()
 GITHUB_JOB, GITLAB_JOB = re.findall(r"```yaml\n(.*?)```", DOCS, re.DOTALL)
 [PROFILER] = re.findall(r"```python\n(.*?)```", DOCS, re.DOTALL)
 

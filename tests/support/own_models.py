@@ -52,8 +52,8 @@ layers { name: "relu" type: RELU bottom: "fc" top: "fc" }
 
 
 def manuals_workload():
-    """The admin form's fields, and its parameters' rows, as docs/workloads.md gives them."""
-    page = (Path(__file__).parents[2] / "docs/workloads.md").read_text()
+    """The admin form's fields, and its parameters' rows, as the manual gives them."""
+    page = (Path(__file__).parents[2] / "docs/topics/own-workloads.md").read_text()
     example = page.partition("### A throughput, in the admin")[2].partition("\n### ")[0]
     fields = dict(re.findall(r"^\| ([A-Z][\w ]+) \| `([^`]+)`", example, re.MULTILINE))
     fields["Script"] = example.split("```python\n")[1].split("```")[0]
@@ -62,8 +62,8 @@ def manuals_workload():
 
 
 def manuals_latency():
-    """The body that registers it, and the request that runs it, as docs/workloads.md gives them."""
-    page = (Path(__file__).parents[2] / "docs/workloads.md").read_text()
+    """The body that registers it, and the request that runs it, as the manual gives them."""
+    page = (Path(__file__).parents[2] / "docs/topics/own-workloads.md").read_text()
     example = page.partition("### A latency, through the API")[2].partition("\n### ")[0]
     workload, script, commands = re.findall(r"(?s)```\w+\n(.*?)```", example)
     request = re.search(r"requests -d '(.*)'", commands)[1]

@@ -160,7 +160,7 @@ built_in.main()
 @pytest.mark.full
 @pytest.mark.parametrize("gpus", [1, 2])
 def test_example_in_the_docs_runs_as_a_registered_workload(framework_bench, gpus):
-    page = (Path(__file__).parents[2] / "docs/several-gpus.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/topics/several-gpus.md").read_text()
     example = r"^    (python3 launcher.py .*?)\n\n```python\n(.*?)```"
     command, script = re.search(example, page, re.DOTALL | re.MULTILINE).groups()
     workload = Registered(name="own", title="Own", command=command, script=script)
