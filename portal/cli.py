@@ -82,8 +82,12 @@ for _command in (
 
 @app.command(rich_help_panel=_SERVER)
 def up(
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free port.")] = 8000,
-    bind: Annotated[str, typer.Option(help="0.0.0.0 serves other machines too.")] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The port. 0 picks a free one.")
+    ] = 8000,
+    bind: Annotated[
+        str, typer.Option(help="The address. 0.0.0.0 serves other machines too.")
+    ] = "127.0.0.1",
     worker: Annotated[bool, typer.Option(help="Run benchmarks on this machine.")] = True,
 ) -> None:
     """Run the whole portal until it is interrupted."""
@@ -225,7 +229,7 @@ def backup(file: Path) -> None:
 def restore(
     file: Path,
     replace: Annotated[
-        bool, typer.Option("--replace", help="Give up what the database holds.")
+        bool, typer.Option("--replace", help="Replace what the database holds.")
     ] = False,
 ) -> None:
     """Load a backup into the database, whether that is SQLite or PostgreSQL."""

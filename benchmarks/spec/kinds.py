@@ -24,6 +24,7 @@ class Kind:
     is_menu: bool = False  # it has no values but `words`
     groups: Mapping[object, tuple[str, ...]] = field(default_factory=dict)  # words for several
     numbers: str = ""  # "whole" or "decimal" where a list's comma could be part of a number
+    form: str = "text"  # what it takes beside `words`, as the manual's table of fields says it
 
 
 def text(*words: str) -> Kind:
@@ -38,7 +39,7 @@ def choice(what: str, names: Collection[str], **groups: tuple[str, ...]) -> Kind
 
 
 def version(prefix: str) -> Kind:
-    return Kind(partial(values.version, prefix=prefix), numbers="decimal")
+    return Kind(partial(values.version, prefix=prefix), numbers="decimal", form="a version")
 
 
 def whole_number(
@@ -61,7 +62,7 @@ def whole_number(
         number = value if isinstance(value, int) else None
         return first_words.get(number, number)
 
-    return Kind(read, write, offered, numbers="whole")
+    return Kind(read, write, offered, numbers="whole", form=f"{lowest:,} to {highest:,}")
 
 
 def _seconds(length: object) -> str | None:
@@ -85,9 +86,9 @@ SWITCH = Kind(
 )
 GPU_MODEL = Kind(read_gpu_model, words=("any", "all", "each", "cpu"))
 LOWER_CASE = Kind(lambda value: values.text(value).lower())
-DURATION = Kind(values.duration, _seconds)
-MEMORY = Kind(values.memory_bytes, _mebibytes)
-SHAPE = Kind(values.shape, _sizes)
-MOMENT = Kind(values.moment)
-MONEY = Kind(values.money)
+DURATION = Kind(values.duration, _seconds, form="a duration")
+MEMORY = Kind(values.memory_bytes, _mebibytes, form="a size")
+SHAPE = Kind(values.shape, _sizes, form="a shape")
+MOMENT = Kind(values.moment, form="a day and a time")
+MONEY = Kind(values.money, form="an amount")
 MODEL_TEXT = Kind(values.model_text)

@@ -61,7 +61,7 @@ def _of_the_stack(label: str, help: str, kind: kinds.Kind, self_evident: bool = 
 def _limit(label: str, examples: str, kind: kinds.Kind) -> Field:
     return Field(
         label,
-        f"The limit for each trial: {examples}.",
+        f"The {label.lower()} that each trial may use: {examples}.",
         kind,
         section=Section.ADVANCED,
         placeholder="from history, or the queue’s",
@@ -89,7 +89,7 @@ class RunSpec(BaseModel, frozen=True, defer_build=True, ser_json_timedelta="floa
         str,
         Field(
             "Framework",
-            "What runs it.",
+            "The framework, or the model server, that runs the workload.",
             kinds.choice(
                 "framework",
                 [*STACK_FRAMEWORKS, "bvlc caffe", "nvidia caffe"],
@@ -101,7 +101,8 @@ class RunSpec(BaseModel, frozen=True, defer_build=True, ser_json_timedelta="floa
         ),
     ] = ""
     source: Annotated[
-        str, _of_the_stack("Source", "The fork, such as bvlc or nvidia.", kinds.LOWER_CASE)
+        str,
+        _of_the_stack("Source", "The framework’s fork, such as bvlc or nvidia.", kinds.LOWER_CASE),
     ] = ""
     cuda: Annotated[
         str, _of_the_stack("CUDA", "A CUDA version, such as 12.6.", kinds.version("cuda"))
@@ -110,7 +111,13 @@ class RunSpec(BaseModel, frozen=True, defer_build=True, ser_json_timedelta="floa
         str, _of_the_stack("cuDNN", "A cuDNN version, such as 9.", kinds.version("cudnn"))
     ] = ""
     stack: Annotated[
-        str, _of_the_stack("Stack", "A name in the catalogue.", kinds.text(), self_evident=True)
+        str,
+        _of_the_stack(
+            "Stack",
+            "A framework build, by its name in the catalogue.",
+            kinds.text(),
+            self_evident=True,
+        ),
     ] = ""
     precision: Annotated[
         str,
@@ -127,7 +134,7 @@ class RunSpec(BaseModel, frozen=True, defer_build=True, ser_json_timedelta="floa
         str,
         Field(
             "Topology",
-            "A built-in or a registered workload.",
+            "The workload to run: a built-in or a registered one.",
             kinds.choice("topology", BUILT_IN, all=CLASSIC_SET),
             Role.WORK,
             sweeps=True,
@@ -193,7 +200,8 @@ class RunSpec(BaseModel, frozen=True, defer_build=True, ser_json_timedelta="floa
         int | None,  # None is the largest that fits
         Field(
             "Batch size",
-            "Several: 32, 64. “default” runs the usual size, then 1. “max” finds the largest.",
+            "One size, or several: 32, 64. “default” runs the usual size, then 1. “max” finds the "
+            "largest.",
             kinds.whole_number(
                 0, MAX_BATCH, {"default": USUAL_BATCHES, "auto": USUAL_BATCHES, "max": None}
             ),
@@ -228,8 +236,8 @@ class RunSpec(BaseModel, frozen=True, defer_build=True, ser_json_timedelta="floa
         int | None,
         Field(
             "Repeats",
-            "Fresh trials, for an interval. “auto” makes 3 to 12, until it is within ±2%. Left "
-            "out, it is auto for about three minutes; with a number of iterations, 1.",
+            "The number of trials. “auto” makes 3 to 12, until the interval is within ±2%. The "
+            "default is auto for about three minutes, or 1 with a number of iterations.",
             kinds.whole_number(1, 100, {"auto": None, "": DEFAULT_REPEATS}),
             placeholder="for about 3 minutes",
         ),
@@ -238,7 +246,7 @@ class RunSpec(BaseModel, frozen=True, defer_build=True, ser_json_timedelta="floa
         timedelta | None,
         Field(
             "Soak",
-            "Heats the card before each trial is timed: 90s or 5m.",
+            "How long to heat the card before each trial is timed, such as 90s or 5m.",
             kinds.DURATION,
             Role.CONDITION,
             placeholder="none",
@@ -260,7 +268,7 @@ class RunSpec(BaseModel, frozen=True, defer_build=True, ser_json_timedelta="floa
         bool,
         Field(
             "Compile",
-            "torch.compile, or XLA in TensorFlow. Compiling is timed apart.",
+            "Uses torch.compile, or XLA in TensorFlow. Compiling is timed separately.",
             kinds.FLAG,
             Role.IMPLEMENTATION,
             sweeps=True,
@@ -278,7 +286,7 @@ class RunSpec(BaseModel, frozen=True, defer_build=True, ser_json_timedelta="floa
         tuple[int, ...],
         Field(
             "Input shape",
-            "Of one image, such as 1x28x28, in place of the uploaded model’s.",
+            "The shape of one input image of an uploaded model, such as 1x28x28.",
             kinds.SHAPE,
             Role.WORK,
             placeholder="from the model",
@@ -315,7 +323,7 @@ class RunSpec(BaseModel, frozen=True, defer_build=True, ser_json_timedelta="floa
         str,
         Field(
             "Engine",
-            "docker or local.",
+            "Whether the workload runs in a Docker container or as a local process.",
             kinds.choice("engine", ENGINES),
             Role.VARIANT,
             section=Section.ADVANCED,
@@ -329,7 +337,7 @@ class RunSpec(BaseModel, frozen=True, defer_build=True, ser_json_timedelta="floa
         bool,
         Field(
             "Exclusive",
-            "Takes, and pays for, the whole host.",
+            "The run takes, and pays for, the whole host.",
             kinds.FLAG,
             section=Section.ADVANCED,
         ),
@@ -414,7 +422,7 @@ class Terms(BaseModel, frozen=True, defer_build=True):
         bool,
         Field(
             "Private",
-            "Only its team, or else only you, and the administrators can see it.",
+            "Hides the request from all but you, its team and the administrators.",
             kinds.FLAG,
             section=Section.TERMS,
         ),

@@ -22,15 +22,17 @@ _PAUSE_S = 1.0
 
 
 def accept(
-    host: Annotated[str, typer.Argument(metavar="HOST", help="As `benchyard devices` names it.")],
+    host: Annotated[
+        str, typer.Argument(metavar="HOST", help="The host's name in `benchyard devices`.")
+    ],
     level: Annotated[
-        Level, typer.Option(help="About 5 minutes, 30 minutes or a night.")
+        Level, typer.Option(help="How long to test: about 5 minutes, 30 minutes or a night.")
     ] = Level.quick,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Save the report, as one HTML file.")
     ] = None,
     stack: Annotated[str, typer.Option(help="A PyTorch stack, in place of the usual one.")] = "",
-    engine: Annotated[str, typer.Option(help="docker or local.")] = "",
+    engine: Annotated[str, typer.Option(help="The engine: docker or local.")] = "",
     as_json: AsJson = False,
 ) -> None:
     """Test every card of a host, and wait. Exits 1 if one fails, and 4 if it cannot tell."""

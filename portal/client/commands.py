@@ -31,10 +31,12 @@ def connect() -> "Portal":
 
 
 def list_requests(
-    search: Annotated[str, typer.Argument(help="Words in its name or its owner's.")] = "",
-    everyone: Annotated[bool, typer.Option("--all", help="Other people's too.")] = False,
-    state: Annotated[list[State] | None, typer.Option(help="May be given several times.")] = None,
-    limit: Annotated[int, typer.Option(min=1, help="How many.")] = 20,
+    search: Annotated[str, typer.Argument(help="Words in a request's name or owner.")] = "",
+    everyone: Annotated[bool, typer.Option("--all", help="List other people's too.")] = False,
+    state: Annotated[
+        list[State] | None, typer.Option(help="Only this state. May be repeated.")
+    ] = None,
+    limit: Annotated[int, typer.Option(min=1, help="How many to list.")] = 20,
     as_json: AsJson = False,
 ) -> None:
     """List your requests, newest first."""
@@ -65,8 +67,10 @@ def show(number: Id, run: OfRun = False, as_json: AsJson = False) -> None:
 def logs(
     number: Id,
     run: OfRun = False,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until it ends.")] = False,
-    trial: Annotated[int | None, typer.Option(min=1, help="In place of the latest.")] = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Follow the log to its end.")
+    ] = False,
+    trial: Annotated[int | None, typer.Option(min=1, help="This trial, not the latest.")] = None,
 ) -> None:
     """Print the log of each run of a request, or of one run."""
     portal = connect()
@@ -100,7 +104,8 @@ def download(
         typer.Option("--output", "-o", help="A file or a folder. A dash is standard output."),
     ] = ".",
     kind: Annotated[
-        Format | None, typer.Option("--format", help="By default the output's ending, else xlsx.")
+        Format | None,
+        typer.Option("--format", help="By default the output's suffix, or else xlsx."),
     ] = None,
     run: Annotated[
         bool, typer.Option("--run", help="ID is a run's number: get its profile.")

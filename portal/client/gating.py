@@ -18,10 +18,10 @@ from portal.client.submitting import PATIENCE_TO_SUBMIT_S, timeout_seconds
 if TYPE_CHECKING:
     from portal.client.connection import Portal
 
-ProjectName = Annotated[str, typer.Argument(metavar="PROJECT", help="As it is registered.")]
+ProjectName = Annotated[str, typer.Argument(metavar="PROJECT", help="The project's name.")]
 TimeAllowed = Annotated[
     str,
-    typer.Option(help="For trials in turns, such as 2h. Waiting does not count. Left out: 30m."),
+    typer.Option(help="Time for the trials of one comparison, without waiting. By default 30m."),
 ]
 _NOT_OFFERED = ("project", "commit", "pool", "eco")
 _STATUSES = {"pass": 0, "failed": FAILED, "regression": REGRESSION, "inconclusive": INCONCLUSIVE}
@@ -34,11 +34,11 @@ def gate(
     project: ProjectName,
     head: Annotated[str, typer.Option(metavar="REF", help="The branch, tag or hash to judge.")],
     base: Annotated[
-        str | None, typer.Option(metavar="REF", help="Left out: the main branch.")
+        str | None, typer.Option(metavar="REF", help="The reference. By default the main branch.")
     ] = None,
     time_allowed: TimeAllowed = "",
     timeout: Annotated[
-        str, typer.Option(help="Cancel it after so long, such as 1h, waiting included.")
+        str, typer.Option(help="Cancel the gate after so long, such as 1h, waiting included.")
     ] = "",
     as_json: AsJson = False,
     args: Arguments = None,
@@ -73,9 +73,9 @@ def bisect(
     project: ProjectName,
     good: Annotated[str, typer.Option(metavar="REF", help="A commit from before the regression.")],
     bad: Annotated[
-        str | None, typer.Option(metavar="REF", help="Left out: the main branch.")
+        str | None, typer.Option(metavar="REF", help="A slow commit. By default the main branch.")
     ] = None,
-    metric: Annotated[str, typer.Option(help="Left out: the one that regressed most.")] = "",
+    metric: Annotated[str, typer.Option(help="By default the metric that regressed most.")] = "",
     time_allowed: TimeAllowed = "",
     as_json: AsJson = False,
     args: Arguments = None,

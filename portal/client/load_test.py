@@ -32,29 +32,55 @@ def _positive(value: float | None) -> float | None:
     return value
 
 
-Target = Annotated[float | None, typer.Option(callback=_positive, help="For goodput.")]
+Target = Annotated[
+    float | None, typer.Option(callback=_positive, help="A latency target, for goodput.")
+]
 
 
 def load_test(
-    url: Annotated[str, typer.Argument(metavar="URL", help="With or without /v1.")],
-    model: Annotated[str, typer.Option(help="As the server names it.")],
-    requests: Annotated[int, typer.Option(min=1, max=_MOST, help="Timed, after a warm-up.")],
-    concurrency: Annotated[int | None, typer.Option(min=1, help="Requests in flight.")] = None,
+    url: Annotated[str, typer.Argument(metavar="URL", help="The server, with or without /v1.")],
+    model: Annotated[str, typer.Option(help="The server's name for the model.")],
+    requests: Annotated[
+        int, typer.Option(min=1, max=_MOST, help="Requests to time, after a warm-up.")
+    ],
+    concurrency: Annotated[
+        int | None, typer.Option(min=1, help="Requests in flight at all times.")
+    ] = None,
     rate: Annotated[
-        float | None, typer.Option(min=0.001, callback=_positive, help="Random arrivals a second.")
+        float | None,
+        typer.Option(
+            min=0.001,
+            callback=_positive,
+            help="Poisson arrivals a second, in place of a concurrency.",
+        ),
     ] = None,
     prompt_tokens: Annotated[
-        int | None, typer.Option(min=1, max=_MOST, show_default=str(_USUAL_PROMPT_TOKENS))
+        int | None,
+        typer.Option(
+            min=1,
+            max=_MOST,
+            help="The length of each prompt, with the chat template.",
+            show_default=str(_USUAL_PROMPT_TOKENS),
+        ),
     ] = None,
-    output_tokens: Annotated[int, typer.Option(min=1, max=_MOST)] = 128,
+    output_tokens: Annotated[
+        int, typer.Option(min=1, max=_MOST, help="The length of each answer.")
+    ] = 128,
     shared_prefix_tokens: Annotated[
         int, typer.Option(min=0, max=_MOST, help="The part that all prompts begin with.")
     ] = 0,
-    dataset: Annotated[Path | None, typer.Option(help="Prompts: .txt, .jsonl or .json.")] = None,
+    dataset: Annotated[
+        Path | None, typer.Option(help="Your own prompts: .txt, .jsonl or .json.")
+    ] = None,
     ttft_target_ms: Target = None,
     tpot_target_ms: Target = None,
     e2e_target_ms: Target = None,
-    seed: Annotated[int | None, typer.Option(min=0, show_default="a new one")] = None,
+    seed: Annotated[
+        int | None,
+        typer.Option(
+            min=0, help="The random seed of prompts and arrivals.", show_default="a new one"
+        ),
+    ] = None,
     stall_s: Annotated[
         float, typer.Option(callback=_positive, help="Seconds with no token that fail a request.")
     ] = 60,

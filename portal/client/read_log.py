@@ -15,7 +15,7 @@ _LONG_FIELDS = ("text", "layers", "step_times_s")
 def read_log(
     file: Annotated[Path, typer.Argument(help="Plain text or gzip. A dash reads standard input.")],
     batch_size: Annotated[
-        int | None, typer.Option(min=1, help="For runs whose log does not give theirs.")
+        int | None, typer.Option(min=1, help="The batch size, where the log has none.")
     ] = None,
 ) -> None:
     """Print the runs in another benchmark's log, as JSON. Needs no portal.

@@ -22,7 +22,7 @@ def compare(
     run: OfRun = False,
     across: Annotated[str, typer.Option(help="The field to compare, such as stack; or all.")] = "",
     output: Annotated[
-        str, typer.Option("--output", "-o", help="Save it as an html, xlsx, csv or json file.")
+        str, typer.Option("--output", "-o", help="Save an html, xlsx, csv or json file.")
     ] = "",
     fail_on_regression: Annotated[
         bool,
@@ -104,7 +104,7 @@ def _show(document: object) -> None:
 
 
 def baseline(number: RunId, as_json: AsJson = False) -> None:
-    """Make a run the baseline of its configuration on its card, or so accept a regression."""
+    """Make a run the baseline of its configuration on its card. This accepts a regression."""
     run = connect().post(f"runs/{number}/baseline")
     if as_json:
         display.as_json(run)
@@ -114,14 +114,14 @@ def baseline(number: RunId, as_json: AsJson = False) -> None:
 
 def import_logs(
     files: Annotated[list[Path], typer.Argument(help="Plain text or gzip.")],
-    name: Annotated[str, typer.Option(help="Of the request that will hold them.")] = "",
-    topology: Annotated[str, typer.Option(help="The built-in network, if it was one.")] = "",
+    name: Annotated[str, typer.Option(help="A name for the imported request.")] = "",
+    topology: Annotated[str, typer.Option(help="The built-in network that the logs are of.")] = "",
     workload: Annotated[str, typer.Option(help="Another name for --topology.")] = "",
-    gpu_model: Annotated[str, typer.Option(help="Where a log does not say; or cpu.")] = "",
-    batch_size: Annotated[str, typer.Option(help="Where a log does not say.")] = "",
-    precision: Annotated[str, typer.Option(help="Where a log does not say.")] = "",
-    date: Annotated[str, typer.Option(help="YYYY-MM-DD, where a log does not say.")] = "",
-    private: Annotated[bool, typer.Option("--private", help="Hide them from others.")] = False,
+    gpu_model: Annotated[str, typer.Option(help="The card, or cpu, where a log has none.")] = "",
+    batch_size: Annotated[str, typer.Option(help="The batch size, where a log has none.")] = "",
+    precision: Annotated[str, typer.Option(help="The precision, where a log has none.")] = "",
+    date: Annotated[str, typer.Option(help="The day, as YYYY-MM-DD, where a log has none.")] = "",
+    private: Annotated[bool, typer.Option("--private", help="Make the import private.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Import the logs of other benchmarks: any that read-log reads."""

@@ -34,7 +34,7 @@ PATIENCE_TO_SUBMIT_S = 60
 def submit(
     file: Annotated[Path | None, _FILE] = None,
     wait: Annotated[
-        bool, typer.Option("--wait", help="Until it ends. Exits 1 unless every run succeeds.")
+        bool, typer.Option("--wait", help="Wait for the end. Exits 1 unless every run succeeds.")
     ] = False,
     timeout: Annotated[
         str, typer.Option(help="Wait so long, such as 30m, then exit 4. The request goes on.")
@@ -51,7 +51,7 @@ def submit(
     ] = False,
     preset: Annotated[str, typer.Option(help="Start from the preset with this name.")] = "",
     key: Annotated[
-        str, typer.Option(help="The same key never submits twice, whenever it is sent.")
+        str, typer.Option(help="An idempotency key: the same key never submits twice.")
     ] = "",
     as_json: AsJson = False,
     prototxt: Annotated[

@@ -43,8 +43,8 @@ ALL_REDUCE = BuiltInScript(
     has_ranks=True,
     fewest_gpus=2,
     parameters=(
-        size_parameter("size_mib", 1, 16_384, "Of the largest message. “auto” suits the device."),
-        Parameter("seconds", Kind.NUMBER, "10", 0.1, 3600, help="For all the sizes together."),
+        size_parameter("size_mib", 1, 16_384, "The largest message. “auto” suits the device."),
+        Parameter("seconds", Kind.NUMBER, "10", 0.1, 3600, help="How long to measure, in all."),
     ),
     metrics=(
         Metric("bus_bandwidth", "GB/s", Better.HIGHER),

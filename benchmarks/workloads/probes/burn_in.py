@@ -50,7 +50,7 @@ BURN_IN = BuiltInScript(
     has_ranks=True,
     precisions=(FASTEST, *PRECISIONS),
     parameters=(
-        size_parameter("size", 256, 32_768, "Of square matrices. “auto” suits the device."),
+        size_parameter("size", 256, 32_768, "The side of the matrices. “auto” suits the device."),
         Parameter("seconds", Kind.NUMBER, "60", 0.1, 86_400, help="How long to hold the load."),
     ),
     metrics=(

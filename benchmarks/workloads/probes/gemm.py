@@ -45,7 +45,7 @@ GEMM = BuiltInScript(
     precisions=PRECISIONS,
     job_fields=("soak_s",),
     parameters=(
-        size_parameter("size", 256, 32_768, "Of square matrices. “auto” suits the device."),
+        size_parameter("size", 256, 32_768, "The side of the matrices. “auto” suits the device."),
         Parameter("seconds", Kind.NUMBER, "10", 0.1, 3600, help="How long to measure."),
     ),
     metrics=(Metric("compute", "TFLOP/s", Better.HIGHER),),

@@ -58,7 +58,7 @@ LAUNCH_LATENCY = BuiltInScript(
     framework="pytorch",
     function=measure,
     parameters=(
-        Parameter("launches", Kind.INTEGER, "1000", 1, 1_000_000, help="In each sample."),
+        Parameter("launches", Kind.INTEGER, "1000", 1, 1_000_000, help="Launches in each sample."),
         Parameter("seconds", Kind.NUMBER, "5", 0.1, 3600, help="How long to take samples for."),
     ),
     metrics=(

@@ -39,8 +39,8 @@ MEMORY_BANDWIDTH = BuiltInScript(
     helpers=("copies", "pytorch_ranks", "queued_calls"),
     job_fields=("gpus",),
     parameters=(
-        size_parameter("size_mib", 1, 8192, "Of each copy. “auto” suits the device."),
-        Parameter("seconds", Kind.NUMBER, "10", 0.1, 3600, help="For all the copies together."),
+        size_parameter("size_mib", 1, 8192, "The size of each copy. “auto” suits the device."),
+        Parameter("seconds", Kind.NUMBER, "10", 0.1, 3600, help="How long to measure, in all."),
     ),
     metrics=(
         Metric("device_bandwidth", "GB/s", Better.HIGHER),

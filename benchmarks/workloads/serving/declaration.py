@@ -32,7 +32,12 @@ def _target(name: str, label: str, what: str) -> Parameter:
 
 
 PARAMETERS = (
-    Parameter("model", Kind.MODEL, DEFAULT_MODEL, help="On Hugging Face, or in the lab’s folder."),
+    Parameter(
+        "model",
+        Kind.MODEL,
+        DEFAULT_MODEL,
+        help="A model with a chat template, on Hugging Face or in the lab’s folder.",
+    ),
     _count("concurrency", 1, 4096, "Requests in flight at all times. Several: 1, 4, 16."),
     Parameter(
         "rate",
@@ -43,9 +48,15 @@ PARAMETERS = (
         optional=True,
         words=(HIGHEST_RATE,),
     ),
-    _count("requests", 1, 1_000_000, "Timed in each trial. Left out, enough for the load."),
-    _count("prompt_tokens", 1, _MOST_TOKENS, "Of each prompt. Left out, it suits the device."),
-    _count("output_tokens", 2, _MOST_TOKENS, "Of each answer. Left out, it suits the device."),
+    _count(
+        "requests", 1, 1_000_000, "Requests timed in each trial. By default, enough for the load."
+    ),
+    _count(
+        "prompt_tokens", 1, _MOST_TOKENS, "The length of each prompt. The default suits the device."
+    ),
+    _count(
+        "output_tokens", 2, _MOST_TOKENS, "The length of each answer. The default suits the device."
+    ),
     _target("ttft_target_ms", "TTFT target (ms)", "time to the first token"),
     _target("tpot_target_ms", "TPOT target (ms)", "time per output token"),
     _target("e2e_target_ms", "End-to-end target (ms)", "time to the last token"),
@@ -53,7 +64,7 @@ PARAMETERS = (
         "percentile",
         Kind.CHOICE,
         choices=tuple(map(str, PERCENTILES)),
-        help="That must hold the targets with a rate of “max”. Left out, 99.",
+        help="The percentile that must meet the targets with a rate of “max”. By default 99.",
         optional=True,
         group="Targets",
     ),
@@ -68,8 +79,8 @@ PARAMETERS = (
         label="Data set",
         group="Prompts",
     ),
-    _count("seed", 0, 2**32 - 1, "Of the prompts and the arrivals.", "Prompts"),
-    _count("slots", 1, 4096, "Requests served at once. Left out, enough for the load.", "Server"),
+    _count("seed", 0, 2**32 - 1, "The random seed of the prompts and the arrivals.", "Prompts"),
+    _count("slots", 1, 4096, "Requests served at once. By default, enough for the load.", "Server"),
     _count("batch_tokens", 32, _MOST_TOKENS, "The most prompt tokens in one step.", "Server"),
 )
 
