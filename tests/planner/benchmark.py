@@ -1,4 +1,4 @@
-"""Prints the figures of docs/topics/energy.md: python -m tests.planner.benchmark [PART...]"""
+"""Prints the figures of docs/topics/planner.md: python -m tests.planner.benchmark [PART...]"""
 
 import itertools
 import math

@@ -115,6 +115,7 @@ def run(folder, port):
         BENCHYARD_CACHE=str(folder / "cache"),
         BENCHYARD_HOST_NAME="demo-host",
         BENCHYARD_SIMULATED="true",
+        BENCHYARD_BUSY_PERCENT_GPU="100",  # the simulated workloads sleep, whatever else runs
         DOCKER_HOST=f"unix://{folder}/no-docker",
     )
     ctypes.CDLL(str(lab.library))  # LD_LIBRARY_PATH counts only for the processes still to come

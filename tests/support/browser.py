@@ -11,14 +11,17 @@ from tests.support.portal import PASSWORD
 expect.set_options(timeout=60_000)
 
 
+def chromium():
+    names = ("chromium", "chromium-browser", "google-chrome")
+    return next(filter(None, map(shutil.which, names)), None) or missing("no Chromium here")
+
+
 @pytest.fixture
 def page():
     """Fails the test on a script error, or if a page asks another host for anything."""
-    names = ("chromium", "chromium-browser", "google-chrome")
-    chromium = next(filter(None, map(shutil.which, names)), None) or missing("no Chromium here")
-    complaints = []
+    program, complaints = chromium(), []
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
+        browser = playwright.chromium.launch(executable_path=program)
         tab = browser.new_context(timezone_id="Europe/Berlin").new_page()
         tab.set_default_timeout(60_000)
         tab.on("pageerror", complaints.append)

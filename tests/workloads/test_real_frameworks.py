@@ -14,24 +14,10 @@ from benchmarks.workloads.job import Job
 from benchmarks.workloads.networks.flops import flops_of
 from benchmarks.workloads.networks.topologies import TOPOLOGIES
 from tests.standin.lab import V100
+from tests.workloads.published import PUBLISHED
 
 pytestmark = pytest.mark.slow
 
-# Trainable parameters, and billions of multiply-adds in an image's forward pass where the
-# torchvision model zoo has the same network.
-PUBLISHED = {
-    "lenet": (431_080, None),
-    "alexnet_group1": (62_378_344, None),
-    "alexnet_group2": (60_965_224, None),
-    "googlenet": (6_998_552, None),
-    "vgg_16": (138_357_544, 15.47),
-    "vgg_19": (143_667_240, 19.63),
-    "resnet_50": (25_557_032, 4.09),
-    "resnet_101": (44_549_160, 7.80),
-    "resnet_152": (60_192_808, 11.51),
-    "mobilenet_v2": (3_504_872, 0.30),
-    "vit_b_16": (86_567_656, 17.56),
-}
 # TensorFlow takes longest to start, so its cases of a shared rule are in the full suite.
 TENSORFLOW = pytest.param("tensorflow", marks=pytest.mark.full)
 EACH = pytest.mark.parametrize("framework", ["caffe", TENSORFLOW, "pytorch"])
