@@ -9,7 +9,7 @@ from accounts import audit
 from accounts.models import User
 from benchmarks.dispatch import worker_messages
 from benchmarks.models import Install, InstallState, Run, Stack, Trial, clock
-from benchmarks.models.fleet_status import current_fleet
+from benchmarks.models.fleet_views import current_fleet
 from benchmarks.models.transitions import scheduling_lock
 from benchmarks.scheduling.fleet import engine_for, misfit
 

@@ -6,7 +6,7 @@ from celery import current_app
 from django.db import transaction
 from kombu.exceptions import KombuError
 
-from benchmarks.models import AssetCopy, Checkout, Install, Trial
+from benchmarks.models import AssetCopy, Checkout, Device, Install, Trial
 
 logger = logging.getLogger(__name__)
 
@@ -18,7 +18,11 @@ CHECK_OUT = "benchyard.check_out"
 
 def announce_trial(trial: Trial) -> None:
     if not trial.device.is_slot:  # a pool's keeper looks for itself
-        _publish_on_commit(RUN_TRIAL, trial.pk, trial.device.queue)
+        wake_worker(trial.pk, trial.device.pk)
+
+
+def wake_worker(trial_id: int, device_id: str) -> None:
+    _publish_on_commit(RUN_TRIAL, trial_id, Device(pk=device_id).queue)
 
 
 def announce_install(install: Install) -> None:

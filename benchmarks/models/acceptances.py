@@ -95,10 +95,12 @@ class CardVerdictQuerySet(models.QuerySet["CardVerdict"]):
         latest = counted.order_by().values("device").annotate(last=models.Max("pk"))
         return self.filter(pk__in=latest.values("last")).defer("figures")
 
+    def failed(self) -> "CardVerdictQuerySet":
+        return self.standing().filter(verdict=Verdict.FAIL)
+
     def failed_in(self) -> dict[str, int]:
         """The acceptance, by card, of those whose standing verdict is a failure."""
-        failed = self.standing().filter(verdict=Verdict.FAIL)
-        return dict(failed.values_list("device", "acceptance"))
+        return dict(self.failed().values_list("device", "acceptance"))
 
 
 class CardVerdict(models.Model):

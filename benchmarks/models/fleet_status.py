@@ -1,60 +1,20 @@
-"""The fleet as it is now, for the scheduler and for people."""
+"""The fleet as it is now, for people."""
 
 from dataclasses import dataclass
 
-from django.db.models import Case, Expression, Q, QuerySet, TextField, Value, When
-
-from benchmarks.models.catalogue import Stack
-from benchmarks.models.hosts import Device, Host
+from benchmarks.models.fleet_views import install_views
+from benchmarks.models.hosts import Device
 from benchmarks.models.installs import Install
 from benchmarks.models.trials import Lease, Trial
-from benchmarks.scheduling.demand import InstallKey
-from benchmarks.scheduling.fleet import Fleet
-from benchmarks.states import Availability, InstallState
+from benchmarks.states import Availability
 
 
-def _scheduled() -> QuerySet[Device]:
-    return Device.objects.filter(host__is_node=False)
-
-
-def current_fleet() -> Fleet:
-    hosts = Host.objects.select_related("pool").in_bulk()
-    # Few devices need these, and they are most of a row.
-    rare = {"reading": Q(cool_down__isnull=False), "ranges": Q(host__allows_settings=True)}
-    names = [field.attname for field in Device._meta.concrete_fields]
-    instead: dict[str, Expression] = {name: Case(When(rare[name], then=name)) for name in rare}
-    never_needed = ("health", "added_at", "removed_at")
-    instead |= dict.fromkeys(never_needed, Value(None, TextField()))
-    columns = (instead.get(name, name) for name in names)
-    devices = []
-    for row in _scheduled().filter(host__lte=max(hosts, default=0)).values_list(*columns):
-        device = Device(*row)
-        device.host = hosts[device.host_id]
-        devices.append(device.view())
-    return Fleet(
-        devices=tuple(devices),
-        stacks={stack.pk: stack.view() for stack in Stack.objects.filter(enabled=True)},
-    )
-
-
-def current_installs() -> dict[InstallKey, Install]:
+def current_installs() -> list[Install]:
     """The latest attempt at each stack's present recipe."""
-    recipes = {
-        (stack.pk, engine): stack.recipe(engine).key()
-        for stack in Stack.objects.filter(pk__in=Install.objects.values("stack"))
-        for engine in stack.engines
-    }
-    installs = Install.objects.select_related("host").defer("log", "recipe").order_by("pk")
-    latest = {
-        InstallKey(install.stack_id, install.host_id, install.engine): install
-        for install in installs
-        if recipes.get((install.stack_id, install.engine)) == install.recipe_key
-    }
-    return {
-        key: install
-        for key, install in latest.items()
-        if install.state not in (InstallState.GONE, InstallState.OUTDATED)
-    }
+    installs = Install.objects.select_related("host").defer("log", "recipe")
+    ids = [view.id for view in install_views().values()]
+    found = installs.in_bulk(ids)
+    return [found[pk] for pk in ids if pk in found]
 
 
 @dataclass(frozen=True)
@@ -106,7 +66,8 @@ class DeviceStatus:
 def device_statuses() -> list[DeviceStatus]:
     leases = Lease.objects.filter(released_at=None).select_related("trial__run__request")
     trials = {lease.device_id: lease.trial for lease in leases}
-    devices = _scheduled().select_related("host__reserved_for", "host__pool", "reserved_for")
+    scheduled = Device.objects.filter(host__is_node=False)
+    devices = scheduled.select_related("host__reserved_for", "host__pool", "reserved_for")
     return [
         DeviceStatus(device, trials.get(device.pk))
         for device in devices

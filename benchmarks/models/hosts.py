@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict
+from datetime import datetime
 
 from django.conf import settings
 from django.core.validators import MaxValueValidator, MinValueValidator
@@ -25,6 +26,10 @@ from benchmarks.states import Availability
 COOL_WITHIN_C = 5
 _NO_RANGES, _RANGES = Ranges(), TypeAdapter(Ranges)
 _SUSPECT = "its last runs failed, so it rests while another card tries the same work"
+
+
+def is_online(seen_at: datetime | None, now: datetime) -> bool:
+    return seen_at is not None and now - seen_at < settings.BENCHYARD_OFFLINE_AFTER
 
 
 class Steered(models.Model):
@@ -72,10 +77,7 @@ class Host(Steered):
 
     @property
     def online(self) -> bool:
-        return (
-            self.seen_at is not None
-            and clock.now() - self.seen_at < settings.BENCHYARD_OFFLINE_AFTER
-        )
+        return is_online(self.seen_at, clock.now())
 
     @property
     def state(self) -> Availability:
@@ -196,7 +198,8 @@ class Device(Steered):
         waited_enough = clock.now() >= self.released_at + self.cool_down
         return "" if is_cool or waited_enough else f"it is cooling down to {cool_c} °C"
 
-    def view(self) -> DeviceView:
+    def view(self, host_online: bool | None = None) -> DeviceView:
+        """`host_online` is for a caller that has already looked at the clock."""
         host = self.host
         # Only its acceptance can run on such a host, and that tests the cards that are set aside.
         in_testing = host.under_acceptance
@@ -213,7 +216,7 @@ class Device(Steered):
             capability=self.capability,
             driver=self.driver,
             memory_bytes=self.memory_bytes,
-            usable=host.online
+            usable=(host.online if host_online is None else host_online)
             and not (host.stopping or host.problem or self.problem or quarantined),
             host_problem=host.problem,
             quarantined=quarantined,

@@ -19,10 +19,12 @@ _READ = ("network_key", "device_model", "stack_id", "setting", "soak", "summary"
 def points_of(network_keys: Iterable[str], private_to: Audience | None) -> Points:
     """From the runs that a request with this `private_to` may draw on."""
     found: dict[str, dict[str, list[Point]]] = defaultdict(lambda: defaultdict(list))
+    if not (wanted := set(network_keys)):
+        return found
     measured = (
         Run.objects.comparable().informing(private_to).filter(eco=False, energy_j__isnull=False)
     )
-    for keys in in_parts(set(network_keys)):
+    for keys in in_parts(wanted):
         like = measured.filter(network_key__in=keys).order_by()
         latest = (
             like.values("configuration_key", "stack", "verdict")

@@ -23,6 +23,7 @@ WORDS = Lower(Concat(*(one for name in _SEARCHED for one in (name, models.Value(
 # A row is wide. With these, a list is counted, filtered and sorted without reading any.
 INDEXES = [
     models.Index(fields=["state"], name="runs_by_state"),
+    models.Index(fields=["state", "request", "cohort", "id"], name="runs_by_cohort"),
     models.Index(
         fields=["configuration_key", "finished_at"],
         condition=COMPARABLE,

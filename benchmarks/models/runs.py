@@ -109,6 +109,11 @@ class Run(Stateful, Explained, Result):
 
     work_key = models.CharField(max_length=32)
     network_key = models.CharField(max_length=32, blank=True)
+    cohort = models.PositiveIntegerField(
+        null=True,
+        help_text="Its request's runs with this number differ to the scheduler only in their "
+        "history. A run leaves its cohort when its turn comes.",
+    )
     # Limits for its next trial, in place of ones that ran out.
     next_wall_time = models.DurationField(null=True)
     next_memory_bytes = models.BigIntegerField(null=True)

@@ -4,7 +4,8 @@ from dataclasses import asdict, dataclass
 
 from benchmarks.answers import fleet as answers
 from benchmarks.models import Install, Stack
-from benchmarks.models.fleet_status import current_fleet, current_installs
+from benchmarks.models.fleet_status import current_installs
+from benchmarks.models.fleet_views import current_fleet
 from benchmarks.models.workloads import registered_workloads
 from benchmarks.scheduling.fleet import misfit
 from benchmarks.workloads.registry import BUILT_IN
@@ -25,7 +26,7 @@ class Entry:
 
 def entries(**filters: object) -> list[Entry]:
     """By framework, and the newest first."""
-    devices, installs = current_fleet().enabled_devices, current_installs().values()
+    devices, installs = current_fleet().enabled_devices, current_installs()
     found = []
     for stack in Stack.objects.filter(**filters):
         view, misfits = stack.view(), dict[str, str | None]()

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from benchmarks.scheduling.backfill import Claim
-from benchmarks.scheduling.forecast import endangered
+from benchmarks.scheduling.energy_policy import ENERGY_AWARE
+from benchmarks.scheduling.forecast import endangered, guards_deadlines
 from benchmarks.scheduling.needs import Needs
 from benchmarks.scheduling.placement import Board
 from benchmarks.scheduling.policies import Line, due, lines, promoted
@@ -19,6 +20,9 @@ class Assignments:
     top_ups: dict[int, float]  # by trial: more of its request's budget
     keep_their_turn: set[int]  # the waiting runs for which free devices are being kept
     unfinished: bool = False  # it stopped at `most_starts`, with runs still to judge
+    # Each tail that the snapshot left out would be told the same as the run before it, and would
+    # change no other decision. If not, nothing here may be acted on.
+    holds_for_tails: bool = True
 
 
 _Offer = tuple[Line, WaitingRun, Start | Claim]
@@ -26,7 +30,20 @@ _Offer = tuple[Line, WaitingRun, Start | Claim]
 
 def assign(snapshot: Snapshot, most_starts: float = math.inf) -> Assignments:
     """Each queue offers its policy's first run that can go, and the queues take turns."""
+    if snapshot.before_tails and _needs_every_run(snapshot):
+        return Assignments({}, {}, set(), holds_for_tails=False)
     return _Pass(snapshot).make(most_starts)
+
+
+def _needs_every_run(snapshot: Snapshot) -> bool:
+    """A deadline, a budget and the energy-aware policy go by the history of each run."""
+    requests = (run.request for run in snapshot.waiting if run.id in snapshot.before_tails)
+    return any(
+        request.deadline is not None
+        or request.id in snapshot.budgets
+        or snapshot.queues[request.queue].policy == ENERGY_AWARE
+        for request in requests
+    )
 
 
 def in_its_job(snapshot: Snapshot, run_id: int, slot_id: str) -> Start | None:
@@ -55,6 +72,7 @@ class _Pass:
         self._decisions: dict[int, Decision] = {}
         self._keep_their_turn: set[int] = set()
         self._served: Counter[str] = Counter()
+        self._forecasts = False
 
     def make(self, most_starts: float) -> Assignments:
         queues, served, budgets = self._before_the_queues(), self._served, self._board.budgets
@@ -66,14 +84,27 @@ class _Pass:
             served[line.queue] += isinstance(verdict, Start)
             line.take(run, verdict.expected_s if isinstance(verdict, Start) else None)
         made = _with_more_money(self._decisions, budgets.leftovers())
-        return Assignments(made, budgets.top_ups, self._keep_their_turn, unfinished=bool(offers))
+        return Assignments(
+            made, budgets.top_ups, self._keep_their_turn, bool(offers), self._holds_for_tails()
+        )
+
+    def _holds_for_tails(self) -> bool:
+        snapshot = self._snapshot
+        if self._forecasts and snapshot.before_tails and guards_deadlines(snapshot):
+            return False
+        return all(
+            self._board.would_keep_waiting_all_like(run)
+            for run in snapshot.waiting
+            if run.id in snapshot.before_tails and run.id in self._decisions
+        )
 
     def _before_the_queues(self) -> list[Line]:
         """Judges the promoted runs and those whose turn has come. Returns the queues' lines."""
         snapshot, needs, overdue = self._snapshot, self._needs, due(self._snapshot)
         for run in (*promoted(snapshot), *overdue):
             self._settle(run, self._board.judge(run))
-        urgent = endangered(snapshot, needs) if self._board.occupancy.has_room else ()
+        self._forecasts = self._board.occupancy.has_room
+        urgent = endangered(snapshot, needs) if self._forecasts else ()
         queues = lines(snapshot, needs, urgent)
         for run, line in product(overdue, queues):
             start = self._decisions[run.id]

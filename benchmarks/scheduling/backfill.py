@@ -55,7 +55,7 @@ def prospect(
         ids = list(needs.lease(run, device))
         count = len(ids)
     holds = {one: occupancy.hold_on(one) for one in ids}
-    ids.sort(key=lambda one: (occupancy.is_leased(one), holds[one].at_most_s))
+    ids.sort(key=lambda one: (one in occupancy.leased, holds[one].at_most_s))
     expected_s = sorted(hold.expected_s for hold in holds.values())[count - 1]
     return Prospect(device, tuple(ids[:count]), holds[ids[count - 1]].at_most_s, expected_s)
 
@@ -84,7 +84,7 @@ class Claims:
         self._by_device.update(dict.fromkeys(claim.lease, claim))
         if claim.window_s > STOPPING_S:
             for device in (self._needs.devices[one] for one in claim.lease):
-                if not self._occupancy.is_leased(device.id):
+                if device.id not in self._occupancy.leased:
                     insort(self._gaps.setdefault(device.model, (device, []))[1], claim.window_s)
 
     def deduct(self, uses: Uses, longest_s: float) -> None:
@@ -112,6 +112,11 @@ class Claims:
 
     def keep_any_of(self, uses: Uses) -> bool:
         return any(resource in self._spare for resource in uses)
+
+    @property
+    def leave_gaps(self) -> bool:
+        """Whether a device is idle that a run may have only if its history shows it to be short."""
+        return bool(self._gaps)
 
     def gaps_for(self, run: WaitingRun) -> tuple[int, ...]:
         """For each model, how many of the waits that leave a device idle are too short for it."""

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from pydantic import TypeAdapter
@@ -72,17 +73,18 @@ class Demand:
         """Each that can be one of its devices."""
         fleet = fleet if self.pool is None else fleet.part(self.pool)
         kind, exact = self.kind or fleet.default_kind, self.exact_devices
+        models, is_plain = self.models, self == self.plain
         found = [
             device
             for device in fleet.enabled_devices
-            if device.kind == kind
-            and (not self.models or device.model in self.models)
+            if (not models or device.model in models)
+            and device.kind == kind
             and (not exact or device.id in exact)
             and (not self.hosts or device.host in self.hosts)
             and self.memory_bytes <= device.host_memory_bytes
             and (not self.model_bytes or self.model_bytes <= self.room_on(device))
-            and not device_objection(device, self.precision)
-            and not setting_objection(device, self.setting, self.eco)
+            and (is_plain or not device_objection(device, self.precision))
+            and (is_plain or not setting_objection(device, self.setting, self.eco))
         ]
         return with_enough(found, self.gpus) if self.gpus > 1 and kind == "gpu" else found
 
@@ -106,28 +108,38 @@ class CopyKey(NamedTuple):
     host_id: int
 
 
-@dataclass(frozen=True)
-class Option:
+class Option(NamedTuple):
     device: DeviceView
-    stack_id: int
-    engine: str
+    install: InstallKey
 
-    @cached_property
-    def install(self) -> InstallKey:
-        return InstallKey(self.stack_id, self.device.host_id, self.engine)
+    @property
+    def stack_id(self) -> int:
+        return self.install.stack_id
+
+    @property
+    def engine(self) -> str:
+        return self.install.engine
 
 
 def options(demand: Demand, fleet: Fleet) -> list[Option]:
     """Each device that will do, with the most preferred stack that fits it."""
     stacks = [fleet.stacks[stack_id] for stack_id in demand.stacks if stack_id in fleet.stacks]
-    found, fits = [], dict[Hashable, StackView | None]()
-    for device in demand.devices(fleet):
-        sort = (device.machine, device.capability, device.driver, device.engines)
-        if sort not in fits:
-            fits[sort] = next((s for s in stacks if not misfit(s, device, demand.engine)), None)
-        if (stack := fits[sort]) and (engine := engine_for(stack, device, demand.engine)):
-            found.append(Option(device, stack.id, engine))
+    found: list[Option] = []
+    fits: dict[Hashable, tuple[int, str] | None] = {}
+    for (host_id, build), alike in groupby(demand.devices(fleet), attrgetter("host_id", "build")):
+        devices = list(alike)
+        if build not in fits:
+            fits[build] = _first_fit(stacks, devices[0], demand.engine)
+        if fit := fits[build]:
+            install = InstallKey(fit[0], host_id, fit[1])
+            found += [Option(device, install) for device in devices]
     return found
+
+
+def _first_fit(stacks: list[StackView], device: DeviceView, engine: str) -> tuple[int, str] | None:
+    stack = next((one for one in stacks if not misfit(one, device, engine)), None)
+    chosen = stack and engine_for(stack, device, engine)
+    return (stack.id, chosen) if stack and chosen else None
 
 
 def complete(demand: Demand, some: list[Option]) -> list[Option]:

@@ -19,6 +19,10 @@ _ABSENT, _NOT_NEEDED = InstallView(), InstallView(ready=True)
 class Eligibility:
     def __init__(self, snapshot: Snapshot, needs: Needs, budgets: Budgets) -> None:
         self._snapshot, self._needs, self._budgets = snapshot, needs, budgets
+        attempts = (snapshot.installs, snapshot.copies, snapshot.checkouts)
+        self._last_failure_at = max(
+            (one.failed_at or 0 for each in attempts for one in each.values()), default=0
+        )
         alike = {(run.request.id, run.demand): run for run in snapshot.waiting}.values()
         self._own_installs = {
             (run.request.id, host) for run in alike for host in self._installs_for(run)
@@ -97,12 +101,6 @@ class Eligibility:
     def _requests_apart(self, runs: Iterable[WaitingRun]) -> set[int]:
         """Those with terms or troubles of their own."""
         snapshot = self._snapshot
-        attempts = (
-            *snapshot.installs.values(),
-            *snapshot.copies.values(),
-            *snapshot.checkouts.values(),
-        )
-        failed_at = max((one.failed_at or 0 for one in attempts), default=0)
         return {request_id for request_id, _ in self._own_installs} | {
             request.id
             for request in (run.request for run in runs)
@@ -112,7 +110,7 @@ class Eligibility:
             or request.id in snapshot.budgets
             or request.team_id in self._needs.team_budgets.teams
             or snapshot.queues[request.queue].policy == ENERGY_AWARE
-            or failed_at >= request.submitted_at
+            or self._last_failure_at >= request.submitted_at
         }
 
     def _installs_for(self, run: WaitingRun) -> set[int]:
@@ -132,6 +130,11 @@ class Eligibility:
             return install.ready
         return self.preparation(option, run) == Prepare(option.install)
 
+    def those_ready(self, some: list[Option], run: WaitingRun) -> list[Option]:
+        one_of_each = {option.install: option for option in some}
+        ready = {key for key, option in one_of_each.items() if self.ready(option, run)}
+        return [option for option in some if option.install in ready]
+
     def preparation(self, option: Option, run: WaitingRun) -> Prepare:
         lacking = (key for key, copy in self._copies(option, run) if not copy.ready)
         commit = 0 if self._checkout(option, run).ready else run.demand.commit
@@ -140,6 +143,8 @@ class Eligibility:
     def failure(self, option: Option, run: WaitingRun) -> GiveUp | None:
         """Of its install, a fetch or its set-up. One from before the run was submitted is worth
         another try."""
+        if self._last_failure_at < run.request.submitted_at:
+            return None
         install = self._snapshot.installs.get(option.install, _ABSENT)
         for asset, attempt in (("", install), *self._copies(option, run)):
             if attempt.failed_at and attempt.failed_at >= run.request.submitted_at:

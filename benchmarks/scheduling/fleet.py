@@ -1,9 +1,9 @@
 """The fleet as the scheduler sees it, and which stack can run where."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from benchmarks.hardware.links import Links
 from benchmarks.hardware.settings import Ranges
@@ -32,6 +32,7 @@ class DeviceView:
     usable: bool = True  # its host is online and it has no problem
     quarantined: bool = False
     under_acceptance: bool = False  # its host takes no other work
+    failed_acceptance: bool = False  # it gets work only when its twins cannot
     host_problem: str = ""
     pool: str = ""  # then it is a slot for one job there, and stands for whichever card that gets
     node_gpus: int = 0  # of a pool
@@ -57,6 +58,17 @@ class DeviceView:
         return (
             f"GPU {self.index} of {self.host}" if self.kind == "gpu" else f"the CPU of {self.host}"
         )
+
+    @cached_property
+    def terms(self) -> Hashable:
+        """Equal for the twins of one host that are open to the same runs, at the same price."""
+        steering = (self.usable, self.quarantined, self.drained, self.reserved_for, self.enabled)
+        return self.host_id, self.kind, self.model, self.price, *steering
+
+    @cached_property
+    def build(self) -> Hashable:
+        """Equal for devices that the same stacks fit, on the same engines."""
+        return self.kind, self.machine, self.capability, self.driver, self.engines
 
     @property
     def gpu_model(self) -> str:
@@ -103,7 +115,13 @@ class Fleet:
 
     def part(self, pool: str) -> "Fleet":
         """One pool, or without a name the portal's own workers."""
+        if self._pools == {pool}:
+            return self
         return Fleet(tuple(one for one in self.devices if one.pool == pool), self.stacks)
+
+    @cached_property
+    def _pools(self) -> set[str]:
+        return {device.pool for device in self.devices}
 
     def opened(self) -> "Fleet":
         """As if every device were online, idle and open to all."""
@@ -113,11 +131,11 @@ class Fleet:
         )
         return Fleet(tuple(devices), self.stacks)
 
-    @property
+    @cached_property
     def enabled_devices(self) -> list[DeviceView]:
         return [device for device in self.devices if device.enabled]
 
-    @property
+    @cached_property
     def default_kind(self) -> str:
         """What `any` means. A GPU that is only offline still counts, so that work waits for it."""
         return "gpu" if any(device.kind == "gpu" for device in self.enabled_devices) else "cpu"

@@ -58,17 +58,29 @@ def forecast(snapshot: Snapshot) -> Forecast:
     return _Calendar(snapshot, needs).fill(endangered(snapshot, needs))
 
 
+def guards_deadlines(snapshot: Snapshot) -> bool:
+    """Whether waiting for its user's turn could cost some run its deadline."""
+    users = {run.request.user_id for run in snapshot.waiting}
+    return len(users) > 1 and any(_takes_turns_by_a_deadline(r, snapshot) for r in snapshot.waiting)
+
+
+def _takes_turns_by_a_deadline(run: WaitingRun, snapshot: Snapshot) -> bool:
+    return (
+        run.request.deadline is not None
+        and POLICIES[snapshot.queues[run.request.queue].policy].rotates == "users"
+    )
+
+
 def endangered(snapshot: Snapshot, needs: Needs) -> set[int]:
     """The runs that would miss their deadline if they waited for their user's turn, and that
     user's runs with even less slack, which they must not push aside."""
-    with_deadline = [
-        (run, run.request.deadline - needs.least_needed_s(run))
-        for run in snapshot.waiting
-        if run.request.deadline is not None
-        and POLICIES[snapshot.queues[run.request.queue].policy].rotates == "users"
-    ]
-    if not with_deadline or len({run.request.user_id for run in snapshot.waiting}) < 2:
+    if not guards_deadlines(snapshot):
         return set()
+    with_deadline = [
+        (run, (run.request.deadline or 0) - needs.least_needed_s(run))
+        for run in snapshot.waiting
+        if _takes_turns_by_a_deadline(run, snapshot)
+    ]
     late = _Calendar(snapshot, needs).fill(()).late
     slackest: dict[tuple[int, str], float] = defaultdict(lambda: -math.inf)
     for run, start_by in with_deadline:
@@ -184,7 +196,12 @@ class _Calendar:
             place = _Place(one, (one.id, *(other.id for other in others)), count)
             if needs.takes_host(run, one):
                 place = _Place(one, lease := needs.lease(run, one), len(lease))
-            sort = (one.model, needs.price(run, one), needs.cards_beside(run, one))
+            sort = (
+                one.model,
+                needs.price(run, one),
+                needs.cards_beside(run, one),
+                one.failed_acceptance,
+            )
             sorts[sort].append((self._now, one.used_s, at, place))
         return [sorted(entries) for entries in sorts.values()]
 

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 from benchmarks.scheduling.card_sets import best_joined
-from benchmarks.scheduling.demand import Option, complete, for_its_sweep, options
+from benchmarks.scheduling.demand import Demand, Option, complete, for_its_sweep, options
 from benchmarks.scheduling.fleet import DeviceView
 from benchmarks.scheduling.limits import longest_at, memory_limit, wall_limit
 from benchmarks.scheduling.resources import QueueShare, UserCap, Uses
@@ -82,14 +82,18 @@ class Needs:
                 )
             else:
                 allowed = self._snapshot.queues[run.request.queue].devices
-                demand = replace(demand, models=(model,)) if model else demand
-                found = [
-                    option
-                    for option in options(demand, self._snapshot.fleet)
-                    if not allowed or self._takes(run, option.device) <= allowed
-                ]
+                found = self._in_the_fleet(replace(demand, models=(model,)) if model else demand)
+                if allowed:
+                    found = [one for one in found if self._takes(run, one.device) <= allowed]
                 self._options[key] = for_its_sweep(demand, complete(demand, found))
         return self._options[key]
+
+    def _in_the_fleet(self, demand: Demand) -> list[Option]:
+        """Returns a list of its own, because lists of options are told apart by their ids."""
+        alone = replace(demand, shares_model=False, shares_host=False)
+        if alone not in self._options:
+            self._options[alone] = options(alone, self._snapshot.fleet)
+        return list(self._options[alone])
 
     def _on_hosts(
         self, run: WaitingRun, found: list[Option], hosts: dict[str, str]
@@ -149,6 +153,8 @@ class Needs:
         if exact := run.demand.exact_devices:
             return [self.devices[one] for one in exact]
         count = run.demand.gpus
+        passed = [card for card in free if not card.failed_acceptance]
+        free = passed if len(passed) >= count and not cheap else free
         if cheap or self._snapshot.queues[run.request.queue].policy == CHEAPEST:
             free = sorted(free, key=lambda card: card.price)
             cheapest = [card for card in free if card.price == free[0].price]
@@ -225,7 +231,8 @@ class Needs:
     def preferred(
         self, run: WaitingRun, devices: list[DeviceView], closeness: Sequence[int] = ()
     ) -> int:
-        """The index of the cheapest where the policy cares, and then of the least used.
+        """The index of one that has not failed its acceptance, of the cheapest where the policy
+        cares, and then of the least used.
 
         For a run on several cards, each device is the first of a set with that `closeness`.
         """
@@ -237,10 +244,26 @@ class Needs:
                 self.price(run, d) * length for d, length in zip(devices, lengths, strict=True)
             ]
         ranks = [
-            (self.too_much_for(run, d), cost, -joined, -self.cards_beside(run, d), d.used_s)
+            (self.too_much_for(run, d), d.failed_acceptance, cost, -joined, *self._merit(run, d))
             for d, cost, joined in zip(devices, costs, closeness or [0] * len(costs), strict=True)
         ]
         return ranks.index(min(ranks))
+
+    def prefers_as_its_kind_does(self, run: WaitingRun) -> bool:
+        """Whether `by_preference` holds for it: neither its history nor its request has a say."""
+        request = run.request
+        return (
+            self._snapshot.queues[request.queue].policy != CHEAPEST
+            and request.deadline is None
+            and request.id not in self._snapshot.budgets
+        )
+
+    def by_preference(self, run: WaitingRun, some: list[Option]) -> list[Option]:
+        """In the order in which `preferred` would choose single devices."""
+        return sorted(some, key=lambda o: (o.device.failed_acceptance, self._merit(run, o.device)))
+
+    def _merit(self, run: WaitingRun, device: DeviceView) -> tuple[int, float]:
+        return -self.cards_beside(run, device), device.used_s
 
     def cards_beside(self, run: WaitingRun, device: DeviceView) -> int:
         """A sweep that keeps to one host is done soonest on the host with the most cards."""

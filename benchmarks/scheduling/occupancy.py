@@ -1,7 +1,8 @@
 """What trials hold in the course of a pass: devices, host memory, and parts of caps and shares."""
 
 from collections import Counter
-from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 from benchmarks.scheduling.fleet import DeviceView
 from benchmarks.scheduling.limits import usable_memory
@@ -10,8 +11,7 @@ from benchmarks.scheduling.resources import HostMemory, QueueShare, Resource, Us
 from benchmarks.scheduling.snapshot import Snapshot, WaitingRun
 
 
-@dataclass(frozen=True)
-class Hold:
+class Hold(NamedTuple):
     """What one trial has, and for how much longer."""
 
     lease: tuple[str, ...]
@@ -28,6 +28,7 @@ class Occupancy:
         self._needs = needs
         self.holds: list[Hold] = []
         self._by_device: dict[str, Hold] = {}
+        self.leased = self._by_device.keys()
         self._in_use: Counter[Resource] = Counter()
         for trial in snapshot.running:
             uses = self._memory(trial.lease, trial.memory_bytes)
@@ -37,15 +38,14 @@ class Occupancy:
 
     def add(self, hold: Hold) -> None:
         self.holds.append(hold)
-        self._by_device.update(dict.fromkeys(hold.lease, hold))
-        self._in_use.update(hold.uses)
+        for device_id in hold.lease:
+            self._by_device[device_id] = hold
+        for resource, count in hold.uses.items():
+            self._in_use[resource] += count
 
     @property
     def has_room(self) -> bool:
         return len(self._by_device) < len(self._needs.devices)
-
-    def is_leased(self, device_id: str) -> bool:
-        return device_id in self._by_device
 
     def hold_on(self, device_id: str) -> Hold:
         return self._by_device.get(device_id, _FREE)
@@ -58,7 +58,7 @@ class Occupancy:
         )
 
     def lacks_memory(self, run: WaitingRun, device: DeviceView) -> bool:
-        memory = _memory_of(device)
+        memory = _memory_of(device.host_id, device.host_memory_bytes)
         in_use = self._in_use[memory]
         return bool(in_use) and in_use + self._needs.memory_bytes(run, device) > memory.capacity
 
@@ -76,8 +76,13 @@ class Occupancy:
     def _memory(self, lease: tuple[str, ...], memory_bytes: int) -> Uses:
         """In a pool that is for Slurm to share out."""
         device = self._needs.devices[lease[0]]
-        return {} if device.pool else {_memory_of(device): memory_bytes}
+        return (
+            {}
+            if device.pool
+            else {_memory_of(device.host_id, device.host_memory_bytes): memory_bytes}
+        )
 
 
-def _memory_of(device: DeviceView) -> HostMemory:
-    return HostMemory(usable_memory(device.host_memory_bytes), device.host_id)
+@lru_cache(maxsize=1000)
+def _memory_of(host_id: int, memory_bytes: int) -> HostMemory:
+    return HostMemory(usable_memory(memory_bytes), host_id)

@@ -1,7 +1,9 @@
 """Whether one run can start now, where, and if not, why."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
 
 from benchmarks.scheduling.backfill import Claim, Claims, prospect
 from benchmarks.scheduling.budget import Budgets, enough_for
@@ -17,6 +19,7 @@ from benchmarks.scheduling.resources import UserCap
 from benchmarks.scheduling.snapshot import (
     Affinity,
     Decision,
+    Prepare,
     Snapshot,
     Start,
     Wait,
@@ -30,6 +33,15 @@ _TURNS = "It takes turns on one card with other runs of its request, and one of 
 _REASONS_SHOWN = 3
 
 _Hindered = list[tuple[Option, str | None]]  # each with why the run cannot have it now
+
+
+class _Choices(NamedTuple):
+    """What is open to one kind of run."""
+
+    eligible: list[Option]  # where it could go if every device were free
+    barred: list[str]  # why it could not go elsewhere
+    ready: list[Option]  # those that are prepared for it
+    best_first: deque[Option]  # of those, the ones that may still be free
 
 
 class Board:
@@ -46,7 +58,8 @@ class Board:
         self._behind = waiting_for_partners(snapshot)
         self._awaited: dict[str, set[str]] = defaultdict(set)  # busy devices, by queue
         self._refusals: dict[Hashable, Decision] = {}
-        self._bars: dict[Hashable, tuple[list[Option], list[str]]] = {}
+        self._kept_waiting_as: dict[int, Hashable] = {}  # by run, its kind at that time
+        self._bars: dict[Hashable, _Choices] = {}
 
     def judge(self, run: WaitingRun) -> Decision | Claim:
         """Decides about one run. A refusal is remembered for the next run of the same kind."""
@@ -55,7 +68,14 @@ class Board:
         if isinstance(verdict, Start | Claim):
             return Wait(_TURNS) if run.id in self._behind else verdict
         self._refusals[kind] = verdict
+        if isinstance(verdict, Wait | Prepare):
+            self._kept_waiting_as[run.id] = kind
         return Wait(_TURNS) if run.id in self._behind and isinstance(verdict, Wait) else verdict
+
+    def would_keep_waiting_all_like(self, run: WaitingRun) -> bool:
+        """Whether the run has been told to wait, and any later run that differs only in its history
+        would have been told the same."""
+        return not self._claims.leave_gaps and self._kept_waiting_as.get(run.id) == self._kind(run)
 
     def commit(self, run: WaitingRun, decision: Start | Claim) -> None:
         if isinstance(decision, Claim):
@@ -105,24 +125,36 @@ class Board:
         if not possible:
             return Wait(nowhere(run))
         if kind not in self._bars or run.request.id in eligibility.apart:  # a budget shrinks
-            bars = [(option, eligibility.bar(run, option)) for option in possible]
-            reasons = dict.fromkeys(why for _, why in bars if why)
-            unbarred = [option for option, why in bars if not why]
-            self._bars[kind] = complete(run.demand, unbarred), list(reasons)
-        eligible, barred = self._bars[kind]
-        if eligible:
-            return self._place_for_least_energy(run, eligible, barred)
+            self._bars[kind] = self._sort_out(run, possible)
+        found = self._bars[kind]
+        if found.eligible:
+            return self._place_for_least_energy(run, found)
         usable = [option for option in possible if option.device.usable]
         all_failed = usable and all(eligibility.failure(option, run) for option in usable)
-        return (all_failed and eligibility.failure(usable[0], run)) or _wait(barred)
+        return (all_failed and eligibility.failure(usable[0], run)) or _wait(found.barred)
 
-    def _place_for_least_energy(
-        self, run: WaitingRun, eligible: list[Option], barred: list[str]
-    ) -> Decision | Claim:
-        if model := self._energy_policy.best_model(run, self._free_at(run, eligible)):
-            eligible = [option for option in eligible if option.device.model == model]
+    def _sort_out(self, run: WaitingRun, possible: list[Option]) -> _Choices:
+        unbarred, reasons, open_to_it = [], {}, set()
+        for option in possible:
+            twin = option.device.terms, option.install
+            if twin not in open_to_it and (why := self._eligibility.bar(run, option)):
+                reasons[why] = None
+            else:
+                open_to_it.add(twin)
+                unbarred.append(option)
+        return self._choices(run, complete(run.demand, unbarred), list(reasons))
+
+    def _choices(self, run: WaitingRun, eligible: list[Option], barred: list[str]) -> _Choices:
+        ready = self._eligibility.those_ready(eligible, run)
+        unleased = [one for one in ready if one.device.id not in self.occupancy.leased]
+        return _Choices(eligible, barred, ready, deque(self._needs.by_preference(run, unleased)))
+
+    def _place_for_least_energy(self, run: WaitingRun, found: _Choices) -> Decision | Claim:
+        if model := self._energy_policy.best_model(run, self._free_at(run, found.eligible)):
+            eligible = [option for option in found.eligible if option.device.model == model]
             barred = [f"It waits for the {model}, which is expected to use the least energy."]
-        return self._place(run, eligible, barred)
+            found = self._choices(run, eligible, barred)
+        return self._place(run, found)
 
     def _free_at(
         self, run: WaitingRun, eligible: list[Option]
@@ -133,34 +165,47 @@ class Board:
             waits_s = sorted(self.occupancy.hold_on(card.id).expected_s for card in cards)
             yield self._snapshot.now + waits_s[count - 1], cards[0]
 
-    def _place(
-        self, run: WaitingRun, eligible: list[Option], barred: list[str]
-    ) -> Decision | Claim:
+    def _place(self, run: WaitingRun, found: _Choices) -> Decision | Claim:
         is_ready, prepare = self._eligibility.ready, self._eligibility.preparation
-        ready = [(one, self._occupied(run, one.device)) for one in eligible if is_ready(one, run)]
-        if not ready:
+        eligible, barred = found.eligible, found.barred
+        if not found.ready:
             return prepare((self._free(run, eligible) or eligible)[0], run)
-        if capped := self._capped(run, ready):
+        if capped := self._capped(run, found.ready):
             return capped
-        if startable := complete(run.demand, [option for option, why in ready if not why]):
+        if startable := self._startable(run, found):
             return self._start(run, startable)
-        if elsewhere := self._free(run, [one for one in eligible if not is_ready(one, run)]):
+        unready = (one for one in eligible if not is_ready(one, run))
+        if len(found.ready) < len(eligible) and (elsewhere := self._free(run, list(unready))):
             return prepare(elsewhere[0], run)
+        ready = [(one, self._occupied(run, one.device)) for one in found.ready]
         if claim := self._claim(run, ready):
             return claim
         self._awaited[run.request.queue].update(o.device.id for o, why in ready if why == _BUSY)
-        hindrances = (_for_several(run, option.device, why) for option, why in ready if why)
+        each_once = {why: option for option, why in ready if why}.items()
+        hindrances = (_for_several(run, option.device, why) for why, option in each_once)
         return _wait([*hindrances, *barred, *self._tied(run, eligible)])
+
+    def _startable(self, run: WaitingRun, found: _Choices) -> list[Option]:
+        """The free options that it chooses from. Of single devices in a known order only the first
+        is needed, so that a start does not cost more on a larger fleet."""
+        is_single = run.demand.devices_taken(found.ready[0].device) == 1
+        if not (is_single and self._needs.prefers_as_its_kind_does(run)):
+            return self._free(run, found.ready)
+        best_first = found.best_first
+        while best_first and best_first[0].device.id in self.occupancy.leased:
+            best_first.popleft()
+        return list(islice((one for one in best_first if not self._occupied(run, one.device)), 1))
 
     def _free(self, run: WaitingRun, options: list[Option]) -> list[Option]:
         return complete(run.demand, [one for one in options if not self._occupied(run, one.device)])
 
     def _occupied(self, run: WaitingRun, device: DeviceView) -> str | None:
-        needs, is_leased = self._needs, self.occupancy.is_leased
-        if is_leased(device.id) and device.pool:
-            return f"The pool {device.pool} has as many jobs as it may."
-        if is_leased(device.id) and not needs.takes_host(run, device):
-            return _BUSY
+        needs, leased = self._needs, self.occupancy.leased
+        if device.id in leased:
+            if device.pool:
+                return f"The pool {device.pool} has as many jobs as it may."
+            if not needs.takes_host(run, device):
+                return _BUSY
         if why := self._claims.objection(run, device):
             return why
         if device.pool:
@@ -168,16 +213,16 @@ class Board:
         for one in self._must_be_idle(run, device):
             if hindrance := one.blocked or (one.cooling if one is device else ""):
                 return f"Waiting for {one.label} to be idle: {hindrance}."
-        if any(map(is_leased, needs.lease(run, device))):
+        if any(one in leased for one in needs.lease(run, device)):
             return _WHOLE_HOST
         return _HOST_MEMORY if self.occupancy.lacks_memory(run, device) else None
 
     def _must_be_idle(self, run: WaitingRun, device: DeviceView) -> list[DeviceView]:
         return [device, *self._needs.hosts[device.host_id]] if run.demand.exclusive else [device]
 
-    def _capped(self, run: WaitingRun, ready: _Hindered) -> Wait | Claim | None:
+    def _capped(self, run: WaitingRun, ready: list[Option]) -> Wait | Claim | None:
         """A run that counts as several claims its part, or single ones would always take it."""
-        option = ready[0][0]
+        option = ready[0]
         lease = self._needs.lease(run, option.device)
         caps = self._needs.caps(run.request, lease, run.demand.cards)
         if not (why := self.occupancy.capped(caps)):
@@ -186,7 +231,7 @@ class Board:
         if never or max(caps.values()) == 1 or self._claims.keep_any_of(caps):
             return Wait(why)
         has_turn = not self.occupancy.capped(dict.fromkeys(caps, 1)) and any(
-            not self.occupancy.is_leased(one.device.id) for one, _ in ready
+            one.device.id not in self.occupancy.leased for one in ready
         )
         return Claim(option, why, frozenset(), caps, has_turn)
 
@@ -221,7 +266,7 @@ class Board:
     def _is_idle_gpu(self, device_id: str) -> bool:
         device = self._needs.devices[device_id]
         works = device.kind == "gpu" and device.enabled and device.usable and not device.drained
-        return works and not self.occupancy.is_leased(device_id)
+        return works and device_id not in self.occupancy.leased
 
     def _tied(self, run: WaitingRun, eligible: list[Option]) -> Iterator[str]:
         affinity, device = self._affinity(run), eligible[0].device

@@ -1,6 +1,6 @@
 """All that the scheduler knows at one moment, and what it can decide. Times are Unix seconds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -132,6 +132,7 @@ class InstallView:
     ready: bool = False
     failed_at: float | None = None  # with neither, it is being built
     under_way: bool = False  # or about to be
+    id: int = 0  # of an install's row
 
 
 @dataclass(frozen=True)
@@ -149,6 +150,8 @@ class Snapshot:
     # Of the models and data sets that waiting runs need.
     copies: Mapping[CopyKey, InstallView] = field(default_factory=dict)
     checkouts: Mapping[CheckoutKey, InstallView] = field(default_factory=dict)  # likewise
+    # The last waiting run that was read of each cohort whose further runs, its tail, were not.
+    before_tails: Collection[int] = ()
     currency: str = "USD"  # of all prices and budgets
 
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from accounts.models import User
 from benchmarks.models import Simulation, SimulationFile
-from benchmarks.models.fleet_status import current_fleet
+from benchmarks.models.fleet_views import current_fleet
 from benchmarks.planner import generation
 from benchmarks.planner.jobs import MAX_JOB_FILE_BYTES, Jobs, jobs_csv, read_jobs, validate
 from benchmarks.planner.simulation import POLICIES, Cluster

@@ -12,7 +12,8 @@ from django.db import transaction
 from accounts.models import User
 from benchmarks.analysis.intervals import AUTO_FEWEST
 from benchmarks.dispatch.passes import dispatch
-from benchmarks.dispatch.snapshots import bare_snapshot, pasts_of, take_snapshot, waiting_view
+from benchmarks.dispatch.snapshots import all_queues, bare_snapshot, take_snapshot
+from benchmarks.dispatch.waiting_rows import draft_views, form_cohorts, pasts_of
 from benchmarks.models import Definition, ProjectCommit, Queue, Request, Run, clock
 from benchmarks.models.bulk import insert_alike
 from benchmarks.models.money import LARGEST, at_most
@@ -158,10 +159,11 @@ def _admitted(
     rows = [
         _run(blanks.get((run.spec.topology, run.spec.commit), plain), run) for run in admission.runs
     ]
+    form_cohorts(zip(rows, (run.demand for run in admission.runs), strict=True))
     view = replace(request.view(), id=_NEW)
     pasts = pasts_of((row.work_key for row in rows), request.private_to)
     points = points_of((row.network_key for row in rows if to_quote or row.eco), request.private_to)
-    waiting = [waiting_view(row, _NEW + at, view, pasts, points) for at, row in enumerate(rows)]
+    waiting = draft_views(rows, _NEW, view, pasts, points)
     request.notes += _eco_notes(waiting)
     if spec.terms.budget is not None:
         snapshot = replace(snapshot, budgets={**snapshot.budgets, _NEW: float(spec.terms.budget)})
@@ -186,7 +188,7 @@ def _eco_notes(runs: list[WaitingRun]) -> list[str]:
 
 
 def _queue_named(name: str) -> Queue:
-    queues = {queue.name: queue for queue in Queue.objects.all()}
+    queues = {queue.name: queue for queue in all_queues.instances()}
     with refused_as("queue"):
         queue = queues[values.one_of("queue", name, queues)]
     if not queue.accepting:

@@ -8,7 +8,7 @@ from django.db.models import Max
 
 from accounts.models import User
 from benchmarks.models import Device
-from benchmarks.models.fleet_status import current_fleet
+from benchmarks.models.fleet_views import current_fleet
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.submission.intake import draft
 from benchmarks.submission.suggestions import runnable_stacks, stacks_for

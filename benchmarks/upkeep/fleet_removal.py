@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from benchmarks.dispatch.passes import fail_runs
-from benchmarks.dispatch.snapshots import waiting_runs
+from benchmarks.dispatch.waiting_rows import waiting_runs
 from benchmarks.models import Device, Host, Pool, Request, Run, Stack, State, clock
 from benchmarks.models.bulk import in_parts
 from benchmarks.models.transitions import scheduling_lock

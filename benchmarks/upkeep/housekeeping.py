@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 
 from accounts import outbox
 from benchmarks.background.periodic import repeating
@@ -22,7 +23,7 @@ def housekeeping() -> Iterator[None]:
     with (
         closing(simulator.Simulator()) as planner,
         repeating("The planner", planner.tick, simulator.TICK_SECONDS),
-        repeating("Dispatch", dispatch, 3.0),
+        repeating("Dispatch", partial(dispatch, is_tick=True), 3.0),
         repeating("Notices", hand_out_notices, 1.0),
         repeating("Mail", outbox.send_due, 1.0),
         repeating("Webhooks", Sender().tick, 1.0),

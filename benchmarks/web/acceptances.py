@@ -19,7 +19,8 @@ from benchmarks.acceptance.programme import PROGRAMMES
 from benchmarks.acceptance_rounds import advancing, starting, weekly
 from benchmarks.acceptance_rounds.failed_cards import take_out_of_service
 from benchmarks.models import Acceptance, CardVerdict, Host, WeeklyAcceptance
-from benchmarks.models.fleet_status import current_fleet, device_statuses
+from benchmarks.models.fleet_status import device_statuses
+from benchmarks.models.fleet_views import current_fleet
 from benchmarks.reports.acceptance_report import report_context, report_file
 from benchmarks.scheduling.fleet import any_fits
 from benchmarks.spec.problems import InvalidRequest

@@ -7,7 +7,7 @@ from django import forms
 from accounts.models import User
 from benchmarks.gating.pairing import Asked
 from benchmarks.models import Project
-from benchmarks.models.fleet_status import current_fleet
+from benchmarks.models.fleet_views import current_fleet
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.submission.commits import project_named
 from benchmarks.web.form_fields import offer_teams, text_field

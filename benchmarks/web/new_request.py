@@ -14,7 +14,7 @@ from django.views.decorators.http import require_POST
 from accounts.idempotency import create_from_form
 from accounts.views import signed_in
 from benchmarks.models import Preset, Queue, Request, State, Team
-from benchmarks.models.fleet_status import current_fleet
+from benchmarks.models.fleet_views import current_fleet
 from benchmarks.scheduling.fleet import Fleet
 from benchmarks.spec.problems import InvalidRequest, Problem
 from benchmarks.spec.schema import DEFAULT_QUEUE

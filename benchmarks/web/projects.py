@@ -16,7 +16,7 @@ from django.views.decorators.http import require_POST
 from accounts.idempotency import create_from_form
 from accounts.views import signed_in
 from benchmarks.models import Project, Request, Run
-from benchmarks.models.fleet_status import current_fleet
+from benchmarks.models.fleet_views import current_fleet
 from benchmarks.models.run_indexes import COMPARABLE
 from benchmarks.projects import history
 from benchmarks.projects.overview import Overview, overview_of

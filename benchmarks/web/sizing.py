@@ -15,7 +15,7 @@ from accounts.models import User
 from accounts.views import signed_in
 from benchmarks.answers.sizing import Goal
 from benchmarks.models import Request
-from benchmarks.models.fleet_status import current_fleet
+from benchmarks.models.fleet_views import current_fleet
 from benchmarks.reports.sizing import rankings
 from benchmarks.scheduling.fleet import Fleet, misfit
 from benchmarks.spec.problems import InvalidRequest

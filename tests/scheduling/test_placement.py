@@ -28,6 +28,7 @@ from tests.scheduling.cast import (
     leases,
     request,
     run,
+    server,
     snapshot,
     trial,
 )
@@ -257,3 +258,16 @@ def test_running_trial_is_topped_up_before_another_starts():
     low = trial(V100, one, price=3600, reserved=20, elapsed_s=10)
     made = assign(snapshot(cards, [run(one)], running=[low], budgets={one.id: 45}))
     assert (made.top_ups, leases(made.decisions.values())) == ({low.id: 25}, [None])
+
+
+@pytest.mark.parametrize("policy", ["fair", "cost_aware"])
+def test_card_that_failed_its_acceptance_is_taken_only_when_its_twins_are_busy(policy):
+    failed, passed = replace(V100, failed_acceptance=True), replace(V100_B, used_s=1000)
+    taken = leases(decide([failed, passed], [run(), run()], policy))
+    assert taken == [(passed.id,), (failed.id,)]
+
+
+def test_run_on_several_cards_avoids_one_that_failed_its_acceptance():
+    first, *others = server(3)
+    cards = [replace(first, failed_acceptance=True), *others]
+    assert leases(decide(cards, [run(demand=replace(ON_GPU, gpus=2))])) == [("1-1", "1-2")]
