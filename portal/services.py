@@ -5,7 +5,7 @@ import socket
 import sys
 import time
 import urllib.request
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 from django.conf import settings
 
@@ -42,7 +42,7 @@ def run_portal(listener: socket.socket, *, worker: bool) -> None:
     from portal.host_agent import HostAgent
 
     stop = Stop().asked
-    with HostAgent() as agent, ExitStack() as parts:
+    with closing(HostAgent()) as agent, ExitStack() as parts:
         web = Child("The web server", _web_command(listener), keep_fds=[listener.fileno()])
         parts.callback(web.stop)
         web.keep_running()  # first, because it takes longest

@@ -220,6 +220,7 @@ if _redis_url := address("REDIS_URL", ("redis", "rediss")):
         "socket_keepalive": True,
         "health_check_interval": 10,
         "max_retries": 0,
+        "polling_interval": 4,  # how long a worker's blocking read lasts; a message ends it at once
     }
 else:
     _broker = _config.home / "broker"
@@ -230,10 +231,9 @@ else:
         "data_folder_in": str(_broker),
         "data_folder_out": str(_broker),
         "control_folder": str(_broker / "control"),
-        "polling_interval": 0.05,
+        "polling_interval": 0,  # the transport waits for each message itself
     }
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
-CELERY_DB_REUSE_MAX = 2**62  # a new connection would delay each trial; the tasks look after it
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_PUBLISH_RETRY = False  # the agent sends a lost message again
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False

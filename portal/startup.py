@@ -60,10 +60,16 @@ def apply_migrations() -> None:
 
 
 def version_problem() -> str:
-    from benchmarks.models.lab import Lab, own_version
+    from benchmarks.models import Lab
 
-    theirs, ours = Lab.objects.values_list("version", flat=True).first(), own_version()
-    if theirs in (None, ours):
+    return version_mismatch(Lab.objects.values_list("version", flat=True).first())
+
+
+def version_mismatch(theirs: str | None) -> str:
+    """`theirs` is the database's version, if it has one yet."""
+    from benchmarks.models.lab import own_version
+
+    if theirs in (None, ours := own_version()):
         return ""
     cause = f"This is Benchyard {ours}, and the database belongs to {theirs}"
     return f"{cause}. Install {theirs} here, or start the portal with {ours}."

@@ -2,12 +2,13 @@
 
 import platform
 from contextlib import ExitStack, suppress
-from dataclasses import asdict
 from datetime import datetime
+from typing import TYPE_CHECKING, TypedDict
 
 import psutil
 from django.conf import settings
-from django.db.models import QuerySet
+from django.db.models import Exists, F, OuterRef, QuerySet
+from django_stubs_ext import WithAnnotations
 
 from benchmarks.agent.spools import spool_of
 from benchmarks.dispatch.idleness import UNBLOCKED, observed
@@ -16,10 +17,25 @@ from benchmarks.engines.registry import available_engines
 from benchmarks.hardware import cpu, disk, nvml
 from benchmarks.hardware.readings import CardProcess, DeviceFacts, DeviceLost, Reading
 from benchmarks.models import Device, Host, Lease, State, clock
-from benchmarks.models.transitions import scheduling_lock
+from benchmarks.models.bulk import set_unless_locked
+from benchmarks.models.transitions import brief_transaction, scheduling_lock
 from benchmarks.reasons import Reason
 
 Seen = tuple[Reading, list[CardProcess]]
+# The columns that a heartbeat needs. The others, such as a card's health, are slow to read.
+_WATCHED = (
+    *("host", "problem", "quarantine", "released_at", "idle_temperature_c"),
+    *("idle_memory_mib", "idle_utilization_pct", *UNBLOCKED),
+)
+
+
+class _Standing(TypedDict):
+    held: bool  # by a trial
+    host_draining: bool
+
+
+if TYPE_CHECKING:
+    _Row = WithAnnotations[Device, _Standing]
 
 
 class Impostor(Exception):
@@ -70,22 +86,18 @@ class Inventory:
 
     def report(self) -> None:
         """A heartbeat, with each device's reading."""
-        self._follow_draining()
-        began = clock.now()
-        seen = {facts: self._look(facts) for facts in self.facts}
-        held = set(self._leases().values_list("device_id", flat=True))
-        rows = self.host.devices.in_bulk()
-        # Row by row: a transaction over several could deadlock with a dispatch pass.
+        began, seen, rows = self._observe()
+        if self._follow_draining(rows):
+            began, seen, rows = self._observe()
+        readings = {}
         for facts, sight in seen.items():
             if row := rows.get(facts.id):
-                if isinstance(sight, DeviceLost) and not row.quarantine:
-                    quarantine(row.pk, f"It stopped answering: {sight}.")
-                if isinstance(sight, DeviceLost) and facts.id in held:
-                    self._stop_the_trial_on(facts.id)
-                changes = _changes(row, facts, sight, began, free=facts.id not in held)
-                self.host.devices.filter(pk=facts.id).update(**changes)
+                self._note_changes(row, facts, sight, began)
+                readings[facts.id] = {} if isinstance(sight, DeviceLost) else vars(sight[0])
         problem = disk.shortage(settings.BENCHYARD_HOME, settings.BENCHYARD_ENGINES.cache)
-        self._update_host(seen_at=began, drained=self._let_go, problem=problem)
+        with brief_transaction():
+            self._update_host(seen_at=began, drained=self._let_go, problem=problem)
+            set_unless_locked(Device, "reading", readings)
 
     def take_no_more(self) -> None:
         with scheduling_lock():
@@ -98,16 +110,49 @@ class Inventory:
         self._gpus.clear()
         self._nvml.close()
 
-    def _follow_draining(self) -> None:
-        self.host.refresh_from_db(fields=["draining"])
-        if self.host.draining and not self._let_go and not self._leases().exists():
+    def _observe(self) -> tuple[datetime, dict[DeviceFacts, Seen | DeviceLost], dict[str, "_Row"]]:
+        """The rows are read last, so that a trial which has just begun is known as ours."""
+        began = clock.now()
+        seen = {facts: self._look(facts) for facts in self.facts}
+        rows = (
+            self.host.devices.only(*_WATCHED)
+            .annotate(held=Exists(Lease.objects.filter(device=OuterRef("pk"), released_at=None)))
+            .annotate(host_draining=F("host__draining"))
+        )
+        return began, seen, {row.pk: row for row in rows.order_by()}
+
+    def _note_changes(
+        self, row: "_Row", facts: DeviceFacts, sight: Seen | DeviceLost, at: datetime
+    ) -> None:
+        if isinstance(sight, DeviceLost):
+            if not row.quarantine:
+                quarantine(row.pk, f"It stopped answering: {sight}.")
+            if row.held:
+                self._stop_the_trial_on(facts.id)
+            found: dict[str, object] = {"problem": f"{sight}."}
+        else:
+            is_free_card = facts.kind == "gpu" and not row.held
+            found = {
+                "problem": facts.problem,
+                **(observed(row, *sight, at) if is_free_card else {}),
+            }
+        if changes := {name: value for name, value in found.items() if getattr(row, name) != value}:
+            self.host.devices.filter(pk=facts.id).update(**changes)
+
+    def _follow_draining(self, rows: dict[str, "_Row"]) -> bool:
+        """Returns whether that has changed the devices that it watches."""
+        draining = any(row.host_draining for row in rows.values())
+        if draining and not self._let_go and not any(row.held for row in rows.values()):
             self.close()
             self._let_go, self.facts = True, self.facts[-1:]
             with scheduling_lock():
                 self.host.devices.filter(kind="gpu").update(reading={}, **UNBLOCKED)
-        elif not self.host.draining and (self._let_go or self._retry):
+            return True
+        if not draining and (self._let_go or self._retry):
             self._discover()
             self._let_go = False
+            return True
+        return False
 
     def _discover(self) -> None:
         self.close()
@@ -152,12 +197,3 @@ class Inventory:
 
     def _update_host(self, **changes: object) -> None:
         Host.objects.filter(installation=self.host.installation).update(**changes)
-
-
-def _changes(
-    row: Device, facts: DeviceFacts, sight: Seen | DeviceLost, at: datetime, *, free: bool
-) -> dict[str, object]:
-    if isinstance(sight, DeviceLost):
-        return {"reading": {}, "problem": f"{sight}."}
-    idleness = observed(row, *sight, at) if free and facts.kind == "gpu" else {}
-    return {"reading": asdict(sight[0]), "problem": facts.problem, **idleness}

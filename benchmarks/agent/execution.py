@@ -1,13 +1,13 @@
-"""What a device's worker does with a trial's id."""
+"""The agent's part in a trial: it claims the trial, has a worker run it, and stores the end."""
 
 import logging
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from django import db
 from django.conf import settings
 from django.db.models import Value
 from django.db.models.functions import Coalesce
@@ -16,12 +16,13 @@ from benchmarks.agent.asset_copies import assets_of, using
 from benchmarks.agent.checkouts import NotReady, workspace_of
 from benchmarks.agent.device_inventory import report_engines
 from benchmarks.agent.spools import spool_of, spooled_jobs
+from benchmarks.agent.trial_upload import TrialUpload
 from benchmarks.agent.uploader import Uploader
 from benchmarks.assets.errors import AssetError
 from benchmarks.dispatch.endings import end_trial, withdraw_trial
 from benchmarks.dispatch.idleness import check_before_start
 from benchmarks.dispatch.quarantine import confirmed, examine_cards, with_lost_cards
-from benchmarks.engines.base import EngineError
+from benchmarks.engines.base import Engine, EngineError
 from benchmarks.engines.registry import engine_named
 from benchmarks.models import Device, PackageList, Purpose, Run, State, Trial, clock
 from benchmarks.models.transitions import scheduling_lock
@@ -29,7 +30,6 @@ from benchmarks.reasons import Reason
 from benchmarks.runner.doctor_lock import reserved
 from benchmarks.runner.plan import Outcome, Plan
 from benchmarks.runner.spool import Busy, Spool
-from benchmarks.runner.trial import run_trial
 from benchmarks.scheduling.card_sets import joined_by
 from benchmarks.spec.job_options import job_options
 from benchmarks.workloads.job import Job
@@ -39,9 +39,12 @@ logger = logging.getLogger(__name__)
 _CONTROL_SECONDS = 300.0
 
 
-def execute_trial(trial_id: int) -> None:
-    """Runs the trial. If this process dies at any point, the agent finds the spool unheld and takes
-    over."""
+# Runs a plan as `run_trial` does, which may be in another process.
+Runner = Callable[[Plan, Engine, Spool], Outcome]
+
+
+def execute_trial(trial_id: int, run: Runner, uploader: Uploader) -> None:
+    """If this fails at any point, recovery finds the spool unheld and takes over."""
     assigned = Trial.objects.filter(pk=trial_id, state=State.ASSIGNED)
     trial = assigned.select_related(
         "run__definition", "run__request", "device__host", "install__stack"
@@ -56,13 +59,14 @@ def execute_trial(trial_id: int) -> None:
             spool.remove()
         elif claim(trial):
             logger.info("%s starts on %s", trial, trial.device)
-            uploader = Uploader(trial, spool)
-            outcome = run_claimed(trial, spool, trial.device, uploader.running(borrowing=True))
-            uploader.flush(final=True)
+            upload = TrialUpload(trial, spool)
+            with uploader.following(upload):
+                outcome = run_claimed(trial, spool, trial.device, run)
+            upload.finish()
             if outcome.reason in (Reason.PLATFORM_ERROR, Reason.DEVICE_LOST):
                 logger.warning("%s: %s", trial, outcome.detail)
                 report_engines(trial.device.host)  # before the next run is sent to a dead one
-            run_again = partial(_run_control, trial)
+            run_again = partial(_run_control, run, trial)
             outcome = confirmed(trial, with_lost_cards(trial, outcome), run_again)
             examine_cards(trial, outcome, run_again)
             end_trial(trial.pk, outcome)
@@ -104,10 +108,8 @@ def claim(trial: Trial) -> bool:
     return True
 
 
-def run_claimed(
-    trial: Trial, spool: Spool, device: Device, beside: AbstractContextManager[object] | None = None
-) -> Outcome:
-    """`device` is the trial's own, unless that is a pool's slot. `beside` lasts while it runs."""
+def run_claimed(trial: Trial, spool: Spool, device: Device, run: Runner) -> Outcome:
+    """`device` is the trial's own, unless that is a pool's slot."""
     install = trial.install
     engine = engine_named(install.engine, settings.BENCHYARD_ENGINES)
     try:
@@ -129,21 +131,18 @@ def run_claimed(
         with (
             using(assets, device.host_id) as folders,
             workspace_of(trial, installed) as workspace,
-            beside or nullcontext(),
         ):
             plan = replace(plan, asset_folders=folders, workspace=workspace)
-            return run_trial(plan, engine, spool)
+            return run(plan, engine, spool)
     except NotReady as error:
         return Outcome(error.reason, str(error))
     except AssetError as error:
         return Outcome(Reason.ASSET_UNAVAILABLE, str(error))
     except OSError as error:  # a full disk, above all
         return Outcome(Reason.PLATFORM_ERROR, f"{error}.", may_linger=bool(spool.undos()))
-    finally:
-        db.close_old_connections()  # the next use makes sure that the connection has survived
 
 
-def _run_control(failed: Trial, control: Trial, card: str) -> Outcome | None:
+def _run_control(run: Runner, failed: Trial, control: Trial, card: str) -> Outcome | None:
     """The control's work, on one of the failed trial's cards as it is. Nothing is kept."""
     install = control.install if control.device_id == card else failed.install
     engine = engine_named(install.engine, settings.BENCHYARD_ENGINES)
@@ -160,8 +159,9 @@ def _run_control(failed: Trial, control: Trial, card: str) -> Outcome | None:
                 failed.memory_bytes,
             )
             logger.info("%s: trying the work of run %s on its card", failed, control.run_id)
-            with using(plan.job.assets, failed.device.host_id) as folders:
-                return run_trial(replace(plan, asset_folders=folders), engine, Spool(Path(folder)))
+            spool = Spool(Path(folder))
+            with spool.held(), using(plan.job.assets, failed.device.host_id) as folders:
+                return run(replace(plan, asset_folders=folders), engine, spool)
     return None
 
 

@@ -9,7 +9,7 @@ from django.conf import settings
 from django.db.models import QuerySet
 
 from benchmarks.agent.spools import spool_of, spooled_jobs
-from benchmarks.agent.uploader import Uploader
+from benchmarks.agent.trial_upload import TrialUpload
 from benchmarks.dispatch.endings import end_trial, release_devices
 from benchmarks.engines.base import EngineError
 from benchmarks.engines.registry import engine_named
@@ -93,7 +93,7 @@ def _end(trial: Trial, spool: Spool) -> None:
     started = trial.started_at is not None
     cleared = not started or _clear(trial.job, [trial.install.engine])
     _restore(trial.job, spool)
-    Uploader(trial, spool).flush(final=True)
+    TrialUpload(trial, spool, resumed=True).finish()
     if trial.is_open or (spool.health() and not trial.health_records.exists()):
         reason = spool.stop_reason() or (Reason.WORKER_LOST if started else Reason.INTERRUPTED)
         outcome = spool.outcome() or Outcome(reason, health=health_left_in(spool))

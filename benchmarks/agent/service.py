@@ -4,22 +4,36 @@ import fcntl
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import timedelta
 from functools import partial
 
 from django.conf import settings
-from django.db.models import Q
+from django.db.models import Q, Value
 
 from benchmarks.agent.device_inventory import Inventory, report_engines
 from benchmarks.agent.recovery import recover
+from benchmarks.agent.running_trials import RunningTrials
 from benchmarks.agent.spools import spool_of, spooled_jobs
 from benchmarks.agent.stack_inventory import report_stacks
 from benchmarks.background.child_processes import Child
+from benchmarks.background.connection_pool import ConnectionPool
 from benchmarks.background.periodic import attempt, repeating
 from benchmarks.dispatch import worker_messages
 from benchmarks.dispatch.passes import dispatch
-from benchmarks.models import Checkout, InstallState, State, Trial, clock
+from benchmarks.models import (
+    AssetCopy,
+    Checkout,
+    Device,
+    Host,
+    Install,
+    InstallState,
+    Lease,
+    State,
+    Trial,
+    clock,
+)
+from benchmarks.models.probe import Probe
 from benchmarks.reasons import Reason
 
 _HEARTBEAT_SECONDS = 2.0
@@ -34,27 +48,33 @@ class AlreadyRunning(Exception):
 
 
 @contextmanager
-def running_agent() -> Iterator["Agent"]:
-    with _only_agent(), closing(Inventory()) as inventory:
-        agent, check_engines = Agent(inventory), partial(report_engines, inventory.host)
-        check_stacks = partial(report_stacks, inventory.host)
-        try:
-            agent.start()
-            with (
-                repeating("The heartbeat", inventory.report, _HEARTBEAT_SECONDS),
-                repeating("The engine check", check_engines, _ENGINE_CHECK_SECONDS),
-                repeating("The stack check", check_stacks, _STACK_CHECK_SECONDS, first_s=0),
-                repeating("The agent", agent.look_after, _HEARTBEAT_SECONDS),
-            ):
-                yield agent
-        finally:
-            agent.stop()
+def running_agent(connections: ConnectionPool) -> Iterator["Agent"]:
+    """Enter and leave it with a connection of `connections`, which its threads then share."""
+    lending = connections.lending
+    with _only_agent(), closing(Inventory()) as inventory, ExitStack() as parts:
+        trials, host = RunningTrials(connections), inventory.host
+        agent = Agent(inventory, trials)
+        parts.callback(agent.sign_off)
+        parts.enter_context(trials.served())
+        parts.callback(agent.stop_workers)
+        agent.start()
+        heartbeat = lending(inventory.report, urgent=True)
+        check_engines = lending(partial(report_engines, host))
+        check_stacks = lending(partial(report_stacks, host))
+        with (
+            repeating("The heartbeat", heartbeat, _HEARTBEAT_SECONDS),
+            repeating("The engine check", check_engines, _ENGINE_CHECK_SECONDS),
+            repeating("The stack check", check_stacks, _STACK_CHECK_SECONDS, first_s=0),
+            repeating("The agent", lending(agent.look_after), _HEARTBEAT_SECONDS),
+        ):
+            yield agent
 
 
 class Agent:
-    def __init__(self, inventory: Inventory) -> None:
-        self._inventory, self._host = inventory, inventory.host
-        self._workers: dict[str, Child] = {}
+    def __init__(self, inventory: Inventory, trials: RunningTrials) -> None:
+        self._inventory, self._host, self._trials = inventory, inventory.host, trials
+        self._workers: dict[tuple[str, ...], Child] = {}  # by the queues that they serve
+        self._open_work = _open_work(self._host)
 
     @property
     def summary(self) -> str:
@@ -69,32 +89,45 @@ class Agent:
         return not Trial.objects.filter(device__host=self._host, state__in=Trial.OPEN).exists()
 
     def start(self) -> None:
-        _ask_jobs_to_stop(Reason.WORKER_LOST)  # a killed agent's workers outlive it by one job
+        _ask_jobs_to_stop(Reason.WORKER_LOST)  # those of a killed agent's workers
         recover(self._host, thorough=True)  # before a worker can put anything beside an orphan
         self._inventory.report()
         self.look_after()
         dispatch()
 
     def look_after(self) -> None:
-        present = self._host.devices.filter(pk__in=[facts.id for facts in self._inventory.facts])
-        for queue in (*(device.queue for device in present), self._host.install_queue):
-            if queue not in self._workers:
-                self._workers[queue] = Child(f"The worker for {queue}", _command(queue))
-            self._workers[queue].keep_running()
-        recover(self._host)
-        self._resend()
+        self._keep_workers_running()
+        attended = {f"trial-{trial_id}" for trial_id in self._trials.ids}
+        known = {f"{kind}-{number}" for kind, number in self._open_work.rows()}
+        if not attended.issuperset(known.union(spooled_jobs())):
+            recover(self._host)
+            self._resend()
 
-    def stop(self) -> None:
+    def stop_workers(self) -> None:
         attempt("Stopping", self._inventory.take_no_more)
         deadline = time.monotonic() + _STOP_SECONDS
         # Again and again, because a worker may take up a trial that was already assigned.
         while _ask_jobs_to_stop(Reason.INTERRUPTED) and time.monotonic() < deadline:
             time.sleep(0.1)
         # A worker without a job holds nothing worth the seconds of Celery's own shutdown.
-        for worker in self._workers.values():
-            worker.kill()
+        for workers in self._workers.values():
+            workers.kill()
+
+    def sign_off(self) -> None:
         attempt("Clearing up", lambda: recover(self._host, thorough=True))
         attempt("Signing off", self._inventory.sign_off)  # last: the portal then takes its trials
+
+    def _keep_workers_running(self) -> None:
+        """Cards that are found later, after a driver's reload, get workers in a further process."""
+        queues = [Device(pk=facts.id).queue for facts in self._inventory.facts]
+        served = {queue for together in self._workers for queue in together}
+        if new := tuple(one for one in (*queues, self._host.install_queue) if one not in served):
+            intake = self._trials.intake.workers_descriptor
+            command = [sys.executable, "-P", "-m", "portal.workers", str(intake), *new]
+            name = f"The parent of the workers, number {len(self._workers) + 1},"
+            self._workers[new] = Child(name, command, keep_fds=[intake])
+        for workers in self._workers.values():
+            workers.keep_running()
 
     def _resend(self) -> None:
         long_ago = clock.now() - _RESEND_AFTER
@@ -125,14 +158,19 @@ def _ask_jobs_to_stop(reason: Reason) -> bool:
     return bool(jobs)
 
 
-def _command(queue: str) -> list[str]:
-    return [
-        *(sys.executable, "-P", "-m", "celery", "--app=portal.celery", "--quiet", "worker"),
-        f"--queues={queue}",
-        f"--hostname={queue}@%h",
-        *("--pool=prefork", "--concurrency=1"),
-        *("--without-gossip", "--without-mingle", "--without-heartbeat"),
-    ]
+def _open_work(host: Host) -> Probe:
+    """The kind and number of each job that holds one of the host's devices, or is ordered there."""
+    leases = Lease.objects.filter(device__host=host, released_at=None)
+    states = (InstallState.PENDING, InstallState.BUILDING, InstallState.REMOVING)
+    orders = {
+        "install": Install.objects.filter(host=host, state__in=states),
+        "asset": AssetCopy.objects.filter(host=host, state__in=states),
+        "checkout": Checkout.objects.filter(install__host=host, state__in=states),
+    }
+    return Probe(
+        leases.values_list(Value("trial"), "trial"),
+        *(rows.values_list(Value(kind), "pk") for kind, rows in orders.items()),
+    )
 
 
 @contextmanager

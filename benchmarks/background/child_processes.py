@@ -13,16 +13,13 @@ from contextlib import suppress
 from django.conf import settings
 from django.utils.text import slugify
 
+from benchmarks.background import tied_process
 from benchmarks.engines.processes import group_lives, signal_group
 
 logger = logging.getLogger(__name__)
 
 _RESTART_PAUSE_SECONDS = 3.0
 _GRACE_SECONDS = 5.0
-# Asks Linux for a SIGTERM when the parent dies, even by SIGKILL, then becomes the command.
-_TIED_TO_PARENT = (
-    "import ctypes, os, sys; ctypes.CDLL(None).prctl(1, 15); os.execv(sys.argv[1], sys.argv[1:])"
-)
 
 
 class Child:
@@ -51,7 +48,7 @@ class Child:
         self._scratch.mkdir(parents=True, exist_ok=True)
         # A session of its own, so that Ctrl-C reaches only the parent, which stops things in order.
         self._process = subprocess.Popen(
-            [sys.executable, "-I", "-S", "-c", _TIED_TO_PARENT, *self._command],
+            [sys.executable, "-I", "-S", tied_process.__file__, *self._command],
             # Celery and gunicorn import from the working folder, where a user's own
             # `benchmarks` package would hide ours.
             cwd=settings.BENCHYARD_HOME,

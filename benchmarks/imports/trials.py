@@ -12,6 +12,7 @@ from benchmarks.analysis.steps import step_figures, step_samples
 from benchmarks.log_readers import LoggedRun
 from benchmarks.metrics import THROUGHPUT_OF
 from benchmarks.models import Purpose, Run, State, TelemetryBlock, Trial
+from benchmarks.models.streams import store
 from benchmarks.runner.spool import EVENTS, LOG
 from benchmarks.workloads.events import Event, Fact
 
@@ -50,7 +51,7 @@ def store_trial(run: Run, logged: LoggedRun) -> None:
     steps = [sample for event in events for sample in step_samples(event)]
     for at in range(0, len(steps), TelemetryBlock.FULL):
         columns = telemetry.columns_of(steps[at : at + TelemetryBlock.FULL], telemetry.STEPS)
-        TelemetryBlock.write(trial, at, columns, telemetry.STEPS, merge=False)
+        store([TelemetryBlock.of(trial, at, columns, telemetry.STEPS)])
 
 
 def _timeline(logged: LoggedRun) -> tuple[dict[str, Window], list[Event]]:

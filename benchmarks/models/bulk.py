@@ -1,9 +1,10 @@
 """Many rows at once."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from operator import attrgetter
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from django.db import connection, models
 
@@ -53,3 +54,22 @@ def insert_alike(rows: Sequence[models.Model]) -> None:
                     for f in own
                 ],
             )
+
+
+def set_unless_locked(model: type[models.Model], column: str, values: Mapping[Any, object]) -> None:
+    """Sets a JSON column to its own value in each row, by primary key.
+
+    It is for readings that the next call renews. A row that another transaction is changing is left
+    as it is, because waiting for several rows could deadlock with a dispatch pass.
+    """
+    if not values:
+        return
+    table, skipping = model._meta.db_table, ""
+    if connection.vendor == "postgresql":
+        skipping = " FOR NO KEY UPDATE SKIP LOCKED"
+    with connection.cursor() as cursor:
+        cursor.executemany(
+            f"UPDATE {table} SET {column} = %s "
+            f"WHERE id = (SELECT id FROM {table} WHERE id = %s{skipping})",
+            [(json.dumps(value), key) for key, value in values.items()],
+        )

@@ -1,12 +1,15 @@
 """What the database says about itself."""
 
 import secrets
+from functools import cache
 from importlib import metadata
 
 from django.db import models
 
 
+@cache
 def own_version() -> str:
+    """Of the code that runs, also once another version has been installed in its place."""
     return metadata.version("benchyard")
 
 

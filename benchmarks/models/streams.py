@@ -1,16 +1,18 @@
 """What a trial streams to the database. Rows are keyed by offset, so a repeat changes nothing."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
-from functools import cache
-from typing import TypeVar
+from functools import lru_cache
+from operator import attrgetter
+from typing import Any
 
 from django.db import connection, models, transaction
 from django.db.models.functions import Coalesce
 
 from benchmarks.analysis import telemetry
 from benchmarks.analysis.telemetry import READINGS, Columns
+from benchmarks.models.bulk import in_parts
 from benchmarks.models.trials import Trial
 from benchmarks.workloads.events import Event
 
@@ -55,10 +57,14 @@ class Chunk(models.Model):
         return events
 
     @classmethod
-    def write(cls, trial: Trial, stream: str, offset: int, data: bytes, *, merge: bool) -> None:
-        """With `merge`, in place of all that is stored from `offset` on."""
-        row = cls(trial=trial, stream=stream, offset=offset, end=offset + len(data), data=data)
-        _store(row, trial.chunks.filter(stream=stream) if merge else None, "stream")
+    def of(cls, trial: Trial, stream: str, offset: int, data: bytes) -> "Chunk":
+        """Not yet stored."""
+        end = offset + len(data)
+        return cls(trial_id=trial.pk, stream=stream, offset=offset, end=end, data=data)
+
+    def later_rows(self) -> models.QuerySet["Chunk"]:
+        rows = Chunk.objects.filter(trial=self.trial_id, stream=self.stream)
+        return rows.filter(offset__gt=self.offset)
 
 
 class TelemetryBlock(models.Model):
@@ -113,50 +119,54 @@ class TelemetryBlock(models.Model):
         return telemetry.thin(columns, _CHART_BUCKETS), found[-1][1] if found else offset
 
     @classmethod
-    def write(
-        cls,
-        trial: Trial,
-        offset: int,
-        columns: Columns,
-        series: str = READINGS,
-        *,
-        merge: bool = True,
-    ) -> None:
-        """With `merge`, in place of all that is stored from `offset` on."""
+    def of(
+        cls, trial: Trial, offset: int, columns: Columns, series: str = READINGS
+    ) -> "TelemetryBlock":
+        """Not yet stored."""
         times = [time or 0.0 for time in columns["time"]]
         full = len(times) >= cls.FULL
-        row = cls(
-            **{"trial": trial, "series": series, "offset": offset, "end": offset + len(times)},
-            **{"start_s": min(times), "end_s": max(times)},
+        return cls(
+            **{"trial_id": trial.pk, "series": series, "offset": offset},
+            **{"end": offset + len(times), "start_s": min(times), "end_s": max(times)},
             outline=telemetry.pack(telemetry.thin(columns, _OUTLINE_BUCKETS)) if full else None,
             data=telemetry.pack(columns),
         )
-        _store(row, trial.blocks.filter(series=series) if merge else None, "series")
+
+    def later_rows(self) -> models.QuerySet["TelemetryBlock"]:
+        rows = TelemetryBlock.objects.filter(trial=self.trial_id, series=self.series)
+        return rows.filter(offset__gt=self.offset)
 
 
-_Part = TypeVar("_Part", Chunk, TelemetryBlock)
+StreamRow = Chunk | TelemetryBlock
 
 
-def _store(row: _Part, siblings: models.QuerySet[_Part] | None, kind: str) -> None:
-    """A write whose answer was lost comes again, and may have grown meanwhile."""
-    statement, names = _upsert(type(row), kind)
-    with transaction.atomic() if siblings is not None else nullcontext():
-        if siblings is not None:
-            siblings.filter(offset__gt=row.offset).delete()
-        with connection.cursor() as cursor:
-            cursor.execute(statement, [getattr(row, name) for name in names])
+def store(rows: Sequence[StreamRow], merging: Sequence[StreamRow] = ()) -> None:
+    """Stores `rows` with one statement for each table. Those that are also in `merging` take the
+    place of all that their stream has stored from their offset on.
+
+    A write whose answer was lost may come again.
+    """
+    with transaction.atomic(savepoint=False) if merging else nullcontext():
+        for row in merging:
+            row.later_rows().delete()
+        for model, kind in ((Chunk, "stream"), (TelemetryBlock, "series")):
+            for part in in_parts(row for row in rows if isinstance(row, model)):
+                statement, values_of = _upsert(model, kind, len(part))
+                with connection.cursor() as cursor:
+                    cursor.execute(statement, [value for row in part for value in values_of(row)])
 
 
-@cache
-def _upsert(model: type[models.Model], kind: str) -> tuple[str, list[str]]:
-    """Every trial sends it several times a second. Through the ORM each took 0.38 ms, not 0.12."""
+@lru_cache(maxsize=64)
+def _upsert(model: type[models.Model], kind: str, rows: int) -> tuple[str, "attrgetter[Any]"]:
+    """A host sends it three times a second. Through the ORM each took 0.38 ms, not 0.12."""
     names = [field.attname for field in model._meta.fields if not field.primary_key]
     columns = ", ".join(f'"{name}"' for name in names)
+    places = ", ".join([f"({', '.join(['%s'] * len(names))})"] * rows)
     changes = ", ".join(f'"{name}" = excluded."{name}"' for name in names)
     return (
-        f"INSERT INTO {model._meta.db_table} ({columns}) VALUES ({', '.join(['%s'] * len(names))}) "
+        f"INSERT INTO {model._meta.db_table} ({columns}) VALUES {places} "
         f'ON CONFLICT (trial_id, {kind}, "offset") DO UPDATE SET {changes}'
-    ), names
+    ), attrgetter(*names)
 
 
 def _joined(blocks: Iterable[tuple[int, bytes | memoryview]], series: str, offset: int) -> Columns:

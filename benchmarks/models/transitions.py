@@ -1,7 +1,7 @@
 """States, and the one way in which they change."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from enum import StrEnum
 from typing import ClassVar, Self
 
@@ -11,25 +11,30 @@ from django.db import connection, models, transaction
 from benchmarks.reasons import Reason
 
 _ADVISORY_LOCK = 0x42_59_44_31
-# The timeout frees the locks of a host that is cut off while it holds them, before the heartbeats
-# that wait behind them make other hosts look silent.
-_LOCK = (
-    "SELECT set_config('idle_in_transaction_session_timeout', %s, true), pg_advisory_xact_lock(%s)"
-)
+_TIMEOUT = "SELECT set_config('idle_in_transaction_session_timeout', %s, true)"
 
 
 @contextmanager
-def scheduling_lock() -> Iterator[None]:
+def brief_transaction(*, locking: bool = False) -> Iterator[None]:
+    """A transaction that PostgreSQL ends if its host is cut off in the middle of it.
+
+    That frees its locks, before the heartbeats that wait behind them make other hosts look silent.
+    """
+    with transaction.atomic():
+        if connection.vendor == "postgresql":
+            lock = f", pg_advisory_xact_lock({_ADVISORY_LOCK})" if locking else ""
+            limit_ms = settings.BENCHYARD_OFFLINE_AFTER.total_seconds() * 1000 / 2
+            with connection.cursor() as cursor:
+                cursor.execute(_TIMEOUT + lock, [f"{limit_ms:.0f}"])
+        yield
+
+
+def scheduling_lock() -> AbstractContextManager[None]:
     """A transaction that no other change of run states or leases overlaps.
 
     SQLite's immediate transactions are exclusive as they are.
     """
-    with transaction.atomic():
-        if connection.vendor == "postgresql":
-            with connection.cursor() as cursor:
-                limit_ms = settings.BENCHYARD_OFFLINE_AFTER.total_seconds() * 1000 / 2
-                cursor.execute(_LOCK, [f"{limit_ms:.0f}", _ADVISORY_LOCK])
-        yield
+    return brief_transaction(locking=True)
 
 
 @contextmanager

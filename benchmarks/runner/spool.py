@@ -34,6 +34,7 @@ class Busy(Exception):
 class Spool:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.lock = -1  # the descriptor that holds it, inside `held`
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -49,6 +50,7 @@ class Spool:
                 raise Busy(self.folder) from None
             if os.fstat(descriptor).st_nlink == 0:  # its last holder removed it meanwhile
                 raise Busy(self.folder)
+            self.lock = descriptor
             yield
         finally:
             os.close(descriptor)

@@ -5,15 +5,17 @@ import time
 from contextlib import suppress
 from functools import partial
 
+from django import db
 from django.conf import settings
 
 from benchmarks.agent.asset_copies import assets_of, fetch, host_store
 from benchmarks.agent.checkouts import NotReady, prepare, prune_store
 from benchmarks.agent.execution import claim, run_claimed
 from benchmarks.agent.spools import spool_of
-from benchmarks.agent.uploader import Uploader
+from benchmarks.agent.trial_upload import TrialUpload
+from benchmarks.agent.uploader import UPLOAD_SECONDS, Uploader
 from benchmarks.assets.errors import AssetError
-from benchmarks.background.periodic import attempt
+from benchmarks.background.periodic import attempt, repeating
 from benchmarks.dispatch.endings import end_trial
 from benchmarks.dispatch.idleness import check_before_start
 from benchmarks.dispatch.passes import continue_in_job
@@ -26,6 +28,7 @@ from benchmarks.reasons import Reason
 from benchmarks.results.card_health import keep_health
 from benchmarks.runner.plan import Outcome
 from benchmarks.runner.spool import LOG, Spool
+from benchmarks.runner.trial import run_trial
 from benchmarks.slurm.node import Unfit, register_devices
 from benchmarks.wording import size
 from benchmarks.workloads.assets import Asset
@@ -62,11 +65,12 @@ def _run_trial(trial: Trial, node: str, visible: str, signalled: threading.Event
     with spool.held():
         threading.Thread(target=_relay, args=[signalled, spool], daemon=True).start()
         found = _devices(trial, node, visible)  # first, since the uploader goes by their number
-        uploader = Uploader(trial, spool)
-        with uploader.running():
+        uploader, upload = Uploader(), TrialUpload(trial, spool, resumed=True)
+        with repeating("The uploader", uploader.upload, UPLOAD_SECONDS), uploader.following(upload):
             outcome = found if isinstance(found, Outcome) else _work(trial, spool, node, found)
+        db.close_old_connections()  # its next use makes sure that it has survived the trial
         # No agent stays behind to replay the spool, so this tries for as long as Slurm lets it.
-        while not attempt("Storing the trial", lambda: _store(trial, uploader, outcome, signalled)):
+        while not attempt("Storing the trial", lambda: _store(trial, upload, outcome, signalled)):
             time.sleep(_RETRY_SECONDS)
         spool.remove()
 
@@ -109,14 +113,14 @@ def _work(trial: Trial, spool: Spool, node: str, devices: list[Device]) -> Outco
     if not claim(trial):
         return None
     Run.objects.filter(pk=trial.run_id).update(device=devices[0])
-    return run_claimed(trial, spool, devices[0])
+    return run_claimed(trial, spool, devices[0], run_trial)
 
 
 def _store(
-    trial: Trial, uploader: Uploader, outcome: Outcome | None, signalled: threading.Event
+    trial: Trial, upload: TrialUpload, outcome: Outcome | None, signalled: threading.Event
 ) -> bool:
     """Only Slurm knows why it sent a signal, so the portal ends such a trial."""
-    uploader.flush(final=True)
+    upload.finish()
     if outcome is None:
         return True
     if outcome.reason:

@@ -8,6 +8,7 @@ from django.db import transaction
 
 from benchmarks.analysis import telemetry
 from benchmarks.models import Chunk, Lease, TelemetryBlock, Trial, clock
+from benchmarks.models.streams import store
 from benchmarks.runner.spool import LOG
 
 _END_BYTES = 16 * 2**10
@@ -50,6 +51,7 @@ def _thin_telemetry(trial: Trial) -> bool:
     for series in set(trial.blocks.values_list("series", flat=True)) - {telemetry.STEPS}:
         whole = TelemetryBlock.read(trial, series=series)
         if len((kept := telemetry.thin(whole, _BUCKETS))["time"]) < len(whole["time"]):
-            TelemetryBlock.write(trial, 0, kept, series)
+            thinned = [TelemetryBlock.of(trial, 0, kept, series)]
+            store(thinned, merging=thinned)
             thinned = True
     return thinned

@@ -10,13 +10,12 @@ from benchmarks.agent import execution
 from benchmarks.agent.device_inventory import Inventory
 from benchmarks.agent.recovery import recover
 from benchmarks.agent.spools import spool_of, spooled_jobs
-from benchmarks.agent.uploader import Uploader
-from benchmarks.analysis.telemetry import FIELDS
 from benchmarks.dispatch.endings import MAX_LOST_TRIALS
 from benchmarks.engines import processes
-from benchmarks.models import Chunk, Host, Install, Run, TelemetryBlock, Trial
+from benchmarks.models import Host, Install, Run, TelemetryBlock, Trial
 from tests.dispatch.test_lifecycle import log_of
 from tests.standin.lab import V100
+from tests.support.workers import execute_trial
 
 
 def abandon():
@@ -83,7 +82,7 @@ def test_result_that_could_not_be_stored_is_replayed_from_the_spool(yard, monkey
     trial = yard.assigned()
     monkeypatch.setattr(execution, "end_trial", away)
     with pytest.raises(db.OperationalError):
-        execution.execute_trial(trial.pk)
+        execute_trial(trial.pk)
     log, samples = log_of(trial), TelemetryBlock.read(trial)
     recover(yard.host)
     assert (Run.objects.get().state, Run.objects.get().metrics["training_throughput"].value) == (
@@ -98,7 +97,7 @@ def test_device_stays_leased_while_something_of_an_ended_trial_may_be_on_it(yard
     following = yard.submit().runs
     with monkeypatch.context() as patch:  # only a hung driver can make a process outlast SIGKILL
         patch.setattr(processes, "kill_job", lambda *_: False)
-        execution.execute_trial(trial.pk)
+        execute_trial(trial.pk)
         recover(yard.host)
     assert (Run.objects.first().reason, following.get().state) == ("platform_error", "queued")
     recover(yard.host)
@@ -119,7 +118,7 @@ def test_queue_does_not_follow_a_run_onto_a_lost_card(yard):
     trial = yard.assigned()
     following = yard.submit().runs
     yard.lab.change(V100, flags="lost")
-    execution.execute_trial(trial.pk)
+    execute_trial(trial.pk)
     assert (Run.objects.first().reason, following.get().state) == ("device_lost", "queued")
 
 
@@ -139,42 +138,3 @@ def test_install_whose_worker_died_starts_again(yard):
     Install.objects.get().move("building")
     recover(yard.host)
     assert Install.objects.get().state == "pending"
-
-
-def test_uploads_merge_into_blocks_and_survive_a_change_of_uploader(yard):
-    trial = yard.assigned()
-    spool = spool_of(trial.job)
-    count = 2 * TelemetryBlock.FULL + 100
-    with spool.held():
-        for start in range(0, count, 70):
-            if start % 490 == 0:
-                uploader = Uploader(trial, spool)
-            spool.append_json(
-                "samples", *(dict.fromkeys(FIELDS, n) for n in range(start, start + 70))
-            )
-            spool.append("log", f"{start}\n".encode())
-            uploader.flush()
-            assert TelemetryBlock.read(trial, start)["time"] == list(range(start, start + 70))
-        uploader.flush(final=True)
-    assert TelemetryBlock.read(trial)["power_w"] == list(range(count))
-    assert trial.blocks.count() == 3
-    assert b"".join(Chunk.read(trial, "log", 3)) == spool.read("log", 3, 2**20)
-
-
-def test_log_and_steps_are_merged_and_lose_nothing(yard):
-    trial = yard.assigned()
-    spool = spool_of(trial.job)
-    with spool.held():
-        for number in range(250):
-            if number in (0, 210):
-                uploader = Uploader(trial, spool)
-            spool.append("log", f"{number}\n".encode())
-            spool.append_json(
-                "events", {"event": "steps", "seconds": [0.1] * 9, "time": number + 1}
-            )
-            uploader.flush(number=number)
-        uploader.flush(final=True)
-    assert log_of(trial).split() == list(map(str, range(250)))
-    assert (len(Chunk.events(trial)), trial.chunks.count() < 50) == (250, True)
-    assert TelemetryBlock.read(trial, series="steps")["step_s"] == [0.1] * 2250
-    assert trial.blocks.count() == 3

@@ -2,11 +2,11 @@
 
 import threading
 
-from benchmarks.agent.execution import execute_trial
 from benchmarks.models import Trial
 from benchmarks.runner.doctor_lock import Reserved, reserved
 from tests.standin.lab import V100
 from tests.standin.profiles import H100
+from tests.support.workers import execute_trial
 
 
 def test_worker_has_its_card_reserved_while_it_runs_a_trial(yard, settings, monkeypatch):

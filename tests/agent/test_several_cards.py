@@ -1,15 +1,14 @@
 """A trial whose allocation has two cards, from the scheduler's decision to the accounts."""
 
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from decimal import Decimal
 
 import pytest
 from django.conf import settings
 
-from benchmarks.agent.execution import claim, execute_trial
+from benchmarks.agent.execution import claim
 from benchmarks.agent.recovery import recover
 from benchmarks.agent.spools import spool_of
-from benchmarks.agent.uploader import Uploader
 from benchmarks.dispatch.endings import end_trial
 from benchmarks.engines.registry import engine_named
 from benchmarks.hardware.settings import Setting
@@ -25,6 +24,7 @@ from tests.standin.lab import A100, BLIND, V100
 from tests.support.cast import browser_of, script_of
 from tests.support.gpus import REPORT
 from tests.support.results import end_with, next_trial
+from tests.support.workers import execute_trial
 
 TIMED = """
 import os, time, timing
@@ -184,10 +184,9 @@ def test_loss_of_the_second_card_ends_the_trial_and_blames_only_that_card(
         return check(sampler) if noticed_by == "sampler" else yard.inventory.report()
 
     monkeypatch.setattr(Sampler, "check", lose_it)
-    monkeypatch.setattr(Uploader, "running", lambda *_, **__: nullcontext())  # frees the database
     if noticed_by == "agent":
         monkeypatch.setattr(Contention, "look", lambda *_: None)
-    execute_trial(trial.pk)
+    execute_trial(trial.pk, uploading=False)  # which leaves the database to `lose_it`
     trial.refresh_from_db()
     assert (trial.reason, trial.faulty_devices, trial.cost) == ("device_lost", [A100.uuid], 0)
     assert (quarantined(), leased()) == ([A100.uuid], [])

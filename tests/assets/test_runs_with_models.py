@@ -9,7 +9,6 @@ import pytest
 from django.db import connection
 
 from benchmarks.agent.asset_copies import host_store, work_on_copy
-from benchmarks.agent.execution import execute_trial
 from benchmarks.agent.installs import work_on_install
 from benchmarks.agent.recovery import recover
 from benchmarks.assets.hub import Hub
@@ -35,6 +34,7 @@ from portal.server_config import read_config
 from tests.support.cast import browser_of, script_of
 from tests.support.gpus import REPORT
 from tests.support.hub import SMOL, model_files, put
+from tests.support.workers import execute_trial
 
 TOKEN = "hf_secret_of_the_lab"
 SHOW = """

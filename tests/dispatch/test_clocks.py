@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.agent.execution import claim, execute_trial
+from benchmarks.agent.execution import claim
 from benchmarks.agent.recovery import recover
 from benchmarks.agent.spools import spool_of
 from benchmarks.hardware import nvml, nvml_control
@@ -12,6 +12,7 @@ from benchmarks.spec.problems import InvalidRequest
 from tests.standin.lab import A100, M40, V100
 from tests.support.cast import browser_of
 from tests.support.gpus import REPORT
+from tests.support.workers import execute_trial
 
 UNTOUCHED = [0] * 5
 

@@ -6,7 +6,6 @@ import pytest
 from django.utils import timezone
 
 from accounts.models import Mail
-from benchmarks.agent.execution import execute_trial
 from benchmarks.models import Device, Lease, Run, Trial
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.upkeep.alerts import BLOCKED_FOR, tell_of_cards
@@ -14,6 +13,7 @@ from benchmarks.upkeep.notices import hand_out_notices
 from tests.standin.lab import A100, V100
 from tests.standin.profiles import GEFORCE
 from tests.support.cast import browser_of, script_of
+from tests.support.workers import execute_trial
 
 pytestmark = pytest.mark.slow
 

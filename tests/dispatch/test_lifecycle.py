@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django import db
 
-from benchmarks.agent.execution import execute_trial
 from benchmarks.dispatch.endings import cancel_request, cancel_run, end_trial
 from benchmarks.dispatch.passes import dispatch
 from benchmarks.models import Chunk, Install, Lab, Lease, Run, TelemetryBlock, Trial
@@ -16,6 +15,7 @@ from benchmarks.runner.plan import Outcome
 from tests.standin.lab import V100
 from tests.support.gpus import REPORT, STUBBORN
 from tests.support.needs import eventually
+from tests.support.workers import execute_trial
 
 pytestmark = pytest.mark.slow
 

@@ -6,7 +6,6 @@ from decimal import Decimal
 import pytest
 from django.utils import timezone
 
-from benchmarks.agent.execution import execute_trial
 from benchmarks.dispatch.endings import cancel_request, end_trial
 from benchmarks.dispatch.passes import dispatch
 from benchmarks.models import Device, Queue, Request, Run, Trial, WorkHistory
@@ -16,6 +15,7 @@ from tests.dispatch.test_lifecycle import at_once
 from tests.standin.lab import A100, V100
 from tests.support.cast import browser_of, script_of
 from tests.support.gpus import REPORT
+from tests.support.workers import execute_trial
 
 SLEEP = "import time; time.sleep(600)"
 A_SECOND = 3600  # a price at which money and seconds are the same number

@@ -2,11 +2,11 @@
 
 import pytest
 
-from benchmarks.agent.execution import execute_trial
 from benchmarks.models import Device, RegisteredWorkload, Trial
 from benchmarks.upkeep.steering import steer_place
 from tests.standin.lab import A100, V100
 from tests.support.gpus import REPORT
+from tests.support.workers import execute_trial
 
 pytestmark = pytest.mark.slow
 

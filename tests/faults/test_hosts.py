@@ -42,15 +42,17 @@ def test_two_hosts_share_the_work_whatever_their_clocks_say(fleet):
 
 @pytest.mark.parametrize(
     "victim",
-    [pytest.param(one, marks=pytest.mark.full) for one in ("worker", "agent")] + ["everything"],
+    [pytest.param(one, marks=pytest.mark.full) for one in ("worker", "workers' parent", "agent")]
+    + ["everything"],
 )
 def test_sigkill_in_mid_run_leaves_no_orphan_and_the_run_is_tried_again(fleet, victim):
     host = fleet.start().add_host()
     request = fleet.at_the_gate()
     [orphan] = host.workloads()
     if victim == "worker":
-        for process in (orphan.parent().parent(), orphan.parent()):
-            process.kill()
+        orphan.parent().kill()
+    elif victim == "workers' parent":
+        orphan.parent().parent().kill()
     elif victim == "agent":
         host.process.kill()
         host.process.wait()

@@ -31,7 +31,7 @@ class Faults:
     def worker_killed(self, host):
         for process in psutil.Process(host.process.pid).children(recursive=True):
             with suppress(psutil.Error):
-                if f"--queues=device.{host.lab.cards[0].uuid}" in process.cmdline():
+                if process.name() == host.lab.cards[0].uuid[:15]:
                     process.kill()
 
     def agent_killed(self, host):

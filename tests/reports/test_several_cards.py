@@ -11,6 +11,7 @@ from benchmarks.analysis.intervals import Estimate, MetricResult
 from benchmarks.analysis.measurements import Part
 from benchmarks.metrics import Better, Metric
 from benchmarks.models import Stack, TelemetryBlock
+from benchmarks.models.streams import store
 from benchmarks.web.breakdowns import Breakdowns
 from portal.client import display
 from tests.standin.profiles import server
@@ -41,7 +42,13 @@ def write_readings(trial, rank, offset, count):
         dict.fromkeys(telemetry.FIELDS, 0) | {"time": at, "power_w": 100 + rank}
         for at in range(offset, offset + count)
     ]
-    TelemetryBlock.write(trial, offset, telemetry.columns_of(samples), telemetry.readings_of(rank))
+    store(
+        [
+            TelemetryBlock.of(
+                trial, offset, telemetry.columns_of(samples), telemetry.readings_of(rank)
+            )
+        ]
+    )
 
 
 def own_steps(*seconds):

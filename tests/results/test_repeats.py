@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from benchmarks.agent.execution import claim, execute_trial
+from benchmarks.agent.execution import claim
 from benchmarks.agent.installs import work_on_install
 from benchmarks.dispatch.endings import cancel_run
 from benchmarks.dispatch.passes import dispatch
@@ -15,6 +15,7 @@ from benchmarks.submission.intake import draft
 from tests.standin.lab import A100, V100
 from tests.support.gpus import REPORT
 from tests.support.results import HOT, INTRUDER, end_with, measured, next_trial
+from tests.support.workers import execute_trial
 
 
 def reasons(run):

@@ -13,7 +13,6 @@ from accounts.models import ApiToken
 from benchmarks.agent.asset_copies import work_on_copy
 from benchmarks.agent.checkouts import work_on_checkout
 from benchmarks.agent.device_inventory import Inventory
-from benchmarks.agent.execution import execute_trial
 from benchmarks.agent.installs import work_on_install
 from benchmarks.dispatch.passes import dispatch
 from benchmarks.models import AssetCopy, Checkout, Install, RegisteredWorkload, Stack, Trial, clock
@@ -21,6 +20,7 @@ from benchmarks.submission.intake import submit
 from tests.support.database import as_a_host
 from tests.support.gpus import REPORT
 from tests.support.portal import PASSWORD
+from tests.support.workers import execute_trial
 
 
 @pytest.fixture(autouse=True)

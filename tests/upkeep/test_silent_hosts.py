@@ -7,12 +7,13 @@ import pytest
 from django import db
 from django.utils import timezone
 
-from benchmarks.agent.execution import claim, execute_trial
+from benchmarks.agent.execution import claim
 from benchmarks.dispatch.endings import MAX_LOST_TRIALS, end_trial, release_devices
 from benchmarks.models import Host, Lease, Run, Trial
 from benchmarks.runner.plan import Outcome
 from benchmarks.upkeep import silent_hosts
 from tests.standin.lab import V100
+from tests.support.workers import execute_trial
 
 
 class Watch:

@@ -14,6 +14,7 @@ from accounts.enrolment import create_verified_user
 from accounts.models import User
 from benchmarks.analysis.telemetry import FIELDS
 from benchmarks.models import Device, Lease, Request, Run, Stack, TelemetryBlock, Trial, Usage
+from benchmarks.models.streams import store
 from benchmarks.upkeep.retention import thin_old_trials
 from tests.dispatch.test_lifecycle import log_of
 from tests.standin.lab import A100, BLIND, V100
@@ -158,7 +159,7 @@ def test_retention_is_off_until_it_is_set_and_then_spares_results_spikes_and_the
     backdate(old.run.request, ended_ago_h=24 * 11, took_h=1)
     columns = {name: [1] * 5000 for name in FIELDS} | {"time": list(range(5000))}
     columns["power_w"][3210] = 400
-    TelemetryBlock.write(old, 0, columns)
+    store([TelemetryBlock.of(old, 0, columns)])
     figures, whole = list(Run.objects.values()), log_of(young)
     thin_old_trials()
     assert log_of(old) == whole

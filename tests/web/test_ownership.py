@@ -16,6 +16,7 @@ from benchmarks.api import requests as routes
 from benchmarks.dispatch.endings import cancel_request, end_trial
 from benchmarks.editing import request_settings
 from benchmarks.models import Chunk, Device, Request, Run, TelemetryBlock, Trial
+from benchmarks.models.streams import store
 from benchmarks.reports.spreadsheets.metric_columns import MetricColumns
 from benchmarks.runner.plan import Outcome
 from benchmarks.upkeep import request_deletion
@@ -90,7 +91,7 @@ def test_deleted_import_leaves_nothing_and_can_be_imported_again(transactional_d
 
 def test_running_request_is_hidden_at_once_and_goes_when_its_trial_has_stopped(yard, administrator):
     claim(trial := yard.assigned(batch_size=[8, 16]))
-    TelemetryBlock.write(trial, 0, {"time": [0.0]})
+    store([TelemetryBlock.of(trial, 0, {"time": [0.0]})])
     assert delete(yard.owner, trial.run.request).status_code == 204
     for user in (yard.owner, administrator):
         assert script_of(user).get("/api/v1/runs").json()["count"] == 0
