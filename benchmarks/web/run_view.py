@@ -10,7 +10,6 @@ from pydantic_core import to_jsonable_python
 
 from accounts.views import signed_in
 from benchmarks import access_policy
-from benchmarks.analysis import telemetry
 from benchmarks.analysis.fingerprints import environment_rows
 from benchmarks.analysis.intervals import MetricResult
 from benchmarks.analysis.measurements import OWN_METRICS
@@ -27,7 +26,6 @@ from benchmarks.models import (
     Purpose,
     Run,
     State,
-    TelemetryBlock,
     Trial,
     clock,
 )
@@ -37,17 +35,17 @@ from benchmarks.models.checkouts import checkout_of, preparation_log
 from benchmarks.models.run_queries import trials_with_metrics
 from benchmarks.reports.peaks import peaks_of
 from benchmarks.reports.runs import doubt_answers
-from benchmarks.runner.spool import LOG, samples_of
+from benchmarks.runner.spool import LOG
 from benchmarks.runner.timeline import MEASURE
 from benchmarks.web.query import number_in
 from benchmarks.web.run_cards_view import RunCardsView
+from benchmarks.web.run_series import all_series
 from benchmarks.web.serving import LatencyRow, latency_rows
 
 PARTS = ("heading", "status", "result", "log_links", "details")
 _LOG_TAIL_BYTES = 64 * 2**10
 _LAYERS_SHOWN = 15
 _TRIAL_COLUMNS = 3
-_BUCKETS_FOR_SEVERAL = 100
 
 
 @dataclass(frozen=True)
@@ -216,6 +214,7 @@ class RunView:
                 for name in (["status"] if unchanged else PARTS)
             },
             "source": source,
+            "running_trial": self.trial.pk if self.trial and self.trial.is_open else None,
             "log": self._log(reached("log")),
             "telemetry": self._telemetry(reached),
         }
@@ -241,7 +240,7 @@ class RunView:
         if self.trial is None:
             return None
         return {
-            **_series(self.trial, reached),
+            **all_series(self.trial, reached),
             "replace_steps": not reached("steps"),
             "replace_requests": not reached("requests"),
             "card_names": [card.name for card in self.cards.shown]
@@ -256,33 +255,4 @@ class RunView:
     def detail(self) -> dict[str, object]:
         """For a chart that has been zoomed. The bounds are in milliseconds."""
         start_s, end_s = ((number_in(self._http, name) or 0) / 1000 for name in ("from", "to"))
-        return _series(self.trial, lambda _: 0, span=(start_s, end_s)) if self.trial else {}
-
-
-def _series(
-    trial: Trial, reached: Callable[[str], int], span: tuple[float, float] | None = None
-) -> dict[str, object]:
-    """The workload's series and the first card's readings, with further cards' in a list."""
-    count = len(trial.cards_read)
-
-    def readings(position: int) -> dict[str, object]:
-        offset, series = reached(samples_of(position)), telemetry.readings_of(position)
-        columns, end = TelemetryBlock.for_chart(trial, series, offset, span)
-        del columns["energy_j"]
-        if count > 1:  # or the browser would draw too many points
-            columns = telemetry.thin(columns, _BUCKETS_FOR_SEVERAL)
-        return {"columns": columns, "offset": end, "replace": not offset}
-
-    steps, steps_end = TelemetryBlock.for_chart(trial, telemetry.STEPS, reached("steps"), span)
-    further = [readings(position) for position in range(1, count)]
-    requests, requests_end = TelemetryBlock.for_chart(
-        trial, telemetry.REQUESTS, reached("requests"), span
-    )
-    return {
-        **readings(0),
-        "further_cards": further,
-        "steps": steps,
-        "steps_offset": steps_end,
-        "requests": requests,
-        "requests_offset": requests_end,
-    }
+        return all_series(self.trial, lambda _: 0, span=(start_s, end_s)) if self.trial else {}

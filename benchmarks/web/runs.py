@@ -10,12 +10,13 @@ from django.views.decorators.http import require_POST
 from accounts.views import signed_in
 from benchmarks.dispatch.endings import cancel_run
 from benchmarks.editing import pins_and_exclusions
-from benchmarks.models import PackageList
+from benchmarks.models import PackageList, Run, Trial
 from benchmarks.reports import downloads
 from benchmarks.spec.configuration import CARD_SETTING
 from benchmarks.spec.named_cards import BETWEEN
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.visible_rows import canceller, repeatable, visible_run
+from benchmarks.web import run_series
 from benchmarks.web.new_request import submit_again
 from benchmarks.web.query import number_in
 from benchmarks.web.run_view import RunView
@@ -29,8 +30,18 @@ def run_page(http: HttpRequest, run_id: int) -> HttpResponse:
 @never_cache
 @login_required
 def live(http: HttpRequest, run_id: int) -> HttpResponse:
+    if (trial_id := number_in(http, "readings_of")) is not None:
+        return _new_readings(http, run_id, trial_id)
     view = RunView(http, visible_run(http, run_id))
     return JsonResponse(view.detail() if "from" in http.GET else view.news())
+
+
+def _new_readings(http: HttpRequest, run_id: int, trial_id: int) -> HttpResponse:
+    """The page asks for these more often than for the rest of its news, which costs more."""
+    run = Run.objects.visible_to(signed_in(http)).filter(pk=run_id)
+    trials = Trial.objects.filter(run__in=run.values("pk")).only("device", "further_devices")
+    trial = get_object_or_404(trials, pk=trial_id)
+    return JsonResponse(run_series.readings(trial, lambda stream: number_in(http, stream) or 0))
 
 
 @login_required

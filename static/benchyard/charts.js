@@ -68,10 +68,14 @@ export class Charts {
     extended(this.#steps, telemetry?.steps);
     if (!telemetry || telemetry.replace_requests) this.#requests = { time: [], in_flight: [] };
     extended(this.#requests, telemetry?.requests);
-    this.#cards = readingsIn(telemetry).map(({ columns, replace }, card) => extended(replace ? {} : this.#cards[card], columns));
+    this.addReadings(telemetry);
     this.#name(telemetry?.card_names ?? []);
     this.#phases = telemetry?.phases ?? [];
     this.#doubts = telemetry?.doubts ?? [];
+  }
+
+  addReadings(telemetry) {
+    this.#cards = readingsIn(telemetry).map(({ columns, replace }, card) => extended(replace ? {} : this.#cards[card], columns));
   }
 
   #name(names) {

@@ -4,6 +4,9 @@ import { Charts } from "./charts.js";
 import { drawCurves } from "./curves.js";
 
 const PAUSE_MS = 750;
+// While a trial runs, the page asks for its readings alone this many times between two asks for all news.
+const READINGS_ROUNDS = 3;
+const READINGS_PAUSE_MS = 250;
 const FAILED_PAUSE_MS = 3_000;
 const HIDDEN_PAUSE_MS = 10_000;
 const LOG_PIECES = 2_000;
@@ -54,8 +57,25 @@ async function show(news) {
   follow();
   cursor = { stage: news.stage, source: news.source, log: news.log.offset };
   if (!news.telemetry || charts.isCrowded) return; // it then starts afresh from the server's thinned series
-  Object.assign(cursor, { samples: news.telemetry.offset, steps: news.telemetry.steps_offset, requests: news.telemetry.requests_offset });
-  news.telemetry.further_cards.forEach(({ offset }, index) => (cursor[`samples.${index + 1}`] = offset));
+  Object.assign(cursor, { steps: news.telemetry.steps_offset, requests: news.telemetry.requests_offset });
+  passReadings(news.telemetry);
+}
+
+function passReadings(readings) {
+  cursor.samples = readings.offset;
+  readings.further_cards.forEach(({ offset }, index) => (cursor[`samples.${index + 1}`] = offset));
+}
+
+async function followReadings(trial) {
+  for (let round = 0; round < READINGS_ROUNDS && !document.hidden; round++) {
+    await pause(READINGS_PAUSE_MS);
+    const readings = await ask({ ...cursor, readings_of: trial }).catch(() => null);
+    if (!readings) return;
+    const areNew = readings.offset > cursor.samples;
+    charts.addReadings(readings);
+    passReadings(readings);
+    if (areNew) await charts.draw();
+  }
 }
 
 function pause(ms) {
@@ -75,5 +95,7 @@ for (;;) {
   byId("connection").hidden = news !== null;
   if (news) await show(news);
   if (news && !news.open) break;
-  await pause(news ? PAUSE_MS : FAILED_PAUSE_MS);
+  const isLive = news?.running_trial && cursor.samples;
+  if (isLive) await followReadings(news.running_trial);
+  await pause(isLive ? READINGS_PAUSE_MS : news ? PAUSE_MS : FAILED_PAUSE_MS);
 }

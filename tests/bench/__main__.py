@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from benchmarks.hardware.host import cpu_model
-from tests.bench import deleting, dispatching, load, overhead, scale, upgrading, watching
+from tests.bench import deleting, dispatching, footprint, load, overhead, scale, upgrading, watching
 from tests.bench.rig import SETUPS, open_rig
 
 PARTS = {
@@ -16,7 +16,9 @@ PARTS = {
     "docker": dispatching.in_docker,
     "commit": dispatching.new_commit,
     "throughput": overhead.throughput,
-    "footprint": overhead.footprint,
+    "cpu_workload": footprint.cpu_workload,
+    "footprint": footprint.footprint,
+    "host": footprint.host,
     "start": overhead.second_start,
     "watchers": watching.watchers,
     "stored": scale.stored,

@@ -14,17 +14,13 @@ from benchmarks.dispatch.endings import end_trial
 from benchmarks.dispatch.passes import dispatch
 from benchmarks.dispatch.queue_forecast import queue_forecast
 from benchmarks.dispatch.snapshots import take_snapshot
-from benchmarks.models import Request, Run, Stack, TelemetryBlock, Trial
+from benchmarks.models import Request, Run, TelemetryBlock, Trial
 from benchmarks.runner.plan import Outcome
 from benchmarks.scheduling.assignment import assign
 from benchmarks.submission.intake import submit
 from tests.bench import seeding
 
 _RUNS_A_REQUEST = 100
-
-
-def recipe_of(name):
-    return Stack.objects.get(name=name).local_recipe
 
 
 def query_counts(addresses, token):

@@ -7,11 +7,12 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 import httpx
+import psutil
 
 from tests.standin.lab import A100, Lab, build_library
 from tests.support.needs import free_port
@@ -49,6 +50,21 @@ class Rig:
 def open_rig(setup):
     with tempfile.TemporaryDirectory(prefix="benchyard-bench-") as folder, ExitStack() as parts:
         yield Rig(setup, Path(folder), parts)
+
+
+@contextmanager
+def frozen(portal):
+    """All its own processes stand still meanwhile. Its workloads go on."""
+    workloads = portal.workloads()
+    processes = [one for one in portal.own_processes() if one not in workloads]
+    try:
+        for process in processes:
+            process.suspend()
+        yield
+    finally:
+        for process in processes:
+            with suppress(psutil.Error):
+                process.resume()
 
 
 def inside(portal, function, *arguments):

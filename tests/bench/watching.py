@@ -13,7 +13,7 @@ from tests.support.needs import program
 
 _PEOPLE = 50
 _SECONDS = 45
-_PAUSE_S = 0.75  # as in run.js
+_PAUSE_S, _READINGS_ROUNDS = 0.25, 3  # as in run.js
 _NOTE_EACH_DRAWING = """chart => {
   window.drawn = [];
   const readings = () => chart.data.find((trace) => trace.name === "Temperature").x;
@@ -66,15 +66,22 @@ def watchers(rig):
 def _follow(address, cookies, done, answers):
     cursor = {}
     with httpx.Client(cookies=cookies, timeout=60, trust_env=False, verify=False) as client:
-        time.sleep(random.random())
-        while not done.wait(_PAUSE_S):
-            answer = client.get(address, params=cursor).raise_for_status()
-            news = answer.json()
+
+        def ask(**more):
+            answer = client.get(address, params={**cursor, **more}).raise_for_status()
             answers.append(answer.elapsed.total_seconds())
+            time.sleep(_PAUSE_S)
+            return answer.json()
+
+        time.sleep(random.random())
+        while not done.is_set():
+            news = ask()
             cursor = {
                 "stage": news["stage"],
                 "source": news["source"],
                 "log": news["log"]["offset"],
+                "samples": news["telemetry"]["offset"],
+                "steps": news["telemetry"]["steps_offset"],
             }
-            cursor |= {"samples": news["telemetry"]["offset"]}
-            cursor |= {"steps": news["telemetry"]["steps_offset"]}
+            for _ in range(_READINGS_ROUNDS):
+                cursor["samples"] = ask(readings_of=news["running_trial"])["offset"]

@@ -168,6 +168,17 @@ def test_live_answers_carry_only_what_is_new(browser, yard):
     assert browser.get(url, {**cursor, "source": "install"}).json()["log"]["replace"]
 
 
+def test_new_readings_alone_go_only_to_those_who_may_see_the_run(browser, yard, colleague):
+    hidden, public = (yard.finished(private=one).runs.get().trials.get() for one in (True, False))
+    url = f"/runs/{hidden.run_id}/live/"
+    times = browser.get(url).json()["telemetry"]["columns"]["time"]
+    readings = browser.get(url, {"readings_of": hidden.pk, "samples": 1}).json()
+    assert (readings["columns"]["time"], readings["offset"]) == (times[1:], len(times))
+    for run_id in (hidden.run_id, public.run_id):
+        refused = browser_of(colleague).get(f"/runs/{run_id}/live/", {"readings_of": hidden.pk})
+        assert refused.status_code == 404
+
+
 def test_lists_show_time_left_and_each_verdict(browser, yard):
     request = yard.finished()
     assert "too short a window" in browser.get(request.get_absolute_url()).text
