@@ -7,6 +7,7 @@ import time
 import urllib.request
 from contextlib import ExitStack, closing
 
+from django import db
 from django.conf import settings
 
 from portal.config import EVERYWHERE, ConfigError
@@ -14,8 +15,7 @@ from portal.stopping import Stop
 
 _WEB_PROCESSES = 2
 _WEB_THREADS = 6
-_CHECK_SECONDS = 1.0
-_PRESET_SECONDS = 5.0
+_CHECK_SECONDS = 2.0
 
 
 def listen(bind: str, port: int) -> socket.socket:
@@ -30,16 +30,10 @@ def listen(bind: str, port: int) -> socket.socket:
 
 
 def run_portal(listener: socket.socket, *, worker: bool) -> None:
-    from benchmarks.acceptance_rounds.advancing import TICK_SECONDS, advance_acceptances
-    from benchmarks.acceptance_rounds.weekly import start_due_acceptances
     from benchmarks.background.child_processes import Child
-    from benchmarks.background.periodic import attempt, repeating
-    from benchmarks.gating.bisections import advance_bisections
-    from benchmarks.gating.gates import advance_gates
-    from benchmarks.gating.regressed_runs import bisect_for_presets
-    from benchmarks.submission.presets import submit_due_presets
-    from benchmarks.upkeep.housekeeping import housekeeping
+    from benchmarks.background.periodic import attempt
     from portal.host_agent import HostAgent
+    from portal.housekeeping import housekeeping
 
     stop = Stop().asked
     with closing(HostAgent()) as agent, ExitStack() as parts:
@@ -49,17 +43,12 @@ def run_portal(listener: socket.socket, *, worker: bool) -> None:
         if worker:
             agent.follow()
         parts.enter_context(housekeeping())
-        parts.enter_context(repeating("Presets", submit_due_presets, _PRESET_SECONDS))
-        parts.enter_context(repeating("Acceptances", advance_acceptances, TICK_SECONDS))
-        parts.enter_context(repeating("Weekly acceptances", start_due_acceptances, _PRESET_SECONDS))
-        parts.enter_context(repeating("Gates", advance_gates, TICK_SECONDS))
-        parts.enter_context(repeating("Bisections", advance_bisections, TICK_SECONDS))
-        parts.enter_context(repeating("Bisecting presets", bisect_for_presets, _PRESET_SECONDS))
         while not (stop.is_set() or _answers(listener)):
             if not web.running:
                 sys.exit("The web server did not start; its error is above.")
         if not stop.is_set():
             _announce()
+        db.connection.close()
         while not stop.wait(_CHECK_SECONDS):
             attempt("The web server", web.keep_running)
             if worker:

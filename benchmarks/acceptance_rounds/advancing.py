@@ -33,7 +33,6 @@ from benchmarks.reasons import Reason
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.wording import duration
 
-TICK_SECONDS = 1.0
 # An acceptance keeps its host from everybody, so it must not wait for ever.
 GIVES_UP_AFTER = timedelta(hours=1)
 

@@ -11,12 +11,10 @@ from benchmarks.agent.execution import execute_trial
 from benchmarks.agent.uploader import UPLOAD_SECONDS, Uploader
 from benchmarks.agent.worker_link import Intake, Worker, WorkerLost
 from benchmarks.background.connection_pool import ConnectionPool
-from benchmarks.background.periodic import attempt, repeating
+from benchmarks.background.periodic import JOIN_SECONDS, attempt, repeating
 from benchmarks.engines.base import Engine
 from benchmarks.runner.plan import Outcome, Plan
 from benchmarks.runner.spool import Spool
-
-_JOIN_SECONDS = 15.0
 
 
 class RunningTrials:
@@ -42,7 +40,7 @@ class RunningTrials:
                 self.intake.stop()
                 accepting.join()
                 for thread in list(self._threads):
-                    thread.join(_JOIN_SECONDS)
+                    thread.join(JOIN_SECONDS)
 
     def _accept(self) -> None:
         for trial_id, worker in self.intake:

@@ -18,7 +18,8 @@ logger = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
 DATABASE_AWAY = (db.OperationalError, db.InterfaceError, db.InternalError)
-_JOIN_SECONDS = 15.0
+JOIN_SECONDS = 15.0
+KEEP_CONNECTION_SECONDS = 20.0  # a thread that rests for longer gives its connection up
 
 
 @contextmanager
@@ -32,6 +33,8 @@ def repeating(
         while not done.wait(pause_s):
             attempt(name, job)
             pause_s = interval_s
+            if interval_s > KEEP_CONNECTION_SECONDS:
+                db.connection.close()
         db.connection.close()
 
     thread = threading.Thread(target=loop, name=name, daemon=True)
@@ -40,7 +43,7 @@ def repeating(
         yield
     finally:
         done.set()
-        thread.join(_JOIN_SECONDS)
+        thread.join(JOIN_SECONDS)
 
 
 def attempt(name: str, job: Callable[[], _T]) -> _T | None:

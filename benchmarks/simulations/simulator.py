@@ -14,7 +14,6 @@ from benchmarks.background.child_processes import Child
 from benchmarks.models import Simulation, SimulationFile, State, clock
 from benchmarks.simulations import process
 
-TICK_SECONDS = 1.0
 _ABANDONED_AFTER = timedelta(seconds=20)  # its portal has stopped
 
 

@@ -4,9 +4,11 @@ import time
 
 from django.conf import settings
 from django.db.models import Q, QuerySet
+from django.db.models.functions import Now
 
 from benchmarks.dispatch.endings import end_trial
-from benchmarks.models import State, Trial, clock
+from benchmarks.models import Host, State, Trial, clock
+from benchmarks.models.probe import Probe
 from benchmarks.models.transitions import scheduling_lock
 from benchmarks.reasons import Reason
 from benchmarks.runner.plan import Outcome
@@ -22,17 +24,20 @@ class Sweeper:
 
     def __init__(self) -> None:
         self._listening_since = self._heard_at = time.monotonic()
+        silent = Q(seen_at__lt=Now() - settings.BENCHYARD_OFFLINE_AFTER) | Q(seen_at=None)
+        in_trouble = (silent & Q(pool=None)) | ~Q(problem="") | ~Q(told_of="")
+        self._troubled_hosts = Probe(Host.objects.filter(in_trouble).values_list("pk"))
 
     def sweep(self) -> None:
         began = self._listening_since
         self._listening_since = float("inf")  # unless the database answers
-        stranded = list(_stranded())
+        any_trouble = bool(self._troubled_hosts.rows())
         now, limit_s = time.monotonic(), settings.BENCHYARD_OFFLINE_AFTER.total_seconds()
         unbroken = now - self._heard_at < _LONGEST_GAP_SECONDS
         self._listening_since, self._heard_at = min(began, now) if unbroken else now, now
-        if now - self._listening_since >= limit_s:
+        if any_trouble and now - self._listening_since >= limit_s:
             tell_of_hosts()
-            for trial in stranded:
+            for trial in _stranded():
                 _give_up(trial, limit_s)
 
 

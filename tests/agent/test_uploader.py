@@ -27,7 +27,9 @@ def log_of(trial):
 @pytest.fixture
 def followed(yard):
     """An uploader, and the uploads of the two running trials that it follows."""
-    trials = [yard.assigned(gpu_model=card.uuid) for card in (V100, A100)]
+    for card in (V100, A100):
+        yard.assigned(gpu_model=card.uuid)
+    trials = Trial.objects.select_related("device")
     uploader, uploads = Uploader(), [TrialUpload(one, spool_of(one.job)) for one in trials]
     with ExitStack() as stack:
         for upload in uploads:

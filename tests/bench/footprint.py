@@ -80,6 +80,7 @@ def host(rig):
     worker = rig.parts.enter_context(portal_in(rig.folder / "host", **settings))
     worker.start([BENCHYARD, "worker"], ready="(worker is ready)")
     with psycopg.connect(portal.environment["DATABASE_URL"], autocommit=True) as database:
+        worker.wait(lambda: len(worker.own_processes()) > _GPUS)
         time.sleep(10)
         yield f"Newly started: {_memory(worker)}, {_connections(database)[0]} connections"
         request = portal.submit(**_SHORT, batch_size=[1, 2, 3], repeats=3)

@@ -1,0 +1,80 @@
+"""Periodic jobs that sleep while the database holds no work for them.
+
+A portal has a dozen such jobs. If each asked for itself, an idle portal would hold a connection for
+each, and take several percent of a core from the workloads on its machine. One query asks for all.
+"""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from django import db
+from django.db.models import Exists, QuerySet
+
+from benchmarks.background.periodic import JOIN_SECONDS, KEEP_CONNECTION_SECONDS, attempt, repeating
+from benchmarks.models import Lab
+from benchmarks.models.probe import Probe
+
+_WATCH_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Duty:
+    """`job` is called while `rows` has any, and once more, so that it notices a row that has gone.
+
+    `rows` may hold more than the job will act on, but never less. It is the query of a `Probe`.
+    """
+
+    name: str
+    job: Callable[[], object]
+    rows: QuerySet[Any]
+    pause_s: float = 0.0  # after each call; the watch itself looks only once a second
+
+
+@contextmanager
+def on_duty(duties: Sequence[Duty]) -> Iterator[None]:
+    """Each has a thread, so that none waits for another's mail server or git server."""
+    probe = Probe(Lab.objects.values_list(*(Exists(duty.rows) for duty in duties)))
+    wake_ups = [threading.Event() for _ in duties]
+    had_rows = [False] * len(duties)
+
+    def watch() -> None:
+        for found in probe.rows():
+            for wake_up, has, had in zip(wake_ups, found, had_rows, strict=True):
+                if has or had:
+                    wake_up.set()
+            had_rows[:] = found
+
+    with ExitStack() as threads:
+        for duty, wake_up in zip(duties, wake_ups, strict=True):
+            threads.enter_context(_when_woken(duty, wake_up))
+        with repeating("The watch for work", watch, _WATCH_SECONDS):
+            yield
+
+
+@contextmanager
+def _when_woken(duty: Duty, wake_up: threading.Event) -> Iterator[None]:
+    done = threading.Event()
+
+    def loop() -> None:
+        while True:
+            if not wake_up.wait(KEEP_CONNECTION_SECONDS):
+                db.connection.close()
+                wake_up.wait()
+            wake_up.clear()
+            if not done.is_set():
+                attempt(duty.name, duty.job)
+            if done.wait(duty.pause_s):
+                break
+        db.connection.close()
+
+    thread = threading.Thread(target=loop, name=duty.name, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        wake_up.set()
+        thread.join(JOIN_SECONDS)
