@@ -51,7 +51,7 @@ def _thin_telemetry(trial: Trial) -> bool:
     for series in set(trial.blocks.values_list("series", flat=True)) - {telemetry.STEPS}:
         whole = TelemetryBlock.read(trial, series=series)
         if len((kept := telemetry.thin(whole, _BUCKETS))["time"]) < len(whole["time"]):
-            thinned = [TelemetryBlock.of(trial, 0, kept, series)]
-            store(thinned, merging=thinned)
+            blocks = [TelemetryBlock.of(trial, 0, kept, series)]
+            store(blocks, merging=blocks)
             thinned = True
     return thinned
