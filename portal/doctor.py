@@ -32,7 +32,7 @@ from portal import host_role, startup
 from portal.config import ConfigError
 
 _CLOCK_SECONDS = 5
-_CONNECTIONS_A_HOST = 15  # of eight cards
+_CONNECTIONS_A_HOST = 4
 _CONNECTIONS = """
 SELECT SUM(numbackends), current_setting('max_connections')::int
     - current_setting('superuser_reserved_connections')::int
@@ -146,7 +146,7 @@ def _connections() -> Finding:
     text = f"{used:,} of the database's {allowed:,} are in use."
     if allowed - used >= _CONNECTIONS_A_HOST:
         return Finding(OK, "Connections", text)
-    remedy = f"A busy host takes about {_CONNECTIONS_A_HOST}: raise PostgreSQL's max_connections."
+    remedy = f"Each host takes up to {_CONNECTIONS_A_HOST}: raise PostgreSQL's max_connections."
     return Finding(NOTE, "Connections", f"{text} {remedy}")
 
 
