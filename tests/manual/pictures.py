@@ -17,7 +17,7 @@ from tests.support.hub import model_files, put
 from tests.support.portal import ROOT, Portal
 from tests.support.projects import Repo
 
-WIDTH = 1100
+WIDTH = 1280
 PATIENCE_S = 3600
 DEMO_HOST = "demo-host"
 
@@ -53,7 +53,7 @@ def fields_of(guide, file):
 
 def run(demo):
     fields = {"framework": "tensorflow", "topology": "googlenet", "batch_size": 64}
-    return f"runs/{demo.measured(**fields, gpu_model='A100')['runs'][0]['id']}/", 1000
+    return f"runs/{demo.measured(**fields, gpu_model='A100')['runs'][0]['id']}/", 1180
 
 
 def driver_upgrade(demo):
