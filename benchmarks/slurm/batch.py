@@ -5,7 +5,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from benchmarks.dispatch.snapshots import waiting_view
+from benchmarks.dispatch.waiting_rows import waiting_view
 from benchmarks.models import Pool, State, Trial
 from benchmarks.reasons import Reason
 from benchmarks.runner.plan import Outcome
@@ -83,7 +83,7 @@ def options(pool: Pool, trial: Trial, limit_s: int | None) -> list[str]:
 def _all_trials_s(trial: Trial) -> float:
     """The job goes on with the run's further trials, and one may have to be replaced."""
     run, wall_s = trial.run, trial.wall_time.total_seconds()
-    longest_s = longest_at(waiting_view(run, run.pk, run.request.view(), {}, {}), wall_s)
+    longest_s = longest_at(waiting_view(run, run.request.view()), wall_s)
     return longest_s if run.repeats == 1 else longest_s + wall_s
 
 
