@@ -11,7 +11,7 @@ from typer.core import TyperGroup
 
 from portal.client import accepting, commands, load_test, read_log, results, simulate
 from portal.client.errors import BAD_INPUT, FAILED, BadInput
-from portal.config import ConfigError
+from portal.config import ConfigError, OtherVersion
 
 _ALONE = "Without a portal"
 _CLIENT = "Use a portal (at BENCHYARD_URL, with BENCHYARD_TOKEN)"
@@ -104,10 +104,15 @@ def worker() -> None:
     """Run this host's agent and workers, for a portal that runs elsewhere."""
     from portal import startup
 
-    startup.prepare(migrate=False, as_host=True)
-    from portal.host_agent import run_worker
+    startup.set_up_django()
+    from portal.host_agent import report_other_version, run_worker
 
-    run_worker()
+    try:
+        startup.prepare(migrate=False, as_host=True)
+        run_worker()
+    except OtherVersion as refusal:
+        report_other_version(refusal)
+        raise
 
 
 @app.command(rich_help_panel=_SERVER)

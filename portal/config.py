@@ -18,6 +18,10 @@ class ConfigError(Exception):
     pass
 
 
+class OtherVersion(ConfigError):
+    """The database belongs to another version of Benchyard."""
+
+
 def max_runs() -> int:
     try:
         return values.count(variable("BENCHYARD_MAX_RUNS", str(MAX_RUNS)), 1, 10**6, ()) or MAX_RUNS

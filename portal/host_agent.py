@@ -1,7 +1,7 @@
 """Keeping this host's agent in step with the database that it works for."""
 
 import os
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 from django import db
 from django.conf import settings
@@ -10,9 +10,9 @@ from benchmarks.agent.device_inventory import Impostor
 from benchmarks.agent.service import Agent, AlreadyRunning, running_agent
 from benchmarks.background.connection_pool import ConnectionPool
 from benchmarks.background.periodic import attempt
-from benchmarks.models import Lab
+from benchmarks.models import Host, Lab
 from benchmarks.models.probe import Probe
-from portal.config import ConfigError
+from portal.config import ConfigError, OtherVersion
 from portal.startup import version_mismatch
 from portal.stopping import Stop
 
@@ -67,18 +67,27 @@ class HostAgent:
             raise ConfigError(str(error)) from None
 
 
+def report_other_version(refusal: OtherVersion) -> None:
+    """So that the Fleet page says why this host takes no work. Its next heartbeat clears that."""
+    own = Host.objects.filter(installation=settings.BENCHYARD_ENGINES.installation)
+    with suppress(db.Error):  # a new database has no such table
+        own.update(problem=str(refusal))
+
+
 def run_worker() -> None:
     db.connection.close()  # the agent has its own
     stop = Stop()
     with closing(HostAgent()) as agent:
         if outdated := agent.follow():
-            raise ConfigError(outdated)
+            raise OtherVersion(outdated)
         print("The worker is ready. Ctrl-C stops it.", flush=True)
         while not (outdated or stop.asked.wait(_CHECK_SECONDS)):
             outdated = attempt("The worker", agent.follow) or ""
+        if outdated:
+            print(outdated, flush=True)
         print("Draining: running trials may finish. Ctrl-C again requeues them.", flush=True)
         now = stop.asked if outdated else stop.insisted
         while not (attempt("Draining", agent.drain) or now.wait(_DRAIN_CHECK_SECONDS)):
             pass
     if outdated:
-        raise ConfigError(outdated)
+        raise OtherVersion(outdated)

@@ -11,7 +11,7 @@ from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 
 from benchmarks.wording import first_line
-from portal.config import ConfigError
+from portal.config import ConfigError, OtherVersion
 
 
 def set_up_django() -> None:
@@ -34,7 +34,7 @@ def prepare(*, migrate: bool, as_portal: bool = False, as_host: bool = False) ->
             host_role.refuse_to_act_as_portal()
         if is_behind:
             if not migrate:
-                raise ConfigError(
+                raise OtherVersion(
                     f"The database {connection.settings_dict['NAME']} is not set up for this "
                     "version. Start `benchyard up` first, or mend DATABASE_URL or BENCHYARD_HOME."
                 )
@@ -45,18 +45,20 @@ def prepare(*, migrate: bool, as_portal: bool = False, as_host: bool = False) ->
         if as_portal or (migrate and not Lab.objects.exists()):
             Lab.stamp()
         elif not migrate and (problem := version_problem()):
-            raise ConfigError(problem)
+            raise OtherVersion(problem)
 
 
 def apply_migrations() -> None:
     """An upgrade can take minutes, so it names each step. A new database is made in silence."""
     from portal import host_role
+    from portal.upgrade import hosts_held_back
 
-    host_role.withdraw_views()
     if upgrading := bool(migration_executor().loader.applied_migrations):
         print("Upgrading the database. If this is interrupted, start it again.", file=sys.stderr)
-    call_command("migrate", verbosity=int(upgrading), interactive=False, stdout=sys.stderr)
-    host_role.grant_if_in_use()
+    with hosts_held_back():
+        host_role.withdraw_views()
+        call_command("migrate", verbosity=int(upgrading), interactive=False, stdout=sys.stderr)
+        host_role.grant_if_in_use()
 
 
 def version_problem() -> str:
@@ -67,9 +69,9 @@ def version_problem() -> str:
 
 def version_mismatch(theirs: str | None) -> str:
     """`theirs` is the database's version, if it has one yet."""
-    from benchmarks.models.lab import own_version
+    from benchmarks.models.lab import lab_version
 
-    if theirs in (None, ours := own_version()):
+    if theirs in (None, ours := lab_version()):
         return ""
     cause = f"This is Benchyard {ours}, and the database belongs to {theirs}"
     return f"{cause}. Install {theirs} here, or start the portal with {ours}."
@@ -87,7 +89,7 @@ def migration_executor() -> MigrationExecutor:
         cause = first_line(error)
         raise ConfigError(f"Cannot open the database (see DATABASE_URL): {cause}") from None
     if unknown := executor.loader.applied_migrations.keys() - executor.loader.graph.nodes.keys():
-        raise ConfigError(
+        raise OtherVersion(
             f"The database is from a later version of Benchyard: it has {'.'.join(min(unknown))}. "
             "Install that version here. The database is unchanged."
         )

@@ -54,16 +54,19 @@ def recover(host: Host, *, thorough: bool = False) -> None:
 def after_restore() -> None:
     """What was running when a backup was made is stopped by its host, and starts afresh."""
     Host.objects.update(seen_at=None)
-    for trial in Trial.objects.filter(state__in=Trial.OPEN):
-        lingers = trial.state == State.RUNNING and not trial.slurm_job
-        end_trial(
-            trial.pk, Outcome(Reason.INTERRUPTED, "A backup was restored.", may_linger=lingers)
-        )
+    interrupt_open_trials("A backup was restored.")
     # A copy must not cancel the original's jobs. A job whose trial has ended stops by itself.
     for trial in Trial.objects.filter(in_slurm=True):
         release_devices(trial)
     Trial.objects.filter(in_slurm=True).update(in_slurm=False)
     Lab.stamp(new_epoch=True)
+
+
+def interrupt_open_trials(why: str) -> None:
+    """Each host then stops its own, and frees their devices."""
+    for trial in Trial.objects.filter(state__in=Trial.OPEN):
+        lingers = trial.state == State.RUNNING and not trial.slurm_job
+        end_trial(trial.pk, Outcome(Reason.INTERRUPTED, why, may_linger=lingers))
 
 
 def _unattended(host: Host) -> QuerySet[Trial]:

@@ -38,6 +38,15 @@ def scheduling_lock() -> AbstractContextManager[None]:
 
 
 @contextmanager
+def scheduling_lock_across_transactions() -> Iterator[None]:
+    """On PostgreSQL. If the block fails, the lock goes only with the connection."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_lock(%s)", [_ADVISORY_LOCK])
+        yield
+        cursor.execute("SELECT pg_advisory_unlock(%s)", [_ADVISORY_LOCK])
+
+
+@contextmanager
 def one_moment() -> Iterator[None]:
     """Many reads that all see the same data, whatever is written or deleted meanwhile.
 

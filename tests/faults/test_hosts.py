@@ -150,6 +150,24 @@ def test_host_that_is_cut_off_while_it_holds_the_lock_does_not_stop_the_fleet(fl
 
 
 @pytest.mark.full
+def test_upgrade_with_runs_in_flight_gives_no_work_to_a_host_of_the_former_version(fleet):
+    former, upgraded = fleet.start().add_host(), fleet.add_host()
+    requests = [fleet.at_the_gate(host=host.name) for host in fleet.hosts]
+    fleet.upgrade([upgraded])
+    fleet.open_gate()
+    assert former.process.wait(120) == 2
+    assert_refused(former.command("worker"), "from a later version")
+    assert fleet.portal.ended(requests[1])["state"] == "succeeded"
+    assert trials_of(fleet.run_of(requests[0])) == [("lost", "interrupted")]
+    devices = [one for one in fleet.portal.get("devices").json() if one["host"] == former.name]
+    assert "from a later version" in devices[0]["problem"]
+    fleet.upgrade_host(former)
+    fleet.assert_settled()
+    for request in requests:
+        assert trials_of(fleet.run_of(request)) == [("lost", "interrupted"), ("succeeded", None)]
+
+
+@pytest.mark.full
 def test_host_keeps_its_identity_and_refuses_another_version(fleet):
     host = fleet.start().add_host(cards=2)
     before = {device["id"] for device in fleet.portal.get("devices").json()}
@@ -169,6 +187,7 @@ def test_host_keeps_its_identity_and_refuses_another_version(fleet):
     fleet.query("UPDATE benchmarks_lab SET version = '9.9'")
     assert (host.process.wait(60), "belongs to 9.9" in host.output) == (2, True)
     assert_refused(host.command("worker"), "belongs to 9.9")
+    assert "belongs to 9.9" in fleet.portal.get("devices").json()[0]["problem"]
     fleet.query("DELETE FROM benchmarks_lab")
     later = (
         "INSERT INTO django_migrations (app, name, applied) VALUES ('benchmarks', '0099_x', now())"

@@ -52,7 +52,7 @@ def test_database_without_room_for_another_host_is_noted(portal, postgres):
     url = portal.environment["DATABASE_URL"] = postgres()
     portal.add_user()
     with ExitStack() as held:
-        for _ in range(85):  # of PostgreSQL's 100, which keeps 3 for itself
+        for _ in range(94):  # of PostgreSQL's 100, which keeps 3 for itself
             held.enter_context(psycopg.connect(url))
         status, found, text = findings(portal)
     assert (status, found["Connections"]) == (0, ["note"])

@@ -1,5 +1,6 @@
 """A portal on PostgreSQL and Redis, and worker hosts that share no folder with it or each other."""
 
+import shutil
 import signal
 import subprocess
 import time
@@ -15,7 +16,7 @@ from tests.standin.lab import V100, Lab
 from tests.support.gpus import REPORT
 from tests.support.needs import free_port, missing
 from tests.support.network import Link
-from tests.support.portal import BENCHYARD, portal_in
+from tests.support.portal import BENCHYARD, ROOT, portal_in
 from tests.support.services import redis_on
 
 SILENCE_S = 8
@@ -35,6 +36,18 @@ print("through the gate", flush=True)
 """
 
 
+_NEXT_MIGRATION = """
+from django.db import migrations
+
+class Migration(migrations.Migration):
+    dependencies = [("benchmarks", "{last}")]
+    operations = [
+        migrations.RunSQL("SELECT pg_sleep(3)"),
+        migrations.RunSQL("ALTER TABLE benchmarks_trial ADD COLUMN added_later integer"),
+    ]
+"""
+
+
 def trials_of(run):
     return [(trial["state"], trial["reason"]) for trial in run["trials"]]
 
@@ -45,7 +58,7 @@ def wait_out_the_silence():
 
 
 class Fleet:
-    def __init__(self, folder, postgres, library, parts):
+    def __init__(self, folder, postgres, library, parts, silence_s=SILENCE_S):
         self.folder, self.postgres, self.library, self.parts = folder, postgres, library, parts
         self.redis_port, self.redis, self.hosts = free_port(), parts.enter_context(ExitStack()), []
         self.start_redis()
@@ -53,7 +66,7 @@ class Fleet:
         self.environment = {
             "DATABASE_URL": self.database,
             "REDIS_URL": f"redis://127.0.0.1:{self.redis_port}/0",
-            "BENCHYARD_OFFLINE_SECONDS": str(SILENCE_S),
+            "BENCHYARD_OFFLINE_SECONDS": str(silence_s),
         }
         self.portal = parts.enter_context(portal_in(folder / "portal", **self.environment))
         self.port = str(free_port())
@@ -75,10 +88,10 @@ class Fleet:
     def host_url(self):
         return self.portal.command("host-role").stdout.rpartition("DATABASE_URL=")[2].strip()
 
-    def add_host(self, cards=1, **environment):
+    def add_host(self, cards=1, model=V100, **environment):
         """Its way to both services can be cut."""
         name, number = f"rack{len(self.hosts) + 1}", len(self.hosts) + 1
-        own = [replace(V100, uuid=f"GPU-{number}{card}000000-aaaa") for card in range(cards)]
+        own = [replace(model, uuid=f"GPU-{number}{card}000000-aaaa") for card in range(cards)]
         lab = Lab(self.folder / f"{name}-cards", self.library, own)
         links = [Link(port) for port in (self.postgres.port, self.redis_port)]
         for link in links:
@@ -97,6 +110,21 @@ class Fleet:
         host.name, host.lab, host.links = name, lab, links
         self.hosts.append(host)
         return start_host(host)
+
+    def upgrade(self, hosts=None):
+        """As the manual says: the portal first, then each host once it has stopped by itself."""
+        self.next_version = next_version(self.folder / "next-version")
+        assert self.portal.interrupt() == 0
+        self.portal.environment |= self.next_version
+        self.start_portal()
+        for host in self.hosts if hosts is None else hosts:
+            self.upgrade_host(host)
+
+    def upgrade_host(self, host):
+        assert (host.process.wait(120), "belongs to 99.0" in host.output) == (2, True), host.output
+        assert "Traceback" not in host.output
+        host.environment |= self.next_version
+        start_host(host)
 
     def submit(self, **fields):
         return self.portal.submit(**{"stack": "simulated", "gpu_model": "V100", **fields})
@@ -136,6 +164,17 @@ class Fleet:
         for host in self.hosts:
             host.wait(lambda host=host: not (host.workloads() or list(host.home.glob("spool/*"))))
         assert not (self.folder / "doubled").exists()
+
+
+def next_version(folder):
+    """An environment in which Benchyard has a later version, with one more migration."""
+    for package in ("accounts", "benchmarks", "portal", "static", "templates"):
+        shutil.copytree(ROOT / package, folder / package)
+    last = max((folder / "benchmarks/migrations").glob("[0-9]*.py"))
+    last.with_name("9000_next.py").write_text(_NEXT_MIGRATION.format(last=last.stem))
+    (about := folder / "benchyard-99.0.dist-info").mkdir()
+    (about / "METADATA").write_text("Metadata-Version: 2.1\nName: benchyard\nVersion: 99.0\n")
+    return {"PYTHONPATH": str(folder)}
 
 
 def start_host(host):

@@ -86,8 +86,11 @@ class Postgres:
         self.running.enter_context(
             server(command, f"{self.folder}/log", signal.SIGINT, **self.as_user)
         )
-        ready = [self.tools / "pg_isready", "-q", *address]
-        eventually(lambda: subprocess.run(ready, check=False).returncode == 0)
+        eventually(self.is_ready)
+
+    def is_ready(self):
+        command = [self.tools / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(self.port)]
+        return subprocess.run(command, check=False).returncode == 0
 
     def stop(self):
         self.running.close()
