@@ -4,18 +4,18 @@ Each carries a label in its environment, which its descendants inherit even when
 session or lose their parent.
 """
 
+import io
 import os
 import re
 import signal
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 LABEL = "BENCHYARD_JOB"
 _TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
-_SIZES = re.compile(r"^(VmHWM|Rss\w+):\s+(\d+) kB", re.MULTILINE)
+_SIZES = re.compile(rb"^(VmHWM|Rss\w+):\s+(\d+) kB", re.MULTILINE)
 _KILL_ROUNDS = 100
 
 
@@ -26,13 +26,11 @@ def label(installation: str, job: str) -> dict[str, str]:
 def labelled(installation: str) -> Iterator[tuple[int, str]]:
     """Yields (pid, job)."""
     prefix = f"{LABEL}={installation}/".encode()
-    for entry in Path("/proc").iterdir():
-        if not entry.name.isdigit():
-            continue
-        with suppress(OSError):
-            for variable in (entry / "environ").read_bytes().split(b"\0"):
+    for pid in _entries("/proc"):
+        if pid.isdigit() and prefix in (variables := _read(f"/proc/{pid}/environ")):
+            for variable in variables.split(b"\0"):
                 if variable.startswith(prefix):
-                    yield int(entry.name), variable.removeprefix(prefix).decode()
+                    yield int(pid), variable.removeprefix(prefix).decode()
 
 
 def kill_job(installation: str, job: str) -> bool:
@@ -55,18 +53,14 @@ def signal_group(leader: int, number: int) -> None:
 
 def group_lives(leader: int) -> bool:
     """A zombie does not count: in a container, nobody may ever reap it."""
-    for path in Path("/proc").glob("[0-9]*/stat"):
-        fields = _read_if_there(path).rpartition(")")[2].split()
-        if fields and fields[0] != "Z" and int(fields[2]) == leader:
-            return True
-    return False
+    everyone = (_stat(int(pid)) for pid in _entries("/proc") if pid.isdigit())
+    return any(fields and fields[0] != b"Z" and int(fields[2]) == leader for fields in everyone)
 
 
 def descends_from(pid: int, leader: int) -> bool:
     """Or is in its session, as an orphan of its children is."""
     while pid > 1 and pid != leader:
-        fields = _read_if_there(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split()
-        if not fields:
+        if not (fields := _stat(pid)):
             return False
         pid = leader if int(fields[3]) == leader else int(fields[1])
     return pid == leader
@@ -79,14 +73,10 @@ class Tree(NamedTuple):
 
 
 def measure_tree(pid: int) -> Tree:
-    status = _read_if_there(Path(f"/proc/{pid}/status"))
-    kib = {name: int(size) for name, size in _SIZES.findall(status)}
-    ticks = _read_if_there(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split()[11:15]
-    try:
-        lists = list(Path(f"/proc/{pid}/task").glob("*/children"))
-    except OSError:
-        lists = []
-    children = [measure_tree(int(one)) for path in lists for one in _read_if_there(path).split()]
+    kib = {name.decode(): int(size) for name, size in _SIZES.findall(_read(f"/proc/{pid}/status"))}
+    ticks = _stat(pid)[11:15]
+    lists = [_read(f"/proc/{pid}/task/{one}/children") for one in _entries(f"/proc/{pid}/task")]
+    children = [measure_tree(int(child)) for child in b" ".join(lists).split()]
     memory = 1024 * (kib.get("RssAnon", 0) + kib.get("RssShmem", 0))
     memory += sum(child.memory_bytes for child in children)
     own_peak = 1024 * (kib.get("VmHWM", 0) - kib.get("RssFile", 0))
@@ -95,8 +85,22 @@ def measure_tree(pid: int) -> Tree:
     return Tree(memory, peak, cpu_s)
 
 
-def _read_if_there(path: Path) -> str:
+def _stat(pid: int) -> list[bytes]:
+    """The fields that follow its name. Empty if it has ended."""
+    return _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+
+
+# These two run beside a workload and between trials. Through pathlib they took three times as long.
+def _read(path: str) -> bytes:
     try:
-        return path.read_text(errors="replace")
+        with io.FileIO(path) as file:
+            return file.readall()
     except OSError:
-        return ""
+        return b""
+
+
+def _entries(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)  # noqa: PTH208
+    except OSError:
+        return []

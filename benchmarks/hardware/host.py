@@ -3,11 +3,13 @@
 import os
 import platform
 import re
+from functools import cache
 from pathlib import Path
 
 _FIRST_PID_NAMESPACE = 0xEFFFFFFC  # the kernel gives it this inode
 
 
+@cache
 def cpu_model() -> str:
     name = re.search(r"^model name\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     return " ".join(name[1].split()) if name else f"{platform.machine()} CPU"

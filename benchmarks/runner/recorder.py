@@ -68,6 +68,8 @@ class Recorder:
         self._unwritten: list[tuple[Event, float]] = []  # each with its time
         self._in_flight: list[dict[str, object]] = []  # not yet written either
         self._event_bytes = self._layer_bytes = 0
+        # Progress is written once in each second, and whenever the phase changes.
+        self._progress_at: tuple[int, str] | None = None
 
     def begin_stage(self, stage: Stage) -> None:
         with self._lock:
@@ -116,7 +118,10 @@ class Recorder:
             if self._in_flight:
                 self._spool.append_json(IN_FLIGHT, *self._in_flight)
                 self._in_flight.clear()
-            self._spool.write_progress(self.timeline.progress(self._clock()))
+            now_s, phase = self._clock(), self.timeline.phases[-1]
+            if (state := (int(now_s), phase.name)) != self._progress_at:
+                self._spool.write_progress(self.timeline.progress(now_s))
+                self._progress_at = state
 
     def end_last_phase(self) -> None:
         """Call it before the last sample. A timed phase that outlasts the samples has no energy."""
@@ -129,6 +134,7 @@ class Recorder:
             self.log.close()
             if self._files:
                 self._spool.append(PROFILE, _zip(self._files))
+            self._progress_at = None
         self.flush()
 
     def _read_block(self, stream: str, block: bytes) -> None:

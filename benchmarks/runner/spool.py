@@ -11,6 +11,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,7 @@ class Spool:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.lock = -1  # the descriptor that holds it, inside `held`
+        self._path = cache(folder.joinpath)  # the same few are opened many times a second
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -61,7 +63,7 @@ class Spool:
             shutil.rmtree(self.folder, ignore_errors=True)
 
     def append(self, stream: str, data: bytes) -> None:
-        with (self.folder / stream).open("ab") as file:
+        with self._path(stream).open("ab") as file:
             file.write(data)
 
     def append_json(self, stream: str, *records: object) -> None:
@@ -70,7 +72,7 @@ class Spool:
 
     def read(self, stream: str, offset: int, limit: int) -> bytes:
         try:
-            with (self.folder / stream).open("rb") as file:
+            with self._path(stream).open("rb") as file:
                 file.seek(offset)
                 return file.read(limit)
         except FileNotFoundError:
@@ -78,9 +80,9 @@ class Spool:
 
     def records(self, stream: str, offset: int = 0) -> Iterator[tuple[Any, int]]:
         """Each whole JSON line from `offset`, with the offset after it."""
-        if not (self.folder / stream).exists():
+        if not self._path(stream).exists():
             return
-        with (self.folder / stream).open("rb") as file:
+        with self._path(stream).open("rb") as file:
             file.seek(offset)
             for line in file:
                 try:
@@ -155,6 +157,6 @@ class Spool:
 
     def _load(self, name: str) -> Any:
         try:
-            return json.loads((self.folder / name).read_text())
+            return json.loads(self._path(name).read_bytes())
         except (FileNotFoundError, ValueError):  # a power cut can leave it empty
             return None
