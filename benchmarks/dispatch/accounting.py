@@ -2,14 +2,47 @@
 
 from decimal import ROUND_DOWN, Decimal
 
-from django.db.models import Case, F, Value, When
+from django.db.models import Case, F, QuerySet, Value, When
 
 from accounts.models import User
 from benchmarks.access_policy import Audience
-from benchmarks.models import Device, Request, Run, State, Team, Trial, Usage, WorkHistory, clock
+from benchmarks.models import (
+    Device,
+    Lease,
+    Request,
+    Run,
+    State,
+    Team,
+    Trial,
+    Usage,
+    WorkHistory,
+    clock,
+)
 from benchmarks.models.money import SMALLEST
+from benchmarks.models.prepared import Given, Prepared
 from benchmarks.reasons import Fault
 from benchmarks.runner.plan import Outcome
+
+
+@Prepared
+def _leases() -> QuerySet[Lease]:
+    return Lease.objects.filter(trial=Given("trial"))
+
+
+@Prepared
+def _owner() -> QuerySet[User]:
+    return User.objects.filter(pk=Given("pk")).only("device_seconds", "counted_at")
+
+
+@Prepared
+def _history() -> QuerySet[WorkHistory]:
+    return WorkHistory.objects.filter(
+        work_key=Given("work_key"), purpose=Given("purpose"), model=Given("model")
+    )
+
+
+def leases_of(trial: Trial) -> list[Lease]:
+    return _leases.instances(trial=trial.pk)
 
 
 def usage_of(trial: Trial, outcome: Outcome) -> dict[str, object]:
@@ -33,32 +66,35 @@ def book(trial: Trial, outcome: Outcome) -> None:
         return
     run, now = trial.run, clock.now()
     Device.objects.filter(pk__in=trial.device_ids).update(used_s=F("used_s") + used_s)
-    owner = User.objects.filter(pk=run.request.owner_id)
-    card_s = used_s * len(trial.device_ids)
-    owner.update(device_seconds=owner.get().recent_device_seconds(now) + card_s, counted_at=now)
+    [owner], card_s = _owner.instances(pk=run.request.owner_id), used_s * len(trial.device_ids)
+    User.objects.filter(pk=owner.pk).update(
+        device_seconds=owner.recent_device_seconds(now) + card_s, counted_at=now
+    )
     if run.request.team_id:
         team = Team.objects.filter(pk=run.request.team_id)
         team.update(device_seconds=team.get().recent_device_seconds(now) + card_s, counted_at=now)
     if trial.state == State.SUCCEEDED:
-        audience = run.request.private_to or Audience()
-        kind: dict[str, object] = {
-            "work_key": run.work_key,
-            "purpose": trial.purpose,
-            "model": trial.device.model,
-            "private_to_id": audience.user_id,
-            "private_to_team_id": audience.team_id,
-        }
-        known = WorkHistory.objects.filter(**kind).first() or WorkHistory(**kind)
+        known = _history_of(trial)
         known.remember(used_s, trial.peak_memory_bytes, trial.energy_j)
-        known.save()
+        known.save(update_fields=["trials"] if known.pk else None)
+
+
+def _history_of(trial: Trial) -> WorkHistory:
+    """The row for its kind of work and its request's audience. It may be a new one."""
+    user_id, team_id = trial.run.request.private_to or Audience()
+    kind = {"work_key": trial.run.work_key, "purpose": trial.purpose, "model": trial.device.model}
+    for known in _history.instances(**kind):
+        if (known.private_to_id, known.private_to_team_id) == (user_id, team_id):
+            return known
+    return WorkHistory(**kind, private_to_id=user_id, private_to_team_id=team_id)
 
 
 def bill(trial: Trial, *, tried_again: bool) -> None:
     """Charges for a trial, once its run has been updated. The user does not pay for what the
     platform discards, and that includes earlier trials that this one has set aside."""
-    if not trial.price and trial.number == 1:
-        return
     run = trial.run
+    if not (trial.price or run.cost):
+        return
     for discarded in run.trials.exclude(set_aside="").filter(cost__gt=0):
         _set_cost(discarded, run, Decimal(0))
     fault = trial.cause and trial.cause.fault(run.author)
@@ -94,7 +130,7 @@ def _enter_in_ledger(trial: Trial, energies_j: list[float | None]) -> None:
     copied = ("state", "reason", "started_at", "finished_at", "used_s")
     cards = trial.cards_read
     energy_of = dict(zip(cards, energies_j, strict=False))
-    idle = trial.leases.exclude(device__in=trial.device_ids).values_list("device", flat=True)
+    idle = [one.device_id for one in leases_of(trial) if one.device_id not in trial.device_ids]
     Usage.objects.bulk_create(
         Usage(
             trial_id=trial.pk,

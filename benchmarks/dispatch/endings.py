@@ -8,12 +8,13 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from accounts.models import User
-from benchmarks.dispatch.accounting import bill, book, usage_of
+from benchmarks.dispatch.accounting import bill, book, leases_of, usage_of
 from benchmarks.dispatch.idleness import blocked_by
 from benchmarks.dispatch.passes import dispatch
 from benchmarks.dispatch.quarantine import judge_cards
 from benchmarks.dispatch.run_updates import run_updates
 from benchmarks.models import Device, Lease, Purpose, Request, Run, Stack, State, Trial, clock
+from benchmarks.models.prepared import Given, Prepared
 from benchmarks.models.transitions import scheduling_lock
 from benchmarks.reasons import Reason
 from benchmarks.results.aggregation import partners
@@ -39,17 +40,23 @@ _TRIAL_STATES = {
 }
 
 
+@Prepared
+def _trial() -> QuerySet[Trial]:
+    related = ("run__request", "run__definition", "device__host", "install__stack")
+    unread = (
+        *("run__words", "run__request__asked", "run__request__left_out", "device__ranges"),
+        *("device__links", "device__health", "install__log", "install__stack__script"),
+    )
+    return Trial.objects.filter(pk=Given("pk")).select_related(*related).defer(*unread).order_by()
+
+
 def end_trial(trial_id: int, outcome: Outcome) -> None:
     """Records the outcome, unless the trial has ended already.
 
     This frees its devices, unless the workload may linger. Then `release_devices` does, later.
     """
     with scheduling_lock():
-        trial = (
-            Trial.objects.select_related("run__request", "device", "install")
-            .filter(pk=trial_id)
-            .first()
-        )
+        trial = next(iter(_trial.instances(pk=trial_id)), None)
         if trial and _close(trial, outcome):  # a restore may have taken it away
             _advance_run(trial, outcome)
             settle(trial.run.request)
@@ -143,10 +150,11 @@ def _environment(trial: Trial, outcome: Outcome) -> dict[str, object]:
 
 def _release(trial: Trial, keep: Collection[str] = ()) -> None:
     now = clock.now()
-    leases = Lease.objects.filter(trial=trial, released_at=None).exclude(device__in=keep)
+    held = {one.device_id: one.pk for one in leases_of(trial) if not one.released_at}
+    freed = held.keys() - keep
     if trial.started_at:
-        Device.objects.filter(pk__in=trial.device_ids, leases__in=leases).update(released_at=now)
-    leases.update(released_at=now)
+        Device.objects.filter(pk__in=freed & set(trial.device_ids)).update(released_at=now)
+    Lease.objects.filter(pk__in=[held[device_id] for device_id in freed]).update(released_at=now)
 
 
 def _has_gone(trial: Trial) -> bool:
@@ -157,12 +165,12 @@ def _has_gone(trial: Trial) -> bool:
 
 def _advance_run(trial: Trial, outcome: Outcome) -> None:
     run, learnt = trial.run, run_updates(trial, outcome)
-    lost = run.trials.filter(state=State.LOST).exclude(reason=Reason.INTERRUPTED)
-    retry = trial.state == State.LOST and lost.count() < MAX_LOST_TRIALS
+    retry = trial.state == State.LOST and _times_lost(run) < MAX_LOST_TRIALS
     if retry and run.open_demand and _has_gone(trial):
         retry = bool(learnt := _elsewhere(trial))
     if trial.measurement:
-        Stack.objects.filter(installs=trial.install_id, untried=True).update(untried=False)
+        if trial.install.stack.untried:
+            Stack.objects.filter(pk=trial.install.stack_id).update(untried=False)
         _lead_partners(trial)
     more_to_do = retry or (learnt["trials_left"] or run.profiling if trial.measurement else learnt)
     ending = {"finished_at": trial.finished_at, "waiting_for": "", **learnt}
@@ -182,6 +190,10 @@ def _advance_run(trial: Trial, outcome: Outcome) -> None:
     bill(trial, tried_again=run.state == State.QUEUED)
 
 
+def _times_lost(run: Run) -> int:
+    return run.trials.filter(state=State.LOST).exclude(reason=Reason.INTERRUPTED).count()
+
+
 def _elsewhere(trial: Trial) -> dict[str, object]:
     """Changes that let a run whose card has gone begin again on another. Empty if it cannot."""
     run = trial.run
@@ -196,6 +208,8 @@ def _elsewhere(trial: Trial) -> dict[str, object]:
 
 def _lead_partners(trial: Trial) -> None:
     """The runs that take turns with it keep to its cards, and those that have enough now end."""
+    if trial.run.interleave_group is None:
+        return
     for other in partners(trial.run).filter(state__in=Run.WAITING):
         if not other.purposes_left:
             succeed(other)

@@ -16,6 +16,7 @@ from accounts.models import Notice, NoticeKind
 from benchmarks.analysis.measurements import WRONG_RESULTS
 from benchmarks.hardware import cuda
 from benchmarks.models import Device, InstallState, Purpose, State, Trial
+from benchmarks.models.prepared import Prepared
 from benchmarks.reasons import Fault, Reason
 from benchmarks.runner.plan import Outcome
 
@@ -133,12 +134,13 @@ def judge_cards(ended: Trial, outcome: Outcome) -> None:
         for card in _suspects(ended, outcome):
             quarantine(card, f"{did} ({_why(ended, outcome)}).")
     elif ended.state == State.SUCCEEDED:
-        _in_service().filter(pk__in=ended.device_ids).update(failures=0, suspect=False)
+        if ended.further_devices or ended.device.failures or ended.device.suspect:
+            _in_service().filter(pk__in=ended.device_ids).update(failures=0, suspect=False)
         for card in _counted_wrong_results(ended, outcome):
             quarantine(card, f"{_THE_CARD_ITSELF[Reason.WRONG_RESULT]} in run {ended.run_id}.")
     elif ended.reason in _PERHAPS_THE_CARD:
         _in_service().filter(pk__in=_suspects(ended, outcome)).update(failures=F("failures") + 1)
-    for device in _in_service().filter(failures__gte=FAILURES_IN_A_ROW).order_by():
+    for device in _failing.instances():
         Device.objects.filter(pk=device.pk).update(suspect=_awaits_a_control(device))
 
 
@@ -153,6 +155,11 @@ def _counted_wrong_results(ended: Trial, outcome: Outcome) -> list[str]:
 
 def _in_service() -> QuerySet[Device]:
     return Device.objects.filter(kind="gpu", host__pool=None, quarantine="")
+
+
+@Prepared
+def _failing() -> QuerySet[Device]:
+    return _in_service().filter(failures__gte=FAILURES_IN_A_ROW).only("pk").order_by()
 
 
 def _control_for(failed: Trial, card: str) -> Trial | None:

@@ -14,6 +14,7 @@ from benchmarks.acceptance.results import JudgedFigure
 from benchmarks.models import clock
 from benchmarks.models.due_times import WEEKDAYS, next_due
 from benchmarks.models.hosts import Device, Host
+from benchmarks.models.prepared import Prepared
 from benchmarks.models.requests import Request
 from benchmarks.models.transitions import Stateful
 from benchmarks.models.typed_json import TypedJSONField
@@ -95,13 +96,6 @@ class CardVerdictQuerySet(models.QuerySet["CardVerdict"]):
         latest = counted.order_by().values("device").annotate(last=models.Max("pk"))
         return self.filter(pk__in=latest.values("last")).defer("figures")
 
-    def failed(self) -> "CardVerdictQuerySet":
-        return self.standing().filter(verdict=Verdict.FAIL)
-
-    def failed_in(self) -> dict[str, int]:
-        """The acceptance, by card, of those whose standing verdict is a failure."""
-        return dict(self.failed().values_list("device", "acceptance"))
-
 
 class CardVerdict(models.Model):
     acceptance = models.ForeignKey(Acceptance, models.CASCADE, related_name="verdicts")
@@ -148,3 +142,14 @@ class WeeklyAcceptance(AcceptanceTerms):
 
     def next_turn(self, after: datetime) -> datetime:
         return next_due(after, self.at, self.owner.time_zone, self.weekday)
+
+
+@Prepared
+def _failed() -> models.QuerySet[CardVerdict, tuple[str, int]]:
+    failed = CardVerdict.objects.standing().filter(verdict=Verdict.FAIL)
+    return failed.values_list("device", "acceptance")
+
+
+def failed_cards() -> dict[str, int]:
+    """The acceptance, by card, of those whose standing verdict is a failure."""
+    return dict(_failed.raw_rows())

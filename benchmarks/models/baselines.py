@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import or_
 
 from django.db.models import F, Q, Window
@@ -10,7 +10,9 @@ from django.db.models.fields.json import KT
 from django.db.models.functions import RowNumber
 
 from benchmarks import access_policy
+from benchmarks.access_policy import Audience
 from benchmarks.analysis.intervals import FEWEST_FOR_AN_INTERVAL
+from benchmarks.models.prepared import Given, Prepared
 from benchmarks.models.runs import Run
 
 _SOUND = Q(verdict="clean", trials_counted__gte=FEWEST_FOR_AN_INTERVAL, judged_at__isnull=False)
@@ -28,14 +30,23 @@ def baseline_for(run: Run) -> Run | None:
     """
     if run.device_id is None:
         return None
+    position = run.commit.position if run.commit else None
+    query = _baseline(run.request.private_to, position, run.fingerprint.get("further_devices"))
+    return next(iter(query.instances(key=run.configuration_key, device=run.device_id)), None)
+
+
+@lru_cache(maxsize=32)
+def _baseline(
+    audience: Audience | None, position: int | None, further: str | None
+) -> Prepared[Run]:
     like = Run.objects.comparable().filter(
-        _FIT, _seen_by(run), configuration_key=run.configuration_key, device=run.device_id
+        _FIT, _seen_by(audience), configuration_key=Given("key"), device=Given("device")
     )
-    if commit := run.commit:
-        like = like.filter(_ON_THE_MAIN_LINE, definition__commit__position__lte=commit.position)
-    if further := run.fingerprint.get("further_devices"):
+    if position is not None:
+        like = like.filter(_ON_THE_MAIN_LINE, definition__commit__position__lte=position)
+    if further:
         like = like.filter(fingerprint__further_devices=further)
-    return like.order_by(*_PREFERRED).first()
+    return Prepared(lambda: like.order_by(*_PREFERRED)[:1])
 
 
 def baseline_ids(configuration_key: str, runs: Iterable[Run]) -> list[int]:
@@ -44,7 +55,7 @@ def baseline_ids(configuration_key: str, runs: Iterable[Run]) -> list[int]:
     for run in runs:
         if run.device_id:
             line = _ON_THE_MAIN_LINE if run.request.project_id else Q()
-            cards[_seen_by(run) & line].append(run.device_id)
+            cards[_seen_by(run.request.private_to) & line].append(run.device_id)
     if not cards:
         return []
     own = reduce(or_, (seen & Q(device__in=ids) for seen, ids in cards.items()))
@@ -54,7 +65,7 @@ def baseline_ids(configuration_key: str, runs: Iterable[Run]) -> list[int]:
     return list(ranked.filter(place=1).values_list("pk", flat=True))
 
 
-def _seen_by(run: Run) -> Q:
+def _seen_by(audience: Audience | None) -> Q:
     """A private result is the baseline only of runs with the same audience, or it would show."""
-    public, audience = Q(request__private=False), run.request.private_to
+    public = Q(request__private=False)
     return public | access_policy.requests_of(audience, "request__") if audience else public

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from django.db.models import Case, F, QuerySet, When
 
 from benchmarks.models import clock
-from benchmarks.models.acceptances import CardVerdict
+from benchmarks.models.acceptances import failed_cards
 from benchmarks.models.catalogue import Stack
 from benchmarks.models.hosts import Device, Host, is_online
 from benchmarks.models.installs import Install
@@ -46,11 +46,6 @@ def _devices() -> QuerySet[Device, tuple[Any, ...]]:
 
 
 @Prepared
-def _failed_cards() -> QuerySet[CardVerdict, tuple[str]]:
-    return CardVerdict.objects.failed().order_by().values_list("device")
-
-
-@Prepared
 def _stacks() -> QuerySet[Stack]:
     return Stack.objects.filter(enabled=True)
 
@@ -83,7 +78,7 @@ def current_fleet() -> Fleet:
     by_host: dict[int, list[RawRow]] = defaultdict(list)
     for row in _devices.raw_rows():
         by_host[row[0]].append(row)
-    failed, now = frozenset(card for (card,) in _failed_cards.raw_rows()), clock.now()
+    failed, now = frozenset(failed_cards()), clock.now()
     hosts = []
     for row in _hosts.raw_rows():
         devices, seen_at = tuple(by_host[row[0]]), _hosts.values(row)[-1]

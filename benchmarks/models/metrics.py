@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import Any
 
 from django.db import models
 
 from benchmarks.analysis.intervals import Estimate, MetricResult, Results
 from benchmarks.metrics import LONGEST_NAME, LONGEST_UNIT, Better, Metric
-from benchmarks.models.bulk import in_parts
+from benchmarks.models.prepared import IsAmong, Prepared
 
 _DECLARATION = ("name", "unit", "better", "threshold")
 _ESTIMATE = ("value", "trials", "deviation", "touches_zero")
@@ -29,10 +30,8 @@ class TrialMetric(models.Model):
     def read(cls, trial_ids: Iterable[int]) -> dict[int, dict[str, float]]:
         """By trial, then by name."""
         found: dict[int, dict[str, float]] = defaultdict(dict)
-        for part in in_parts(trial_ids):
-            rows = cls.objects.filter(trial__in=part).order_by("pk")
-            for trial_id, name, value in rows.values_list("trial", "name", "value"):
-                found[trial_id][name] = value
+        for trial_id, name, value in _of_trials.raw_rows(trial_ids):
+            found[trial_id][name] = value
         return found
 
 
@@ -60,10 +59,8 @@ class RunMetric(models.Model):
     def read(cls, run_ids: Iterable[int]) -> dict[int, dict[str, MetricResult]]:
         """By run, then by name in the workload's order."""
         found: dict[int, dict[str, MetricResult]] = defaultdict(dict)
-        for part in in_parts(run_ids):
-            rows = cls.objects.filter(run__in=part).order_by("pk")
-            for row in rows.values_list("run", *_DECLARATION, *_ESTIMATE):
-                found[row[0]][row[1]] = MetricResult(_metric(*row[1:5]), Estimate(*row[5:]))
+        for row in map(_of_runs.values, _of_runs.raw_rows(run_ids)):
+            found[row[0]][row[1]] = MetricResult(_metric(*row[1:5]), Estimate(*row[5:]))
         return found
 
     @classmethod
@@ -88,6 +85,18 @@ class RunMetric(models.Model):
             )
             for one in results.values()
         )
+
+
+@Prepared
+def _of_trials() -> models.QuerySet[TrialMetric, tuple[int, str, float]]:
+    rows = TrialMetric.objects.filter(IsAmong("trial")).order_by("pk")
+    return rows.values_list("trial", "name", "value")
+
+
+@Prepared
+def _of_runs() -> models.QuerySet[RunMetric, tuple[Any, ...]]:
+    rows = RunMetric.objects.filter(IsAmong("run")).order_by("pk")
+    return rows.values_list("run", *_DECLARATION, *_ESTIMATE)
 
 
 @lru_cache(maxsize=1000)

@@ -1,4 +1,4 @@
-"""Queries that every dispatch pass makes, and that are therefore compiled only once.
+"""Queries that every dispatch pass or every end of a trial makes, compiled only once.
 
 Django takes about a millisecond to turn a queryset into SQL, and the database a tenth of that to
 answer it. The gain shows in the parts `dispatch` and `fleet` of `scripts/bench`.
@@ -6,24 +6,38 @@ answer it. The gain shows in the parts `dispatch` and `fleet` of `scripts/bench`
 
 import json
 from collections.abc import Callable, Hashable, Iterable
+from datetime import datetime
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
-from django.db import connection, models
+from django.db import DEFAULT_DB_ALIAS, connection, connections, models
 from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.models.query import get_related_populators  # type: ignore[attr-defined]
 from django.db.models.sql.compiler import SQLCompiler
 
 _Model = TypeVar("_Model", bound=models.Model)
 _Key = TypeVar("_Key", bound=Hashable)
 _Made = TypeVar("_Made")
+_Value = int | str | datetime
 
 RawRow = tuple[Any, ...]  # as the database's driver gives it, with JSON still as text
 
-_GIVEN = object()  # holds the place of `among` in a query's parameters
+
+class Given(models.Expression):
+    """In a prepared query, a number, text or time that each call gives under this name."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(models.Field())
+        self.name = name
+
+    def as_sql(
+        self, compiler: SQLCompiler, connection: BaseDatabaseWrapper
+    ) -> tuple[str, list[Any]]:
+        return "%s", [self]
 
 
 class IsAmong(models.Func):
-    """In a prepared query, whether a column has one of the values that each call gives."""
+    """In a prepared query, whether a column has one of the values that a call gives as `among`."""
 
     output_field = models.BooleanField()
 
@@ -32,8 +46,8 @@ class IsAmong(models.Func):
     ) -> tuple[str, list[object]]:
         column, _ = compiler.compile(self.get_source_expressions()[0])
         if connection.vendor == "postgresql":
-            return f"{column} = ANY(%s)", [_GIVEN]
-        return f"{column} IN (SELECT value FROM json_each(%s))", [_GIVEN]
+            return f"{column} = ANY(%s)", [Given("among")]
+        return f"{column} IN (SELECT value FROM json_each(%s))", [Given("among")]
 
 
 class Prepared(Generic[_Model]):
@@ -43,46 +57,62 @@ class Prepared(Generic[_Model]):
         self._queryset = queryset
 
     @cached_property
-    def _compiled(self) -> "_Compiled[_Model]":
+    def _compiled(self) -> "_Compiled":
         return _Compiled(self._queryset())
 
-    def raw_rows(self, among: Iterable[int | str] = ()) -> list[RawRow]:
+    def raw_rows(self, among: Iterable[int | str] = (), **given: _Value) -> list[RawRow]:
+        listed = list(among) if connection.vendor == "postgresql" else json.dumps(list(among))
+        named = {"among": listed, **{name: _adapted(value) for name, value in given.items()}}
         query = self._compiled
-        given = list(among) if connection.vendor == "postgresql" else json.dumps(list(among))
+        parameters = [named[p.name] if isinstance(p, Given) else p for p in query.parameters]
         with connection.cursor() as cursor:
-            cursor.execute(query.sql, [given if one is _GIVEN else one for one in query.parameters])
+            cursor.execute(query.sql, parameters)
             rows: list[RawRow] = cursor.fetchall()
         return rows
 
     def values(self, row: RawRow) -> list[Any]:
         """The row as `values_list` would give it."""
-        values = list(row)
+        values, database = list(row), connections[DEFAULT_DB_ALIAS]
         for position, (converters, expression) in self._compiled.converters.items():
             for convert in converters:
-                values[position] = convert(values[position], expression, connection)
+                values[position] = convert(values[position], expression, database)
         return values
 
     def instance(self, row: RawRow) -> _Model:
-        """For a queryset of models, which may have `only` and `annotate` but no related rows."""
+        """For a queryset of models. It may have `only`, `annotate` and `select_related`."""
         query, values = self._compiled, self.values(row)
-        made = query.model.from_db(connection.alias, query.fields, values[: len(query.fields)])
-        vars(made).update(zip(query.annotations, values[len(query.fields) :], strict=True))
+        made: _Model = query.model.from_db(DEFAULT_DB_ALIAS, query.fields, values[query.own])
+        for related in query.related:
+            related.populate(values, made)
+        vars(made).update((name, values[at]) for name, at in query.annotations.items())
         return made
 
-    def instances(self, among: Iterable[int | str] = ()) -> list[_Model]:
-        return [self.instance(row) for row in self.raw_rows(among)]
+    def instances(self, among: Iterable[int | str] = (), **given: _Value) -> list[_Model]:
+        return [self.instance(row) for row in self.raw_rows(among, **given)]
 
 
-class _Compiled(Generic[_Model]):
-    def __init__(self, queryset: models.QuerySet[_Model, Any]) -> None:
-        compiler = queryset.query.get_compiler(connection.alias)
-        self.model = queryset.model
+def _adapted(value: _Value) -> object:
+    if isinstance(value, datetime):
+        return connection.ops.adapt_datetimefield_value(value)
+    return value
+
+
+class _Compiled:
+    """What Django's `ModelIterable` works out each time that a queryset is evaluated."""
+
+    def __init__(self, queryset: models.QuerySet[Any, Any]) -> None:
+        compiler: Any = queryset.query.get_compiler(DEFAULT_DB_ALIAS)
         self.sql, self.parameters = compiler.as_sql()
-        selected: list[Any] = [expression for expression, *_ in compiler.select]
+        selected = [expression for expression, *_ in compiler.select]
         self.converters = compiler.get_converters(selected)
-        self.annotations = list(queryset.query.annotation_select)
-        own = [] if queryset.query.values_select else selected
-        self.fields = [one.target.attname for one in own[: len(own) - len(self.annotations)]]
+        if queryset.query.default_cols:
+            positions = compiler.klass_info["select_fields"]
+            self.model, self.own = queryset.model, slice(positions[0], positions[-1] + 1)
+            self.fields = [column.target.attname for column in selected[self.own]]
+            self.annotations = compiler.annotation_col_map
+            self.related = get_related_populators(
+                compiler.klass_info, compiler.select, DEFAULT_DB_ALIAS
+            )
 
 
 class Reused(Generic[_Key, _Made]):

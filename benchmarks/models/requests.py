@@ -15,6 +15,7 @@ from benchmarks.access_policy import Audience
 from benchmarks.analysis.sequential import StoppingRule
 from benchmarks.models import clock
 from benchmarks.models.money import DIGITS, PLACES
+from benchmarks.models.prepared import Given, Prepared
 from benchmarks.models.presets import Preset
 from benchmarks.models.projects import Project, ProjectCommit
 from benchmarks.models.queues import Queue
@@ -171,9 +172,9 @@ class Request(Stateful, CreatedOnce):
 
     def settle(self) -> None:
         """Ends the request if its last run has ended. Call it under the scheduling lock."""
-        states = set(self.runs.order_by().values_list("state", flat=True).distinct())
-        if not states <= set(FINAL):
+        if _open_run.raw_rows(request=self.pk):
             return
+        states = set(self.runs.order_by().values_list("state", flat=True).distinct())
         self.refresh_from_db(fields=["cancel_asked"])
         state = State.FAILED if State.FAILED in states else State.SUCCEEDED
         if self.cancel_asked or states == {State.CANCELLED}:
@@ -181,6 +182,14 @@ class Request(Stateful, CreatedOnce):
         has_its_own_notice = not (self.for_acceptance or self.for_bisection or self.stopping_rule)
         if self.move(state, finished_at=clock.now()) and has_its_own_notice:
             Notice.post(NoticeKind.REQUEST_FINISHED, self.pk)
+
+
+@Prepared
+def _open_run() -> models.QuerySet[Request, tuple[int]]:
+    is_open = (State.QUEUED, State.PREPARING, State.RUNNING)
+    return Request.objects.filter(pk=Given("request"), runs__state__in=is_open).values_list("pk")[
+        :1
+    ]
 
 
 class Definition(models.Model):

@@ -1,11 +1,15 @@
 """The workloads that administrators register."""
 
+from collections.abc import Iterable
+from typing import Any
+
 from django.db import models
 from django.forms.models import model_to_dict
 
 from accounts.idempotency import CreatedOnce, one_row_for_each_key
 from benchmarks.metrics import DEFAULT_THRESHOLD, LONGEST_NAME, LONGEST_UNIT, Better, Metric
 from benchmarks.models.catalogue import Stack
+from benchmarks.models.prepared import Prepared
 from benchmarks.workloads.job import IMAGES, JOB_FIELDS, PRECISIONS
 from benchmarks.workloads.parameters import Kind, Parameter, listed
 from benchmarks.workloads.registered.definition import OUTPUTS, Registered
@@ -75,7 +79,12 @@ class RegisteredWorkload(CreatedOnce):
             "metrics": [metric.as_entry() for metric in self.metrics.all()],
         }
 
-    def view(self) -> Registered:
+    def view(
+        self,
+        stack_ids: Iterable[int],
+        parameters: Iterable["WorkloadParameter"],
+        metrics: Iterable["WorkloadMetric"],
+    ) -> Registered:
         return Registered(
             name=self.name,
             title=self.title,
@@ -83,9 +92,9 @@ class RegisteredWorkload(CreatedOnce):
             command=self.command,
             script=self.script,
             output=self.output,
-            stacks=tuple(sorted(stack.pk for stack in self.stacks.all())),
-            parameters=tuple(parameter.view() for parameter in self.parameters.all()),
-            metrics=tuple(metric.view() for metric in self.metrics.all()),
+            stacks=tuple(sorted(stack_ids)),
+            parameters=tuple(parameter.view() for parameter in parameters),
+            metrics=tuple(metric.view() for metric in metrics),
             unit=self.unit,
             usual_batch=self.usual_batch,
             usual_iterations=self.usual_iterations,
@@ -150,8 +159,40 @@ class WorkloadMetric(models.Model):
         return Metric(self.name, self.unit, Better(self.better), self.threshold / 100)
 
 
+@Prepared
+def _enabled() -> models.QuerySet[RegisteredWorkload]:
+    return RegisteredWorkload.objects.filter(enabled=True)
+
+
+@Prepared
+def _stack_ids() -> models.QuerySet[Any, tuple[int, int]]:
+    return RegisteredWorkload.stacks.through.objects.values_list("registeredworkload", "stack")
+
+
+@Prepared
+def _parameters() -> models.QuerySet[WorkloadParameter]:
+    return WorkloadParameter.objects.filter(workload__enabled=True)
+
+
+@Prepared
+def _metrics() -> models.QuerySet[WorkloadMetric]:
+    return WorkloadMetric.objects.filter(workload__enabled=True)
+
+
 def registered_workloads() -> dict[str, Registered]:
-    enabled = RegisteredWorkload.objects.filter(enabled=True).prefetch_related(
-        *RegisteredWorkload.PARTS
+    """Every submission reads them."""
+    if not (enabled := _enabled.instances()):
+        return {}
+    stacks, parameters, metrics = (
+        _stack_ids.raw_rows(),
+        _parameters.instances(),
+        _metrics.instances(),
     )
-    return {workload.name: workload.view() for workload in enabled}
+    return {
+        workload.name: workload.view(
+            [stack_id for own, stack_id in stacks if own == workload.pk],
+            [one for one in parameters if one.workload_id == workload.pk],
+            [one for one in metrics if one.workload_id == workload.pk],
+        )
+        for workload in enabled
+    }

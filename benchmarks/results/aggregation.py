@@ -9,6 +9,7 @@ from benchmarks.analysis.fingerprints import fingerprint
 from benchmarks.analysis.summaries import Summary, summarise
 from benchmarks.analysis.verdicts import Doubt, Verdict
 from benchmarks.models import Run, RunMetric, Trial, TrialMetric
+from benchmarks.models.prepared import Given, Prepared
 from benchmarks.workloads.events import Fact
 
 
@@ -29,10 +30,15 @@ class Aggregated(TypedDict):
     training_flops: Fact
 
 
+@Prepared
+def _measured() -> QuerySet[Trial]:
+    trials = Trial.objects.filter(run=Given("run"), measurement__isnull=False)
+    return trials.defer("layers", "progress")
+
+
 def aggregate(run: Run) -> Aggregated:
     """Stores its metrics, marks the trials that no longer count, and returns its other changes."""
-    measured = run.trials.filter(measurement__isnull=False).defer("layers", "progress")
-    trials = {trial.number: trial for trial in measured}
+    trials = {trial.number: trial for trial in _measured.instances(run=run.pk)}
     values = TrialMetric.read(trial.pk for trial in trials.values())
     chosen = counted_trials.select(
         counted_trials.MeasuredTrial(one.number, values[one.pk], seen, one.environment, one.doubts)
@@ -80,9 +86,10 @@ def partners(run: Run) -> QuerySet[Run]:
 def keep_in_step(run: Run, aggregated: Aggregated) -> Aggregated:
     """With automatic repeats, runs that take turns all go on for as long as one of them must, and
     all stop when one has used up the default's time."""
-    count, others = aggregated["trials_counted"], list(partners(run).filter(trials_left__gt=0))
+    count = aggregated["trials_counted"]
     if run.repeats or aggregated["replacing"] or count >= intervals.AUTO_MOST:
         return aggregated
+    others = list(partners(run).filter(trials_left__gt=0))
     if run.repeats == intervals.DEFAULT_REPEATS and _is_out_of_time(run, count):
         level = [one for one in others if one.trials_counted >= count and not one.replacing]
         Run.objects.filter(pk__in=[one.pk for one in level]).update(trials_left=0)

@@ -3,8 +3,21 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from django.db.models import QuerySet
+
 from benchmarks.hardware.health import TrialHealth
 from benchmarks.models import Device, HealthRecord, Trial, clock
+from benchmarks.models.prepared import Given, IsAmong, Prepared
+
+
+@Prepared
+def _kept() -> QuerySet[HealthRecord, tuple[int]]:
+    return HealthRecord.objects.filter(trial=Given("trial")).order_by().values_list("pk")
+
+
+@Prepared
+def _cards() -> QuerySet[Device]:
+    return Device.objects.filter(IsAmong("pk")).select_related("host").only("index", "host__name")
 
 
 def keep_health(trial: Trial, health: Mapping[str, TrialHealth]) -> None:
@@ -12,9 +25,9 @@ def keep_health(trial: Trial, health: Mapping[str, TrialHealth]) -> None:
 
     It is kept once, even if the trial was ended without it: a card may be what silenced its host.
     """
-    if not health or trial.health_records.exists():
+    if not health or _kept.raw_rows(trial=trial.pk):
         return
-    cards = Device.objects.select_related("host").in_bulk(health)
+    cards = _cards.instances(health)
     in_order = trial.cards_read
     HealthRecord.objects.bulk_create(
         HealthRecord(
@@ -30,7 +43,7 @@ def keep_health(trial: Trial, health: Mapping[str, TrialHealth]) -> None:
             eventful=bool(health[card.pk].incidents),
             health=health[card.pk],
         )
-        for card in cards.values()
+        for card in cards
     )
     for card_id, seen in health.items():
         # A limit that was set for the trial ends with it.

@@ -1,6 +1,7 @@
 """What happens once a run has its result. Call all of it under the scheduling lock."""
 
 from dataclasses import replace
+from functools import cache
 
 from benchmarks.analysis import counted_trials, regressions
 from benchmarks.analysis.intervals import AUTO_MOST, DEFAULT_REPEATS, FEWEST_FOR_AN_INTERVAL
@@ -9,6 +10,7 @@ from benchmarks.analysis.verdicts import DoubtReason, Verdict
 from benchmarks.metrics import COST
 from benchmarks.models import Request, Run, State, clock
 from benchmarks.models.baselines import baseline_for
+from benchmarks.models.prepared import Given, Prepared
 from benchmarks.results import peers
 from benchmarks.results.aggregation import has_enough, partners
 
@@ -42,19 +44,28 @@ def succeed(run: Run, why: str = "", **changes: object) -> None:
 def settle(request: Request) -> None:
     """Holds its new results against their baselines and their peers, and ends it if its last run
     has ended."""
-    new = Run.objects.filter(request=request, state=State.SUCCEEDED, judged_at=None)
-    for run in new.order_by(*_OLDEST_COMMIT_FIRST) if request.project_id else new:
-        if not partners(run).exists():  # so that the first stack of a sweep becomes the baseline
-            run.refresh_from_db(fields=["verdict", "doubts"])  # the review of another may set them
+    new = _unjudged(bool(request.project_id)).instances(request=request.pk)
+    for run in new:
+        # It waits for its partners, so that the first stack of a sweep becomes the baseline.
+        if run.interleave_group is None or not partners(run).exists():
+            if run is not new[0]:  # the review of another may have set them
+                run.refresh_from_db(fields=["verdict", "doubts"])
             run.request = request
             hold_against_baseline(run)
             review_peers(run)
     request.settle()
 
 
+@cache
+def _unjudged(of_a_project: bool) -> Prepared[Run]:
+    new = Run.objects.filter(request=Given("request"), state=State.SUCCEEDED, judged_at=None)
+    return Prepared(lambda: new.order_by(*_OLDEST_COMMIT_FIRST) if of_a_project else new)
+
+
 def review_peers(run: Run) -> None:
     """Gives or takes away the doubt `unlike_its_peers` wherever this result bears on it."""
-    changes = peers.review(run)
+    if not (changes := peers.review(run)):
+        return
     for other in Run.objects.select_related("request").in_bulk(changes).values():
         doubt = changes[other.pk]
         other.doubts = [one for one in other.doubts if one.reason != DoubtReason.UNLIKE_ITS_PEERS]

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.conf import settings
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from benchmarks.analysis import card_errors, verdicts
 from benchmarks.analysis.conditions import Window
 from benchmarks.analysis.verdicts import Doubt, DoubtReason, Neighbour
 from benchmarks.models import (
     AssetCopy,
-    CardVerdict,
     Checkout,
     Device,
     Install,
@@ -20,9 +20,15 @@ from benchmarks.models import (
     State,
     Trial,
 )
+from benchmarks.models.acceptances import failed_cards
+from benchmarks.models.prepared import Given, IsAmong, Prepared
 from benchmarks.runner.plan import Outcome
 
 _SIMULATED = "Simulated: these figures describe no real hardware."
+_SPAN = ("started_at", "finished_at")
+_DURING = Q(started_at__lt=Given("last")) & (
+    Q(finished_at__gt=Given("first")) | Q(state__in=[State.RUNNING, InstallState.BUILDING])
+)
 
 
 def assess_trial(trial: Trial, outcome: Outcome) -> dict[str, object]:
@@ -36,8 +42,9 @@ def assess_trial(trial: Trial, outcome: Outcome) -> dict[str, object]:
     notes += verdicts.remarks(measured, environment)
     names = _card_names({*measured.by_device, *outcome.health})
     notes += card_errors.remarks(outcome.health, names)
-    larger = trial.run.trials.filter(batch_size__gt=trial.batch_size or 0)
-    if trial.run.search_from and (retreated := larger.first()):
+    if trial.run.search_from and (
+        retreated := trial.run.trials.filter(batch_size__gt=trial.batch_size or 0).first()
+    ):
         notes.append(
             f"The search found a batch of {retreated.batch_size:,}, but a whole measurement did "
             "not fit at that size."
@@ -64,8 +71,8 @@ def _length(run: Run) -> verdicts.Length:
 def _of_failed_cards(trial: Trial) -> Iterator[Doubt]:
     if trial.run.request.for_acceptance:
         return
-    failed_in = CardVerdict.objects.filter(device__in=trial.device_ids).failed_in()
-    for card, name in _card_names(set(failed_in)).items():
+    failed_in = failed_cards()
+    for card, name in _card_names(failed_in.keys() & trial.device_ids).items():
         text = f"{name} failed acceptance {failed_in[card]}. After a repair, accept its host again."
         yield Doubt(
             DoubtReason.FAILED_ACCEPTANCE, text, device=card if trial.further_devices else None
@@ -73,8 +80,36 @@ def _of_failed_cards(trial: Trial) -> Iterator[Doubt]:
 
 
 def _card_names(ids: set[str]) -> dict[str, str]:
-    numbers = Device.objects.filter(pk__in=ids).values_list("pk", "index")
-    return {card: f"GPU {index}" for card, index in numbers}
+    return {card: f"GPU {index}" for card, index in _numbers.raw_rows(ids)} if ids else {}
+
+
+@Prepared
+def _numbers() -> QuerySet[Device, tuple[str, int]]:
+    return Device.objects.filter(IsAmong("pk")).values_list("pk", "index")
+
+
+@Prepared
+def _builds() -> QuerySet[Install]:
+    builds = Install.objects.filter(_DURING, host=Given("host")).select_related("stack")
+    was_built = Q(built=True) | ~Q(state=InstallState.READY)  # or it was only looked for
+    return builds.filter(was_built).only(*_SPAN, "stack__name")
+
+
+@Prepared
+def _fetches() -> QuerySet[AssetCopy]:
+    return AssetCopy.objects.filter(_DURING, host=Given("host")).select_related("pinned")
+
+
+@Prepared
+def _set_ups() -> QuerySet[Checkout]:
+    return Checkout.objects.filter(_DURING, install__host=Given("host"), built=True).only(*_SPAN)
+
+
+@Prepared
+def _trials() -> QuerySet[Trial]:
+    trials = Trial.objects.filter(_DURING, device__host=Given("host"))
+    shown = ("further_devices", "device__index", "run__request__private", "run__request__project")
+    return trials.select_related("device", "run__request").only(*_SPAN, *shown)
 
 
 def _neighbours(trial: Trial, began: datetime, windows: list[Window]) -> Iterator[Neighbour]:
@@ -90,29 +125,16 @@ def _neighbours(trial: Trial, began: datetime, windows: list[Window]) -> Iterato
             (until - began).total_seconds(), end_s
         )
 
-    during = Q(started_at__lt=last) & (
-        Q(finished_at__gt=first) | Q(state__in=[State.RUNNING, InstallState.BUILDING])
-    )
-    host = trial.device.host_id
-    builds = Install.objects.filter(during, host=host).select_related("stack").defer("log")
-    for build in builds.filter(
-        Q(built=True) | ~Q(state=InstallState.READY)
-    ):  # or it was only looked for
+    during: dict[str, Any] = {"host": trial.device.host_id, "first": first, "last": last}
+    for build in _builds.instances(**during):
         yield Neighbour("install", f"the install of {build.stack.name}", span(build))
-    for copy in AssetCopy.objects.filter(during, host=host).select_related("pinned"):
+    for copy in _fetches.instances(**during):
         yield Neighbour("install", f"the fetch of {copy.pinned.name}", span(copy))
-    for checkout in Checkout.objects.filter(during, install__host=host, built=True).defer("log"):
+    for checkout in _set_ups.instances(**during):
         yield Neighbour("install", "the set-up of a project", span(checkout))
-    others = Trial.objects.filter(during, device__host=host).exclude(device__in=trial.device_ids)
-    shown = (
-        "started_at",
-        "finished_at",
-        "further_devices",
-        "device__index",
-        "run__request__private",
-        "run__request__project",
-    )
-    for other in others.select_related("device", "run__request").only(*shown):
+    for other in _trials.instances(**during):
+        if other.device_id in trial.device_ids:
+            continue
         hidden = (
             not other.run.request.is_open_to_all and other.run.request_id != trial.run.request_id
         )

@@ -7,6 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
+
+from django.db.models import QuerySet
 
 from benchmarks.access_policy import Audience, audience_columns, audience_of
 from benchmarks.analysis import peers
@@ -15,7 +18,9 @@ from benchmarks.analysis.intervals import Results, in_common
 from benchmarks.analysis.regressions import is_far_worse
 from benchmarks.analysis.verdicts import Doubt, DoubtReason
 from benchmarks.models import Device, Run, RunMetric
+from benchmarks.models.prepared import Given, Prepared
 from benchmarks.wording import figure, first_few
+from benchmarks.workloads.events import Fact
 
 # A result with one of these doubts may be too good.
 _FLATTERING = {DoubtReason.NOT_FINITE, DoubtReason.CLOCK_NOT_HELD}
@@ -44,8 +49,7 @@ class _Result:
 def review(run: Run) -> dict[int, Doubt | None]:
     """By run, the doubt that each result should gain, or None for one that should lose it, now
     that this run has ended, or has been excluded or included."""
-    twins = Device.objects.filter(kind="gpu", model=run.device_model)
-    if run.device_id is None or twins.count() <= peers.FEWEST_PEERS:
+    if run.device_id is None or not _has_enough_twins(run):
         return {}
     by_card: dict[str, list[_Result]] = defaultdict(list)
     for result in _same_work(run):
@@ -62,22 +66,38 @@ def review(run: Run) -> dict[int, Doubt | None]:
     return changes
 
 
-def _same_work(run: Run) -> Iterator[_Result]:
-    software = {
-        f"fingerprint__{name}": run.fingerprint[name] for name in _ALIKE if name in run.fingerprint
-    }
+def _has_enough_twins(run: Run) -> bool:
+    return len(_twins.raw_rows(model=run.device_model)) > peers.FEWEST_PEERS
+
+
+@Prepared
+def _twins() -> QuerySet[Device, tuple[str]]:
+    twins = Device.objects.filter(kind="gpu", model=Given("model")).order_by()
+    return twins.values_list("pk")[: peers.FEWEST_PEERS + 1]
+
+
+@lru_cache(maxsize=32)
+def _like_results(
+    stack_id: int | None, method: str, software: tuple[tuple[str, Fact], ...], commit_id: int | None
+) -> Prepared[Run]:
     like = Run.objects.comparable().filter(
-        configuration_key=run.configuration_key,
-        stack=run.stack_id,
-        summary__method=run.summary.method,
+        configuration_key=Given("key"),
+        stack=stack_id,
+        summary__method=method,
         device__isnull=False,
         request__deleted=False,
-        **software,
+        **{f"fingerprint__{name}": fact for name, fact in software},
     )
-    if run.commit:
-        like = like.filter(definition__commit=run.commit)
+    if commit_id:
+        like = like.filter(definition__commit=commit_id)
     columns = ("pk", "device", "finished_at", *audience_columns("request"), "doubts")
-    rows = list(like.values_list(*columns, "fingerprint__further_devices"))
+    return Prepared(lambda: like.values_list(*columns, "fingerprint__further_devices"))
+
+
+def _same_work(run: Run) -> Iterator[_Result]:
+    software = tuple((name, run.fingerprint[name]) for name in _ALIKE if name in run.fingerprint)
+    like = _like_results(run.stack_id, run.summary.method, software, run.commit and run.commit.pk)
+    rows = list(map(like.values, like.raw_rows(key=run.configuration_key)))
     metrics = RunMetric.read(pk for pk, *_ in rows)
     for pk, card, finished_at, private, owner_id, team_id, doubts, further in rows:
         cards = ", ".join(sorted(cards_in({"device_id": card, "further_devices": further})))

@@ -1,9 +1,10 @@
 """Matching a request's runs to the fleet, or saying why they cannot run."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import starmap
+from operator import attrgetter
 from typing import TypeVar
 
 from benchmarks.scheduling.abilities import compilation_note, stack_objection
@@ -16,15 +17,15 @@ from benchmarks.scheduling.model_fit import with_assets
 from benchmarks.scheduling.selection import device_choices, matching_stacks
 from benchmarks.scheduling.snapshot import QueueView
 from benchmarks.spec.files.limits import MAX_RUNS
-from benchmarks.spec.planned import LeftOut, Origin, PlannedRun, check_run_count, none_left
+from benchmarks.spec.planned import LeftOut, PlannedRun, check_run_count, none_left
 from benchmarks.spec.problems import InvalidRequest, Problem, refusal
 from benchmarks.workloads.assets import Format
 
 MOST_CPU_RANKS = 64  # each is a process, and they may outnumber the cores
 
 _T = TypeVar("_T")
-# Like the batch's size, these have no bearing on where a run can go.
-_NO_BEARING = {"args": (), "origin": Origin(), "name": "", "iterations": None}
+_NO_BEARING = {"args", "origin", "name", "iterations", "batch_size"}  # on where a run can go
+_bearing_on_its_place = attrgetter(*PlannedRun.model_fields.keys() - _NO_BEARING)
 _NEEDS_DOCKER = (
     "Its stack runs only in Docker, which did not answer on any host that could take it. "
     "Nothing starts until an administrator has Docker running there."
@@ -58,9 +59,9 @@ def admit(
     """Leaves out what cannot run. Raises InvalidRequest if that is everything."""
     runs: list[AdmittedRun] = []
     left_out: list[LeftOut] = []
-    known: dict[PlannedRun, list[_Fit]] = {}
+    known: dict[Hashable, list[_Fit]] = {}
     for spec in _with_ranges(specs, _part_for(queue, fleet), left_out):
-        key = spec.but(**_NO_BEARING, batch_size=spec.batch_size and 1)
+        key = (_bearing_on_its_place(spec), spec.batch_size is None)
         if key not in known:
             known[key] = _fits(spec, fleet, queue)
         for gpu_model, fit in known[key]:

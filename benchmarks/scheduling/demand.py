@@ -41,6 +41,10 @@ class Demand:
     model_bytes: int = 0  # what those take of its devices' memory, in all
     commit: int = 0  # the id of a project's commit
 
+    def __hash__(self) -> int:
+        """Demands are looked up several times for each run of a sweep. These tell most apart."""
+        return hash((self.models, self.hosts, self.device, self.gpus, self.setting, self.commit))
+
     @classmethod
     def from_json(cls, data: object) -> "Demand":
         return _READER.validate_python(data)

@@ -53,6 +53,8 @@ def whole_number(
     offered = tuple(word for word in words if word and first_words[words[word]] in (word, None))
 
     def read(value: object) -> int | None:
+        if type(value) is int and lowest <= value <= highest and str(value) not in words:
+            return value
         written = re.sub(rf"(?i) ?{unit}$", "", values.text(value))
         if written and written.lower() in words:
             return words[written.lower()]

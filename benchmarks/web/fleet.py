@@ -13,7 +13,8 @@ from accounts.models import User
 from accounts.views import signed_in
 from benchmarks import access_policy
 from benchmarks.dispatch.queue_forecast import queue_forecast
-from benchmarks.models import CardVerdict, Device, Host, Queue, Request, Run
+from benchmarks.models import Device, Host, Queue, Request, Run
+from benchmarks.models.acceptances import failed_cards
 from benchmarks.models.fleet_status import device_statuses
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.upkeep import steering
@@ -31,7 +32,7 @@ def fleet_page(http: HttpRequest) -> HttpResponse:
     ids = {bar.request_id for row in timeline.rows.values() for bar in row}
     visible = Request.objects.visible_to(user).select_related("owner").defer("asked").in_bulk(ids)
     hosts: dict[Host, list[dict[str, object]]] = defaultdict(list)
-    failed_in = CardVerdict.objects.failed_in()
+    failed_in = failed_cards()
     for status in statuses:
         bars = timeline.placed(status.device.pk)
         hosts[status.device.host].append(
