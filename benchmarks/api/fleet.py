@@ -94,10 +94,11 @@ def list_queues(request: HttpRequest) -> HttpResponse:
 @router.get("/waiting", response=described(Page[answers.Waiting]))
 def list_waiting_runs(request: HttpRequest, paging: Query[Paging]) -> HttpResponse:
     """In the order of their turns."""
-    view = queue_forecast()
+    view = queue_forecast(first=paging.offset + paging.limit)
     queues = {run.id: run.request.queue for run in view.snapshot.waiting}
 
-    def documents(ids: list[int]) -> list[answers.Waiting]:
+    def documents(places: list[int]) -> list[answers.Waiting]:
+        ids = [view.ahead.order[place] for place in places]
         visible = Run.objects.visible_to(signed_in(request)).filter(pk__in=ids)
         reasons = dict(visible.values_list("pk", "waiting_for"))
         return [
@@ -111,4 +112,4 @@ def list_waiting_runs(request: HttpRequest, paging: Query[Paging]) -> HttpRespon
             for pk, one in ((pk, view.expectations[pk]) for pk in ids)
         ]
 
-    return page(request, paging, list(view.expectations), documents)
+    return page(request, paging, list(range(len(queues))), documents)

@@ -42,8 +42,9 @@ from benchmarks.workloads.failures import install_excerpt
 # So that no pass holds the lock for long, it starts only so many trials, or on a large fleet a
 # share of it. The next pass goes on from there.
 MOST_STARTS, _MOST_PASSES_TO_FILL = 64, 8
+_Depths = tuple[int | None, ...]
 # How many runs of each cohort a pass reads. It tries the next depth if that cannot decide for all.
-DEPTHS = (4, 64, None)
+DEPTHS: _Depths = (4, 64, None)
 
 
 @Prepared
@@ -62,18 +63,19 @@ def dispatch(*, is_tick: bool = False) -> None:
 
     The periodic tick also brings the reasons for waiting up to date far down the queue.
     """
-    more = True
+    more, depths = True, DEPTHS
     while more:
         runs_wait, on_a_budget, passes = next(iter(_state_of_the_lab.raw_rows()), (0, 0, None))
         if not (runs_wait or on_a_budget):
             return
         with scheduling_lock():
             counted = Lab.objects.filter(passes=passes or 0).update(passes=(passes or 0) + 1)
-            more = bool(counted or passes is None) and _make_pass(is_tick)
+            more = bool(counted or passes is None) and _make_pass(depths, is_tick)
+        depths = DEPTHS[1:]  # a pass that stopped at its limit has shown that much is free
 
 
-def _decide() -> tuple[list[WaitingRow], Snapshot, Assignments]:
-    for depth in DEPTHS:
+def _decide(depths: _Depths) -> tuple[list[WaitingRow], Snapshot, Assignments]:
+    for depth in depths:
         rows = waiting_rows(depth)
         snapshot = replace(snapshot_with(rows), before_tails=before_tails(rows, depth))
         most_starts = max(MOST_STARTS, len(snapshot.fleet.devices) // _MOST_PASSES_TO_FILL)
@@ -83,9 +85,9 @@ def _decide() -> tuple[list[WaitingRow], Snapshot, Assignments]:
     return rows, snapshot, assigned
 
 
-def _make_pass(is_tick: bool) -> bool:
+def _make_pass(depths: _Depths, is_tick: bool) -> bool:
     """Returns whether a further pass is needed."""
-    rows, snapshot, assigned = _decide()
+    rows, snapshot, assigned = _decide(depths)
     _keep_turns(snapshot, assigned)
     for trial_id, more in assigned.top_ups.items():
         Trial.objects.filter(pk=trial_id).update(reserved=F("reserved") + at_most(more))

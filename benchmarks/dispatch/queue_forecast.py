@@ -1,5 +1,6 @@
 """The present queue, and when each run in it is expected to start."""
 
+import math
 import time
 from collections import Counter
 from dataclasses import dataclass
@@ -27,9 +28,10 @@ class QueueForecast:
     expectations: dict[int, Expectation]  # by run, in the order of their turns
 
 
-def queue_forecast() -> QueueForecast:
-    snapshot = take_snapshot()
-    ahead = forecast(snapshot)
+def queue_forecast(snapshot: Snapshot | None = None, first: float = math.inf) -> QueueForecast:
+    """A page of the queue needs only the `first` so many runs."""
+    snapshot = snapshot or take_snapshot()
+    ahead = forecast(snapshot, first)
     queues = {run.id: run.request.queue for run in snapshot.waiting}
     places: Counter[str] = Counter()
     expectations = {}

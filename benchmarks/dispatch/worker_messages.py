@@ -6,7 +6,8 @@ from celery import current_app
 from django.db import transaction
 from kombu.exceptions import KombuError
 
-from benchmarks.models import AssetCopy, Checkout, Device, Install, Trial
+from benchmarks.models import AssetCopy, Checkout, Install, Trial
+from benchmarks.models.hosts import queue_of_device
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +23,7 @@ def announce_trial(trial: Trial) -> None:
 
 
 def wake_worker(trial_id: int, device_id: str) -> None:
-    _publish_on_commit(RUN_TRIAL, trial_id, Device(pk=device_id).queue)
+    _publish_on_commit(RUN_TRIAL, trial_id, queue_of_device(device_id))
 
 
 def announce_install(install: Install) -> None:

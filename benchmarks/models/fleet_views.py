@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from django.db.models import Case, F, QuerySet, When
+from django.db.models import Case, F, Q, QuerySet, When
 
 from benchmarks.models import clock
 from benchmarks.models.acceptances import failed_cards
@@ -19,18 +19,18 @@ from benchmarks.scheduling.fleet import DeviceView, Fleet, StackView
 from benchmarks.scheduling.snapshot import InstallView
 from benchmarks.states import InstallState
 
-# What `Device.view` reads of every device. The first two must stay in this order.
+# What `Device.view` reads of every device.
 _OF_A_DEVICE = (
-    *("host_id", "cool_down", "id", "enabled", "draining", "reserved_for_id", "kind", "index"),
-    *("model", "memory_bytes", "capability", "driver", "problem", "links", "price", "suspect"),
-    *("quarantine", "blocked", "used_s", "queue_served_at"),
+    *("host", "enabled", "draining", "reserved_for", "kind", "index", "model", "memory_bytes"),
+    *("capability", "driver", "problem", "links", "price", "suspect", "quarantine", "blocked"),
+    *("used_s", "queue_served_at", "cool_down"),
 )
 _FOR_COOLING = ("reading", "released_at", "idle_temperature_c")
 
 
 @Prepared
 def _hosts() -> QuerySet[Host]:
-    """Each row ends with `seen_at`, the one column that every heartbeat changes."""
+    """Each row begins with the id, and ends with `seen_at`, which every heartbeat changes."""
     hosts = Host.objects.filter(is_node=False).defer("gpu_problem", "told_of", "seen_at")
     return hosts.annotate(
         pool_name=F("pool__name"), node_gpus=F("pool__node_gpus"), last_seen_at=F("seen_at")
@@ -38,11 +38,16 @@ def _hosts() -> QuerySet[Host]:
 
 
 @Prepared
-def _devices() -> QuerySet[Device, tuple[Any, ...]]:
-    """Few devices need their ranges and their reading, which are most of a row."""
-    ranges = Case(When(host__allows_settings=True, then="ranges"))
-    cooling = (Case(When(cool_down__isnull=False, then=name)) for name in _FOR_COOLING)
-    return Device.objects.order_by().values_list(*_OF_A_DEVICE, ranges, *cooling)
+def _devices() -> QuerySet[Device]:
+    """Few devices need their ranges and their reading, which are most of a row.
+
+    Each row ends with whether the device has a cool-down, and its host's id.
+    """
+    cools = Q(cool_down__isnull=False)
+    rare = {f"needed_{name}": Case(When(cools, then=name)) for name in _FOR_COOLING}
+    rare["needed_ranges"] = Case(When(host__allows_settings=True, then="ranges"))
+    devices = Device.objects.order_by().only(*_OF_A_DEVICE)
+    return devices.annotate(**rare, cools=cools, of_host=F("host"))
 
 
 @Prepared
@@ -77,12 +82,12 @@ class _HostRows(NamedTuple):
 def current_fleet() -> Fleet:
     by_host: dict[int, list[RawRow]] = defaultdict(list)
     for row in _devices.raw_rows():
-        by_host[row[0]].append(row)
+        by_host[row[-1]].append(row)
     failed, now = frozenset(failed_cards()), clock.now()
     hosts = []
     for row in _hosts.raw_rows():
         devices, seen_at = tuple(by_host[row[0]]), _hosts.values(row)[-1]
-        times = (seen_at, now) if any(device[1] for device in devices) else None
+        times = (seen_at, now) if any(device[-2] for device in devices) else None
         hosts.append(_HostRows(row[:-1], is_online(seen_at, now), devices, failed, times))
     return Fleet(
         devices=tuple(view for views in _device_views.for_each(hosts) for view in views),
@@ -99,9 +104,10 @@ def _device_views(rows: _HostRows) -> list[DeviceView]:
         host.pool = Pool(
             host.pool_id, name=vars(host)["pool_name"], node_gpus=vars(host)["node_gpus"]
         )
-    names, views = (*_OF_A_DEVICE, "ranges", *_FOR_COOLING), []
-    for row in rows.devices:
-        device = Device(**dict(zip(names, _devices.values(row), strict=True)))
+    views = []
+    for device in map(_devices.instance, rows.devices):
+        for name in ("ranges", *_FOR_COOLING):
+            setattr(device, name, getattr(device, f"needed_{name}"))
         device.host = host
         view = device.view(host_online=rows.online)
         failed = view.id in rows.failed_cards

@@ -32,6 +32,10 @@ def is_online(seen_at: datetime | None, now: datetime) -> bool:
     return seen_at is not None and now - seen_at < settings.BENCHYARD_OFFLINE_AFTER
 
 
+def queue_of_device(device_id: str) -> str:
+    return f"device.{device_id}"
+
+
 class Steered(models.Model):
     """What administrators decide about a host or a device."""
 
@@ -186,7 +190,7 @@ class Device(Steered):
 
     @property
     def queue(self) -> str:
-        return f"device.{self.id}"
+        return queue_of_device(self.id)
 
     @property
     def cooling(self) -> str:

@@ -46,8 +46,10 @@ class Budgets:
                 self._prices[run.request.id][device.id] = price
         low = {}
         for trial in snapshot.running:
+            if trial.request.id not in self._free:
+                continue
             self._forget(trial.request.id, trial.lease[: trial.cards])
-            if trial.reserved is not None and trial.request.id in self._free:
+            if trial.reserved is not None:
                 self._free[trial.request.id] -= trial.reserved
                 if _runs_low(trial.reserved, trial.price, trial.elapsed_s):
                     most = enough_for(trial.limit_s, trial.price)

@@ -47,15 +47,17 @@ class Slot:
 
 @dataclass(frozen=True)
 class Forecast:
-    order: list[int]  # every waiting run
+    order: list[int]  # every waiting run, unless it stopped early
     slots: dict[int, Slot]  # none for a run that is held, or whose devices are all closed to it
     late: set[int]  # those that would miss their deadline
     free_at: dict[str, Moment]  # by device, once all of this is done
 
 
-def forecast(snapshot: Snapshot) -> Forecast:
+def forecast(snapshot: Snapshot, first: float = math.inf, until: Collection[int] = ()) -> Forecast:
+    """It may stop once it has the `first` so many runs, or all of the runs in `until`. What comes
+    later changes nothing about those."""
     needs = Needs(snapshot)
-    return _Calendar(snapshot, needs).fill(endangered(snapshot, needs))
+    return _Calendar(snapshot, needs).fill(endangered(snapshot, needs), first, until)
 
 
 def guards_deadlines(snapshot: Snapshot) -> bool:
@@ -113,7 +115,9 @@ class _Calendar:
             self._made.free_at.update(dict.fromkeys(trial.lease, end))
             self._count(trial.request, trial.lease, trial.cards, end)
 
-    def fill(self, urgent: Collection[int]) -> Forecast:
+    def fill(
+        self, urgent: Collection[int], first: float = math.inf, until: Collection[int] = ()
+    ) -> Forecast:
         for run in (*promoted(self._snapshot), *due(self._snapshot)):
             self._add(run)
         queues = lines(self._snapshot, self._needs, urgent)
@@ -121,8 +125,12 @@ class _Calendar:
         queues.sort(
             key=lambda line: max((d.queue_served_at.get(line.queue, 0) for d in devices), default=0)
         )
+        awaited = set(until).difference(self._made.order)
         while heads := [(line, head) for line in queues if (head := line.peek())]:
+            if len(self._made.order) >= first or (until and not awaited):
+                break
             for line, run in heads:
+                awaited.discard(run.id)
                 if slot := self._add(run):
                     line.take(run, slot.end.at - slot.start.at if slot.from_history else None)
                 else:

@@ -2,7 +2,8 @@
 
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator, Sequence
-from itertools import islice
+from itertools import groupby, islice
+from operator import attrgetter
 from typing import NamedTuple
 
 from benchmarks.scheduling.backfill import Claim, Claims, prospect
@@ -134,15 +135,16 @@ class Board:
         return (all_failed and eligibility.failure(usable[0], run)) or _wait(found.barred)
 
     def _sort_out(self, run: WaitingRun, possible: list[Option]) -> _Choices:
-        unbarred, reasons, open_to_it = [], {}, set()
-        for option in possible:
-            twin = option.device.terms, option.install
-            if twin not in open_to_it and (why := self._eligibility.bar(run, option)):
-                reasons[why] = None
+        """What holds for one device holds for its twins, but a reason names each by itself."""
+        bar, unbarred, reasons = self._eligibility.bar, list[Option](), list[str | None]()
+        for _, alike in groupby(possible, attrgetter("device.terms", "install")):
+            same = list(alike)
+            if bar(run, same[0]):
+                reasons += (bar(run, option) for option in same)
             else:
-                open_to_it.add(twin)
-                unbarred.append(option)
-        return self._choices(run, complete(run.demand, unbarred), list(reasons))
+                unbarred += same
+        barred = list(dict.fromkeys(filter(None, reasons)))
+        return self._choices(run, complete(run.demand, unbarred), barred)
 
     def _choices(self, run: WaitingRun, eligible: list[Option], barred: list[str]) -> _Choices:
         ready = self._eligibility.those_ready(eligible, run)
@@ -177,6 +179,9 @@ class Board:
         unready = (one for one in eligible if not is_ready(one, run))
         if len(found.ready) < len(eligible) and (elsewhere := self._free(run, list(unready))):
             return prepare(elsewhere[0], run)
+        if self._is_all_taken(run, found):
+            self._awaited[run.request.queue].update([one.device.id for one in found.ready])
+            return _wait([_BUSY, *barred, *self._tied(run, eligible)])
         ready = [(one, self._occupied(run, one.device)) for one in found.ready]
         if claim := self._claim(run, ready):
             return claim
@@ -184,6 +189,12 @@ class Board:
         each_once = {why: option for option, why in ready if why}.items()
         hindrances = (_for_several(run, option.device, why) for why, option in each_once)
         return _wait([*hindrances, *barred, *self._tied(run, eligible)])
+
+    def _is_all_taken(self, run: WaitingRun, found: _Choices) -> bool:
+        """Whether it wants one card of the lab's own, and all are busy. That is how most wait."""
+        is_plain = run.demand.pool == "" and run.demand.gpus == 1
+        takes_host = self._needs.takes_host(run, found.ready[0].device)
+        return is_plain and not (takes_host or found.best_first)
 
     def _startable(self, run: WaitingRun, found: _Choices) -> list[Option]:
         """The free options that it chooses from. Of single devices in a known order only the first

@@ -113,7 +113,8 @@ def cost_limit(runs: Sequence[WaitingRun], snapshot: Snapshot) -> float | None:
 
 
 def quote(runs: Sequence[WaitingRun], snapshot: Snapshot) -> Quote:
-    ahead = forecast(replace(snapshot, waiting=[*snapshot.waiting, *runs]))
+    with_them = replace(snapshot, waiting=[*snapshot.waiting, *runs])
+    ahead = forecast(with_them, until=[run.id for run in runs])
     slots = [ahead.slots[run.id] for run in runs if run.id in ahead.slots]
     late = sum(run.id in ahead.late for run in runs)
     unplaced = [run for run in runs if run.id not in ahead.slots and run.id not in ahead.late]

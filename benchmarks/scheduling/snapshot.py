@@ -106,7 +106,7 @@ class WaitingRun:
         return made
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # not frozen, which takes thrice as long to make for each busy card
 class RunningTrial:
     id: int
     run_id: int

@@ -13,6 +13,7 @@ from accounts.models import User
 from accounts.views import signed_in
 from benchmarks import access_policy
 from benchmarks.dispatch.queue_forecast import queue_forecast
+from benchmarks.dispatch.snapshots import take_snapshot
 from benchmarks.models import Device, Host, Queue, Request, Run
 from benchmarks.models.acceptances import failed_cards
 from benchmarks.models.fleet_status import device_statuses
@@ -58,9 +59,11 @@ def fleet_page(http: HttpRequest) -> HttpResponse:
 
 @login_required
 def queue_page(http: HttpRequest) -> HttpResponse:
-    view = queue_forecast()
-    page = Paginator(list(view.expectations), _WAITING_SHOWN).get_page(http.GET.get("page"))
-    visible = Run.objects.visible_to(signed_in(http)).for_display().in_bulk(list(page))
+    snapshot = take_snapshot()
+    page = Paginator(snapshot.waiting, _WAITING_SHOWN).get_page(http.GET.get("page"))
+    view = queue_forecast(snapshot, first=page.end_index())
+    shown = view.ahead.order[max(page.start_index() - 1, 0) : page.end_index()]
+    visible = Run.objects.visible_to(signed_in(http)).for_display().in_bulk(shown)
     queue_of = {run.id: run.request.queue for run in view.snapshot.waiting}
     waiting, running = (
         Counter(queue_of.values()),
@@ -82,7 +85,7 @@ def queue_page(http: HttpRequest) -> HttpResponse:
         "page": page,
         "rows": [
             {"run": visible.get(pk), "queue": queue_of[pk], "expectation": view.expectations[pk]}
-            for pk in page
+            for pk in shown
         ],
     }
     return page_or_part(http, "fleet/queue.html", "fleet/_queue.html", context)

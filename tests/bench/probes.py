@@ -2,6 +2,7 @@
 
 import logging
 import time
+from functools import partial
 from unittest import mock
 
 from django.db import connection
@@ -17,7 +18,7 @@ from benchmarks.dispatch.snapshots import take_snapshot
 from benchmarks.models import Request, Run, TelemetryBlock, Trial
 from benchmarks.runner.plan import Outcome
 from benchmarks.scheduling.assignment import assign
-from benchmarks.submission.intake import submit
+from benchmarks.submission.intake import draft, submit
 from tests.bench import seeding
 
 _RUNS_A_REQUEST = 100
@@ -62,10 +63,13 @@ def passes(gpus, waiting):
     seeding.settle()
     found = {"Filling the idle fleet": [_timed(dispatch)]}
     assert Trial.objects.filter(state="assigned").count() == gpus
+    for _ in range(waiting // 500 + 1):  # until every run has been told why it waits
+        dispatch(is_tick=True)
     seeding.settle()
     found["A pass with every card busy"] = [_timed(dispatch) for _ in range(10)]
+    found["The periodic tick"] = [_timed(partial(dispatch, is_tick=True)) for _ in range(10)]
     snapshot = take_snapshot()
-    found["Its decisions alone, without the database"] = [
+    found["Decisions about every waiting run, without the database"] = [
         _timed(assign, snapshot) for _ in range(10)
     ]
     found["The end of a trial, with the pass that starts the next"] = ends = []
@@ -74,7 +78,12 @@ def passes(gpus, waiting):
         ends.append(_timed(end_trial, trial.pk, Outcome("out_of_memory")))
     assert Trial.objects.filter(state="assigned").count() == gpus
     assert Run.objects.filter(state="queued").count() >= waiting
-    found["The forecast, for quotes and the queue page"] = [_timed(queue_forecast)]
+    found["The forecast for the Queue page"] = [_timed(queue_forecast, None, 50) for _ in range(5)]
+    own = {**fields, "batch_size": 8}
+    found["A quote for one run"] = [
+        _timed(lambda: draft(people[0], own, to_quote=True).quote()) for _ in range(5)
+    ]
+    found["The whole forecast, for the Fleet page"] = [_timed(queue_forecast)]
     return found
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from benchmarks.scheduling.assignment import assign
+from benchmarks.scheduling.forecast import forecast
 from benchmarks.scheduling.policies import POLICIES
 from tests.scheduling.cast import run
 from tests.scheduling.test_whole_labs import Play
@@ -50,6 +51,17 @@ class Sweeps(Play):
         if quick.holds_for_tails:
             tails = {late: quick.decisions[head] for late, head in follows.items()}
             assert replace(quick, decisions=quick.decisions | tails) == assign(whole)
+
+
+def test_forecast_that_stops_early_agrees_with_the_whole_one():
+    play = Sweeps(random.Random(3), "fair")
+    play.waiting = {one.id: one for _, one in play.arrivals}
+    snapshot = Play.snapshot(play)
+    whole = forecast(snapshot)
+    for part in (forecast(snapshot, first=5), forecast(snapshot, until=whole.order[2:5])):
+        assert 5 <= len(part.order) < len(whole.order)
+        assert part.order == whole.order[: len(part.order)]
+        assert part.slots == {pk: whole.slots[pk] for pk in part.order if pk in whole.slots}
 
 
 @pytest.mark.parametrize("policy", POLICIES)
