@@ -219,6 +219,7 @@ def waiting_view(run: Run, request: RequestView) -> WaitingRun:
         soak_s=run.soak.total_seconds() if run.soak else 0.0,
         iterations=run.iterations,
         choosing=run.eco and run.setting is None,
+        pasts=[_NO_PAST for _ in run.purposes_left],
         trials_to_result=1 if run.measured else trials + (not run.batch_size),
         repeats=run.repeats,
         trials_left=run.trials_left,

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connection, connections, models
 from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.models.query import get_related_populators  # type: ignore[attr-defined]
+from django.db.models.query import get_related_populators
 from django.db.models.sql.compiler import SQLCompiler
 
 _Model = TypeVar("_Model", bound=models.Model)
@@ -32,8 +32,8 @@ class Given(models.Expression):
 
     def as_sql(
         self, compiler: SQLCompiler, connection: BaseDatabaseWrapper
-    ) -> tuple[str, list[Any]]:
-        return "%s", [self]
+    ) -> tuple[str, tuple[Any, ...]]:
+        return "%s", (self,)
 
 
 class IsAmong(models.Func):
@@ -62,7 +62,10 @@ class Prepared(Generic[_Model]):
 
     def raw_rows(self, among: Iterable[int | str] = (), **given: _Value) -> list[RawRow]:
         listed = list(among) if connection.vendor == "postgresql" else json.dumps(list(among))
-        named = {"among": listed, **{name: _adapted(value) for name, value in given.items()}}
+        named: dict[str, Any] = {
+            "among": listed,
+            **{name: _adapted(value) for name, value in given.items()},
+        }
         query = self._compiled
         parameters = [named[p.name] if isinstance(p, Given) else p for p in query.parameters]
         with connection.cursor() as cursor:
@@ -110,7 +113,7 @@ class _Compiled:
             self.model, self.own = queryset.model, slice(positions[0], positions[-1] + 1)
             self.fields = [column.target.attname for column in selected[self.own]]
             self.annotations = compiler.annotation_col_map
-            self.related = get_related_populators(
+            self.related = get_related_populators(  # type: ignore[call-arg]
                 compiler.klass_info, compiler.select, DEFAULT_DB_ALIAS
             )
 
