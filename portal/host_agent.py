@@ -11,7 +11,7 @@ from benchmarks.agent.service import Agent, AlreadyRunning, running_agent
 from benchmarks.background.connection_pool import ConnectionPool
 from benchmarks.background.periodic import attempt
 from benchmarks.models import Host, Lab
-from benchmarks.models.probe import Probe
+from benchmarks.models.prepared import Prepared
 from portal.config import ConfigError, OtherVersion
 from portal.startup import version_mismatch
 from portal.stopping import Stop
@@ -19,6 +19,7 @@ from portal.stopping import Stop
 _CHECK_SECONDS = 2.0
 _DRAIN_CHECK_SECONDS = 1.0
 _CONNECTIONS = 3  # the install worker has a fourth while it works
+_VERSION_AND_EPOCH = Prepared(lambda: Lab.objects.values_list("version", "epoch"))
 
 
 class HostAgent:
@@ -28,7 +29,6 @@ class HostAgent:
         self._agent: Agent | None = None
         self._epoch: str | None = None
         self._running, self._connections = ExitStack(), ConnectionPool(_CONNECTIONS)
-        self._lab = Probe(Lab.objects.values_list("version", "epoch"))
 
     def follow(self) -> str:
         """Starts the agent, and starts it afresh when a backup has been restored under it.
@@ -36,7 +36,7 @@ class HostAgent:
         If the database belongs to another version, it does neither, and returns why.
         """
         with self._connections.borrowed():
-            [(version, epoch)] = self._lab.rows() or [(None, "")]
+            [(version, epoch)] = _VERSION_AND_EPOCH.raw_rows() or [(None, "")]
             if not (mismatch := version_mismatch(version)) and epoch != self._epoch:
                 self._running.close()
                 self._agent, self._epoch = self._start(), epoch

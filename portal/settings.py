@@ -236,6 +236,8 @@ else:
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_PUBLISH_RETRY = False  # the agent sends a lost message again
+# No task is acknowledged late, so this cancels none. Unset, workers warn of it when Redis goes.
+CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = True
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 # Each queue has one worker, so prefetching takes work from nobody. With a limit, the filesystem

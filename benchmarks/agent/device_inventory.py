@@ -18,15 +18,11 @@ from benchmarks.hardware import cpu, disk, nvml
 from benchmarks.hardware.readings import CardProcess, DeviceFacts, DeviceLost, Reading
 from benchmarks.models import Device, Host, Lease, State, clock
 from benchmarks.models.bulk import set_unless_locked
+from benchmarks.models.prepared import Given, Prepared
 from benchmarks.models.transitions import brief_transaction, scheduling_lock
 from benchmarks.reasons import Reason
 
 Seen = tuple[Reading, list[CardProcess]]
-# The columns that a heartbeat needs. The others, such as a card's health, are slow to read.
-_WATCHED = (
-    *("host", "problem", "quarantine", "released_at", "idle_temperature_c"),
-    *("idle_memory_mib", "idle_utilization_pct", *UNBLOCKED),
-)
 
 
 class _Standing(TypedDict):
@@ -40,6 +36,17 @@ if TYPE_CHECKING:
 
 class Impostor(Exception):
     """Its id or its name belongs to another host. The text says which, and what to do."""
+
+
+@Prepared
+def _watched_rows() -> QuerySet["_Row"]:
+    """A host's devices, without the columns that are slow to read and that a heartbeat ignores."""
+    rows = Device.objects.filter(host=Given("host")).only(
+        *("host", "problem", "quarantine", "released_at", "idle_temperature_c"),
+        *("idle_memory_mib", "idle_utilization_pct", *UNBLOCKED),
+    )
+    leases = Lease.objects.filter(device=OuterRef("pk"), released_at=None)
+    return rows.annotate(held=Exists(leases), host_draining=F("host__draining")).order_by()
 
 
 def _register() -> Host:
@@ -114,12 +121,7 @@ class Inventory:
         """The rows are read last, so that a trial which has just begun is known as ours."""
         began = clock.now()
         seen = {facts: self._look(facts) for facts in self.facts}
-        rows = (
-            self.host.devices.only(*_WATCHED)
-            .annotate(held=Exists(Lease.objects.filter(device=OuterRef("pk"), released_at=None)))
-            .annotate(host_draining=F("host__draining"))
-        )
-        return began, seen, {row.pk: row for row in rows.order_by()}
+        return began, seen, {row.pk: row for row in _watched_rows.instances(host=self.host.pk)}
 
     def _note_changes(
         self, row: "_Row", facts: DeviceFacts, sight: Seen | DeviceLost, at: datetime

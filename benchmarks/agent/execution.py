@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from django.conf import settings
-from django.db.models import Value
+from django.db.models import QuerySet, Value
 from django.db.models.functions import Coalesce
 
 from benchmarks.agent.asset_copies import assets_of, using
@@ -25,6 +25,7 @@ from benchmarks.dispatch.quarantine import confirmed, examine_cards, with_lost_c
 from benchmarks.engines.base import Engine, EngineError
 from benchmarks.engines.registry import engine_named
 from benchmarks.models import Device, PackageList, Purpose, Run, State, Trial, clock
+from benchmarks.models.prepared import Given, Prepared
 from benchmarks.models.transitions import scheduling_lock
 from benchmarks.reasons import Reason
 from benchmarks.runner.doctor_lock import reserved
@@ -43,13 +44,16 @@ _CONTROL_SECONDS = 300.0
 Runner = Callable[[Plan, Engine, Spool], Outcome]
 
 
+@Prepared
+def _assigned() -> QuerySet[Trial]:
+    trials = Trial.objects.filter(pk=Given("trial"), state=State.ASSIGNED).order_by()
+    related = ("run__definition", "run__request", "device__host", "install__stack")
+    return trials.select_related(*related).defer("install__log")
+
+
 def execute_trial(trial_id: int, run: Runner, uploader: Uploader) -> None:
     """If this fails at any point, recovery finds the spool unheld and takes over."""
-    assigned = Trial.objects.filter(pk=trial_id, state=State.ASSIGNED)
-    trial = assigned.select_related(
-        "run__definition", "run__request", "device__host", "install__stack"
-    ).first()
-    if trial is None:
+    if not (trial := next(iter(_assigned.instances(trial=trial_id)), None)):
         return
     spool = spool_of(trial.job)
     # Held before the claim, so that a running trial is never seen without its holder.
@@ -81,7 +85,7 @@ def _reservation(trial: Trial) -> AbstractContextManager[None]:
 
 def _hindrance(trial: Trial) -> tuple[Device, str] | None:
     """The first of its cards that is not fit to start on, and why."""
-    further = Device.objects.filter(pk__in=trial.device_ids[1:])
+    further = Device.objects.filter(pk__in=ids) if (ids := trial.device_ids[1:]) else ()
     gone = next((card for card in further if card.quarantine), None)
     if gone and not trial.run.request.for_acceptance:  # which tests those too
         return gone, "it has been taken out of use"
@@ -108,6 +112,11 @@ def claim(trial: Trial) -> bool:
     return True
 
 
+@Prepared
+def _package_list() -> QuerySet[PackageList, tuple[str]]:
+    return PackageList.objects.filter(pk=Given("digest")).values_list("pk")
+
+
 def run_claimed(trial: Trial, spool: Spool, device: Device, run: Runner) -> Outcome:
     """`device` is the trial's own, unless that is a pool's slot."""
     install = trial.install
@@ -119,7 +128,7 @@ def run_claimed(trial: Trial, spool: Spool, device: Device, run: Runner) -> Outc
     if installed is None:
         install.lose(engine)
         return Outcome(Reason.STACK_UNAVAILABLE, f"{install.stack} is no longer on this host.")
-    if installed.packages:
+    if installed.packages and not _package_list.raw_rows(digest=installed.digest):
         listed = PackageList(installed.digest, installed.packages)
         PackageList.objects.bulk_create([listed], ignore_conflicts=True)
     plan = _plan(trial, device, installed.location)

@@ -9,7 +9,7 @@ from datetime import timedelta
 from functools import partial
 
 from django.conf import settings
-from django.db.models import Q, Value
+from django.db.models import Q, QuerySet, Value
 
 from benchmarks.agent.device_inventory import Inventory, report_engines
 from benchmarks.agent.recovery import recover
@@ -25,7 +25,6 @@ from benchmarks.models import (
     AssetCopy,
     Checkout,
     Device,
-    Host,
     Install,
     InstallState,
     Lease,
@@ -33,7 +32,7 @@ from benchmarks.models import (
     Trial,
     clock,
 )
-from benchmarks.models.probe import Probe
+from benchmarks.models.prepared import Given, Prepared
 from benchmarks.reasons import Reason
 
 _HEARTBEAT_SECONDS = 2.0
@@ -74,7 +73,6 @@ class Agent:
     def __init__(self, inventory: Inventory, trials: RunningTrials) -> None:
         self._inventory, self._host, self._trials = inventory, inventory.host, trials
         self._workers: dict[tuple[str, ...], Child] = {}  # by the queues that they serve
-        self._open_work = _open_work(self._host)
 
     @property
     def summary(self) -> str:
@@ -97,9 +95,10 @@ class Agent:
 
     def look_after(self) -> None:
         self._keep_workers_running()
-        attended = {f"trial-{trial_id}" for trial_id in self._trials.ids}
-        known = {f"{kind}-{number}" for kind, number in self._open_work.rows()}
-        if not attended.issuperset(known.union(spooled_jobs())):
+        running = self._trials.ids
+        rows = _open_jobs.raw_rows(host=self._host.pk, long_ago=clock.now() - _RESEND_AFTER)
+        jobs = {*(f"{kind}-{number}" for kind, number in rows), *spooled_jobs()}
+        if jobs - {f"trial-{trial_id}" for trial_id in (*running, *self._trials.ids)}:
             recover(self._host)
             self._resend()
 
@@ -158,19 +157,23 @@ def _ask_jobs_to_stop(reason: Reason) -> bool:
     return bool(jobs)
 
 
-def _open_work(host: Host) -> Probe:
-    """The kind and number of each job that holds one of the host's devices, or is ordered there."""
-    leases = Lease.objects.filter(device__host=host, released_at=None)
-    states = (InstallState.PENDING, InstallState.BUILDING, InstallState.REMOVING)
+@Prepared
+def _open_jobs() -> QuerySet[Lease, tuple[str, int]]:
+    """The kind and number of each job that holds one of a host's devices, or is ordered there. A
+    trial that has only just been assigned is left out."""
+    host, states = (
+        Given("host"),
+        (InstallState.PENDING, InstallState.BUILDING, InstallState.REMOVING),
+    )
+    new = Q(trial__state=State.ASSIGNED, taken_at__gte=Given("long_ago"))
+    leases = Lease.objects.filter(~new, device__host=host, released_at=None)
     orders = {
         "install": Install.objects.filter(host=host, state__in=states),
         "asset": AssetCopy.objects.filter(host=host, state__in=states),
         "checkout": Checkout.objects.filter(install__host=host, state__in=states),
     }
-    return Probe(
-        leases.values_list(Value("trial"), "trial"),
-        *(rows.values_list(Value(kind), "pk") for kind, rows in orders.items()),
-    )
+    ordered = (rows.order_by().values_list(Value(kind), "pk") for kind, rows in orders.items())
+    return leases.values_list(Value("trial"), "trial").union(*ordered, all=True)
 
 
 @contextmanager

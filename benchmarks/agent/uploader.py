@@ -8,11 +8,13 @@ from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 
 from django import db
+from django.db.models import QuerySet
 
 from benchmarks.agent.trial_upload import Stream, TrialUpload, mark_sent, store_unsent
 from benchmarks.background.periodic import attempt
 from benchmarks.models import Trial
 from benchmarks.models.bulk import set_unless_locked
+from benchmarks.models.prepared import IsAmong, Prepared
 from benchmarks.models.transitions import brief_transaction
 from benchmarks.reasons import Reason
 from benchmarks.runner.spool import Spool
@@ -84,9 +86,14 @@ def _send(uploads: list[TrialUpload], number: int) -> None:
     mark_sent(streams)
 
 
+@Prepared
+def _orders() -> QuerySet[Trial]:
+    trials = Trial.objects.filter(IsAmong("pk")).order_by()
+    return trials.only("state", "cancel_asked", "reserved", "price")
+
+
 def _relay_orders(uploads: list[TrialUpload]) -> None:
-    trials = Trial.objects.only("state", "cancel_asked", "reserved", "price").order_by()
-    orders = trials.in_bulk([upload.trial.pk for upload in uploads])
+    orders = {row.pk: row for row in _orders.instances(upload.trial.pk for upload in uploads)}
     for upload in uploads:
         relay = partial(_relay, orders.get(upload.trial.pk), upload.spool)
         attempt(f"Steering {upload.trial}", relay)

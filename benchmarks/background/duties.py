@@ -15,7 +15,7 @@ from django.db.models import Exists, QuerySet
 
 from benchmarks.background.periodic import JOIN_SECONDS, KEEP_CONNECTION_SECONDS, attempt, repeating
 from benchmarks.models import Lab
-from benchmarks.models.probe import Probe
+from benchmarks.models.prepared import Prepared
 
 _WATCH_SECONDS = 1.0
 
@@ -24,7 +24,8 @@ _WATCH_SECONDS = 1.0
 class Duty:
     """`job` is called while `rows` has any, and once more, so that it notices a row that has gone.
 
-    `rows` may hold more than the job will act on, but never less. It is the query of a `Probe`.
+    `rows` may hold more than the job will act on, but never less. It is compiled once, so it can
+    name the present time only as `Now()`.
     """
 
     name: str
@@ -36,12 +37,14 @@ class Duty:
 @contextmanager
 def on_duty(duties: Sequence[Duty]) -> Iterator[None]:
     """Each has a thread, so that none waits for another's mail server or git server."""
-    probe = Probe(Lab.objects.values_list(*(Exists(duty.rows) for duty in duties)))
+    which_have_rows = Prepared(
+        lambda: Lab.objects.values_list(*(Exists(duty.rows) for duty in duties))
+    )
     wake_ups = [threading.Event() for _ in duties]
     had_rows = [False] * len(duties)
 
     def watch() -> None:
-        for found in probe.rows():
+        for found in which_have_rows.raw_rows():
             for wake_up, has, had in zip(wake_ups, found, had_rows, strict=True):
                 if has or had:
                     wake_up.set()

@@ -37,6 +37,7 @@ _NOBODY = "65534:65534"
 _WORKDIR = "/workload"
 _KERNELS = "/kernels"
 _CONFLICT = 409
+_opened_volumes: set[tuple[str, str]] = set()
 
 
 class DockerEngine(DockerImages):
@@ -50,6 +51,8 @@ class DockerEngine(DockerImages):
             watcher = UsageWatcher(api, container_id)
             try:
                 _copy_in(api, container_id, launch)
+                for mount in self._kernels(launch):
+                    _open_kernels(api, container_id, mount["Source"])
                 with _attached(api, container_id, on_output) as reader:
                     _start(api, container_id, launch.stage.command[0])
                     watcher.start()
@@ -184,10 +187,16 @@ def _copy_in(api: APIClient, container_id: str, launch: Launch) -> None:
     api.put_archive(container_id, _folder(launch), archive(launch.stage.files).getvalue())
     if scratch := launch.stage.scratch:
         api.put_archive(container_id, _folder(launch), open_folder(scratch).getvalue())
-    if launch.gpu_uuids:  # a new volume is root's
-        api.put_archive(container_id, _KERNELS, open_folder("cuda").getvalue())
     if launch.workspace:
         docker_workspaces.unpack(api, container_id, launch.workspace, _WORKDIR)
+
+
+def _open_kernels(api: APIClient, container_id: str, volume: str) -> None:
+    """A new volume is root's. Each copy into a container delays its start, so this process makes
+    the folder only once in each volume. A volume that is made anew has another time."""
+    if (made := (volume, api.inspect_volume(volume)["CreatedAt"])) not in _opened_volumes:
+        api.put_archive(container_id, _KERNELS, open_folder("cuda").getvalue())
+        _opened_volumes.add(made)
 
 
 def _confinement(launch: Launch, mounts: list[Mount]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
-"""Queries that every dispatch pass or every end of a trial makes, compiled only once.
+"""Queries that every trial or every periodic tick makes, compiled only once.
 
 Django takes about a millisecond to turn a queryset into SQL, and the database a tenth of that to
-answer it. The gain shows in the parts `dispatch` and `fleet` of `scripts/bench`.
+answer it. The gain shows in the parts `dispatch`, `fleet` and `footprint` of `scripts/bench`.
 """
 
 import json

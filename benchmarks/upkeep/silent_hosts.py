@@ -4,11 +4,10 @@ import time
 
 from django.conf import settings
 from django.db.models import Q, QuerySet
-from django.db.models.functions import Now
 
 from benchmarks.dispatch.endings import end_trial
 from benchmarks.models import Host, State, Trial, clock
-from benchmarks.models.probe import Probe
+from benchmarks.models.prepared import Given, Prepared
 from benchmarks.models.transitions import scheduling_lock
 from benchmarks.reasons import Reason
 from benchmarks.runner.plan import Outcome
@@ -24,14 +23,13 @@ class Sweeper:
 
     def __init__(self) -> None:
         self._listening_since = self._heard_at = time.monotonic()
-        silent = Q(seen_at__lt=Now() - settings.BENCHYARD_OFFLINE_AFTER) | Q(seen_at=None)
-        in_trouble = (silent & Q(pool=None)) | ~Q(problem="") | ~Q(told_of="")
-        self._troubled_hosts = Probe(Host.objects.filter(in_trouble).values_list("pk"))
 
     def sweep(self) -> None:
         began = self._listening_since
         self._listening_since = float("inf")  # unless the database answers
-        any_trouble = bool(self._troubled_hosts.rows())
+        any_trouble = _troubled_hosts.raw_rows(
+            long_ago=clock.now() - settings.BENCHYARD_OFFLINE_AFTER
+        )
         now, limit_s = time.monotonic(), settings.BENCHYARD_OFFLINE_AFTER.total_seconds()
         unbroken = now - self._heard_at < _LONGEST_GAP_SECONDS
         self._listening_since, self._heard_at = min(began, now) if unbroken else now, now
@@ -39,6 +37,13 @@ class Sweeper:
             tell_of_hosts()
             for trial in _stranded():
                 _give_up(trial, limit_s)
+
+
+@Prepared
+def _troubled_hosts() -> QuerySet[Host, tuple[int]]:
+    """Usually there are none, and then a sweep needs no other query."""
+    silent = (Q(seen_at__lt=Given("long_ago")) | Q(seen_at=None)) & Q(pool=None)
+    return Host.objects.filter(silent | ~Q(problem="") | ~Q(told_of="")).values_list("pk")
 
 
 def _stranded() -> QuerySet[Trial]:

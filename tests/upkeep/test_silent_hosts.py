@@ -46,14 +46,14 @@ def falls_silent():
 
 
 def test_silence_counts_only_while_the_sweeper_itself_reaches_the_database(yard, monkeypatch):
-    def away(_):
+    def away(**_):
         raise db.OperationalError
 
     yard.assigned()
     trial, watch = falls_silent(), Watch(monkeypatch)
     watch.sweep(25)
     with monkeypatch.context() as patch:
-        patch.setattr(silent_hosts.Probe, "rows", away)
+        patch.setattr(silent_hosts._troubled_hosts, "raw_rows", away)
         with pytest.raises(db.OperationalError):
             watch.sweep(1)
     watch.sweep(25)
