@@ -48,26 +48,39 @@ def waiting_runs() -> QuerySet[Run]:
     return Run.objects.filter(state__in=Run.WAITING).defer("spec", "excerpt", *BULKY)
 
 
-# The first runs of each cohort, and the runs that have none. For this the ORM needs a window
-# function, which numbers every waiting run: for 10,000 that took 20 ms on SQLite, and this takes 3.
+# The first runs of each cohort, and then the runs that have none. It walks the index
+# `runs_by_cohort`, and jumps over each tail. The ORM would need a window function, which numbers
+# every waiting run: for 10,000 that took 20 ms, and this takes 0.2 ms for a cohort.
 _HEADS = """
-    SELECT {columns} FROM benchmarks_run run JOIN (
-        SELECT state, request_id, cohort, (
-            SELECT id FROM benchmarks_run
-            WHERE (state, request_id, cohort) = (one.state, one.request_id, one.cohort)
-            ORDER BY id LIMIT 1 OFFSET %(depth)s - 1
-        ) AS last_id
-        FROM (
-            SELECT DISTINCT state, request_id, cohort FROM benchmarks_run
-            WHERE state IN (%(queued)s, %(preparing)s) AND cohort IS NOT NULL
-        ) one
-        LIMIT {largest} -- keeps PostgreSQL from working out last_id anew for each run
-    ) head USING (state, request_id, cohort)
-    WHERE run.id <= COALESCE(last_id, {largest})
+    WITH RECURSIVE head AS (
+        SELECT {columns}, 1 AS place
+        FROM (VALUES (%(queued)s), (%(preparing)s)) waiting JOIN benchmarks_run run ON run.id = (
+            SELECT id FROM benchmarks_run WHERE state = waiting.column1 AND cohort IS NOT NULL
+            ORDER BY request_id, cohort, id LIMIT 1
+        )
+        UNION ALL
+        SELECT {columns}, CASE
+            WHEN (run.request_id, run.cohort) = (head.request_id, head.cohort) THEN place + 1 ELSE 1
+        END
+        FROM head JOIN benchmarks_run run ON run.id = (
+            SELECT id FROM benchmarks_run WHERE state = head.state AND cohort IS NOT NULL
+            AND (request_id, cohort, id) > (
+                head.request_id,
+                head.cohort + CASE WHEN place < %(depth)s THEN 0 ELSE 1 END,
+                CASE WHEN place < %(depth)s THEN head.id ELSE 0 END
+            )
+            ORDER BY request_id, cohort, id LIMIT 1
+        )
+    )
+    SELECT {columns} FROM head run
     UNION ALL
-    SELECT {columns} FROM benchmarks_run run
-    WHERE state IN (%(queued)s, %(preparing)s) AND cohort IS NULL
-""".format(columns=", ".join(f"run.{name}" for name in WaitingRow._fields), largest=2**63 - 1)
+    SELECT * FROM (
+        SELECT {columns} FROM benchmarks_run run
+        WHERE state IN (%(queued)s, %(preparing)s) AND cohort IS NULL
+        -- With an order, and a limit that it cannot foresee, PostgreSQL keeps to the index.
+        ORDER BY state, request_id, cohort, id LIMIT (SELECT 2147483647)
+    ) alone
+""".format(columns=", ".join(f"run.{name}" for name in WaitingRow._fields))
 
 
 @Prepared
