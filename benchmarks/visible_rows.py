@@ -16,6 +16,7 @@ from benchmarks.models import (
     Bisection,
     Delivery,
     Device,
+    Export,
     Gate,
     Host,
     Install,
@@ -27,6 +28,7 @@ from benchmarks.models import (
     Stack,
     Team,
     Webhook,
+    clock,
 )
 from benchmarks.spec.problems import quoted, unknown
 
@@ -137,6 +139,12 @@ def visible_bisection(http: HttpRequest, bisection_id: int) -> Bisection:
 def own_simulation(http: HttpRequest, simulation_id: int) -> Simulation:
     rows = Simulation.objects.filter(access_policy.simulations_visible_to(signed_in(http)))
     return _found(http, rows, "simulation", simulation_id)
+
+
+def own_export(http: HttpRequest, export_id: int) -> Export:
+    """Not even an administrator sees another's, and nobody sees one that has expired."""
+    rows = signed_in(http).exports.exclude(expires_at__lte=clock.now()).defer("order")
+    return _found(http, rows, "download", export_id)
 
 
 def canceller(http: HttpRequest, request: Request, action: str = "Cancel") -> User:

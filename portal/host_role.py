@@ -30,10 +30,11 @@ _WRITTEN = (
 _READ = (
     *("Lab", "Stack", "Queue", "Queue_devices", "Pool", "Team", "Request", "Run", "Definition"),
     *("PinnedAsset", "ProjectCommit", "ProjectFile", "Acceptance", "CardVerdict"),
-    *("Gate", "Bisection"),
+    *("Gate", "Bisection", "Span"),
 )
 _UPDATED = {
     "benchmarks.Lab": ("passes",),
+    "benchmarks.Span": ("version",),
     "benchmarks.Stack": ("untried",),
     "benchmarks.Team": ("device_seconds", "counted_at"),
     "benchmarks.Request": (
@@ -41,7 +42,7 @@ _UPDATED = {
     ),
     "accounts.User": ("device_seconds", "counted_at"),
 }
-_FIXED_IN_A_RUN = ("id", "request", "spec", "topology", "definition", "words")
+_FIXED_IN_A_RUN = ("id", "request", "spec", "topology", "definition", "words", "searched_title")
 _BLANKED = {
     "accounts.User": ("password", "email", "name"),
     "benchmarks.Project": ("url", "credential"),

@@ -13,6 +13,7 @@ from benchmarks.acceptance_rounds.weekly import start_due_acceptances
 from benchmarks.background.duties import Duty, on_duty
 from benchmarks.background.periodic import repeating
 from benchmarks.dispatch.passes import dispatch
+from benchmarks.exports.exporter import Exporter, remove_expired_exports
 from benchmarks.gating.bisections import advance_bisections
 from benchmarks.gating.gates import advance_gates
 from benchmarks.gating.regressed_runs import bisect_for_presets
@@ -21,6 +22,7 @@ from benchmarks.models import (
     Bisection,
     Delivery,
     Device,
+    Export,
     Gate,
     Preset,
     Request,
@@ -35,7 +37,9 @@ from benchmarks.upkeep.alerts import tell_of_cards
 from benchmarks.upkeep.notices import hand_out_notices
 from benchmarks.upkeep.request_deletion import purge_deleted
 from benchmarks.upkeep.retention import thin_old_trials
+from benchmarks.upkeep.searched_titles import store_titles
 from benchmarks.upkeep.silent_hosts import SWEEP_SECONDS, Sweeper
+from benchmarks.upkeep.usage_sums import sum_past_spans
 from benchmarks.webhooks.sender import Sender, forget_old_deliveries
 
 _SELDOM_S = 4.0
@@ -45,17 +49,20 @@ _SELDOM_S = 4.0
 def housekeeping() -> Iterator[None]:
     with (
         closing(Simulator()) as planner,
-        on_duty(_duties(planner)),
+        closing(Exporter()) as exporter,
+        on_duty(_duties(planner, exporter)),
         repeating("Dispatch", partial(dispatch, is_tick=True), 3.0),
         repeating("The sweep for silent hosts", Sweeper().sweep, SWEEP_SECONDS),
         repeating("The pools", Keeper().tick, TICK_SECONDS),
+        repeating("Titles", store_titles, 30.0, first_s=5),
+        repeating("Sums of usage", sum_past_spans, 30.0, first_s=5),
         repeating("The projects", look_after_projects, 900.0, first_s=60),
         repeating("Retention", _retention, 3600.0, first_s=60),
     ):
         yield
 
 
-def _duties(planner: Simulator) -> list[Duty]:
+def _duties(planner: Simulator, exporter: Exporter) -> list[Duty]:
     blocked = Device.objects.filter(blocked_at__isnull=False, administrators_told=False)
     due_presets, due_acceptances = (
         model.objects.filter(due_at__lte=Now()) for model in (Preset, WeeklyAcceptance)
@@ -70,7 +77,8 @@ def _duties(planner: Simulator) -> list[Duty]:
         Duty("Webhooks", Sender().tick, Delivery.objects.filter(due_at__isnull=False)),
         Duty("The watch on the cards", tell_of_cards, blocked, _SELDOM_S),
         Duty("Deletion", purge_deleted, Request.objects.filter(deleted=True), pause_s=2.0),
-        Duty("The planner", planner.tick, simulations),
+        Duty(planner.name, planner.tick, simulations),
+        Duty(exporter.name, exporter.tick, Export.objects.filter(state__in=Export.OPEN)),
         Duty("Presets", submit_due_presets, due_presets),
         Duty("Acceptances", advance_acceptances, acceptances),
         Duty("Weekly acceptances", start_due_acceptances, due_acceptances, _SELDOM_S),
@@ -84,4 +92,5 @@ def _duties(planner: Simulator) -> list[Duty]:
 
 def _retention() -> None:
     forget_old_deliveries()
+    remove_expired_exports()
     thin_old_trials()

@@ -90,6 +90,7 @@ INSTALLED_APPS = [
     "allauth.mfa",
     "allauth.socialaccount",
     "allauth.socialaccount.providers.openid_connect",
+    "django.forms",
     "crispy_forms",
     "django_htmx",
     "ninja",  # or its documentation page would load its script from another host
@@ -135,6 +136,7 @@ TEMPLATES = [
         },
     }
 ]
+FORM_RENDERER = "django.forms.renderers.TemplatesSetting"  # for our own `select.html`
 CRISPY_ALLOWED_TEMPLATE_PACKS = ("forms",)
 CRISPY_TEMPLATE_PACK = "forms"
 DATA_UPLOAD_MAX_NUMBER_FILES = 1000  # as many as an import may have runs
@@ -155,7 +157,15 @@ if _database["ENGINE"].endswith("sqlite3"):
 else:
     # Without these, a connection over a network that has gone would wait for hours.
     _probes = {"keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
-    _database["OPTIONS"] = {"connect_timeout": 10, **_probes, **_database.get("OPTIONS", {})}
+    # Over a million runs, compiling a page's query took seconds, and PostgreSQL's guess at a
+    # spinning disk made it read whole tables in place of a few rows.
+    _planner = {"options": "-c jit=off -c random_page_cost=1.1"}
+    _database["OPTIONS"] = {
+        "connect_timeout": 10,
+        **_probes,
+        **_planner,
+        **_database.get("OPTIONS", {}),
+    }
 DATABASES = {"default": {**_database, "CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}}
 # Rate limits count here, so the web processes must share it.
 CACHES = {

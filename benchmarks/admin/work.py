@@ -12,18 +12,23 @@ from benchmarks.dispatch.endings import cancel_request
 from benchmarks.models import (
     Chunk,
     Definition,
+    Export,
     Lease,
     Preset,
     ReportLink,
     Request,
     Run,
     RunMetric,
+    SearchedTitle,
     Simulation,
     SimulationFile,
+    Span,
     TelemetryBlock,
     Trial,
     TrialMetric,
     Usage,
+    UsageSum,
+    WaitList,
 )
 from benchmarks.upkeep.request_deletion import delete_request
 
@@ -105,6 +110,19 @@ class UsageAdmin(LastingRecordAdmin[Usage]):
     list_display = ["trial_id", "user", "device", "finished_at", "used_s", "cost", "state"]
     list_filter = ["ran_here", "state"]
     list_select_related = ["user", "device__host"]
+
+
+@admin.register(Span, UsageSum, WaitList, SearchedTitle)
+class DerivedAdmin(LastingRecordAdmin[Model]):
+    """The portal works these rows out from others."""
+
+
+@admin.register(Export)
+class ExportAdmin(RecordAdmin[Export]):
+    list_display = fields = ("file_name", "owner", "runs", "state", "created_at", "expires_at")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Export]:
+        return super().get_queryset(request).defer("order")
 
 
 @admin.register(Chunk, TelemetryBlock)

@@ -55,3 +55,14 @@ class SimulationSummary(Answer):
 
 class Simulation(SimulationSummary):
     results: list[dict[str, JsonValue]] = Field(description="One for each policy.")
+
+
+class Download(Answer):
+    id: int
+    state: State
+    progress: float
+    file_name: str
+    runs: int
+    detail: TextOrNull
+    created_at: Moment
+    expires_at: Moment | None

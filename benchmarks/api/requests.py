@@ -5,7 +5,7 @@ from functools import partial
 from typing import Literal
 
 from django.db.models import Count
-from django.http import FileResponse, HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from ninja import Query, Router
 from pydantic import Field
 
@@ -14,6 +14,7 @@ from benchmarks.answers import runs as run_answers
 from benchmarks.answers.base import Page
 from benchmarks.answers.quotes import Quote
 from benchmarks.api.bodies import fields_in, request_answer, submitted, submitted_again
+from benchmarks.api.exports import FILE_OR_LATER, file_in_the_end
 from benchmarks.api.request_schema import TAKES_A_KEY, takes_fields
 from benchmarks.api.responses import (
     Body,
@@ -28,9 +29,9 @@ from benchmarks.api.responses import (
 )
 from benchmarks.dispatch.endings import cancel_request as cancel
 from benchmarks.editing import request_settings
+from benchmarks.exports.orders import request_order
 from benchmarks.lookup.search import search_requests
 from benchmarks.models import Queue, Request, Run, State
-from benchmarks.reports import downloads
 from benchmarks.reports.quotes import quote_answer
 from benchmarks.reports.runs import request_summary
 from benchmarks.submission.intake import Draft, draft, submit
@@ -159,7 +160,7 @@ def steer_request(
     return request_answer(visible_request(request, request_id), runs=False)
 
 
-@router.get("/requests/{int:request_id}/export.{extension}", response=described(None))
-def download_request(request: HttpRequest, request_id: int, extension: str) -> FileResponse:
+@router.get("/requests/{int:request_id}/export.{extension}", response=FILE_OR_LATER)
+def download_request(request: HttpRequest, request_id: int, extension: str) -> HttpResponseBase:
     """Its report (`html`), its results (`xlsx`, `csv`, `json`) or its request file (`yaml`)."""
-    return downloads.export(visible_request(request, request_id), extension)
+    return file_in_the_end(request, request_order(visible_request(request, request_id), extension))

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Literal
 
-from django.http import FileResponse, HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from ninja import Query, Router, Schema
 from pydantic import Field
 
@@ -14,17 +14,18 @@ from benchmarks.answers import runs as run_answers
 from benchmarks.answers.scaling import Scaling
 from benchmarks.answers.sizing import Goal, Sizing
 from benchmarks.api.bodies import form_in, request_answer
+from benchmarks.api.exports import FILE_OR_LATER, file_in_the_end
 from benchmarks.api.idempotency import created
 from benchmarks.api.request_schema import TAKES_A_KEY
 from benchmarks.api.responses import Body, Words, answer, described, named
 from benchmarks.editing import pins_and_exclusions
+from benchmarks.exports.orders import comparison_order
 from benchmarks.imports.corrections import correct
 from benchmarks.imports.intake import import_logs
 from benchmarks.log_readers import MAX_RUNS
 from benchmarks.lookup.selections import selection_in
 from benchmarks.metrics import full_name
 from benchmarks.models import Request, Run
-from benchmarks.reports import downloads
 from benchmarks.reports.comparisons import comparison
 from benchmarks.reports.leaderboards import latest_results, leaderboard, ranked_topologies
 from benchmarks.reports.runs import metric_names, run_answer
@@ -97,12 +98,12 @@ def compare(request: HttpRequest, query: Query[Compared]) -> HttpResponse:
     return answer(comparison(selection_in(request)))
 
 
-@router.get("/comparison.{extension}", response=described(None))
+@router.get("/comparison.{extension}", response=FILE_OR_LATER)
 def download_comparison(
     request: HttpRequest, extension: str, query: Query[Compared]
-) -> FileResponse:
+) -> HttpResponseBase:
     """As a report in one `html` file, or as `xlsx`, `csv` or `json`."""
-    return downloads.export_comparison(selection_in(request), extension)
+    return file_in_the_end(request, comparison_order(selection_in(request), extension))
 
 
 @router.get("/runs/{int:run_id}/trend", response=described(answers.Trend))

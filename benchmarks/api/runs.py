@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from django.http import FileResponse, Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from ninja import Query, Router, Schema
 from pydantic import Field
 
@@ -15,6 +15,7 @@ from benchmarks.analysis.verdicts import Verdict
 from benchmarks.answers import runs as run_answers
 from benchmarks.answers.base import Page
 from benchmarks.api.bodies import submitted_again
+from benchmarks.api.exports import FILE_OR_LATER, file_in_the_end
 from benchmarks.api.requests import CREATED, TAKES_OVERRIDES, owner_named
 from benchmarks.api.responses import (
     Id,
@@ -28,6 +29,7 @@ from benchmarks.api.responses import (
 )
 from benchmarks.dispatch.endings import cancel_run as cancel
 from benchmarks.dispatch.queue_forecast import expectation_of
+from benchmarks.exports.orders import history_order
 from benchmarks.lookup.search import search_runs
 from benchmarks.metrics import TIMED_PHASES
 from benchmarks.models import (
@@ -93,10 +95,11 @@ def list_runs(request: HttpRequest, filters: Query[Filters]) -> HttpResponse:
     return page(request, filters, _chosen(request, filters).values_list("pk", flat=True), documents)
 
 
-@router.get("/runs.{extension}", response=described(None))
-def download_runs(request: HttpRequest, extension: str, filters: Query[Choice]) -> FileResponse:
+@router.get("/runs.{extension}", response=FILE_OR_LATER)
+def download_runs(request: HttpRequest, extension: str, filters: Query[Choice]) -> HttpResponseBase:
     """All that the filters leave, as `xlsx`, `csv` or `json`."""
-    return downloads.export_history(_chosen(request, filters), request.GET, extension)
+    ids = list(_chosen(request, filters).values_list("pk", flat=True))
+    return file_in_the_end(request, history_order(ids, request.GET, extension))
 
 
 def _chosen(request: HttpRequest, filters: Choice) -> RunQuerySet:

@@ -11,6 +11,7 @@ from benchmarks.models import (
     Lease,
     Request,
     Run,
+    Span,
     State,
     Team,
     Trial,
@@ -122,6 +123,7 @@ def _set_cost(trial: Trial, run: Run, cost: Decimal) -> None:
     first = cost - share * (len(trial.device_ids) - 1)
     shares = Case(When(position=0, then=Value(first)), default=Value(share))
     Usage.objects.filter(trial_id=trial.pk, ran_here=True).update(cost=shares)
+    Span.outdate(trial.finished_at)
     Run.objects.filter(pk=run.pk).update(cost=F("cost") + more)
     Request.objects.filter(pk=run.request_id).update(cost=F("cost") + more)
 
@@ -134,6 +136,7 @@ def _enter_in_ledger(trial: Trial, energies_j: list[float | None]) -> None:
     Usage.objects.bulk_create(
         Usage(
             trial_id=trial.pk,
+            run_id=trial.run_id,
             user_id=trial.run.request.owner_id,
             team_id=trial.run.request.team_id,
             device_id=held,
@@ -144,3 +147,4 @@ def _enter_in_ledger(trial: Trial, energies_j: list[float | None]) -> None:
         )
         for held in (*cards, *idle)
     )
+    Span.outdate(trial.finished_at)

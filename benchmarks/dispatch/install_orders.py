@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from django.db.models import Max, QuerySet
+from django.db.models import OuterRef, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
 from accounts import audit
@@ -70,7 +70,8 @@ def prune(days: int, by: User) -> list[Install]:
 
 
 def with_last_use(installs: QuerySet[Install]) -> QuerySet[Install]:
-    used = installs.annotate(used_at=Max("trials__assigned_at"))
+    latest = Trial.objects.filter(install=OuterRef("pk")).order_by("-pk")
+    used = installs.annotate(used_at=Subquery(latest.values("assigned_at")[:1]))
     return used.select_related("stack", "host").defer("log").order_by("pk")
 
 

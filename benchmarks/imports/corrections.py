@@ -67,9 +67,17 @@ def _correct(run: Run, logged: LoggedRun, wanted: Correction, lab_models: list[s
     if run.state == State.SUCCEEDED:
         aggregated = aggregate(run)
         run.notes, run.fingerprint = aggregated["notes"], aggregated["fingerprint"]
+    run.searched_title = None
     run.save(
         update_fields=[
-            *("topology", "topology_title", "spec", "device_model", "device_kind"),
+            *(
+                "topology",
+                "topology_title",
+                "spec",
+                "device_model",
+                "device_kind",
+                "searched_title",
+            ),
             *("started_at", "finished_at", "configuration_key", "notes", "fingerprint"),
         ]
     )

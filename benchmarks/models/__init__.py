@@ -5,6 +5,7 @@ from benchmarks.models.assets import AllowedModel, AssetAlias, AssetCopy, Pinned
 from benchmarks.models.card_health import HealthRecord
 from benchmarks.models.catalogue import Stack
 from benchmarks.models.checkouts import Checkout
+from benchmarks.models.exports import Export
 from benchmarks.models.gates import Bisection, Gate
 from benchmarks.models.hosts import Device, Host
 from benchmarks.models.installs import Install, PackageList
@@ -17,11 +18,13 @@ from benchmarks.models.queues import Queue, WorkHistory
 from benchmarks.models.report_links import ReportLink
 from benchmarks.models.requests import Definition, Request
 from benchmarks.models.runs import Run, RunQuerySet
+from benchmarks.models.searched_titles import SearchedTitle
 from benchmarks.models.simulations import Simulation, SimulationFile
 from benchmarks.models.streams import Chunk, TelemetryBlock
 from benchmarks.models.teams import Membership, Team
 from benchmarks.models.trials import Lease, Trial
 from benchmarks.models.usage import Usage
+from benchmarks.models.usage_sums import Span, UsageSum, WaitList
 from benchmarks.models.webhooks import Delivery, Webhook
 from benchmarks.models.workloads import RegisteredWorkload, WorkloadParameter
 from benchmarks.states import InstallState, Purpose, State
@@ -38,6 +41,7 @@ __all__ = [
     "Definition",
     "Delivery",
     "Device",
+    "Export",
     "Gate",
     "HealthRecord",
     "Host",
@@ -61,8 +65,10 @@ __all__ = [
     "Run",
     "RunMetric",
     "RunQuerySet",
+    "SearchedTitle",
     "Simulation",
     "SimulationFile",
+    "Span",
     "Stack",
     "State",
     "Team",
@@ -70,6 +76,8 @@ __all__ = [
     "Trial",
     "TrialMetric",
     "Usage",
+    "UsageSum",
+    "WaitList",
     "Webhook",
     "WeeklyAcceptance",
     "WorkHistory",

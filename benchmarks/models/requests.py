@@ -5,6 +5,7 @@ from functools import cached_property, reduce
 from operator import or_
 
 from django.db import models
+from django.db.models.functions import Lower
 from django.urls import reverse
 from django.utils import timezone
 
@@ -59,6 +60,9 @@ class Request(Stateful, CreatedOnce):
     team = models.ForeignKey(Team, models.PROTECT, null=True, related_name="requests")  # it pays
     project = models.ForeignKey(Project, models.PROTECT, null=True, related_name="requests")
     name = models.CharField(max_length=200)
+    lower_name = models.GeneratedField(  # a search that lowers each name takes five times as long
+        expression=Lower("name"), output_field=models.TextField(), db_persist=True
+    )
     private = models.BooleanField(default=False)
     deleted = models.BooleanField(default=False, help_text="Hidden, while its rows are removed.")
     asked = models.JSONField(help_text="The request fields as submitted, but for a prototxt.")

@@ -20,9 +20,11 @@ _POINTED_TO = {
 
 
 def with_metrics(runs: Iterable[Run]) -> list[Run]:
+    """Reads the metrics of those runs that have not read them yet."""
     listed = list(runs)
-    found = RunMetric.read(run.pk for run in listed)
-    for run in listed:
+    lacking = [run for run in listed if "metrics" not in vars(run)]
+    found = RunMetric.read(run.pk for run in lacking)
+    for run in lacking:
         run.metrics = found[run.pk]
     return listed
 
@@ -49,10 +51,25 @@ def with_trials(runs: list[Run]) -> list[Run]:
     return runs
 
 
-def whole(runs: RunQuerySet, *, trials: bool = True) -> Iterator[Run]:
+def whole(runs: RunQuerySet) -> Iterator[Run]:
     """The runs with their trials and all that they point to. A few hundred are held at a time."""
+    return _completed(in_parts(runs.defer("words").iterator(PART)), trials=True)
+
+
+def whole_in_order(ids: Iterable[int], *, trials: bool = True) -> Iterator[Run]:
+    """As `whole`, for those runs of these ids that still exist."""
+
+    def parts() -> Iterator[list[Run]]:
+        for part in in_parts(ids):
+            found = Run.objects.defer("words").in_bulk(part)
+            yield [found[pk] for pk in part if pk in found]
+
+    return _completed(parts(), trials=trials)
+
+
+def _completed(parts: Iterable[list[Run]], *, trials: bool) -> Iterator[Run]:
     known: dict[str, dict[object, models.Model]] = defaultdict(dict)
-    for part in in_parts(runs.defer("words").iterator(PART)):
+    for part in parts:
         for name, further in _POINTED_TO.items():
             field = Run._meta.get_field(name)
             assert isinstance(field, models.ForeignKey)

@@ -18,7 +18,8 @@ from benchmarks.models.money import DIGITS, PLACES
 from benchmarks.models.projects import ProjectCommit
 from benchmarks.models.requests import Definition, Request
 from benchmarks.models.results import Result
-from benchmarks.models.run_indexes import COMPARABLE, INDEXES, WORDS
+from benchmarks.models.run_indexes import INDEXES, WORDS, Mostly
+from benchmarks.models.searched_titles import SearchedTitle
 from benchmarks.models.transitions import Explained, Stateful
 from benchmarks.models.trials import Trial
 from benchmarks.models.typed_json import TypedJSONField
@@ -42,7 +43,7 @@ class RunQuerySet(models.QuerySet["Run"]):
         return self.exclude(request__in=Request.objects.hidden_from_work_of(private_to))
 
     def comparable(self) -> "RunQuerySet":
-        return self.filter(COMPARABLE)
+        return self.filter(Mostly(models.Q(state=State.SUCCEEDED)), excluded="")
 
     def for_display(self) -> "RunQuerySet":
         return (
@@ -141,6 +142,10 @@ class Run(Stateful, Explained, Result):
         expression=WORDS,
         output_field=models.TextField(),
         db_persist=True,
+    )
+    # Empty until upkeep has stored it. Whatever changes a stored title must empty it.
+    searched_title = models.ForeignKey(
+        SearchedTitle, models.PROTECT, null=True, related_name="runs"
     )
 
     objects = RunQuerySet.as_manager()

@@ -7,25 +7,15 @@ from django.urls import reverse
 
 from accounts.idempotency import CreatedOnce, one_row_for_each_key
 from accounts.models import User
-from benchmarks.models import clock
-from benchmarks.models.transitions import Stateful
-from benchmarks.states import State
+from benchmarks.models.background_jobs import BackgroundJob
 
 
-class Simulation(Stateful, CreatedOnce):
-    OPEN = (State.QUEUED, State.RUNNING)
-    MOVES = {State.RUNNING: OPEN, State.SUCCEEDED: (State.RUNNING,), State.FAILED: OPEN}
-
-    state = models.CharField(max_length=16, default=State.QUEUED, db_index=True)
+class Simulation(BackgroundJob, CreatedOnce):
     owner = models.ForeignKey(User, models.CASCADE, related_name="simulations")
     title = models.CharField(max_length=200)
     options = models.JSONField()  # as `simulations.process` takes them
     notes = models.JSONField(default=list)
-    progress = models.FloatField(default=0)
-    heard_at = models.DateTimeField(null=True, help_text="From the portal that is running it.")
-    detail = models.TextField(blank=True)
     results = models.JSONField(default=list)
-    created_at = models.DateTimeField(default=clock.now)
 
     class Meta:
         constraints = [one_row_for_each_key("a_key_simulates_once")]

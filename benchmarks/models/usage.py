@@ -6,12 +6,16 @@ from accounts.models import User
 from benchmarks.models.hosts import Device
 from benchmarks.models.money import DIGITS, PLACES
 from benchmarks.models.teams import Team
+from benchmarks.states import State
+
+TRIAL_FAILED = models.Q(state=State.FAILED) | models.Q(state=State.LOST)
 
 
 class Usage(models.Model):
     """One device's part in one ended trial. It outlives the trial, its request and its user."""
 
     trial_id = models.BigIntegerField(db_index=True)  # no foreign key, for that reason
+    run = models.ForeignKey("Run", models.SET_NULL, null=True, related_name="+", db_index=False)
     user = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
     team = models.ForeignKey(Team, models.PROTECT, null=True, related_name="+", db_index=False)
     device = models.ForeignKey(Device, models.PROTECT, related_name="+")
@@ -32,6 +36,12 @@ class Usage(models.Model):
         verbose_name_plural = "usage"
         indexes = [
             models.Index(fields=["finished_at"], name="usage_by_end"),
+            models.Index(fields=["run", "finished_at", "ran_here"], name="usage_by_run"),
+            models.Index(
+                fields=["finished_at", "reason", "ran_here", "position"],
+                condition=TRIAL_FAILED,
+                name="failed_usage",
+            ),
             models.Index(
                 fields=["team", "finished_at"],
                 condition=models.Q(team__isnull=False),

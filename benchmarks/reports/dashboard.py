@@ -10,6 +10,7 @@ from accounts.models import Mail, User
 from benchmarks.answers.dashboard import Applicant, Dashboard, QueueDepth, QueueLoad, Step, Trouble
 from benchmarks.models import Queue, Request, Run, clock
 from benchmarks.models.fleet_status import DeviceStatus, device_statuses
+from benchmarks.reports.usage.coverage import Coverage
 from benchmarks.reports.usage.failures import failed_runs_by_step, failures_by_reason
 from benchmarks.reports.usage.ledger import Ledger
 from benchmarks.reports.usage.periods import Period
@@ -28,7 +29,8 @@ _TROUBLE = (
 
 def dashboard(period: Period) -> Dashboard:
     """Call it within `one_moment`, or a trial that ends meanwhile may be in only some figures."""
-    statuses, ledger, waits = device_statuses(), Ledger(Scope(Counted.USE, period)), Waits(period)
+    statuses, coverage = device_statuses(), Coverage.of(period)
+    ledger, waits = Ledger(Scope(Counted.USE, period), coverage), Waits(coverage)
     total, held, failures = ledger.total(), utilisation(period), failures_by_reason(period)
     return Dashboard(
         days=period.days,

@@ -1,25 +1,17 @@
 """Files that the pages and the API both hand out."""
 
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import IO
 
-from django.http import FileResponse, Http404, HttpResponse, QueryDict
+from django.http import FileResponse, Http404, HttpResponse
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
-from pydantic_core import to_json
 
-from benchmarks.answers.results import Comparison
-from benchmarks.models import Chunk, Purpose, Request, Run, RunQuerySet, Simulation, State, Trial
+from benchmarks.models import Chunk, Purpose, Run, Simulation, State, Trial
 from benchmarks.models.checkouts import preparation_log
-from benchmarks.models.run_queries import whole, with_trials
 from benchmarks.models.transitions import one_moment
-from benchmarks.reports.comparisons import Selection
-from benchmarks.reports.request_file import request_yaml
-from benchmarks.reports.runs import runs_of, write_request, write_runs
-from benchmarks.reports.shareable.results_report import Report
-from benchmarks.reports.spreadsheets.metric_columns import MetricColumns
 from benchmarks.reports.usage.periods import Period
 from benchmarks.runner.spool import LOG, PROFILE
 
@@ -35,47 +27,6 @@ _CONTENT_TYPES = {
 FORMATS = tuple(_CONTENT_TYPES)
 
 
-def export(request: Request, extension: str) -> FileResponse:
-    runs, name = runs_of(request), f"{request.pk} {request.name}"
-    about = {"Request": f"{request.pk}: {request.name}", "Owner": request.owner.email}
-    about |= {"Notes": " ".join(request.notes)} if request.notes else {}
-    about |= {f"Left out: {one['runs'][0]}": one["reason"] for one in request.left_out}
-    writers: dict[str, _Write] = {
-        "xlsx": partial(_request_workbook, runs, about),
-        "csv": partial(_results_csv, runs),
-        "html": lambda file: file.write(Report(Selection.of(request)).html().encode()),
-        "json": partial(write_request, request),
-        "yaml": lambda file: file.write(request_yaml(request).encode()),
-    }
-    if request.imported:
-        del writers["yaml"]
-    return _download(name, extension, writers)
-
-
-def export_history(runs: RunQuerySet, filters: QueryDict, extension: str) -> FileResponse:
-    chosen = ", ".join(f"{name} {value}" for name, value in filters.items() if value)
-    writers: dict[str, _Write] = {
-        "xlsx": partial(_workbook, runs, {"History": chosen or "All runs"}, None),
-        "csv": partial(_results_csv, runs),
-        "json": partial(write_runs, whole(runs)),
-    }
-    return _download("history", extension, writers)
-
-
-def export_comparison(selection: Selection, extension: str) -> FileResponse:
-    report = Report(selection)
-    runs, compared = report.runs, report.compared
-    about = {"Comparison of": ", ".join(dict.fromkeys(run.request.name for run in runs))}
-    about |= {f"Run {one.id} is left out": one.why for one in compared.left_out[:100]}
-    writers: dict[str, _Write] = {
-        "xlsx": lambda file: _workbook(with_trials(runs), about, report, file),
-        "csv": partial(_comparison_csv, compared),
-        "html": lambda file: file.write(report.html().encode()),
-        "json": lambda file: file.write(to_json(compared, indent=2)),
-    }
-    return _download("comparison", extension, writers)
-
-
 def export_usage(period: Period, extension: str) -> FileResponse:
     from benchmarks.reports.usage import billing
 
@@ -89,58 +40,34 @@ def export_usage(period: Period, extension: str) -> FileResponse:
 
 
 def _download(name: str, extension: str, writers: Mapping[str, _Write]) -> FileResponse:
-    if extension not in writers:
-        raise Http404(f"The formats are: {', '.join(writers)}.")
+    require_format(extension, writers)
+    return written_now(file_name(name, extension), writers[extension])
+
+
+def require_format(extension: str, offered: Collection[str]) -> None:
+    if extension not in offered:
+        raise Http404(f"The formats are: {', '.join(offered)}.")
+
+
+def file_name(name: str, extension: str) -> str:
+    return f"{slugify(f'benchyard {name}')[:80]}.{extension}"
+
+
+def written_now(name: str, write: _Write) -> FileResponse:
     file = tempfile.TemporaryFile()  # noqa: SIM115 - the response closes it
     try:
         with one_moment():
-            writers[extension](file)
+            write(file)
     except BaseException:
         file.close()
         raise
     file.seek(0)
-    filename = f"{slugify(f'benchyard {name}')[:80]}.{extension}"
-    return FileResponse(
-        file, as_attachment=True, filename=filename, content_type=_CONTENT_TYPES[extension]
-    )
+    return attachment(name, file)
 
 
-def _request_workbook(runs: RunQuerySet, about: Mapping[str, str], file: IO[bytes]) -> None:
-    """Writes a request's workbook, with a comparison of its runs unless they are very many."""
-    from benchmarks.reports.spreadsheets.workbook import MANY_RUNS
-
-    if runs.count() > MANY_RUNS:
-        why = f"Left out above {MANY_RUNS:,} runs. The report and the Compare page have it."
-        _workbook(runs, {**about, "Comparison": why}, None, file)
-    else:
-        listed = list(whole(runs))
-        _workbook(listed, about, Report(Selection([listed])), file)
-
-
-def _workbook(
-    runs: RunQuerySet | list[Run],
-    about: Mapping[str, str],
-    report: Report | None,
-    file: IO[bytes],
-) -> None:
-    from benchmarks.reports.spreadsheets.workbook import write_workbook
-
-    each, count = (runs, len(runs)) if isinstance(runs, list) else (whole(runs), runs.count())
-    write_workbook(each, count, MetricColumns.of(runs), about, report, file)
-
-
-def _results_csv(runs: RunQuerySet, file: IO[bytes]) -> None:
-    from benchmarks.reports.spreadsheets import run_rows, tables
-
-    columns, each = MetricColumns.of(runs), whole(runs, trials=False)
-    rows = (run_rows.result_row(run, columns) for run in each)
-    tables.write_csv(rows, file, run_rows.result_headers(columns))
-
-
-def _comparison_csv(compared: Comparison, file: IO[bytes]) -> None:
-    from benchmarks.reports.spreadsheets import comparison_rows, tables
-
-    tables.write_csv(comparison_rows.comparison_rows(compared), file, comparison_rows.HEADERS)
+def attachment(name: str, file: IO[bytes]) -> FileResponse:
+    content_type = _CONTENT_TYPES[name.rpartition(".")[2]]
+    return FileResponse(file, as_attachment=True, filename=name, content_type=content_type)
 
 
 def log(run: Run, trial: Trial | None, offset: int = 0) -> HttpResponse:

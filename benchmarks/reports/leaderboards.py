@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 
-from django.db.models import Max, Window
+from django.db.models import Window
 from django.db.models.functions import RowNumber
 
 from benchmarks.analysis.measurements import OWN_METRICS
@@ -14,6 +14,7 @@ from benchmarks.metrics import THROUGHPUT_OF, phase_of
 from benchmarks.models import Device, Request, Run, RunQuerySet
 from benchmarks.models.bulk import in_parts
 from benchmarks.models.run_queries import with_metrics
+from benchmarks.models.skip_scans import last_of_each
 from benchmarks.reports.runs import metric_names, result_answer
 from benchmarks.scheduling.needs import HOUR
 from benchmarks.spec.configuration import CARD_SETTING, MEANING, values_of, without
@@ -23,13 +24,19 @@ from benchmarks.workloads.registry import ANY_UPLOAD
 # Runs that differ in one of these get tables of their own. The best batch stands for its model,
 # and `_about` sets apart the runs at any setting but the card's own.
 _OF_A_TABLE = without(MEANING, "batch_size", "soak", *CARD_SETTING)
+_OF_A_RESULT = (
+    "configuration_key",
+    "stack",
+    "verdict",
+)  # of runs alike in these, the latest counts
 _NAMED_IF_SET = without(_OF_A_TABLE, "topology", "input_shape", "precision", "weight_update")
 
 
 def ranked_topologies(visible: RunQuerySet) -> dict[str, str]:
     """Their titles, by name."""
-    names = visible.comparable().order_by("topology").values_list("topology")
-    titles = dict(names.annotate(title=Max("topology_title")))
+    ids = last_of_each(visible.comparable(), ["topology"], [])
+    rows = Run.objects.filter(pk__in=ids).order_by("topology")
+    titles = dict(rows.values_list("topology", "topology_title"))
     return titles | ({ANY_UPLOAD.name: ANY_UPLOAD.title} if ANY_UPLOAD.name in titles else {})
 
 
@@ -57,20 +64,21 @@ def latest_results(visible: RunQuerySet, topology: str) -> list[Run]:
     like = visible.comparable().filter(topology=topology).order_by()
     of_projects = Request.objects.filter(project__isnull=False)
     on_main_lines = like.filter(request__in=of_projects, definition__commit__on_main_line=True)
+    of_the_lab = like.filter(stack__isnull=False).exclude(request__in=of_projects)
     ids = [
-        *_first_of_each(like.filter(stack__isnull=False).exclude(request__in=of_projects)),
-        *_first_of_each(on_main_lines, "-definition__commit__position"),
+        *last_of_each(of_the_lab, _OF_A_RESULT, ["finished_at", "id"]),
+        *_newest_commits(on_main_lines),
         *_latest_imported(like),
     ]
     rows = visible.for_display()
     return with_metrics(run for part in in_parts(ids) for run in rows.filter(pk__in=part))
 
 
-def _first_of_each(results: RunQuerySet, *order: str) -> Iterable[int]:
+def _newest_commits(results: RunQuerySet) -> Iterable[int]:
     place = Window(
         RowNumber(),
-        partition_by=("configuration_key", "stack", "verdict"),
-        order_by=(*order, "-finished_at", "-pk"),
+        partition_by=_OF_A_RESULT,
+        order_by=("-definition__commit__position", "-finished_at", "-pk"),
     )
     return results.annotate(place=place).filter(place=1).values_list("pk", flat=True)
 

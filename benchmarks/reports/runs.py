@@ -14,7 +14,6 @@ from benchmarks.analysis.verdicts import Doubt
 from benchmarks.answers import runs as answers
 from benchmarks.metrics import THROUGHPUT_OF
 from benchmarks.models import PackageList, Request, Run, RunQuerySet, Trial
-from benchmarks.models.run_queries import whole
 from benchmarks.reasons import Fault
 from benchmarks.reports.peaks import peaks_of
 from benchmarks.reports.run_cards import parts_of, slowest_rank_of
@@ -57,7 +56,7 @@ def write_runs(runs: Iterable[Run], file: IO[bytes]) -> None:
     file.write(b"]")
 
 
-def write_request(request: Request, file: IO[bytes]) -> None:
+def write_request(request: Request, runs: Iterable[Run], file: IO[bytes]) -> None:
     """An `answers.Request`, a run at a time. A sweep's runs would not fit in memory at once."""
     counts, digests = Counter[str](), set[object]()
 
@@ -67,7 +66,7 @@ def write_request(request: Request, file: IO[bytes]) -> None:
         return run
 
     file.write(b'{"runs": ')
-    write_runs(map(noted, whole(runs_of(request))), file)
+    write_runs(map(noted, runs), file)
     file.write(b',\n"packages": ' + to_json(packages_of(digests)))
     file.write(b",\n" + to_json(request_summary(request, counts)).removeprefix(b"{") + b"\n")
 

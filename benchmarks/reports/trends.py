@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from django.db.models import Prefetch
+from django.db.models import Prefetch, prefetch_related_objects
 
 from benchmarks.analysis.regressions import Standing
 from benchmarks.answers.results import Series, Trend, TrendPoint
 from benchmarks.answers.runs import Result
 from benchmarks.metrics import Metric, full_name
-from benchmarks.models import Device, ProjectCommit, Request, Run, RunQuerySet
+from benchmarks.models import Device, ProjectCommit, Run, RunQuerySet
 from benchmarks.models.baselines import baseline_ids
 from benchmarks.models.run_queries import with_metrics
 from benchmarks.reports.commit_trends import along_branch_of, commit_answer, steps_in
@@ -28,11 +28,12 @@ def trend(run: Run, visible: RunQuerySet) -> Trend:
     like = like.exclude(configuration_key="").order_by("-finished_at", "-pk")
     if run.commit:
         like = along_branch_of(run.commit, like)
-    shown = like.prefetch_related(
-        Prefetch("request", Request.objects.only("name", "private", "owner", "team", "project")),
-        "device__host",
-        Prefetch("definition__commit", ProjectCommit.objects.defer("listing")),
-    ).only(*OF_A_RESULT, "device", "against", *(_FOR_STEPS if run.commit else ()))
+    shown = like.select_related("request").only(
+        *(*OF_A_RESULT, "device", "against", "request__name"), *(_FOR_STEPS if run.commit else ())
+    )
+    if run.definition_id:
+        commits = Prefetch("definition__commit", ProjectCommit.objects.defer("listing"))
+        shown = shown.prefetch_related(commits)
     by_card: dict[tuple[str, ...], list[Run]] = {run.cards: []}
     for one in reversed(newest := with_metrics(shown[:MOST_POINTS])):
         by_card.setdefault(one.cards, []).append(one)
@@ -40,6 +41,7 @@ def trend(run: Run, visible: RunQuerySet) -> Trend:
     alike = (Run(request=run.request, device_id=cards[0]) for cards in by_card if cards)
     ids = baseline_ids(run.configuration_key, alike)
     baselines = {one.cards: one for one in with_metrics(shown.filter(pk__in=ids))}
+    prefetch_related_objects([runs[-1] for runs in by_card.values() if runs], "device__host")
     metrics: dict[str, Metric] = {}
     for result in (result for one in newest for result in one.metrics.values()):
         metrics.setdefault(result.metric.heading, result.metric)
@@ -48,7 +50,7 @@ def trend(run: Run, visible: RunQuerySet) -> Trend:
         device_model=run.device_model,
         unit=run.unit,
         metrics=list(metrics.values()),
-        older=like.count() - len(newest),
+        older=like.count() - MOST_POINTS if len(newest) == MOST_POINTS else 0,
         series=[_series(runs, baselines.get(card)) for card, runs in by_card.items() if runs],
     )
 

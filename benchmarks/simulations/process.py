@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from benchmarks.analysis import telemetry
+from benchmarks.background.job_progress import report_progress
 
-OPTIONS, JOBS, PROGRESS, RESULTS = "options.json", "jobs.csv", "progress", "results.json"
+OPTIONS, JOBS, RESULTS = "options.json", "jobs.csv", "results.json"
 _LATE_JOBS_KEPT = 100
 _CHART_BUCKETS = 200
 
@@ -21,7 +22,7 @@ def simulate_in(folder: Path) -> None:
     jobs, cluster = read_jobs((folder / JOBS).read_bytes()), Cluster(**options["cluster"])
 
     def report(share: float) -> None:
-        _write(folder / PROGRESS, str((len(results) + share) / len(options["policies"])))
+        report_progress(folder, (len(results) + share) / len(options["policies"]))
 
     for policy in options["policies"]:
         plan = simulate(

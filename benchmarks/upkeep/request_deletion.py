@@ -4,10 +4,11 @@ import time
 from functools import partial
 
 from django.db import transaction
+from django.db.models import Exists, Max, Min, OuterRef
 
 from accounts.models import User
 from benchmarks.dispatch.endings import cancel_request
-from benchmarks.models import Chunk, Lease, Request, Run, TelemetryBlock, Trial
+from benchmarks.models import Chunk, Lease, Request, Run, SearchedTitle, Span, TelemetryBlock, Trial
 from benchmarks.models.transitions import scheduling_lock
 from benchmarks.results.visibility_changes import reconsider, short_turn
 
@@ -23,6 +24,7 @@ def delete_request(request: Request, by: User) -> None:
             Run.objects.filter(retried_in=request).update(retried_in=None)
             request.report_links.all().delete()
             cancel_request(request, by)
+            Span.outdate(**request.runs.aggregate(first=Min("started_at"), last=Max("started_at")))
             transaction.on_commit(partial(_purge, request.pk, time.monotonic() + _WAITED_FOR_S))
 
 
@@ -47,6 +49,9 @@ def _purge(request_id: int, until: float) -> None:
     if not runs.exists():
         with scheduling_lock():
             Request.objects.filter(pk=request_id).only("pk").delete()
+            SearchedTitle.objects.filter(
+                ~Exists(Run.objects.filter(searched_title=OuterRef("pk")))
+            ).delete()
 
 
 def _delete_runs(run_ids: list[int]) -> None:

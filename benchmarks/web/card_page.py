@@ -16,7 +16,8 @@ from benchmarks.models.run_queries import with_trials
 from benchmarks.reports.card_history import record_ids, records_for, runs_on
 from benchmarks.reports.run_cards import parts_of
 from benchmarks.visible_rows import known_device
-from benchmarks.web.run_table import listed
+from benchmarks.web.query import number_in
+from benchmarks.web.run_table import listed, page_of_ids
 
 _ROWS = 15
 
@@ -37,9 +38,10 @@ def card_page(http: HttpRequest, device_id: str) -> HttpResponse:
     card, reader = known_device(device_id), signed_in(http)
     incidents_only = "incidents" in http.GET
     records = Paginator(record_ids(card, incidents_only=incidents_only), _ROWS)
-    runs = Paginator(runs_on(card, reader).values_list("pk", flat=True), _ROWS)
     health_page = records.get_page(http.GET.get("health_page"))
-    runs_page = runs.get_page(http.GET.get("page"))
+    runs_page, has_more_runs = page_of_ids(
+        runs_on(card, reader), number_in(http, "page") or 1, _ROWS
+    )
     beside = card.host.devices.filter(kind="gpu", removed=False).exclude(pk=card.pk)
     context = {
         "card": card,
@@ -54,6 +56,7 @@ def card_page(http: HttpRequest, device_id: str) -> HttpResponse:
         "records": records_for(reader, health_page),
         "verdicts": Paginator(_verdicts(card), _ROWS).get_page(http.GET.get("acceptance_page")),
         "runs_page": runs_page,
+        "has_more_runs": has_more_runs,
         "runs": _with_places(card, listed(runs_page)),
     }
     return render(http, "fleet/card.html", context)

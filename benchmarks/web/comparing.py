@@ -1,15 +1,15 @@
 """The pages that put results side by side: a comparison, a trend and a leaderboard."""
 
 from django.contrib.auth.decorators import login_required
-from django.http import FileResponse, Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
 from django.utils import timezone
 
 from accounts.views import signed_in
 from benchmarks.answers.results import Comparison, Ranked, RankedBy, Series, Table
+from benchmarks.exports.orders import comparison_order
 from benchmarks.lookup.selections import selection_in
 from benchmarks.models import Request, Run
-from benchmarks.reports import downloads
 from benchmarks.reports.comparisons import comparison
 from benchmarks.reports.leaderboards import latest_results, leaderboard, ranked_topologies
 from benchmarks.reports.trends import trend
@@ -17,12 +17,14 @@ from benchmarks.spec.configuration import ASPECTS
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.visible_rows import visible_run
 from benchmarks.web.chart_menus import Menus
+from benchmarks.web.exports import file_or_progress
 from benchmarks.web.query import with_one_topology
 
 _PAIRS_SHOWN = 60
 _OTHERS_SHOWN = 20
 _REQUESTS_OFFERED = 12
 _TREND_COLUMNS = 4
+_TREND_ROWS, _FEWEST_TREND_ROWS = 50, 5  # in all tables together; in each
 _CHARTED = {
     *("id", "finished_at", "metrics", "stack", "verdict", "regressed", "changed"),
     *("commit", "steps"),
@@ -70,9 +72,9 @@ def _shown(compared: Comparison) -> dict[str, object]:
 
 
 @login_required
-def export(http: HttpRequest, extension: str) -> FileResponse | HttpResponse:
+def export(http: HttpRequest, extension: str) -> HttpResponseBase:
     try:
-        return downloads.export_comparison(selection_in(http), extension)
+        return file_or_progress(http, comparison_order(selection_in(http), extension))
     except InvalidRequest:
         return compare(http)
 
@@ -84,6 +86,7 @@ def trend_page(http: HttpRequest, run_id: int) -> HttpResponse:
     context = {
         "run": run,
         "trend": found,
+        "latest": f"-{max(_TREND_ROWS // max(len(found.series), 2), _FEWEST_TREND_ROWS)}:",
         "columns": list(dict.fromkeys(metric.name for metric in found.metrics))[:_TREND_COLUMNS],
         "charted": {
             "series": list(map(_charted, found.series)),

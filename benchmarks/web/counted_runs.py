@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from datetime import UTC
+from functools import lru_cache
 from urllib.parse import urlencode
 
 from django import forms
@@ -11,8 +12,9 @@ from django.http import HttpRequest
 from django.urls import reverse
 
 from benchmarks.answers.dashboard import Total
-from benchmarks.models import Trial
+from benchmarks.models import Request, Run
 from benchmarks.reasons import Reason
+from benchmarks.reports.usage.coverage import Coverage
 from benchmarks.reports.usage.ledger import Ledger, card_name
 from benchmarks.reports.usage.periods import Period
 from benchmarks.reports.usage.scopes import Counted, Scope
@@ -37,11 +39,16 @@ _OF_TRIALS, _OF_RUNS = ("paid_by", "user", "card", "kind", "cause"), ("queue", "
 
 def history_of(scope: Scope) -> str:
     """The address names the period's ends, so that it lists the same runs tomorrow."""
-    ends = (one.astimezone(UTC).isoformat() for one in (scope.period.since, scope.period.until))
-    values = (scope.counted, *(end.replace("+00:00", "Z") for end in ends))
-    values += tuple(getattr(scope, name) for name in _NARROWING)
-    query = {name: one for name, one in zip(PARAMETERS, values, strict=True) if one is not None}
-    return f"{reverse('history')}?{urlencode(query, safe=':')}"
+    narrowed = {name: one for name in _NARROWING if (one := getattr(scope, name)) is not None}
+    address = _history_of(scope.counted, scope.period)
+    return f"{address}&{urlencode(narrowed, safe=':')}" if narrowed else address
+
+
+@lru_cache(maxsize=200)  # a dashboard has a thousand links, and few periods
+def _history_of(counted: Counted, period: Period) -> str:
+    ends = (one.astimezone(UTC).isoformat() for one in (period.since, period.until))
+    since, until = (end.replace("+00:00", "Z") for end in ends)
+    return f"{reverse('history')}?counted={counted}&since={since}&until={until}"
 
 
 class _ScopeForm(forms.Form):
@@ -98,14 +105,19 @@ def explained(scope: Scope) -> Explanation:
     period = None if is_of_now else scope.period
     if not scope.counted.is_of_trials:
         return Explanation(_WHICH[scope.counted], period, list(_in_words(scope)), None, 0)
-    ledger = Ledger(scope)
+    is_held = scope.counted is Counted.HELD
+    ledger = Ledger(scope, Coverage(scope.period, {}, []) if is_held else None)  # only for names
     narrowed = [*_whose_and_where(scope, ledger), *_in_words(scope)]
-    ids = scope.ledger().values("trial_id")
-    kept = Trial.objects.filter(pk__in=ids, run__request__deleted=False)
     # Utilisation counts parts of trials, which a sum of whole ones would contradict.
-    total = None if scope.counted is Counted.HELD else ledger.total()
-    deleted = ids.distinct().count() - kept.count()
-    return Explanation(_WHICH[scope.counted], period, narrowed, total, deleted)
+    total = None if is_held else ledger.total()
+    return Explanation(_WHICH[scope.counted], period, narrowed, total, _trials_deleted(scope))
+
+
+def _trials_deleted(scope: Scope) -> int:
+    """A deleted request keeps its runs until they have been purged."""
+    hidden = Run.objects.filter(request__in=Request.objects.filter(deleted=True))
+    ids = scope.ledger().values("trial_id")
+    return ids.filter(run=None).union(ids.filter(run__in=hidden)).count()
 
 
 def _whose_and_where(scope: Scope, ledger: Ledger) -> Iterator[str]:

@@ -1,16 +1,18 @@
 """The dashboard's charts. Each point carries the address of the runs that it counts."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC
+from operator import attrgetter
+from typing import TypeVar
 
 from django.conf import settings
-from django.db.models import Sum
 
 from benchmarks import wording
 from benchmarks.answers.dashboard import Dashboard, Step, Total
 from benchmarks.models import Device
-from benchmarks.reports.usage.ledger import HOUR_S
+from benchmarks.reports.usage.ledger import HOUR_S, StepTotal, step_totals
 from benchmarks.reports.usage.periods import Grain, Period
 from benchmarks.reports.usage.scopes import NOBODY, Counted, Scope
 from benchmarks.web.counted_runs import history_of
@@ -18,6 +20,8 @@ from benchmarks.web.counted_runs import history_of
 _LABELS = {Grain.HOUR: "%H:00", Grain.DAY: "%-d %b", Grain.MONTH: "%b %Y"}
 _TITLES = {Grain.HOUR: "%-d %b, %H:00 UTC", Grain.DAY: "%a %-d %b %Y", Grain.MONTH: "%B %Y"}
 _LARGEST_IN_SECONDS, _LARGEST_IN_MINUTES = 180, 3 * HOUR_S
+
+_Key = TypeVar("_Key")
 
 
 @dataclass(frozen=True)
@@ -80,37 +84,49 @@ def measures_in(total: Total) -> list[Measure]:
 def charts_of(lab: Dashboard, period: Period, measure: Measure, cards: Sequence[Device]) -> Charts:
     starts = [step.since.astimezone(UTC) for step in period.steps]
     scope = Scope(measure.counted, period, kind=measure.kind)
+    totals = step_totals(scope, measure.column)
     # By id, so that a team keeps its colour whatever is measured.
     teams = dict(sorted((team.team_id or NOBODY, team.team) for team in lab.teams))
     drawn = [card for card in cards if measure.kind in (None, card.kind)]
     return Charts(
         labels=[start.strftime(_LABELS[period.grain]) for start in starts],
         titles=[start.strftime(_TITLES[period.grain]) for start in starts],
-        teams=_use_by_team(scope, measure, teams),
-        cards=_use_by_card(scope, measure, drawn),
+        teams=_use_by_team(scope, totals, measure, teams),
+        cards=_use_by_card(scope, totals, measure, drawn),
         waits=_waits(lab.steps),
         failures=_failures(lab.steps),
     )
 
 
-def _use_by_team(scope: Scope, measure: Measure, names: Mapping[int, str]) -> Chart:
+def _use_by_team(
+    scope: Scope, totals: Sequence[StepTotal], measure: Measure, names: Mapping[int, str]
+) -> Chart:
     steps, points = scope.period.steps, {team: list[Point]() for team in names}
-    rows = scope.ledger().annotate(step=scope.period.step_of("finished_at"))
-    for team, step, total in rows.values_list("team", "step").annotate(Sum(measure.column)):
+    for (team, step), total in _added_up(totals, attrgetter("team_id")):
         counted = replace(scope, period=steps[step], paid_by=team or NOBODY)
         points[team or NOBODY].append(_point(step, total, measure, counted))
     return Chart(_unit(measure), [Series(names[team], points[team]) for team in names])
 
 
-def _use_by_card(scope: Scope, measure: Measure, cards: Sequence[Device]) -> Chart:
+def _use_by_card(
+    scope: Scope, totals: Sequence[StepTotal], measure: Measure, cards: Sequence[Device]
+) -> Chart:
     steps, points = scope.period.steps, {card.pk: list[Point]() for card in cards}
-    rows = scope.ledger().annotate(step=scope.period.step_of("finished_at"))
-    sums = rows.values_list("device", "step").annotate(Sum(measure.column))
-    for card, step, total in sums:
+    for (card, step), total in _added_up(totals, attrgetter("device_id")):
         if card in points:  # with a condition in the query, SQLite would leave its index of times
             counted = replace(scope, period=steps[step], card=card)
             points[card].append(_point(step, total, measure, counted))
     return Chart(_unit(measure), [Series(str(card), points[card.pk], card.place) for card in cards])
+
+
+def _added_up(
+    totals: Sequence[StepTotal], key: Callable[[StepTotal], _Key]
+) -> Iterable[tuple[tuple[_Key, int], float]]:
+    """By the key and the step, in the order of the steps."""
+    sums: dict[tuple[_Key, int], float] = defaultdict(float)
+    for one in sorted(totals, key=attrgetter("step")):
+        sums[key(one), one.step] += one.total
+    return sums.items()
 
 
 def _unit(measure: Measure) -> str:
@@ -118,7 +134,7 @@ def _unit(measure: Measure) -> str:
 
 
 def _point(step: int, total: float, measure: Measure, scope: Scope) -> Point:
-    value, unit = float(total) / measure.per_unit, _unit(measure)
+    value, unit = total / measure.per_unit, _unit(measure)
     text = f"{wording.figure(value, 3)} {unit}" if measure.unit else wording.money(value, unit)
     return Point(step, value, text, history_of(scope))
 

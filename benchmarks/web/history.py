@@ -8,16 +8,20 @@ from django import forms
 from django.contrib.auth.decorators import login_required
 from django.core.exceptions import BadRequest
 from django.core.validators import MaxValueValidator, MinValueValidator
-from django.db.models import Q, QuerySet
-from django.http import FileResponse, HttpRequest, HttpResponse
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
 from django.utils import timezone
 
+from accounts.models import User
 from accounts.views import signed_in
+from benchmarks import access_policy
+from benchmarks.exports.orders import history_order
 from benchmarks.lookup.search import search_runs
 from benchmarks.metrics import title_of
 from benchmarks.models import (
     Device,
+    Project,
     RegisteredWorkload,
     Request,
     Run,
@@ -28,13 +32,14 @@ from benchmarks.models import (
     clock,
 )
 from benchmarks.models.requests import FINAL
+from benchmarks.models.skip_scans import distinct_texts
 from benchmarks.reasons import Reason
-from benchmarks.reports import downloads
 from benchmarks.reports.usage.periods import DAYS_OFFERED
 from benchmarks.reports.usage.scopes import Scope
 from benchmarks.web import counted_runs
+from benchmarks.web.exports import file_or_progress
 from benchmarks.web.query import errors_in, with_one_topology
-from benchmarks.web.run_table import paged
+from benchmarks.web.run_table import paged, sort_in, sorted_ids
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
 from benchmarks.workloads.registry import ANY_UPLOAD, BUILT_IN
 
@@ -79,16 +84,13 @@ def _topologies() -> list[tuple[str, str]]:
     ]
 
 
-def _metrics(visible: QuerySet[Run]) -> list[tuple[str, str]]:
+def _metrics(user: User) -> list[tuple[str, str]]:
     """A project's own are for its members alone."""
-    names = RunMetric.objects.order_by("name").values_list("name", flat=True).distinct()
-    their_runs = Run.objects.filter(request__in=Request.objects.filter(project__isnull=False))
-    of_projects = set(names.filter(run__in=their_runs).order_by())
-    return [
-        (name, title_of(name))
-        for name in names
-        if name not in of_projects or visible.filter(metric_rows__name=name).exists()
-    ]
+    names = distinct_texts(RunMetric.objects.all(), "name")
+    if hidden := list(Project.objects.exclude(access_policy.projects_visible_to(user)).only("pk")):
+        shown = RunMetric.objects.exclude(run__request__project__in=hidden)
+        names = [name for name in names if shown.filter(name=name).exists()]
+    return [(name, title_of(name)) for name in names]
 
 
 def _choice(
@@ -135,7 +137,7 @@ class RunFilter(django_filters.FilterSet):
         choices=[(name, name.capitalize()) for name in _RESULTS],
         empty_label="Any",
     )
-    metric = django_filters.ChoiceFilter("metric_rows__name", label="Metric", empty_label="Any")
+    metric = django_filters.ChoiceFilter(label="Metric", method="measuring", empty_label="Any")
     reason = _choice("Reason", [(reason.value, reason.value) for reason in Reason], "reason")
     owner = django_filters.ChoiceFilter(
         label="Owner", method="owned", choices=[("me", "Me")], empty_label="Anyone"
@@ -159,7 +161,7 @@ class RunFilter(django_filters.FilterSet):
         self, data: Mapping[str, object], runs: QuerySet[Run], request: HttpRequest
     ) -> None:
         super().__init__(data, runs, request=request)
-        self.filters["metric"].extra["choices"] = _metrics(runs)
+        self.filters["metric"].extra["choices"] = _metrics(signed_in(request))
 
     def search(self, runs: RunQuerySet, name: str, text: str) -> RunQuerySet:
         return search_runs(runs, text)
@@ -170,6 +172,9 @@ class RunFilter(django_filters.FilterSet):
     def to_day(self, runs: QuerySet[Run], name: str, day: date) -> QuerySet[Run]:
         end = _midnight(day + timedelta(days=1))
         return runs.filter(request__in=Request.objects.filter(created_at__lt=end))
+
+    def measuring(self, runs: QuerySet[Run], name: str, metric: str) -> QuerySet[Run]:
+        return runs.filter(Exists(RunMetric.objects.filter(run=OuterRef("pk"), name=metric)))
 
     def judged(self, runs: QuerySet[Run], name: str, value: str) -> QuerySet[Run]:
         return runs.filter(_RESULTS[value])
@@ -205,8 +210,9 @@ def history(http: HttpRequest) -> HttpResponse:
 
 
 @login_required
-def export(http: HttpRequest, extension: str) -> FileResponse:
+def export(http: HttpRequest, extension: str) -> HttpResponseBase:
     filters = _filters(http, counted_runs.scope_in(http))
     if not filters.is_valid():
         raise BadRequest(errors_in(filters.form))
-    return downloads.export_history(filters.qs, http.GET, extension)
+    ids = sorted_ids(filters.qs, sort_in(http))
+    return file_or_progress(http, history_order(ids, http.GET, extension))

@@ -1,7 +1,7 @@
 """Home: my work, and the devices now."""
 
 from django.contrib.auth.decorators import login_required
-from django.db.models import Case, When
+from django.db.models import Case, Exists, OuterRef, When
 from django.http import HttpRequest, HttpResponse
 
 from accounts.views import signed_in
@@ -19,7 +19,9 @@ _RUNS_SHOWN = 6
 def home(http: HttpRequest) -> HttpResponse:
     user = signed_in(http)
     mine = Run.objects.visible_to(user).filter(request__owner=user)
-    active = mine.filter(state__in=Run.OPEN)
+    # With a join, SQLite would read every run that the user ever had.
+    is_mine = Exists(user.requests.filter(pk=OuterRef("request")))
+    active = Run.objects.visible_to(user).filter(is_mine, state__in=Run.OPEN)
     running_first = active.order_by(Case(When(state=State.RUNNING, then=0), default=1), "pk")
     finished = mine.exclude(state__in=Run.OPEN).order_by("-finished_at", "-pk")
     ids = [

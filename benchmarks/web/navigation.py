@@ -29,7 +29,7 @@ _WAYS_TO_ASK = (
 )
 _OF_RESULTS = (
     *("request", "request-settings", "share-request", "correct-request"),
-    *("run", "correct-run", "trend", "gate", "bisection"),
+    *("run", "correct-run", "trend", "gate", "bisection", "large-export"),
 )
 SECTIONS = (
     Section("Home", (Entry("Home", "home"),)),

@@ -15,9 +15,8 @@ from django.views.decorators.http import require_POST
 
 from accounts.idempotency import create_from_form
 from accounts.views import signed_in
-from benchmarks.models import Project, Request, Run
+from benchmarks.models import Project, Request, Run, RunQuerySet
 from benchmarks.models.fleet_views import current_fleet
-from benchmarks.models.run_indexes import COMPARABLE
 from benchmarks.projects import history
 from benchmarks.projects.overview import Overview, overview_of
 from benchmarks.repositories.git import GitError
@@ -120,13 +119,13 @@ def _runs_by_commit(runs: QuerySet[Run], hashes: list[str]) -> Mapping[str, list
     return found
 
 
-def _newest_results(runs: QuerySet[Run]) -> list[Run]:
+def _newest_results(runs: RunQuerySet) -> list[Run]:
     """For each configuration, the result of the main line's newest commit that has one."""
     place = Window(
         RowNumber(),
         partition_by="configuration_key",
         order_by=(F("definition__commit__position").desc(), F("pk").desc()),
     )
-    results = runs.filter(COMPARABLE, definition__commit__on_main_line=True)
+    results = runs.comparable().filter(definition__commit__on_main_line=True)
     newest = results.annotate(place=place).filter(place=1).order_by("-pk")
     return sorted(listed(newest.values_list("pk", flat=True)[:_TRENDS_LISTED]), key=str)

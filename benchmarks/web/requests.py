@@ -16,6 +16,7 @@ from accounts.idempotency import create_from_form
 from accounts.views import signed_in
 from benchmarks import access_policy
 from benchmarks.dispatch.endings import cancel_request
+from benchmarks.exports.orders import request_order
 from benchmarks.models import Request, Run, State
 from benchmarks.reports import downloads
 from benchmarks.reports.comparisons import Selection
@@ -24,9 +25,10 @@ from benchmarks.reports.sizing import is_candidate
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.submission.retries import family_of, retry_failed, to_retry
 from benchmarks.visible_rows import canceller, repeatable, visible_request
+from benchmarks.web.exports import file_or_progress
 from benchmarks.web.new_request import filled_in, show_preset, submit_again
 from benchmarks.web.polling import page_or_part
-from benchmarks.web.run_table import paged
+from benchmarks.web.run_table import paged_to_the_end
 from benchmarks.web.sizing import RankingForm
 from benchmarks.web.sweep_chart import sweep_chart
 from benchmarks.workloads.serving.workload import LLM_SERVING
@@ -45,7 +47,7 @@ def request_page(http: HttpRequest, request_id: int) -> HttpResponse:
     on_several = Run.objects.filter(request__in=[request.pk, *others], spec__has_key="gpus")
     context = {
         "item": request,  # "request" is Django's own, in a template
-        "table": paged(runs, http),
+        "table": paged_to_the_end(runs, http),
         "in_request": True,
         "counts": counts,
         "shown_state": state if state in shown else "",
@@ -142,4 +144,4 @@ def export(http: HttpRequest, request_id: int, extension: str) -> HttpResponseBa
     on that form. Such a reader is led to the request's page, which starts the download."""
     if not http.user.is_authenticated:
         return redirect_to_login(f"{reverse('request', args=[request_id])}?download={extension}")
-    return downloads.export(visible_request(http, request_id), extension)
+    return file_or_progress(http, request_order(visible_request(http, request_id), extension))

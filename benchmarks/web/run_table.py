@@ -1,27 +1,27 @@
 """The table of runs that every list shares."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from django.core.paginator import Page, Paginator
-from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models import F, OuterRef, QuerySet, Subquery
 from django.http import HttpRequest
 
 from benchmarks.analysis.intervals import MetricResult
 from benchmarks.metrics import full_name, short_title
 from benchmarks.models import Run, RunMetric, State, Trial
+from benchmarks.models.run_indexes import SORTS
 from benchmarks.models.run_queries import with_metrics
 from benchmarks.reports.runs import metric_names
+from benchmarks.web.query import number_in
 
 PAGE_ROWS = 25
+_COUNTED_AHEAD = 1000  # to count all of a million runs would take longer than the rest of the page
+_MOST_SORTED = 20_000
 _MOST_METRIC_COLUMNS = 3
-_ORDERS = {
-    "run": ("topology", "framework", "batch_size"),
-    "state": ("state",),
-    "device": ("device_model",),
-    "submitted": ("pk",),
-}
+_ORDERS = {**SORTS, "submitted": ()}
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class RunTable:
     page: Page[int] | None = None  # a table without pages cannot be sorted
     sort: str = ""  # a key of `_ORDERS` or a metric's name, with "-" in front to descend
     wanted: str = ""  # a metric that is to have a column in any case
+    has_more: bool = False  # than its page's paginator has counted
 
     @cached_property
     def metrics(self) -> list[str]:
@@ -76,26 +77,67 @@ def listed(ids: Iterable[int]) -> list[Run]:
     return with_metrics(whole[pk] for pk in chosen if pk in whole)
 
 
-def paged(runs: QuerySet[Run], http: HttpRequest, wanted: str = "") -> RunTable:
+def sort_in(http: HttpRequest) -> str:
+    """As `RunTable.sort`."""
     written = http.GET.get("sort", "")
     sign = "-" if written.startswith("-") else ""
-    name = full_name(written.removeprefix("-")) if written.isprintable() else ""
+    return sign + (full_name(written.removeprefix("-")) if written.isprintable() else "")
+
+
+def paged(runs: QuerySet[Run], http: HttpRequest, wanted: str = "") -> RunTable:
+    sort = sort_in(http)
+    page, has_more = page_of_ids(runs, number_in(http, "page") or 1, PAGE_ROWS, sort)
+    return RunTable(listed(page), page, sort, wanted, has_more)
+
+
+def paged_to_the_end(runs: QuerySet[Run], http: HttpRequest) -> RunTable:
+    """For one request's runs, which are few enough to be counted."""
+    sort = sort_in(http)
+    page = Paginator(sorted_ids(runs, sort), PAGE_ROWS).get_page(http.GET.get("page"))
+    return RunTable(listed(page), page, sort)
+
+
+def page_of_ids(
+    runs: QuerySet[Run], number: int, rows: int, sort: str = ""
+) -> tuple[Page[int], bool]:
+    """The runs are counted only so far beyond the page's start. The second value says whether there
+    are more than the page's paginator has counted."""
+    start = (number - 1) * rows
+    ahead = sorted_ids(runs, sort, start, start + _COUNTED_AHEAD + 1)
+    if start and not ahead:  # the number is beyond the last page
+        return page_of_ids(runs, min(math.ceil(runs.count() / rows), number - 1) or 1, rows, sort)
+    counted = Paginator(range(start + min(len(ahead), _COUNTED_AHEAD)), rows)
+    return Page(ahead[:rows], number, counted), len(ahead) > _COUNTED_AHEAD
+
+
+def sorted_ids(
+    runs: QuerySet[Run], sort: str, start: int = 0, stop: int | None = None
+) -> list[int]:
+    name = sort.removeprefix("-")
+    sign = sort.removesuffix(name)
     if name in _ORDERS:
-        runs = runs.order_by(*(sign + column for column in (*_ORDERS[name], "pk")))
-    page = Paginator(runs.values_list("pk", flat=True), PAGE_ROWS).get_page(http.GET.get("page"))
-    if name in ("", *_ORDERS):
-        return RunTable(listed(page), page, sign + name, wanted)
-    ids = _by_metric(runs, name, sign, (page.number - 1) * PAGE_ROWS)
-    return RunTable(listed(ids), page, sign + name, wanted)
+        runs = runs.order_by(
+            *(one.desc() if sign else one.asc() for one in (*_ORDERS[name], F("pk")))
+        )
+    elif name:
+        return _by_metric(runs, name, sign, start, stop)
+    return list(runs.values_list("pk", flat=True)[start:stop])
 
 
-def _by_metric(runs: QuerySet[Run], name: str, sign: str, start: int) -> list[int]:
-    """A page of ids, with the runs that lack the metric last. An outer join would use no index."""
-    ranked = RunMetric.objects.filter(name=name, run__in=runs.order_by().values("pk"))
+def _by_metric(
+    runs: QuerySet[Run], name: str, sign: str, start: int, stop: int | None
+) -> list[int]:
+    """The runs that lack the metric come last. An outer join would use no index."""
+    ranked, unordered = RunMetric.objects.filter(name=name), runs.order_by().values("pk")
+    if stop and unordered[_MOST_SORTED:].exists():  # walk the values, and look up each one's run
+        its_run = Subquery(unordered.filter(pk=OuterRef("run")))
+        ranked = ranked.alias(listed=its_run).filter(listed__isnull=False)
+    else:
+        ranked = ranked.filter(run__in=unordered)
     ordered = ranked.order_by(f"{sign}value", f"{sign}run_id").values_list("run", flat=True)
-    ids = list(ordered[start : start + PAGE_ROWS])
-    if len(ids) < PAGE_ROWS:
-        skipped = 0 if ids else start - ranked.count()
+    ids = list(ordered[start:stop])
+    if stop is None or start + len(ids) < stop:
+        having = start + len(ids) if ids or not start else ranked.count()
         rest = runs.exclude(metric_rows__name=name).values_list("pk", flat=True)
-        ids += rest[skipped : skipped + PAGE_ROWS - len(ids)]
+        ids += rest[max(start - having, 0) : stop and stop - having]
     return ids

@@ -18,9 +18,11 @@ from portal.client.errors import BadInput, OutOfTime
 from portal.client.files import Part
 from portal.config import client_config
 
-_TIMEOUT = urllib3.Timeout(connect=10, read=300)  # a large workbook takes a while
+_TIMEOUT = urllib3.Timeout(connect=10, read=300)
 _RETRY_PAUSE_S = 1
+_RESTART_S = 300
 _PAGE = 1000
+_MADE_LATER = 202
 _TOO_LARGE = (413, 414, 431)  # the body, the address or the headers
 
 
@@ -66,9 +68,25 @@ class Portal:
                 return
 
     def download(self, path: str, **query: object) -> Download:
-        response, header = self._call("GET", path, query), Message()
+        response, header = self._call("GET", path, query, {"Prefer": "respond-async"}), Message()
+        if response.status == _MADE_LATER:
+            response = self._when_made(self._json(response))
         header["Content-Disposition"] = response.headers.get("Content-Disposition", "")
         return Download(PurePath(header.get_filename() or path).name, response.data)
+
+    def _when_made(self, download: Document) -> urllib3.BaseHTTPResponse:
+        """Waits for a large download, also through a restart of the portal."""
+        path, told_tenths = f"downloads/{download['id']}", -1
+        self.patience_s = max(self.patience_s, _RESTART_S)
+        while download["state"] in ("queued", "running"):
+            if (tenths := int(10 * download["progress"])) > told_tenths:
+                print(f"Making {download['file_name']}: {10 * tenths}%", file=sys.stderr)
+                told_tenths = tenths
+            self.pause(_RETRY_PAUSE_S)
+            download = self.get(path)
+        if download["detail"]:
+            raise BadInput(download["detail"])
+        return self._call("GET", f"{path}/file", {})
 
     def pause(self, seconds: float) -> None:
         if (left := self.deadline - time.monotonic()) <= 0:

@@ -8,7 +8,17 @@ import psutil
 import pytest
 
 from benchmarks.hardware.host import cpu_model
-from tests.bench import deleting, dispatching, footprint, load, overhead, scale, upgrading, watching
+from tests.bench import (
+    deleting,
+    dispatching,
+    footprint,
+    load,
+    overhead,
+    scale,
+    stored,
+    upgrading,
+    watching,
+)
 from tests.bench.rig import SETUPS, open_rig
 
 PARTS = {
@@ -21,7 +31,9 @@ PARTS = {
     "host": footprint.host,
     "start": overhead.second_start,
     "watchers": watching.watchers,
-    "stored": scale.stored,
+    "stored": stored.stored,
+    "downloads": stored.downloads,
+    "submission": scale.submission,
     "deletion": deleting.deletion,
     "upgrade": upgrading.upgrade,
     "fleet": scale.fleet,

@@ -4,7 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.bench.rig import client_of, inside, ms
-from tests.bench.scale import _highest_memory, _with_one_real_run
+from tests.bench.scale import _with_one_real_run, highest_memory
 
 
 def deletion(rig):
@@ -22,7 +22,7 @@ def deletion(rig):
 def _delete(portal, client, request_id):
     """Asks the database, since the API stops showing the request at once."""
     began, writes = time.monotonic(), []
-    with _highest_memory(portal) as highest, ThreadPoolExecutor(2) as threads:
+    with highest_memory(portal) as highest, ThreadPoolExecutor(2) as threads:
         answer = threads.submit(client.delete, f"/api/v1/requests/{request_id}")
         gone = threads.submit(inside, portal, "probes.until_purged", request_id)
         while not gone.done():

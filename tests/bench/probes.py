@@ -34,19 +34,19 @@ def query_counts(addresses, token):
     return counts
 
 
-def storage():
+def bytes_a_sample():
     """On disk, with indexes. A sample is charged with its share of the step times, too."""
     table = TelemetryBlock._meta.db_table
-    sizes = f"SELECT pg_total_relation_size('{table}'), pg_database_size(current_database())"
+    size = f"SELECT pg_total_relation_size('{table}')"
     if connection.vendor == "sqlite":
         names = f"SELECT name FROM sqlite_master WHERE tbl_name = '{table}'"
-        sizes = f"SELECT sum(pgsize * (name IN ({names}))), sum(pgsize) FROM dbstat"
+        size = f"SELECT sum(pgsize) FROM dbstat WHERE name IN ({names})"
     with connection.cursor() as cursor:
-        cursor.execute(sizes)
-        blocks, everything = cursor.fetchone()
+        cursor.execute(size)
+        [blocks] = cursor.fetchone()
         cursor.execute(f"""SELECT sum("end" - "offset") FROM {table} WHERE series = 'readings'""")
         [samples] = cursor.fetchone()
-    return {"sample": blocks / int(samples), "run": everything / Run.objects.count()}
+    return blocks / int(samples)
 
 
 def passes(gpus, waiting):

@@ -25,7 +25,7 @@ SETUPS = ("postgresql", "embedded")  # the first with Redis
 class Rig:
     def __init__(self, setup, folder, parts):
         self.folder, self.parts, self._numbers = folder, parts, itertools.count()
-        self._library, self.postgres, self.redis_url = build_library(folder), None, None
+        self.library, self.postgres, self.redis_url = build_library(folder), None, None
         if setup == "postgresql":
             data = parts.enter_context(tempfile.TemporaryDirectory(prefix="benchyard-postgres-"))
             self.postgres = Postgres(data, options=())
@@ -33,11 +33,14 @@ class Rig:
             self.postgres.start()
             self.redis_url = parts.enter_context(redis_on(free_port(), folder))
 
+    @staticmethod
+    def cards(count):
+        return [replace(A100, uuid=f"{A100.uuid[:-2]}{number:02}") for number in range(count)]
+
     def portal(self, gpus=1, with_user=True, **environment):
         """Not yet started. Its `lab` has the cards."""
         folder = self.folder / f"portal-{next(self._numbers)}"
-        cards = [replace(A100, uuid=f"{A100.uuid[:-2]}{number:02}") for number in range(gpus)]
-        lab = Lab(folder / "cards", self._library, cards)
+        lab = Lab(folder / "cards", self.library, self.cards(gpus))
         settings = {"DOCKER_HOST": f"unix://{folder}/no-docker", **lab.environment, **environment}
         if self.postgres:
             settings |= {"DATABASE_URL": self.postgres(), "REDIS_URL": self.redis_url}

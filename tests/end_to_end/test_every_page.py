@@ -32,7 +32,7 @@ LOOKS = {
 # Downloads and data; parts of a page; what only acts; what only redirects, as the portal is set up.
 NOT_PAGES = """
     healthz ^api/ metrics export export-history export-comparison simulation-file request-chart
-    export-usage request-answer ranking latency-curve head-to-head
+    large-export-file export-usage request-answer ranking latency-curve head-to-head
     scaling sweet-spot run-live run-log install-log run-profile run-prototxt run-packages stack-log
 
     preview stack-fields upload-fields file-fields file-preview
@@ -40,7 +40,7 @@ NOT_PAGES = """
     cancel-request request-again retry-request keep-request steer-request delete-simulation
     submit-preset delete-preset cancel-run run-again run-at-half sweep-run curate-run approve
     steer-place install-stack prune-stacks remove-install remove-asset
-    fetch-project revoke-token delete-request
+    delete-large-export fetch-project revoke-token delete-request
     accept-host cancel-acceptance take-out-failed-cards repeat-acceptance stop-repeating-acceptance
     acceptance-report revoke-link
     found-team change-team dissolve-team add-team-member set-team-role remove-team-member
@@ -361,6 +361,10 @@ def fill(portal):
     imported = portal.call("POST", "imports", **log).raise_for_status().json()
     portal.call("POST", f"devices/{BLIND.uuid}/steer?action=drain").raise_for_status()
     waiting = portal.submit(**fields | {"gpu_model": "P1000"}, name="long_" * 15)
+    portal.run_code(
+        "from tests.exports.cast import queued_export; "
+        "queued_export((request := Request.objects.first()).owner, request)"
+    )
     chart = ".js-plotly-plot"
     return [sweep, profiled, failed], {
         f"/requests/{sweep['id']}/": f"#spot-chart{chart}",
@@ -375,6 +379,7 @@ def fill(portal):
         f"/runs/{imported['runs'][0]['id']}/correct/": "table",
         f"/requests/{waiting['id']}/settings/": "[name=private]",
         "/planner/1/": chart,
+        "/downloads/1/": "text=Your file is ready",
         f"/devices/{V100.uuid}/": "#health table",
         **dict.fromkeys([*LISTS.split(), "/presets/1/", "/fleet/", "/stacks/"], "h1"),
         "/stacks/simulated/": ".state-ready",

@@ -10,9 +10,11 @@ from django.utils import timezone
 from accounts import outbox
 from benchmarks import wording
 from benchmarks.engines.base import host_tuning
+from benchmarks.exports.delivery import file_or_export
+from benchmarks.exports.orders import request_order
 from benchmarks.models import TelemetryBlock, Trial
-from benchmarks.reports import downloads
 from benchmarks.reports.spreadsheets import tables
+from benchmarks.reports.spreadsheets.book import Book, legal
 from benchmarks.runner.timeline import Timeline
 from benchmarks.upkeep.notices import hand_out_notices
 
@@ -24,7 +26,7 @@ def untuned_host(monkeypatch):
 
 
 def exported(request, extension):
-    with downloads.export(request, extension).file_to_stream as file:
+    with file_or_export(request.owner, request_order(request, extension)).file_to_stream as file:
         return file.read()
 
 
@@ -86,7 +88,7 @@ def test_fingerprint_names_the_tuning_that_the_host_passes_on(yard, untuned_host
 
 
 def test_text_beyond_a_cells_limit_shows_that_it_was_cut():
-    assert (len(cut := tables.legal("x" * 40_000)), cut[-2:]) == (32_767, "x…")
+    assert (len(cut := legal("x" * 40_000)), cut[-2:]) == (32_767, "x…")
 
 
 def test_telemetry_goes_on_in_another_sheet_at_the_row_limit(yard, monkeypatch):
@@ -95,6 +97,23 @@ def test_telemetry_goes_on_in_another_sheet_at_the_row_limit(yard, monkeypatch):
     sheets = [sheet for sheet in book if sheet.title.startswith("Telemetry")]
     assert [sheet.max_row for sheet in sheets] == [2] * TelemetryBlock.size(Trial.objects.get())
     assert book.sheetnames[book.sheetnames.index("Telemetry") + 1] == "Telemetry 2"
+
+
+@pytest.mark.parametrize("row_limit", [150, 10_000])
+def test_columns_make_the_same_sheets_as_rows(monkeypatch, row_limit):
+    monkeypatch.setattr(tables, "EXCEL_ROWS", row_limit)
+    columns = {"Count": [1, None, 3] * 20, "Real": [0.1, 1e-9, -2.5e20] * 20}
+    columns["Text"] = [" <a>&\r\n", "=1+1", None] * 20
+    book, file = Book(), io.BytesIO()
+    table = tables.Table(book, "Sheet")
+    for _ in range(5):
+        table.add_columns(columns)
+    table.close()
+    book.write(file)
+    sheets = openpyxl.load_workbook(file)
+    read = [row for sheet in sheets for row in sheet.iter_rows(min_row=2, values_only=True)]
+    assert read == list(zip(*columns.values(), strict=True)) * 5
+    assert max(sheet.max_row for sheet in sheets) == min(row_limit, 301)
 
 
 def test_trial_that_left_no_samples_still_exports(yard):

@@ -136,7 +136,7 @@ def _copy(request, user, team, submitted, start):
     for row in trial.metric_rows.all():
         _saved_like(row, trial=new_trial)
     for row in Usage.objects.filter(trial_id=trial.pk):
-        _saved_like(row, trial_id=new_trial.pk, user=user, team=team, **times)
+        _saved_like(row, trial_id=new_trial.pk, run=new_run, user=user, team=team, **times)
 
 
 def _saved_like(row, **changes):

@@ -41,7 +41,7 @@ class Postgres:
     """Call it for the address of a new, empty database."""
 
     def __init__(self, folder, options=("-F",)):
-        """By default it never waits for the disk."""
+        """By default it never waits for the disk. A folder that was used before keeps its data."""
         self.options = options
         found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")) or [program("initdb")]
         self.tools, self.folder, self.port = Path(found[-1]).resolve().parent, folder, free_port()
@@ -61,6 +61,8 @@ class Postgres:
             "UTF8",
             "-N",
         ]
+        if Path(folder, "data").exists():
+            return
         if error := subprocess.run(
             initdb, capture_output=True, check=False, **self.as_user
         ).returncode:

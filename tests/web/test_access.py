@@ -1,8 +1,11 @@
 """Who may see and do what. `test_every_route.py` has the guards of the routes themselves."""
 
+from datetime import timedelta
+
 import pytest
 from django.apps import apps
 from django.contrib import admin
+from django.db.models import F
 from django.urls import reverse
 
 from accounts import outbox
@@ -16,14 +19,19 @@ from benchmarks.models import (
     Preset,
     Project,
     ReportLink,
+    Request,
     Run,
     Simulation,
     Stack,
     Team,
+    Usage,
     Webhook,
     WeeklyAcceptance,
 )
 from benchmarks.models.workloads import WorkloadMetric, WorkloadParameter
+from benchmarks.upkeep.searched_titles import store_titles
+from benchmarks.upkeep.usage_sums import sum_past_spans
+from tests.exports.cast import queued_export
 from tests.gating.cast import asked
 from tests.standin.lab import V100
 from tests.support.cast import browser_of, script_of
@@ -88,6 +96,11 @@ def test_admin_shows_every_model_to_administrators_only(yard, administrator, pro
     unsent_test(administrator)
     Webhook.objects.update(url="a secret link", signing_secret="a secret link")
     Lab.stamp()
+    queued_export(yard.owner, Request.objects.first())
+    for model, column in ((Usage, "finished_at"), (Run, "started_at")):
+        model.objects.update(**{column: F(column) - timedelta(days=2)})
+    sum_past_spans(60)
+    store_titles()
     models = [
         *apps.get_app_config("accounts").get_models(),
         *apps.get_app_config("benchmarks").get_models(),

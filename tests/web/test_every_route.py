@@ -22,6 +22,7 @@ from benchmarks.reports.comparisons import Selection
 from benchmarks.simulations.intake import start_simulation
 from benchmarks.submission.presets import save_preset
 from benchmarks.workloads.assets import Asset, Format
+from tests.exports.cast import make_next, queued_export
 from tests.gating.cast import ended_tests_of
 from tests.support.cast import browser_of, script_of
 from tests.support.own_models import DEPLOY
@@ -116,7 +117,11 @@ GUARDS = {
         planner/{simulation_id}/ planner/{simulation_id}/{name}.csv planner/{simulation_id}/delete/
         api/v1/simulations/{simulation_id} api/v1/simulations/{simulation_id}/{name}.csv
     """,
-    OWNER: "accounts/tokens/{token_id}/revoke/ api/v1/tokens/{token_id}",
+    OWNER: """
+        accounts/tokens/{token_id}/revoke/ api/v1/tokens/{token_id}
+        downloads/{export_id}/ downloads/{export_id}/file/ downloads/{export_id}/delete/
+        api/v1/downloads/{export_id} api/v1/downloads/{export_id}/file
+    """,
     OWNER_OR_LEAD: """
         presets/{preset_id}/delete/ api/v1/requests/{request_id}/links api/v1/comparison/links
     """,
@@ -190,6 +195,8 @@ class Visits:
         self.too_large = yard.finished(team="Vision", stack="full", topology=None, prototxt=DEPLOY)
         self.clients = {role: (browser_of(user), script_of(user)) for role, user in users.items()}
         self.simulation = start_simulation(yard.owner, {"gpus": 4}, None)
+        queued_export(yard.owner, self.measured)
+        self.export = make_next()
         self.workload = yard.register()
         model = Asset("own", "1", Format.GGUF)
         pinned = PinnedAsset.objects.create(key=model.key, asset=model)
@@ -232,7 +239,7 @@ class Visits:
             **{"simulation_id": self.simulation.pk, "copy_id": self.copy.pk},
             **{"workload": self.workload.name, "slug": "resnet-50"},
             **{"host_id": yard.host.pk, "acceptance_id": self.acceptance.pk},
-            "project": self.project.name,
+            **{"project": self.project.name, "export_id": self.export.pk},
             **{"team_id": self.team.pk, "member_id": self.member.pk, "address": self.member.email},
             **{"gate_id": self.gate.pk, "bisection_id": self.bisection.pk},
             **{"webhook_id": self.delivery.webhook_id, "delivery_id": self.delivery.pk},

@@ -11,7 +11,12 @@ import openpyxl
 import pytest
 
 from accounts.models import User
-from benchmarks.models import Request, Run, Stack, Team
+from benchmarks.editing import request_settings
+from benchmarks.lookup import search
+from benchmarks.models import Request, Run, SearchedTitle, Stack, Team
+from benchmarks.upkeep.request_deletion import purge_deleted
+from benchmarks.upkeep.searched_titles import store_titles
+from benchmarks.web import run_table
 from tests.support.cast import browser_of, script_of
 from tests.support.results import measured
 
@@ -22,7 +27,8 @@ def found(yard):
     return lambda **query: {run.pk for run in browser.get("/history/", query).context["table"].runs}
 
 
-def test_run_is_found_by_the_title_that_it_shows(yard, found):
+@pytest.mark.parametrize("stored", [False, True])
+def test_run_is_found_by_the_title_that_it_shows(yard, found, stored):
     Stack.objects.create(**yard.lab.stack(name="old", framework="caffe"))
     caffe = {
         run.batch_size: run.pk
@@ -31,6 +37,9 @@ def test_run_is_found_by_the_title_that_it_shows(yard, found):
     options = ({}, {"weight_update": True}, {"precision": "fp16"}, {"threads": 4}, {"threads": 40})
     others = [yard.submit(name="Like Caffe", batch_size=64, **one).runs.get().pk for one in options]
     largest = yard.submit(batch_size="max", topology="vgg_19").runs.get().pk
+    if stored:
+        store_titles(60)
+        assert not Run.objects.filter(searched_title=None).exists()
 
     assert found(q="LeNet on Caffe, batch 64") == found(q="lenet  on caffe batch 64") == {caffe[64]}
     assert found(q="batch 6") == {caffe[6]}
@@ -105,3 +114,42 @@ def test_empty_export_has_the_headers_of_a_full_one(yard):
     assert list(cells) == next(csv.reader([header]))
     compared = lines(f"/compare/export.csv?runs={runs[0]},{runs[1]}")
     assert (len(compared) > 1, lines(f"/compare/export.csv?runs={runs[0]}")) == (True, compared[:1])
+
+
+@pytest.mark.parametrize("limit", ["_MOST_LISTED", "_MOST_WORDINGS"])
+def test_search_finds_the_same_runs_when_its_words_match_very_much(yard, found, monkeypatch, limit):
+    runs = [yard.submit(name="Nightly", topology=one).runs.get().pk for one in ("vgg_19", "lenet")]
+    other = yard.submit(name="Other", topology="vgg_16").runs.get().pk
+    monkeypatch.setattr(search, limit, 1)
+    assert (found(q="nightly"), found(q="vgg")) == (set(runs), {runs[0], other})
+    assert found(q="night vgg") == {runs[0]}
+
+
+def test_stored_title_goes_with_its_last_run(yard):
+    kept, gone = yard.submit(), yard.submit(threads=[2, 4])
+    store_titles(60)
+    assert SearchedTitle.objects.count() == 3
+    request_settings.delete(gone, yard.owner)
+    purge_deleted()
+    assert SearchedTitle.objects.get() == kept.runs.get().searched_title
+
+
+@pytest.mark.parametrize("sort", ["", "run", "-training"])
+def test_pages_and_the_export_list_every_run_once_in_one_order(yard, monkeypatch, sort):
+    monkeypatch.setattr(run_table, "PAGE_ROWS", 2)
+    monkeypatch.setattr(run_table, "_COUNTED_AHEAD", 4)
+    monkeypatch.setattr(run_table, "_MOST_SORTED", 3)
+    slow, fast, middle = (measured(yard, rate, batch_size=rate).pk for rate in (10, 30, 20))
+    waiting = [run.pk for run in yard.submit(batch_size=[40, 50, 60, 70]).runs.all()]
+    wanted = {
+        "": [*waiting[::-1], middle, fast, slow],
+        "run": [slow, middle, fast, *waiting],
+        "-training": [fast, middle, slow, *waiting[::-1]],
+    }[sort]
+    browser = browser_of(yard.owner)
+    pages = [browser.get("/history/", {"sort": sort, "page": number}) for number in (1, 2, 3, 99)]
+    assert [run.pk for page in pages for run in page.context["table"].runs] == wanted
+    counts = [re.search(r"(More than )?\d+\s+runs", page.text)[0].split()[:-1] for page in pages]
+    assert counts == [["More", "than", "4"], ["More", "than", "6"], ["7"], ["7"]]
+    exported = json.loads(browser.get("/history/export.json", {"sort": sort}).getvalue())
+    assert [run["id"] for run in exported] == wanted

@@ -8,8 +8,9 @@ from openpyxl.chart.data_source import AxDataSource, NumDataSource, NumRef, StrR
 from openpyxl.chart.error_bar import ErrorBars
 from openpyxl.worksheet.pagebreak import Break
 
+from benchmarks.reports.spreadsheets.book import legal
 from benchmarks.reports.spreadsheets.run_rows import TELEMETRY_HEADERS
-from benchmarks.reports.spreadsheets.tables import Table, fit_to_page, legal
+from benchmarks.reports.spreadsheets.tables import Table, fit_to_page
 
 MOST_BARS, MOST_LINES = 40, 8
 _WIDTH_CM, _ROW_CM = 30, 0.5

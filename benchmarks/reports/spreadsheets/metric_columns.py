@@ -5,7 +5,8 @@ from itertools import chain
 
 from benchmarks.analysis.intervals import MetricResult
 from benchmarks.metrics import TIMED_PHASES, Metric, step_throughputs
-from benchmarks.models import Run, RunMetric, RunQuerySet
+from benchmarks.models import Run, RunMetric
+from benchmarks.models.bulk import in_parts
 from benchmarks.workloads.job import IMAGES
 
 
@@ -24,12 +25,13 @@ class MetricColumns:
         self.headlines_first = list(chain(*reversed(self.of_phase.values()), self.others))
 
     @classmethod
-    def of(cls, runs: RunQuerySet | list[Run]) -> "MetricColumns":
-        if isinstance(runs, list):
-            measured = [result.metric for run in runs for result in run.metrics.values()]
-            return cls(measured, dict.fromkeys(run.unit for run in runs))
-        units = runs.order_by("unit").values_list("unit", flat=True).distinct()
-        return cls(RunMetric.declared_among(runs), units)
+    def of(cls, run_ids: Iterable[int]) -> "MetricColumns":
+        measured, units = list[Metric](), set[str]()
+        for part in in_parts(sorted(run_ids)):
+            runs = Run.objects.filter(pk__in=part).order_by()
+            measured += RunMetric.declared_among(runs)
+            units.update(runs.values_list("unit", flat=True).distinct())
+        return cls(measured, sorted(units))
 
 
 def result_in(column: Metric, run: Run) -> MetricResult | None:

@@ -1,7 +1,7 @@
 """A run and its trials as rows, with the unit in each header."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import chain, groupby
 
@@ -210,18 +210,20 @@ def layer_rows(trial: Trial) -> Iterator[Row]:
         }
 
 
-def telemetry_rows(trial: Trial, rank: int) -> Iterator[Row]:
+def telemetry_columns(trial: Trial, rank: int) -> dict[str, Sequence[object]]:
     """Of the card that has this position in the trial."""
-    columns = TelemetryBlock.read(trial, series=readings_of(rank))
-    phases, identity = trial.phases[::-1], _identity(trial)
-    for values in zip(*(columns[name] for name in TELEMETRY_HEADERS), strict=True):
-        phase = next((one["name"] for one in phases if one["start_s"] <= values[0]), None)
-        yield {
-            **identity,
-            "Phase": phase,
-            **dict(zip(TELEMETRY_HEADERS.values(), values, strict=True)),
-            "Rank": rank,
-        }
+    read = TelemetryBlock.read(trial, series=readings_of(rank))
+    times = [time or 0.0 for time in read["time"]]
+    phases: list[object] = [None] * len(times)
+    for phase in trial.phases:  # a later phase takes over from its start on
+        name, start_s = phase["name"], float(phase["start_s"] or 0)
+        phases = [name if start_s <= at else old for at, old in zip(times, phases, strict=True)]
+    return {
+        **{header: [value] * len(times) for header, value in _identity(trial).items()},
+        "Phase": phases,
+        **{header: read[name] for name, header in TELEMETRY_HEADERS.items()},
+        "Rank": [rank] * len(times),
+    }
 
 
 def naive(moment: datetime | None) -> datetime | None:

@@ -1,37 +1,31 @@
 """Rows written as sheets and as CSV, so that text stays text and numbers stay numbers."""
 
 import codecs
-import re
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from functools import cache, partial
 from itertools import islice
 from typing import IO, Any
 
 import pandas as pd
-from openpyxl import Workbook
 from openpyxl.cell import WriteOnlyCell
 from openpyxl.chart import Reference
 from openpyxl.styles import Alignment, Font, PatternFill
 from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.properties import PageSetupProperties
 
+from benchmarks.reports.spreadsheets.book import Book, cell_xml, legal, row_xml
 from benchmarks.text_files import csv_cell
 
 Row = Mapping[str, object]
 
 EXCEL_ROWS = 1_048_576
-_EXCEL_CHARACTERS = 32_767
-_ILLEGAL_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _ROWS_FOR_WIDTHS = 100
 _CSV_ROWS = 1000
 _WIDEST, _MOST_LINES, _LINE_POINTS = 60, 25, 15
+_WRAPPED = Alignment(wrap_text=True, vertical="top")
 _TONES = dict.fromkeys(["suspect", "slower", "worse", "regression", "failed"], "B3261E")
 _TONES |= dict.fromkeys(["clean", "faster", "better"], "176B34")
-
-
-def legal(text: str) -> str:
-    """openpyxl would raise, write a file that cannot be opened, or cut it short in silence."""
-    text = _ILLEGAL_IN_XML.sub("\ufffd", text)
-    return text if len(text) <= _EXCEL_CHARACTERS else f"{text[: _EXCEL_CHARACTERS - 1]}…"
 
 
 def scaled(value: float | None, scale: int) -> float | None:
@@ -46,10 +40,10 @@ def fit_to_page(sheet: Any) -> None:
 class Table:
     """A sheet whose first row has the headers. At Excel's row limit it goes on in a further one.
 
-    A `styled` one has number formats, colours and wrapped text, which take several times as long.
+    A `styled` one has number formats, colours and wrapped text.
     """
 
-    def __init__(self, book: Workbook, title: str, *, styled: bool = False) -> None:
+    def __init__(self, book: Book, title: str, *, styled: bool = False) -> None:
         self.count = 0
         self.headers: list[str] = []
         self._book, self._title, self._styled = book, title, styled
@@ -58,6 +52,10 @@ class Table:
         self._waiting: list[Row] = []  # widths must be set before any row is written
         self._widths: list[int] = []
         self._written = 0
+        self._style = cache(partial(book.style, self._sheet))
+        self._toned = cache(
+            lambda colour: self._style(font=Font("Calibri", 11, b=True, color=colour))
+        )
 
     def add(self, rows: Iterable[Row]) -> None:
         for row in rows:
@@ -68,6 +66,23 @@ class Table:
             self._waiting.append(row)
             if self.count == _ROWS_FOR_WIDTHS:
                 self._begin()
+
+    def add_columns(self, columns: Mapping[str, Sequence[object]]) -> None:
+        """As `add`, but several times quicker. Each column holds values of one type, or None."""
+        rows = zip(*columns.values(), strict=True)
+        count = len(next(iter(columns.values())))
+        place = self._written % (EXCEL_ROWS - 1)
+        if self._styled or not place or place + count >= EXCEL_ROWS:
+            self.add(dict(zip(columns, row, strict=True)) for row in rows)
+            return
+        cells = []
+        for header in self.headers:
+            written = {value: self._cell(header, value) for value in set(columns[header])}
+            cells.append(map(written.__getitem__, columns[header]))
+        numbers = range(place + 2, place + 2 + count)
+        self._book.add_rows(self._sheet, map(row_xml, numbers, zip(*cells, strict=True)))
+        self.count += count
+        self._written += count
 
     def close(self, headers_if_empty: Sequence[str] = ()) -> None:
         """One without rows is left out, unless it is given headers."""
@@ -113,7 +128,7 @@ class Table:
                 Font("Calibri", 11, bold=True),
                 PatternFill("solid", fgColor="E4E9F0"),
             )
-            cell.alignment = Alignment(wrap_text=True, vertical="top")
+            cell.alignment = _WRAPPED
         sheet.append(cells)
 
     def _write(self, row: Row) -> None:
@@ -123,35 +138,37 @@ class Table:
             self._sheet = self._book.create_sheet(f"{self._title} {full_sheets + 1}", after)
             self._write_headers()
         self._written += 1
+        height = None
         if self._styled:  # a spreadsheet does not always grow a row to fit its wrapped text
             longest = max(len(value) if isinstance(value, str) else 0 for value in row.values())
             if longest > _WIDEST:
-                lines = min(longest // (_WIDEST - 6) + 1, _MOST_LINES)
-                self._sheet.row_dimensions[place + 2].height = _LINE_POINTS * lines
-        self._sheet.append([self._cell(name, row[name]) for name in self.headers])
+                height = _LINE_POINTS * min(longest // (_WIDEST - 6) + 1, _MOST_LINES)
+        cells = [self._cell(name, row[name]) for name in self.headers]
+        self._book.add_rows(self._sheet, [row_xml(place + 2, cells, height)])
 
-    def _cell(self, header: str, value: object) -> object:
-        if isinstance(value, str):
-            plain = not self._styled and not value.startswith(("=", "#"))
-            return legal(value) if plain else self._styled_text(value)
-        if not (self._styled and isinstance(value, float)):
-            return value
-        cell = WriteOnlyCell(self._sheet, value)
-        usual = "#,##0.00" if abs(value) >= 1 or not value else "0.0000"
-        usual = "0.000E+00" if 0 < abs(value) < 0.01 else usual
-        cell.number_format = "0.0" if "%" in header else usual
-        return cell
-
-    def _styled_text(self, text: str) -> Any:
-        cell = _text(self._sheet, text)
-        if self._styled and text in _TONES:
-            cell.font = Font("Calibri", 11, bold=True, color=_TONES[text])
-        elif self._styled and len(text) > _WIDEST:
-            cell.alignment = Alignment(wrap_text=True, vertical="top")
-        return cell
+    def _cell(self, header: str, value: object) -> str:
+        if isinstance(value, datetime):
+            return cell_xml(value, self._style(number_format="yyyy-mm-dd h:mm:ss"))
+        if not self._styled:
+            return cell_xml(value)
+        if isinstance(value, float):
+            return cell_xml(value, self._style(number_format=_number_format(header, value)))
+        if isinstance(value, str) and value in _TONES:
+            return cell_xml(value, self._toned(_TONES[value]))
+        if isinstance(value, str) and len(value) > _WIDEST:
+            return cell_xml(value, self._style(alignment=_WRAPPED))
+        return cell_xml(value)
 
 
-def write_sentences(book: Workbook, title: str, sentences: Iterable[str]) -> None:
+def _number_format(header: str, value: float) -> str:
+    if "%" in header:
+        return "0.0"
+    if 0 < abs(value) < 0.01:
+        return "0.000E+00"
+    return "#,##0.00" if abs(value) >= 1 or not value else "0.0000"
+
+
+def write_sentences(book: Book, title: str, sentences: Iterable[str]) -> None:
     """A sheet before all others, with the first sentence as its heading."""
     sheet: Any = book.create_sheet(title, 0)
     sheet.sheet_view.showGridLines = False
@@ -160,7 +177,7 @@ def write_sentences(book: Workbook, title: str, sentences: Iterable[str]) -> Non
     for number, sentence in enumerate(sentences, 1):
         cell, is_heading = _text(sheet, sentence), number == 1
         cell.font = Font("Calibri", 16 if is_heading else 12, bold=is_heading)
-        cell.alignment = Alignment(wrap_text=True, vertical="top")
+        cell.alignment = _WRAPPED
         lines = len(sentence) // (_WIDEST + 10) + 1
         sheet.row_dimensions[number].height = lines * (24 if is_heading else 18)
         sheet.append([cell])

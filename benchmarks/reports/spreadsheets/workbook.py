@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import IO
 
 from django.conf import settings
-from openpyxl import Workbook
 
 from benchmarks.analysis.changes import Change
 from benchmarks.answers.results import Comparison
@@ -12,6 +11,7 @@ from benchmarks.models import PackageList, Run, Trial, clock
 from benchmarks.reports.run_cards import cards_of
 from benchmarks.reports.shareable.results_report import Report
 from benchmarks.reports.spreadsheets import card_rows, run_rows
+from benchmarks.reports.spreadsheets.book import Book
 from benchmarks.reports.spreadsheets.charts import MOST_BARS, MOST_LINES, Charts, Line
 from benchmarks.reports.spreadsheets.comparison_rows import (
     REACH,
@@ -77,12 +77,12 @@ def write_workbook(
     if report:
         caveat = [f"Simulated. {_SIMULATED}"] if settings.BENCHYARD_SIMULATED else []
         write_sentences(writer.book, "Answer", [*report.sentences, *caveat])
-    writer.book.save(file)
+    writer.book.write(file)
 
 
 class _Writer:
     def __init__(self, columns: MetricColumns, *, styled: bool) -> None:
-        self.book, self._columns = Workbook(write_only=True), columns
+        self.book, self._columns = Book(), columns
         self._tables = {
             title: Table(self.book, title, styled=title == "About" or (styled and title in _STYLED))
             for title in (*_STYLED, *_PLAIN, "About")
@@ -123,7 +123,7 @@ class _Writer:
     def _add_telemetry(self, trial: Trial, rank: int, name: str) -> None:
         table = self._tables["Telemetry"]
         first = table.count
-        table.add(run_rows.telemetry_rows(trial, rank))
+        table.add_columns(run_rows.telemetry_columns(trial, rank))
         new = trial.counts and name not in (one.name for one in self._lines)
         if new and table.count > first and len(self._lines) < MOST_LINES:
             self._lines.append(Line(name, first, table.count))

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import IO
 
 from django.conf import settings
-from openpyxl import Workbook
 from pydantic_core import to_json
 
+from benchmarks.reports.spreadsheets.book import Book
 from benchmarks.reports.spreadsheets.run_rows import naive
 from benchmarks.reports.spreadsheets.tables import Row, Table, write_csv
 from benchmarks.reports.usage.ledger import Ledger
@@ -32,7 +32,7 @@ def write_usage_json(period: Period, file: IO[bytes]) -> None:
 
 
 def write_usage_workbook(period: Period, file: IO[bytes]) -> None:
-    ledger, book = Ledger(Scope(Counted.USE, period)), Workbook(write_only=True)
+    ledger, book = Ledger(Scope(Counted.USE, period)), Book()
     for title, rows, headers in (
         ("Teams", _team_rows(ledger, period), _OF_A_TEAM),
         ("Usage", _entry_rows(ledger, period), _OF_AN_ENTRY),
@@ -40,7 +40,7 @@ def write_usage_workbook(period: Period, file: IO[bytes]) -> None:
         table = Table(book, title, styled=True)
         table.add(rows)
         table.close(headers)
-    book.save(file)
+    book.write(file)
 
 
 def _team_rows(ledger: Ledger, period: Period) -> Iterator[Row]:

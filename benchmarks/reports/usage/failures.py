@@ -15,7 +15,8 @@ def failures_by_reason(period: Period) -> list[Failures]:
     runs = Scope(Counted.FAILED, period).runs()
     trials = Scope(Counted.FAILED_TRIALS, period).ledger().filter(position=0)
     of_runs, of_trials = (
-        Counter(dict(rows.values_list("reason").annotate(Count("pk")))) for rows in (runs, trials)
+        Counter(dict(rows.values_list("reason").annotate(count=Count("*"))))
+        for rows in (runs, trials)
     )
     return [
         Failures(
@@ -28,4 +29,4 @@ def failures_by_reason(period: Period) -> list[Failures]:
 def failed_runs_by_step(period: Period) -> dict[int, int]:
     """By the index among the period's steps."""
     runs = Scope(Counted.FAILED, period).runs().annotate(step=period.step_of("finished_at"))
-    return dict(runs.values_list("step").annotate(Count("pk")))
+    return dict(runs.values_list("step").annotate(count=Count("*")))

@@ -2,18 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from operator import attrgetter
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from django.db.models import Count, Q, Sum
+from django.db.models import Aggregate, Count, Q, Sum
 
 from accounts.models import User
 from benchmarks.answers.dashboard import CardUse, TeamUsage, Total, UserCardUse, UserUsage
 from benchmarks.models import Device, Team
 from benchmarks.models.money import SMALLEST
-from benchmarks.reports.usage.scopes import TRIAL_FAILED, Scope
+from benchmarks.models.usage import TRIAL_FAILED
+from benchmarks.reports.usage.coverage import Coverage
+from benchmarks.reports.usage.scopes import Scope
 
 HOUR_S = 3600
 _NO_TEAM, _DELETED_USERS = "No team", "Deleted users"
@@ -36,25 +38,25 @@ class Entry:
     paid: Decimal
     joules: float | None
 
+    def plus(self, other: "Entry") -> "Entry":
+        read = [one for one in (self.joules, other.joules) if one is not None]
+        return replace(
+            self,
+            trials=self.trials + other.trials,
+            failed_trials=self.failed_trials + other.failed_trials,
+            trials_led=self.trials_led + other.trials_led,
+            trials_led_with_energy=self.trials_led_with_energy + other.trials_led_with_energy,
+            seconds=self.seconds + other.seconds,
+            paid=self.paid + other.paid,
+            joules=sum(read) if read else None,
+        )
+
 
 class Ledger:
     """The database adds up the rows of a scope once. Each table is a sum of those entries."""
 
-    def __init__(self, scope: Scope) -> None:
-        sums = (
-            scope.ledger()
-            .values("team_id", "user_id", "device_id")
-            .annotate(
-                trials=Count("pk"),
-                failed_trials=Count("pk", TRIAL_FAILED),
-                trials_led=Count("pk", Q(position=0)),
-                trials_led_with_energy=Count("energy_j", Q(position=0)),
-                seconds=Sum("used_s"),
-                paid=Sum("cost"),
-                joules=Sum("energy_j"),
-            )
-        )
-        self.entries = [Entry(**row) for row in sums]
+    def __init__(self, scope: Scope, coverage: Coverage | None = None) -> None:
+        self.entries = _entries(scope, coverage or scope.coverage())
         devices = Device.objects.select_related("host").defer("ranges", "links", "health")
         self.devices = {device.pk: device for device in devices}
         self._teams = {team.pk: team for team in Team.objects.all()}
@@ -129,6 +131,48 @@ class Ledger:
         for entry in self.entries:
             groups[key(entry)].append(entry)
         return groups
+
+
+def _entries(scope: Scope, coverage: Coverage) -> list[Entry]:
+    amounts = {"seconds": Sum("used_s"), "paid": Sum("cost"), "joules": Sum("energy_j")}
+    counted: dict[str, Aggregate] = {
+        "all_trials": Count("pk"),
+        "failed": Count("pk", TRIAL_FAILED),
+        "led": Count("pk", Q(position=0)),
+        "led_with_energy": Count("energy_j", Q(position=0)),
+    }
+    summed: dict[str, Aggregate] = {
+        "all_trials": Sum("trials"),
+        "failed": Sum("failed_trials"),
+        "led": Sum("trials_led"),
+        "led_with_energy": Sum("trials_led", filter=Q(has_energy=True), default=0),
+    }
+    recent = [(scope.during(gap).ledger(), counted) for gap in coverage.gaps]
+    found: dict[tuple[object, ...], Entry] = {}
+    for rows, counts in (*recent, (scope.sums(coverage), summed)):
+        for row in rows.values_list("team", "user", "device").annotate(**counts, **amounts):
+            entry, key = Entry(*row), row[:3]
+            found[key] = found[key].plus(entry) if key in found else entry
+    return list(found.values())
+
+
+class StepTotal(NamedTuple):
+    step: int  # the index among the period's steps
+    team_id: int | None
+    device_id: str
+    total: float
+
+
+def step_totals(scope: Scope, column: str) -> list[StepTotal]:
+    """Parts of the sums of a column of the ledger. One step, team and device may have several."""
+    coverage = scope.coverage()
+    steps = coverage.steps_of_spans()
+    past = scope.sums(coverage).values_list("span", "team", "device").annotate(Sum(column))
+    rows = [(steps[span], team, device, total) for span, team, device, total in past]
+    for gap in coverage.gaps:
+        recent = scope.during(gap).ledger().annotate(step=scope.period.step_of("finished_at"))
+        rows += recent.values_list("step", "team", "device").annotate(Sum(column))
+    return [StepTotal(step, team, device, float(total)) for step, team, device, total in rows]
 
 
 def card_name(device: Device) -> str:

@@ -4,9 +4,11 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from enum import Enum
+from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
-from django.db.models import Case, Q, When
+from django.db.models import Func, IntegerField, Q
 
 from benchmarks.models import clock
 from benchmarks.models.team_usage import start_of_month
@@ -68,7 +70,7 @@ class Period:
             return Grain.HOUR
         return Grain.DAY if self.days <= 92 else Grain.MONTH
 
-    @property
+    @cached_property
     def steps(self) -> list["Period"]:
         """Its hours, days or months. The first and the last may be parts of one."""
         edges = [self.since]
@@ -79,10 +81,24 @@ class Period:
     def holds(self, column: str) -> Q:
         return Q(**{f"{column}__gte": self.since, f"{column}__lt": self.until})
 
-    def step_of(self, column: str) -> Case:
+    def step_of(self, column: str) -> "_StepIndex":
         """A row's index in `steps`. On SQLite, Django's `Trunc` would call Python for each row."""
-        ends = ({f"{column}__lt": step.until} for step in self.steps)
-        return Case(*(When(Q(**end), then=index) for index, end in enumerate(ends)))
+        return _StepIndex(column, [step.until for step in self.steps])
 
     def seconds_shared(self, start: datetime, end: datetime) -> float:
         return max((min(end, self.until) - max(start, self.since)).total_seconds(), 0)
+
+
+class _StepIndex(Func):
+    """Built from `Case` and `When`, a month's steps took a tenth of the dashboard's time."""
+
+    output_field = IntegerField()
+
+    def __init__(self, column: str, ends: list[datetime]) -> None:
+        super().__init__(column)
+        self._ends = ends
+
+    def as_sql(self, compiler: Any, connection: Any, *args: Any, **context: Any) -> Any:
+        column, _ = compiler.compile(self.get_source_expressions()[0])
+        whens = " ".join(f"WHEN {column} < %s THEN {index}" for index in range(len(self._ends)))
+        return f"CASE {whens} END", list(map(connection.ops.adapt_datetimefield_value, self._ends))

@@ -1,15 +1,16 @@
 """What a figure counts. The dashboard adds these rows up, and History lists their runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from benchmarks.models import Device, Lease, Request, Run, RunQuerySet, State, Trial, Usage
+from benchmarks.models import Device, Lease, Request, Run, RunQuerySet, State, Usage, UsageSum
+from benchmarks.models.usage import TRIAL_FAILED
+from benchmarks.reports.usage.coverage import Coverage
 from benchmarks.reports.usage.periods import Period
 
 NOBODY = 0  # in place of an id: work that no team paid for, or whose user has been deleted
-TRIAL_FAILED = Q(state__in=(State.FAILED, State.LOST))
 
 
 class Counted(StrEnum):
@@ -51,23 +52,46 @@ class Scope:
         """For a scope of trials: a row for each device of each trial that has ended."""
         ended = self.period.holds("finished_at") & Q(ran_here=True)
         overlapping = Q(finished_at__gte=self.period.since, started_at__lt=self.period.until)
-        # With `device__in=own_gpus()`, SQLite would read all years through its index of devices.
-        on_own_gpu = ~Q(device__in=Device.objects.exclude(pk__in=own_gpus()))
         conditions = {
             Counted.USE: ended,
             Counted.ENERGY: ended & Q(energy_j__isnull=False),
             Counted.FAILED_TRIALS: ended & TRIAL_FAILED,
-            Counted.HELD: overlapping & on_own_gpu,
+            Counted.HELD: overlapping & _on_one_of(own_gpus()),
         }
-        narrowed = _given(device=self.card, device__kind=self.kind, reason=self.cause)
-        owned = _given(team=self.paid_by, user=self.user)
-        return Usage.objects.filter(conditions[self.counted], narrowed, owned)
+        return Usage.objects.filter(conditions[self.counted], self._narrowed())
+
+    def coverage(self) -> Coverage:
+        """For a scope of trials that ended. The sums know no reasons, and failed trials are few."""
+        if self.cause or self.counted is Counted.FAILED_TRIALS:
+            return Coverage(self.period, {}, [self.period])
+        return Coverage.of(self.period)
+
+    def sums(self, coverage: Coverage) -> QuerySet[UsageSum]:
+        """What stands for the rows of `ledger` that ended in the coverage's spans."""
+        if not coverage.spans:
+            return UsageSum.objects.none()
+        conditions = {
+            Counted.USE: Q(ran_here=True),
+            Counted.ENERGY: Q(ran_here=True, has_energy=True),
+            Counted.HELD: _on_one_of(own_gpus()),
+        }
+        sums = UsageSum.objects.filter(span__in=coverage.spans)
+        return sums.filter(conditions[self.counted], self._narrowed())
+
+    def _narrowed(self) -> Q:
+        where = _given(device=self.card, reason=self.cause)
+        if self.kind:
+            where &= _on_one_of(Device.objects.filter(kind=self.kind))
+        return where & _given(team=self.paid_by, user=self.user)
 
     def open_leases(self) -> QuerySet[Lease]:
         """A trial that still runs holds its cards, and is not in the ledger yet."""
         running = Q(trial__state=State.RUNNING, trial__started_at__lt=self.period.until)
         leases = Lease.objects.filter(running, released_at=None, device__in=own_gpus())
         return leases.filter(_given(device=self.card))
+
+    def during(self, period: Period) -> "Scope":
+        return replace(self, period=period)
 
     def runs(self) -> RunQuerySet:
         runs = Run.objects.exclude(request__in=Request.objects.filter(deleted=True)).order_by()
@@ -76,10 +100,10 @@ class Scope:
     def of_runs(self) -> Q:
         """As a condition on runs, which leaves it to the caller to hide deleted requests."""
         if self.counted.is_of_trials:
-            trials = Q(pk__in=self.ledger().values("trial_id"))
-            if self.counted is Counted.HELD:
-                trials |= Q(pk__in=self.open_leases().values("trial"))
-            return Q(pk__in=Trial.objects.filter(trials).values("run"))
+            leases = self.open_leases() if self.counted is Counted.HELD else Lease.objects.none()
+            if running := list(leases.values_list("trial__run", flat=True)):
+                return Q(pk__in=running) | Q(Exists(self.ledger().filter(run=OuterRef("pk"))))
+            return Q(pk__in=self.ledger().values("run"))
         ran_here = Q(imported=False)
         conditions = {
             Counted.STARTED: self.period.holds("started_at") & ran_here,
@@ -88,6 +112,11 @@ class Scope:
             Counted.RUNNING: Q(state=State.RUNNING),
         }
         return conditions[self.counted] & _given(request__queue__name=self.queue, reason=self.cause)
+
+
+def _on_one_of(devices: QuerySet[Device]) -> Q:
+    """With `device__in=devices`, SQLite would read all years through its index of devices."""
+    return ~Q(device__in=Device.objects.exclude(pk__in=devices))
 
 
 def _given(**wanted: int | str | None) -> Q:
