@@ -50,15 +50,13 @@ class Scope:
 
     def ledger(self) -> QuerySet[Usage]:
         """For a scope of trials: a row for each device of each trial that has ended."""
-        ended = self.period.holds("finished_at") & Q(ran_here=True)
-        overlapping = Q(finished_at__gte=self.period.since, started_at__lt=self.period.until)
-        conditions = {
-            Counted.USE: ended,
-            Counted.ENERGY: ended & Q(energy_j__isnull=False),
-            Counted.FAILED_TRIALS: ended & TRIAL_FAILED,
-            Counted.HELD: overlapping & _on_one_of(own_gpus()),
-        }
-        return Usage.objects.filter(conditions[self.counted], self._narrowed())
+        rows = Usage.objects.filter(self._narrowed())
+        if self.counted is Counted.HELD:
+            overlapping = Q(finished_at__gte=self.period.since, started_at__lt=self.period.until)
+            return rows.filter(overlapping, _on_one_of(own_gpus()))
+        only = {Counted.ENERGY: Q(energy_j__isnull=False), Counted.FAILED_TRIALS: TRIAL_FAILED}
+        ended = self.period.holds("finished_at")
+        return rows.filter(ended, only.get(self.counted, Q()), ran_here=True)
 
     def coverage(self) -> Coverage:
         """For a scope of trials that ended. The sums know no reasons, and failed trials are few."""
@@ -70,13 +68,11 @@ class Scope:
         """What stands for the rows of `ledger` that ended in the coverage's spans."""
         if not coverage.spans:
             return UsageSum.objects.none()
-        conditions = {
-            Counted.USE: Q(ran_here=True),
-            Counted.ENERGY: Q(ran_here=True, has_energy=True),
-            Counted.HELD: _on_one_of(own_gpus()),
-        }
-        sums = UsageSum.objects.filter(span__in=coverage.spans)
-        return sums.filter(conditions[self.counted], self._narrowed())
+        sums = UsageSum.objects.filter(self._narrowed(), span__in=coverage.spans)
+        if self.counted is Counted.HELD:
+            return sums.filter(_on_one_of(own_gpus()))
+        only = Q(has_energy=True) if self.counted is Counted.ENERGY else Q()
+        return sums.filter(only, ran_here=True)
 
     def _narrowed(self) -> Q:
         where = _given(device=self.card, reason=self.cause)
