@@ -24,6 +24,7 @@ from benchmarks.models import (
     clock,
 )
 from benchmarks.models import TelemetryBlock as Block
+from benchmarks.models.streams import store
 from benchmarks.spec.configuration import network_key
 from benchmarks.workloads.networks.topologies import TOPOLOGIES
 
@@ -115,7 +116,8 @@ def add_runs(requests, each):
         like(usage, trial_id=one.pk, run=one.run, device=one.device, **_booked(one.run))
         for one in trials
     )
-    Block.write(trial, 0, _readings(0, SAMPLES_A_RUN))
+    readings = [Block.of(trial, 0, _readings(0, SAMPLES_A_RUN))]
+    store(readings, merging=readings)
     for model, rows in ((Chunk, list(trial.chunks.all())), (Block, list(trial.blocks.all()))):
         model.objects.bulk_create((like(row, trial=one) for one in trials for row in rows), 200)
 
@@ -152,7 +154,8 @@ def long_trial(hours):
             columns = make(at, min(Block.FULL, count - at))
             if 0 <= (index := count // 2 + 7 - at) < Block.FULL:
                 columns[field][index] = spike[field]
-            Block.write(trial, at, columns, series)
+            blocks = [Block.of(trial, at, columns, series)]
+            store(blocks, merging=blocks)
     return {"run": trial.run_id, "hours": hours, "spike": spike}
 
 
