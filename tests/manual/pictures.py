@@ -18,6 +18,7 @@ from tests.support.portal import ROOT, Portal
 from tests.support.projects import Repo
 
 WIDTH = 1280
+GREY_TEXT = ["--disable-lcd-text"]  # which makes smaller files
 PATIENCE_S = 3600
 DEMO_HOST = "demo-host"
 
@@ -33,10 +34,9 @@ class Demo(Portal):
         [self.own_folder] = self.folder.glob("benchyard-demo-*")
         self.password = re.search(r"password (\S+)", self.output)[1]
         self.environment["BENCHYARD_HOME"] = str(self.own_folder / "home")
-        self.add_user("pictures@example.com")
-
-    def add_user(self, address):
-        self.token = self.command("adduser", address, "--admin").stdout.split()[-1]
+        self.token = self.command("adduser", "engineer@example.com", "--admin").stdout.split()[-1]
+        for request in self.get("requests?state=queued&state=running").json()["items"]:
+            self.post(f"requests/{request['id']}/cancel")  # it would hold the cards for minutes
 
     def post(self, path, **body):
         answer = self.call("POST", path, json=body)
@@ -75,7 +75,7 @@ def driver_upgrade(demo):
 
 def acceptance(demo):
     demo.wait(lambda: demo.call("GET", "acceptances/1").json().get("verdict"), PATIENCE_S)
-    return "acceptances/1/", 900
+    return "acceptances/1/", 866
 
 
 def gate(demo):
@@ -101,20 +101,22 @@ def serving(demo):
 
 def fleet(demo):
     acceptance(demo)
-    return "fleet/", 900
+    fields = {"framework": "tensorflow", "topology": "resnet_50", "batch_size": 32, "repeats": 1}
+    demo.post("requests", **fields, gpu_model=["A100", "V100"], soak="30s")
+    return "fleet/", 866
 
 
 # Each does its work, and returns the address of its page and the picture's height.
 SCENES = {
     scene.__name__.replace("_", "-"): scene
-    for scene in (run, driver_upgrade, gate, acceptance, fleet, serving)
+    for scene in (acceptance, fleet, run, driver_upgrade, gate, serving)
 }
 
 
 @contextmanager
 def signed_in_page(demo):
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium()).new_page()
+        page = playwright.chromium.launch(executable_path=chromium(), args=GREY_TEXT).new_page()
         page.goto(demo.url)
         page.get_by_label("Email").fill(EMAIL)
         page.get_by_label("Password").fill(demo.password)
