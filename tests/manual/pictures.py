@@ -70,7 +70,7 @@ def driver_upgrade(demo):
     (demo.own_folder / "nvml/driver").write_text("580.105.08")
     demo.post(f"hosts/{DEMO_HOST}/steer?action=enable")
     new = demo.measured(**fields, name="New driver")
-    return f"compare/?requests={old['id']},{new['id']}", 800
+    return f"compare/?requests={old['id']},{new['id']}", 900
 
 
 def acceptance(demo):
