@@ -8,11 +8,11 @@ from collections import defaultdict
 from django.db.models import Q
 
 from benchmarks.models import Run, RunQuerySet, SearchedTitle
-from benchmarks.models.bulk import PART
 from benchmarks.results.visibility_changes import short_turn
 
 # Runs that agree in these have the same title.
 TITLE_COLUMNS = ("topology", "topology_title", "spec", "batch_size", "setting", "device_kind")
+_AT_ONCE = 100  # dispatch waits while these are stored
 _READ = (*TITLE_COLUMNS, "eco", "device_model", "definition")
 _BATCH = re.compile(r", (batch [0-9]+|largest batch)(?=,|$)")
 # Until a run ends, eco may choose its setting, and its GPUs may turn out to be a CPU's ranks.
@@ -31,7 +31,7 @@ def searched_titles(runs: RunQuerySet) -> dict[int, str]:
 def store_titles(for_s: float = 10.0) -> None:
     until = time.monotonic() + for_s
     due = Run.objects.filter(_SETTLED, searched_title=None).order_by()
-    while time.monotonic() < until and (ids := list(due.values_list("pk", flat=True)[:PART])):
+    while time.monotonic() < until and (ids := list(due.values_list("pk", flat=True)[:_AT_ONCE])):
         with short_turn():
             _store(due.filter(pk__in=ids).select_for_update())
 

@@ -64,7 +64,7 @@ def test_tests_with_a_database_pass_on_postgresql_too(postgres):
     names = "accounts agent api dispatch imports reports results slurm submission upkeep web"
     folders = [
         f"tests/{name}"
-        for name in f"{names} projects gating people acceptance serving webhooks".split()
+        for name in f"{names} projects gating people acceptance serving webhooks exports".split()
     ]
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *folders]
     command += ["-m", "not slow"]
