@@ -4,14 +4,14 @@ openpyxl makes several objects for each cell. With it alone, `scripts/bench down
 the three million cells of 1,000 runs.
 """
 
-import math
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from datetime import datetime
 from decimal import Decimal
+from math import isfinite
 from typing import IO, Any
 from xml.sax.saxutils import escape
 from zipfile import ZIP_DEFLATED, ZipFile
@@ -77,7 +77,7 @@ def row_xml(number: int, cells_xml: Iterable[str], height_points: int | None = N
 def cell_xml(value: object, style: str = "") -> str:
     """Text is never taken for a formula or an error. NaN and infinity leave the cell blank."""
     if isinstance(value, float):
-        return f"<c{style}><v>{value:.16g}</v></c>" if math.isfinite(value) else "<c/>"
+        return f"<c{style}><v>{value}</v></c>" if isfinite(value) else "<c/>"
     if value is None or value == "":
         return "<c/>"
     if isinstance(value, str):
@@ -90,6 +90,15 @@ def cell_xml(value: object, style: str = "") -> str:
     if isinstance(value, datetime):
         return cell_xml(float(to_excel(value)), style)  # type: ignore[no-untyped-call]
     raise TypeError(f"A cell cannot hold a {type(value).__name__}.")
+
+
+def column_xml(values: Sequence[object]) -> Iterable[str]:
+    """Cells without a style, for values of one type or None. Each value is written only once."""
+    written = {
+        one: f"<c><v>{one}</v></c>" if type(one) is float and isfinite(one) else cell_xml(one)
+        for one in set(values)
+    }
+    return map(written.__getitem__, values)
 
 
 def legal(text: str) -> str:

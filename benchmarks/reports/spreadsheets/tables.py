@@ -14,7 +14,7 @@ from openpyxl.styles import Alignment, Font, PatternFill
 from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.properties import PageSetupProperties
 
-from benchmarks.reports.spreadsheets.book import Book, cell_xml, legal, row_xml
+from benchmarks.reports.spreadsheets.book import Book, cell_xml, column_xml, legal, row_xml
 from benchmarks.text_files import csv_cell
 
 Row = Mapping[str, object]
@@ -68,17 +68,14 @@ class Table:
                 self._begin()
 
     def add_columns(self, columns: Mapping[str, Sequence[object]]) -> None:
-        """As `add`, but several times quicker. Each column holds values of one type, or None."""
+        """As `add`, but several times quicker. Each column holds numbers or texts, and None."""
         rows = zip(*columns.values(), strict=True)
         count = len(next(iter(columns.values())))
         place = self._written % (EXCEL_ROWS - 1)
         if self._styled or not place or place + count >= EXCEL_ROWS:
             self.add(dict(zip(columns, row, strict=True)) for row in rows)
             return
-        cells = []
-        for header in self.headers:
-            written = {value: self._cell(header, value) for value in set(columns[header])}
-            cells.append(map(written.__getitem__, columns[header]))
+        cells = (column_xml(columns[header]) for header in self.headers)
         numbers = range(place + 2, place + 2 + count)
         self._book.add_rows(self._sheet, map(row_xml, numbers, zip(*cells, strict=True)))
         self.count += count
