@@ -104,6 +104,7 @@ class Request(Stateful, CreatedOnce):
     class Meta:
         indexes = [
             models.Index(fields=["id"], condition=models.Q(deleted=True), name="deleted_ones"),
+            models.Index(fields=["lower_name", "id"], name="names_of_requests"),
             models.Index(
                 fields=["owner", "id"], condition=models.Q(private=True), name="private_ones"
             ),
