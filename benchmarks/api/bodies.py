@@ -12,8 +12,8 @@ from accounts.views import signed_in
 from benchmarks.api.idempotency import created
 from benchmarks.api.responses import answer
 from benchmarks.models import Request
-from benchmarks.models.run_queries import whole
-from benchmarks.reports.runs import request_summary, runs_of, write_request
+from benchmarks.models.transitions import one_moment
+from benchmarks.reports.runs import lines_of, request_summary, write_request
 from benchmarks.spec.fields import ARGUMENT
 from benchmarks.spec.files import json_file
 from benchmarks.spec.files.limits import FILE, MAX_FILE_BYTES
@@ -103,7 +103,8 @@ def request_answer(request: Request, runs: bool, status: int = 200) -> HttpRespo
     if not runs:
         return answer(request_summary(request, request.counts()), status)
     response = HttpResponse(status=status, content_type="application/json")
-    write_request(request, whole(runs_of(request)), cast(IO[bytes], response))
+    with one_moment():
+        write_request(request, lines_of(request), cast(IO[bytes], response))
     return response
 
 

@@ -12,6 +12,7 @@ from benchmarks.scheduling.forecast import Forecast, Slot, forecast
 from benchmarks.scheduling.snapshot import Snapshot
 
 _SHARED_FOR_SECONDS = 3
+_LONG_QUEUE = 200  # waiting runs; a forecast takes about 0.1 ms for each
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,11 @@ def queue_forecast(snapshot: Snapshot | None = None, first: float = math.inf) ->
         slot, late = ahead.slots.get(run_id), run_id in ahead.late
         expectations[run_id] = Expectation(places[queues[run_id]], slot, late)
     return QueueForecast(snapshot, ahead, expectations)
+
+
+def queue_is_long() -> bool:
+    """Whether a page should leave the forecast to a second request."""
+    return Run.objects.filter(state__in=Run.WAITING).order_by()[_LONG_QUEUE:].exists()
 
 
 def expectation_of(run: Run) -> Expectation | None:

@@ -11,7 +11,7 @@ from benchmarks.models.exports import Order
 from benchmarks.models.run_queries import whole_in_order
 from benchmarks.reports.comparisons import Selection, comparison
 from benchmarks.reports.request_file import request_yaml
-from benchmarks.reports.runs import write_request, write_runs
+from benchmarks.reports.runs import line_of, write_request, write_runs
 from benchmarks.reports.shareable.results_report import Report
 
 _LEFT_OUT_NAMED = 100
@@ -75,9 +75,9 @@ class _Writer:
         if self._order.kind == "comparison":
             file.write(to_json(comparison(self._selection(self._runs(trials=False))), indent=2))
         elif self._order.kind == "request":
-            write_request(self._request(), self._runs(trials=True), file)
+            write_request(self._request(), map(line_of, self._runs(trials=True)), file)
         else:
-            write_runs(self._runs(trials=True), file)
+            write_runs(map(line_of, self._runs(trials=True)), file)
 
     def yaml(self, file: IO[bytes]) -> None:
         file.write(request_yaml(self._request()).encode())

@@ -2,13 +2,15 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
-from operator import attrgetter
+from itertools import groupby, islice
+from operator import itemgetter
 from typing import Any, TypeVar
 
 from django.db import connection, models
+from django.db.models.base import ModelState
 
 _T = TypeVar("_T")
+_Row = TypeVar("_Row", bound=models.Model)
 
 PART = 500  # a statement's parameters are limited
 
@@ -17,6 +19,16 @@ def in_parts(values: Iterable[_T]) -> Iterator[list[_T]]:
     rest = iter(values)
     while part := list(islice(rest, PART)):
         yield part
+
+
+def copy_of(row: _Row, columns: Mapping[str, object]) -> _Row:
+    """With other values in these columns. It is quicker than `copy.copy` and than making a row,
+    which shows in the part `submission` of `scripts/bench`."""
+    made, state = object.__new__(type(row)), ModelState()
+    state.db, state.adding = row._state.db, row._state.adding
+    state.fields_cache = dict(row._state.fields_cache)
+    made.__dict__ = {**vars(row), **columns, "_state": state}
+    return made
 
 
 def insert_alike(rows: Sequence[models.Model]) -> None:
@@ -29,12 +41,8 @@ def insert_alike(rows: Sequence[models.Model]) -> None:
     first, meta, quote = rows[0], rows[0]._meta, connection.ops.quote_name
     first.save()
     fields = [field for field in meta.concrete_fields if not (field.primary_key or field.generated)]
-    own = [
-        field
-        for field in fields
-        if list(map(attrgetter(field.attname), rows)).count(getattr(first, field.attname))
-        < len(rows)
-    ]
+    columns = list(map(vars, rows))
+    own = [field for field in fields if _differ(map(itemgetter(field.attname), columns))]
     sources = {field: f"shared.{quote(field.column or '')}" for field in fields}
     for number, field in enumerate(own, 2):
         cast = f"::{field.db_type(connection)}" if connection.vendor == "postgresql" else ""
@@ -54,6 +62,10 @@ def insert_alike(rows: Sequence[models.Model]) -> None:
                     for f in own
                 ],
             )
+
+
+def _differ(values: Iterable[object]) -> bool:
+    return len(list(islice(groupby(values), 2))) > 1
 
 
 def set_unless_locked(model: type[models.Model], column: str, values: Mapping[Any, object]) -> None:

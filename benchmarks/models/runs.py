@@ -165,18 +165,21 @@ class Run(Stateful, Explained, Result):
         ]
 
     def __str__(self) -> str:
+        return self.title_at_any_batch.at(self.batch_size)
+
+    @property
+    def title_at_any_batch(self) -> titles.Title:
         return self._title(self.measured_spec)
 
     @property
     def configuration_title(self) -> str:
         """Its title without its commit."""
-        return self._title(self.measured_spec.but(commit=""))
+        return self._title(self.measured_spec.but(commit="")).at(self.batch_size)
 
-    def _title(self, spec: RunSpec) -> str:
+    def _title(self, spec: RunSpec) -> titles.Title:
         if spec.gpus > 1 and (self.device_kind or self.spec.gpu_model) == "cpu":
             spec = spec.but(gpu_model="cpu")  # so that the title speaks of ranks
-        network = titles.network_title(self.topology_title, spec, self.workload)
-        return titles.joined(network, titles.setting_name(spec))
+        return titles.run_title(self.topology_title, spec, self.workload)
 
     @property
     def primary_metrics(self) -> Results:

@@ -1,12 +1,12 @@
 """Requests, runs and trials as the API and the JSON downloads give them."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from typing import IO, TypeVar
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import IO, NamedTuple, TypeVar
 
 from django.conf import settings
 from pydantic import TypeAdapter
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from benchmarks.analysis.intervals import MetricResult
 from benchmarks.analysis.measurements import Measurement
@@ -14,9 +14,11 @@ from benchmarks.analysis.verdicts import Doubt
 from benchmarks.answers import runs as answers
 from benchmarks.metrics import THROUGHPUT_OF
 from benchmarks.models import PackageList, Request, Run, RunQuerySet, Trial
+from benchmarks.models.sweep_rows import runs_or_other_sizes
 from benchmarks.reasons import Fault
 from benchmarks.reports.peaks import peaks_of
 from benchmarks.reports.run_cards import parts_of, slowest_rank_of
+from benchmarks.spec.titles import Title
 
 _Result = TypeVar("_Result", bound=answers.Result)
 _Run = TypeVar("_Run", bound=answers.Run)
@@ -29,6 +31,14 @@ OF_A_RESULT = (
 )
 _MEASUREMENT = TypeAdapter(Measurement)
 _NO_THROUGHPUTS = dict.fromkeys(THROUGHPUT_OF.values())
+
+
+class Line(NamedTuple):
+    """A run's answer, and what its request's answer says of it."""
+
+    json: bytes
+    state: str
+    digests: Collection[object]
 
 
 def runs_of(request: Request) -> RunQuerySet:
@@ -48,27 +58,52 @@ def metric_names(runs: Iterable[Run]) -> list[str]:
     return list(dict.fromkeys(name for run in runs for name in run.metrics))
 
 
-def write_runs(runs: Iterable[Run], file: IO[bytes]) -> None:
+def write_runs(lines: Iterable[Line], file: IO[bytes]) -> None:
     """As a JSON list, with a run on each line."""
     file.write(b"[")
-    for number, run in enumerate(runs):
-        file.write((b",\n" if number else b"") + to_json(run_answer(run)))
+    for number, line in enumerate(lines):
+        file.write((b",\n" if number else b"") + line.json)
     file.write(b"]")
 
 
-def write_request(request: Request, runs: Iterable[Run], file: IO[bytes]) -> None:
+def write_request(request: Request, lines: Iterable[Line], file: IO[bytes]) -> None:
     """An `answers.Request`, a run at a time. A sweep's runs would not fit in memory at once."""
     counts, digests = Counter[str](), set[object]()
 
-    def noted(run: Run) -> Run:
-        counts[run.state] += 1
-        digests.update(digests_of(run))
-        return run
+    def noted(line: Line) -> Line:
+        counts[line.state] += 1
+        digests.update(line.digests)
+        return line
 
     file.write(b'{"runs": ')
-    write_runs(map(noted, runs), file)
+    write_runs(map(noted, lines), file)
     file.write(b',\n"packages": ' + to_json(packages_of(digests)))
     file.write(b",\n" + to_json(request_summary(request, counts)).removeprefix(b"{") + b"\n")
+
+
+def line_of(run: Run) -> Line:
+    return Line(to_json(run_answer(run)), run.state, digests_of(run))
+
+
+def lines_of(request: Request) -> Iterator[Line]:
+    """The `line_of` each of its runs. Call it within `one_moment`."""
+    shared: dict[int, tuple[dict[str, object], Title]] = {}
+    for run in runs_or_other_sizes(request):
+        if isinstance(run, Run):
+            yield line_of(run)
+            continue
+        like = run.like
+        if like.pk not in shared:
+            shared[like.pk] = from_json(line_of(like).json), like.title_at_any_batch
+        fields, title = shared[like.pk]
+        own = {
+            "id": run.id,
+            "title": title.at(run.batch_size),
+            "batch_size": run.batch_size,
+            "global_batch_size": fields["global_batch_size"] and run.batch_size * like.spec.gpus,
+            "waiting_for": run.waiting_for or None,
+        }
+        yield Line(to_json(fields | own), like.state, ())
 
 
 def request_summary(request: Request, counts: Mapping[str, int]) -> answers.RequestSummary:

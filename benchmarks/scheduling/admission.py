@@ -7,21 +7,24 @@ from itertools import starmap
 from operator import attrgetter
 from typing import TypeVar
 
-from benchmarks.scheduling.abilities import compilation_note, stack_objection
+from benchmarks.scheduling.abilities import compilation_note
 from benchmarks.scheduling.clocks import over_the_range, whole_ranges
 from benchmarks.scheduling.demand import Demand, options
-from benchmarks.scheduling.diagnostics import cannot_run, counts_of
-from benchmarks.scheduling.fleet import Fleet, StackView, misfit
+from benchmarks.scheduling.fits import Fit, fits_of, part_for
+from benchmarks.scheduling.fleet import Fleet, misfit
 from benchmarks.scheduling.interleaving import interleave
-from benchmarks.scheduling.model_fit import with_assets
-from benchmarks.scheduling.selection import device_choices, matching_stacks
+from benchmarks.scheduling.selection import device_choices
 from benchmarks.scheduling.snapshot import QueueView
 from benchmarks.spec.files.limits import MAX_RUNS
-from benchmarks.spec.planned import LeftOut, PlannedRun, check_run_count, none_left
+from benchmarks.spec.planned import (
+    LeftOut,
+    PlannedRun,
+    apart_from_batch,
+    check_run_count,
+    none_left,
+)
 from benchmarks.spec.problems import InvalidRequest, Problem, refusal
 from benchmarks.workloads.assets import Format
-
-MOST_CPU_RANKS = 64  # each is a process, and they may outnumber the cores
 
 _T = TypeVar("_T")
 _NO_BEARING = {"args", "origin", "name", "iterations", "batch_size"}  # on where a run can go
@@ -46,10 +49,6 @@ class Admission:
     left_out: list[LeftOut]
 
 
-# What one `gpu_model` of a run became, and its demand or why it can have none.
-_Fit = tuple[str, Demand | Problem]
-
-
 def admit(
     specs: Sequence[PlannedRun],
     fleet: Fleet,
@@ -57,36 +56,60 @@ def admit(
     max_runs: int = MAX_RUNS,
 ) -> Admission:
     """Leaves out what cannot run. Raises InvalidRequest if that is everything."""
-    runs: list[AdmittedRun] = []
-    left_out: list[LeftOut] = []
-    known: dict[Hashable, list[_Fit]] = {}
-    for spec in _with_ranges(specs, _part_for(queue, fleet), left_out):
-        key = (_bearing_on_its_place(spec), spec.batch_size is None)
-        if key not in known:
-            known[key] = _fits(spec, fleet, queue)
-        for gpu_model, fit in known[key]:
-            if isinstance(fit, Problem):
-                left_out.append(LeftOut(spec.but(gpu_model=gpu_model), fit))
-            elif isinstance(one := _completed(spec, gpu_model, fit, fleet), LeftOut):
-                left_out.append(one)
-            else:
-                runs.append(one)
-        check_run_count(len(runs), max_runs, at_least=True)
-    if not runs:
+    alike, sizes, left_out = _each_by_itself(specs, fleet, queue, max_runs)
+    if not alike:
         return _once_docker_answers(specs, left_out, fleet, queue, max_runs)
-    _check_searches(runs)
-    own = _part_for(queue, fleet)
-    runs, notes = _share_stacks(_share_model(_unique(runs), own), own)
-    runs = _share_hosts(_fix_engines(runs, own), own)
+    _check_searches(alike)
+    own = part_for(queue, fleet)
+    alike, notes = _share_stacks(_share_model(alike, own), own)
+    alike = _fix_engines(alike, own)
+    runs = [
+        AdmittedRun(alike[at].spec.but(batch_size=size), alike[at].demand) for at, size in sizes
+    ]
+    runs = _share_hosts(runs, own)
     for index, (group, demand) in interleave([(r.spec, r.demand) for r in runs], own).items():
         runs[index] = AdmittedRun(runs[index].spec, demand, group)
     return Admission(runs, _unique([*notes, *_notes(runs, own)]), _unique(left_out))
 
 
+def _each_by_itself(
+    specs: Sequence[PlannedRun], fleet: Fleet, queue: QueueView | None, max_runs: int
+) -> tuple[list[AdmittedRun], list[tuple[int, int | None]], list[LeftOut]]:
+    """Runs that differ only in their batch size are admitted as one. The second list has each
+    run as an index into the first list, and its batch size."""
+    alike: dict[Hashable, tuple[int, AdmittedRun]] = {}
+    sizes: list[tuple[int, int | None]] = []
+    left_out: list[LeftOut] = []
+    known: dict[Hashable, list[Fit]] = {}
+    likeness, indexes, refused = None, list[int](), list[LeftOut]()
+    for spec in _with_ranges(specs, part_for(queue, fleet), left_out):
+        size = spec.batch_size
+        if likeness != (likeness := _likeness(spec)):
+            if (key := (_bearing_on_its_place(spec), size is None)) not in known:
+                known[key] = fits_of(spec, fleet, queue)
+            outcomes = [_completed(spec, gpu_model, fit, fleet) for gpu_model, fit in known[key]]
+            refused = [one for one in outcomes if isinstance(one, LeftOut)]
+            indexes = [
+                alike.setdefault((_likeness(one.spec), one.demand), (len(alike), one))[0]
+                for one in outcomes
+                if isinstance(one, AdmittedRun)
+            ]
+        sizes += [(at, size) for at in indexes]
+        left_out += [LeftOut(one.run.but(batch_size=size), one.problem) for one in refused]
+        check_run_count(len(sizes), max_runs, at_least=True)
+    return [run for _, run in alike.values()], _unique(sizes), left_out
+
+
+def _likeness(spec: PlannedRun) -> Hashable:
+    return apart_from_batch(spec), spec.batch_size is None
+
+
 def _completed(
-    spec: PlannedRun, gpu_model: str, demand: Demand, fleet: Fleet
+    spec: PlannedRun, gpu_model: str, demand: Demand | Problem, fleet: Fleet
 ) -> AdmittedRun | LeftOut:
     """With its framework, and the arguments that its workload chooses by the kind of device."""
+    if isinstance(demand, Problem):
+        return LeftOut(spec.but(gpu_model=gpu_model), demand)
     framework = fleet.stacks[demand.stacks[0]].framework
     args = spec.workload.args_on(dict(spec.args), demand.kind or fleet.default_kind)
     run = spec.but(gpu_model=gpu_model, framework=framework, args=tuple(args.items()))
@@ -142,62 +165,6 @@ def _once_docker_answers(
     raise none_left(left_out)
 
 
-def _part_for(queue: QueueView | None, fleet: Fleet) -> Fleet:
-    if not (queue and queue.devices):
-        return fleet
-    return replace(fleet, devices=tuple(one for one in fleet.devices if one.id in queue.devices))
-
-
-def _fits(spec: PlannedRun, fleet: Fleet, queue: QueueView | None) -> list[_Fit]:
-    own = _part_for(queue, fleet)
-    fits = _fits_on(spec, own)
-    if own is fleet or queue is None or all(isinstance(fit, Demand) for _, fit in fits):
-        return fits
-    anywhere = _fits_on(spec, fleet)
-    if not any(isinstance(fit, Demand) for _, fit in anywhere):
-        return anywhere  # what no queue could run is not this one's fault
-    models = ", ".join(_unique(device.model for device in own.devices))
-    if spec.gpus > 1:
-        models = counts_of(one for one in own.enabled_devices if one.kind == "gpu") or models
-    cause = f"The {queue.name} queue has no device that can run this; it has: {models}"
-    problem = Problem("queue", f"{cause}. Choose another queue or GPU model.")
-    return [(name, fit if isinstance(fit, Demand) else problem) for name, fit in fits]
-
-
-def _fits_on(spec: PlannedRun, fleet: Fleet) -> list[_Fit]:
-    try:
-        stacks = matching_stacks(spec, fleet)
-        wanted = Demand(
-            _able_stacks(stacks, spec),
-            engine=spec.engine,
-            memory_bytes=spec.memory or 0,
-            precision=spec.precision,
-            setting=spec.setting,
-            eco=spec.eco,
-            exclusive=spec.exclusive,
-            gpus=spec.gpus,
-        )
-        choices = device_choices(spec, wanted, fleet)
-        if spec.gpus > MOST_CPU_RANKS and any(one.kind == "cpu" for _, one in choices):
-            raise refusal("gpus", f"On the CPU a run may have {MOST_CPU_RANKS} ranks at most.")
-    except InvalidRequest as error:
-        return [(spec.gpu_model, error.problems[0])]
-    # With no host yet there is nothing more to judge by, and the run waits for the first one.
-    return [
-        (gpu_model, with_assets(spec, _of_one_framework(demand, fleet), fleet))
-        if demand.stacks and (not fleet.devices or options(demand, fleet))
-        else (gpu_model, cannot_run(spec, demand, stacks, fleet))
-        for gpu_model, demand in choices
-    ]
-
-
-def _able_stacks(stacks: list[StackView], spec: PlannedRun) -> tuple[int, ...]:
-    """In the order of the workload's frameworks, because the versions of two do not compare."""
-    order = {name: place for place, name in enumerate(spec.workload.frameworks)}
-    able = (stack for stack in stacks if not stack_objection(stack, spec))
-    return tuple(stack.id for stack in sorted(able, key=lambda one: order.get(one.framework, 0)))
-
-
 def _check_searches(runs: list[AdmittedRun]) -> None:
     message = 'On a CPU, "max" fills the memory limit. Set one, such as 4G.'
     if problems := [
@@ -206,14 +173,6 @@ def _check_searches(runs: list[AdmittedRun]) -> None:
         if run.spec.batch_size is None and run.demand.kind != "gpu" and not run.spec.memory
     ]:
         raise InvalidRequest(problems)
-
-
-def _of_one_framework(demand: Demand, fleet: Fleet) -> Demand:
-    """A workload's stacks may be of several."""
-    best = next((option.stack_id for option in options(demand, fleet)), demand.stacks[0])
-    framework = fleet.stacks[best].framework
-    kept = (one for one in demand.stacks if fleet.stacks[one].framework == framework)
-    return replace(demand, stacks=tuple(kept))
 
 
 def _share_model(runs: list[AdmittedRun], fleet: Fleet) -> list[AdmittedRun]:

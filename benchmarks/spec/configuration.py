@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from datetime import timedelta
 
 from benchmarks.spec.fields import Role
@@ -36,24 +36,36 @@ def configuration_key(measured: RunSpec, workload: Workload) -> str:
 
     `measured` has the batch size, the device model and the card's setting that the run got.
     """
-    return _key(measured, CONFIGURATION, workload.digest)
+    return next(_keys([measured], CONFIGURATION, workload.digest))
 
 
 def work_key(spec: RunSpec, workload: Workload) -> str:
     """Equal for runs whose trials should take the same time and memory on one device model."""
-    return _key(spec, _TRIAL, workload.digest, workload.script_digest)
+    return next(work_keys([spec], workload))
+
+
+def work_keys(sizes: Sequence[RunSpec], workload: Workload) -> Iterator[str]:
+    """The `work_key` of each of these runs, which differ only in their batch size."""
+    return _keys(sizes, _TRIAL, workload.digest, workload.script_digest)
 
 
 def network_key(spec: RunSpec, workload: Workload) -> str:
     """Equal for runs whose steps do the same, on any device and at any setting."""
-    return _key(spec, STEP, workload.digest, workload.script_digest)
+    return next(network_keys([spec], workload))
 
 
-def _key(spec: RunSpec, names: list[str], *digests: str | None) -> str:
+def network_keys(sizes: Sequence[RunSpec], workload: Workload) -> Iterator[str]:
+    """The `network_key` of each of these runs, which differ only in their batch size."""
+    return _keys(sizes, STEP, workload.digest, workload.script_digest)
+
+
+def _keys(sizes: Sequence[RunSpec], names: list[str], *digests: str | None) -> Iterator[str]:
     """Keys are stored, so a change to this text needs a migration that computes them afresh."""
-    chosen = {**spec.chosen(names), "args": dict(spec.args)}
-    text = _KEY_ENCODER.encode([chosen, *digests])
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+    shared = {**sizes[0].chosen(names), "args": dict(sizes[0].args)}
+    shared.pop("batch_size", None)
+    for spec in sizes:
+        text = _KEY_ENCODER.encode([shared | spec.chosen(["batch_size"]), *digests])
+        yield hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 _KEY_ENCODER = json.JSONEncoder(sort_keys=True, default=timedelta.total_seconds)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import TypedDict
 
 from pydantic import InstanceOf
@@ -32,8 +33,7 @@ class PlannedRun(RunSpec, frozen=True, arbitrary_types_allowed=True):
 
     def __str__(self) -> str:
         return titles.joined(
-            titles.network_title(self.workload.title, self, self.workload),
-            titles.setting_name(self),
+            titles.run_title(self.workload.title, self, self.workload).at(self.batch_size),
             self.stack,
             self.source,
             self.cuda and f"CUDA {self.cuda}",
@@ -44,6 +44,11 @@ class PlannedRun(RunSpec, frozen=True, arbitrary_types_allowed=True):
     @property
     def place(self) -> str:
         return self.origin.place
+
+
+# Equal for runs that differ only in their batch size. In a sweep these follow each other, and what
+# they share is worked out once.
+apart_from_batch = attrgetter(*(name for name in PlannedRun.model_fields if name != "batch_size"))
 
 
 @dataclass(frozen=True)

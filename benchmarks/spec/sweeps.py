@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -49,13 +49,12 @@ class Sweep:
         ):
             if "precision" in first and first["precision"] not in self._precisions(workload):
                 continue
-            for args, size in itertools.product(
-                _combinations(self.args.get(workload.name, {})), self._sizes(workload)
-            ):
-                chosen = {**first, **second, "args": tuple(args.items()), "batch_size": size}
+            for args in _combinations(self.args.get(workload.name, {})):
+                chosen = {**first, **second, "args": tuple(args.items())}
                 if cards := cards_named(str(chosen.get("gpu_model", ""))):
                     chosen.setdefault("gpus", len(cards))
-                yield _run(workload, {**workload.defaults, **chosen, "origin": self.origin})
+                given = {**workload.defaults, **chosen, "origin": self.origin}
+                yield from _at_sizes(workload, given, self._sizes(workload))
 
     def _axes(self, names: list[str]) -> Axes:
         axes = {name: self.given[name] for name in names if name in self.given}
@@ -83,6 +82,18 @@ def _all_as(precisions: Sequence[object], each: Sequence[str]) -> list[object]:
 
 def _combinations(axes: Axes) -> Iterator[dict[str, object]]:
     return (dict(zip(axes, one, strict=True)) for one in itertools.product(*axes.values()))
+
+
+def _at_sizes(
+    workload: Workload, given: dict[str, object], sizes: Iterable[object]
+) -> Iterator[PlannedRun | LeftOut]:
+    """If the workload takes a batch size, a run that can exist at one size can exist at all."""
+    first = None
+    for size in sizes:
+        if isinstance(first, PlannedRun) and workload.takes("batch_size"):
+            yield first.but(batch_size=size)
+        else:
+            yield (first := _run(workload, {**given, "batch_size": size}))
 
 
 def _run(workload: Workload, given: dict[str, object]) -> PlannedRun | LeftOut:

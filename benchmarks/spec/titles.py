@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from benchmarks.spec.configuration import CARD_SETTING, CONFIGURATION, without
 from benchmarks.spec.fields import ARGUMENT
@@ -23,22 +24,44 @@ _WHEN_BLANK = {
 }
 
 
+class Title(NamedTuple):
+    """A run's title, with the place for its batch size left open."""
+
+    network: str
+    has_batch: bool
+    options: str
+
+    def at(self, batch_size: int | None) -> str:
+        batch = f"batch {batch_size}" if batch_size else "largest batch"
+        return joined(self.network, batch if self.has_batch else "", self.options)
+
+
+def run_title(title: str, spec: RunSpec, workload: Workload) -> Title:
+    """As `network_title`, followed by the card's setting."""
+    options = joined(_unusual(spec, workload), setting_name(spec))
+    return Title(_on_its_framework(title, spec), workload.has_batch, options)
+
+
 def network_title(title: str, spec: RunSpec, workload: Workload) -> str:
     """The workload's `title`, followed by the run's framework and its unusual options."""
-    if spec.framework in NAMED_FRAMEWORKS:
-        title += f" on {NAMED_FRAMEWORKS[spec.framework]}"
-    return joined(title, options_of(spec, workload))
+    return joined(_on_its_framework(title, spec), options_of(spec, workload))
 
 
 def options_of(spec: RunSpec, workload: Workload) -> str:
     """What tells the runs of one workload apart, leaving out what is usual. It may be blank."""
-    batch = f"batch {spec.batch_size}" if spec.batch_size else "largest batch"
+    return Title("", workload.has_batch, _unusual(spec, workload)).at(spec.batch_size)
+
+
+def _on_its_framework(title: str, spec: RunSpec) -> str:
+    framework = NAMED_FRAMEWORKS.get(spec.framework)
+    return f"{title} on {framework}" if framework else title
+
+
+def _unusual(spec: RunSpec, workload: Workload) -> str:
     # A workload that takes a model picks the usual precision for it, which may not be the fastest.
     unsaid = ["precision"] if spec.precision == FASTEST and "model" in dict(spec.args) else []
     return joined(
-        batch if workload.has_batch else "",
-        *phrases(spec, without(_OPTIONS, *unsaid)),
-        *workload.argument_phrases(dict(spec.args)),
+        *phrases(spec, without(_OPTIONS, *unsaid)), *workload.argument_phrases(dict(spec.args))
     )
 
 

@@ -1,6 +1,5 @@
 """Admitting a request and storing it. Every way in comes through here."""
 
-import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,7 +9,6 @@ from django.conf import settings
 from django.db import transaction
 
 from accounts.models import User
-from benchmarks.analysis.intervals import AUTO_FEWEST
 from benchmarks.dispatch.passes import dispatch
 from benchmarks.dispatch.snapshots import all_queues, bare_snapshot, take_snapshot
 from benchmarks.dispatch.waiting_rows import draft_views, form_cohorts, pasts_of
@@ -30,13 +28,14 @@ from benchmarks.scheduling.fleet import Fleet
 from benchmarks.scheduling.pools import admit_to_pool, pool_named
 from benchmarks.scheduling.selection import unknown_to
 from benchmarks.scheduling.snapshot import Snapshot, WaitingRun
-from benchmarks.spec import configuration, values
+from benchmarks.spec import values
 from benchmarks.spec.parsing import parse_request
 from benchmarks.spec.planned import PlannedRequest, by_reason
 from benchmarks.spec.problems import InvalidRequest, refusal, refused_as
 from benchmarks.submission import paying_team
 from benchmarks.submission.commits import RequestedCommits
 from benchmarks.submission.pinning import pin_assets
+from benchmarks.submission.run_rows import rows_of
 from benchmarks.workloads.frameworks import NAMED_FRAMEWORKS
 
 _NEW = 2**62  # a draft's ids, which are younger than any that is stored
@@ -111,7 +110,7 @@ def store(accepted: Draft, **marks: object) -> Request:
         for definition in accepted.definitions:
             definition.save()
         for row in accepted.rows:  # these had no ids when the row was made
-            row.request, row.definition = request, row.definition
+            row.request_id, row.definition_id = request.pk, row.definition and row.definition.pk
         insert_alike(accepted.rows)
         # The request is safe by then; if this pass fails, the next one takes it.
         transaction.on_commit(dispatch, robust=True)
@@ -154,11 +153,7 @@ def _admitted(
         left_out=by_reason([*spec.left_out, *admission.left_out]),
     )
     definitions = _definitions(request, admission.runs, commits.rows)
-    blanks = {name: Run(request=request, definition=one) for name, one in definitions.items()}
-    plain = Run(request=request, definition=None)
-    rows = [
-        _run(blanks.get((run.spec.topology, run.spec.commit), plain), run) for run in admission.runs
-    ]
+    rows = list(rows_of(admission.runs, request, definitions))
     form_cohorts(zip(rows, (run.demand for run in admission.runs), strict=True))
     view = replace(request.view(), id=_NEW)
     pasts = pasts_of((row.work_key for row in rows), request.private_to)
@@ -232,36 +227,6 @@ def _definitions(
         for (name, commit), workload in workloads.items()
         if (stored := workload.stored())
     }
-
-
-def _run(blank: Run, admitted: AdmittedRun) -> Run:
-    """Copying a row takes a fraction of the time of making one."""
-    spec, run = admitted.spec, copy.copy(blank)
-    vars(run).update(
-        spec=spec,
-        demand=dict(vars(admitted.demand)),
-        label=spec.name,
-        framework=spec.framework,
-        topology=spec.topology,
-        topology_title=spec.workload.title,
-        unit=spec.workload.unit,
-        search_from=None if spec.batch_size else spec.workload.usual_batch,
-        batch_size=spec.batch_size,
-        precision=spec.precision,
-        iterations=spec.iterations,
-        repeats=spec.repeats,
-        trials_left=spec.repeats or AUTO_FEWEST,
-        soak=spec.soak,
-        interleave_group=admitted.interleave_group,
-        eco=spec.eco,
-        setting=None if spec.eco else spec.setting,
-        profiling=spec.profiling,
-        wall_time=spec.wall_time,
-        engine=admitted.demand.engine,
-        work_key=configuration.work_key(spec, spec.workload),
-        network_key=configuration.network_key(spec, spec.workload),
-    )
-    return run
 
 
 def _generated_name(runs: list[AdmittedRun]) -> str:

@@ -12,7 +12,7 @@ from django.views.decorators.http import require_POST
 from accounts.models import User
 from accounts.views import signed_in
 from benchmarks import access_policy
-from benchmarks.dispatch.queue_forecast import queue_forecast
+from benchmarks.dispatch.queue_forecast import queue_forecast, queue_is_long
 from benchmarks.dispatch.snapshots import take_snapshot
 from benchmarks.models import Device, Host, Queue, Request, Run
 from benchmarks.models.acceptances import failed_cards
@@ -28,20 +28,24 @@ _WAITING_SHOWN = 50
 
 @login_required
 def fleet_page(http: HttpRequest) -> HttpResponse:
-    user, view, statuses = signed_in(http), queue_forecast(), device_statuses()
-    timeline = timeline_of(view)
-    ids = {bar.request_id for row in timeline.rows.values() for bar in row}
+    """While the queue is long, the page comes without the forecast and then asks for it at once."""
+    user, statuses = signed_in(http), device_statuses()
+    view = queue_forecast() if "HX-Request" in http.headers or not queue_is_long() else None
+    timeline = timeline_of(view) if view else None
+    ids = {status.trial.run.request_id for status in statuses if status.trial}
+    if timeline:
+        ids.update(bar.request_id for row in timeline.rows.values() for bar in row)
     visible = Request.objects.visible_to(user).select_related("owner").defer("asked").in_bulk(ids)
     hosts: dict[Host, list[dict[str, object]]] = defaultdict(list)
     failed_in = failed_cards()
     for status in statuses:
-        bars = timeline.placed(status.device.pk)
+        bars = timeline.placed(status.device.pk) if timeline else []
         hosts[status.device.host].append(
             {
                 "status": status,
                 "shows_run": status.trial is not None and status.trial.run.request_id in visible,
                 "failed_in": failed_in.get(status.device.pk),
-                "free_at": view.ahead.free_at.get(status.device.pk),
+                "free_at": view.ahead.free_at.get(status.device.pk) if view else None,
                 "bars": [
                     {"bar": bar, "x": x, "width": width, "request": visible.get(bar.request_id)}
                     for bar, x, width in bars

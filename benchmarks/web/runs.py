@@ -9,8 +9,9 @@ from django.views.decorators.http import require_POST
 
 from accounts.views import signed_in
 from benchmarks.dispatch.endings import cancel_run
+from benchmarks.dispatch.queue_forecast import queue_is_long
 from benchmarks.editing import pins_and_exclusions
-from benchmarks.models import PackageList, Run, Trial
+from benchmarks.models import PackageList, Run, State, Trial
 from benchmarks.reports import downloads
 from benchmarks.spec.configuration import CARD_SETTING
 from benchmarks.spec.named_cards import BETWEEN
@@ -24,7 +25,10 @@ from benchmarks.web.run_view import RunView
 
 @login_required
 def run_page(http: HttpRequest, run_id: int) -> HttpResponse:
-    return render(http, "runs/run.html", {"view": RunView(http, visible_run(http, run_id))})
+    """In a long queue, a run's place and start come with the page's first news."""
+    run = visible_run(http, run_id)
+    follows = run.state == State.QUEUED and queue_is_long()
+    return render(http, "runs/run.html", {"view": RunView(http, run), "forecast_follows": follows})
 
 
 @never_cache
