@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 from playwright.sync_api import sync_playwright
 
-from tests.manual.guides import Guide
+from tests.manual.guides import Guide, has_let_go_of_nvml
 from tests.standin.demo import EMAIL
 from tests.support.browser import chromium
 from tests.support.hub import model_files, put
@@ -18,7 +18,6 @@ from tests.support.portal import ROOT, Portal
 from tests.support.projects import Repo
 
 WIDTH = 1280
-GREY_TEXT = ["--disable-lcd-text"]  # which makes smaller files
 PATIENCE_S = 3600
 DEMO_HOST = "demo-host"
 
@@ -62,11 +61,7 @@ def driver_upgrade(demo):
     old = demo.measured(**fields, name="Old driver")
     demo.post(f"hosts/{DEMO_HOST}/steer?action=drain")
 
-    def is_drained():
-        devices = demo.get("devices").json()
-        return all(one["state"] == "drained" for one in devices if one["host"] == DEMO_HOST)
-
-    demo.wait(is_drained, PATIENCE_S)
+    demo.wait(lambda: has_let_go_of_nvml(demo, DEMO_HOST), PATIENCE_S)
     (demo.own_folder / "nvml/driver").write_text("580.105.08")
     demo.post(f"hosts/{DEMO_HOST}/steer?action=enable")
     new = demo.measured(**fields, name="New driver")
@@ -116,7 +111,8 @@ SCENES = {
 @contextmanager
 def signed_in_page(demo):
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium(), args=GREY_TEXT).new_page()
+        page = playwright.chromium.launch(executable_path=chromium()).new_page()
+        page.set_default_timeout(180_000)
         page.goto(demo.url)
         page.get_by_label("Email").fill(EMAIL)
         page.get_by_label("Password").fill(demo.password)

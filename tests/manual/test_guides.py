@@ -10,7 +10,7 @@ from dataclasses import replace
 import openpyxl
 import pytest
 
-from tests.manual.guides import Guide
+from tests.manual.guides import Guide, has_let_go_of_nvml
 from tests.standin.lab import A100, V100, Lab
 from tests.standin.profiles import H100, server
 from tests.support.fleet import kill_all
@@ -76,7 +76,7 @@ def test_driver_upgrade_that_slows_the_card_is_a_regression(portal, lab):
     start(portal, lab.with_only(V100), told_stack(lab))
     guide.run("Measure the old driver", portal)
     guide.run("Drain the host", portal)
-    portal.wait(lambda: states(portal) == ["drained"])
+    portal.wait(lambda: has_let_go_of_nvml(portal, "rack1"))
     (lab.folder / "driver").write_text("580.1")
     guide.run("Measure the new driver", portal)
     assert "16.7%" in guide.run("Compare", portal, exits=3)
