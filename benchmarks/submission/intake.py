@@ -110,7 +110,8 @@ def store(accepted: Draft, **marks: object) -> Request:
         for definition in accepted.definitions:
             definition.save()
         for row in accepted.rows:  # these had no ids when the row was made
-            row.request_id, row.definition_id = request.pk, row.definition and row.definition.pk
+            row.request_id = request.pk
+            row.definition_id = row.definition.pk if row.definition else None
         insert_alike(accepted.rows)
         # The request is safe by then; if this pass fails, the next one takes it.
         transaction.on_commit(dispatch, robust=True)
