@@ -7,7 +7,8 @@ import re
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
-from django.db.models import Min, Model, Q, QuerySet, Window
+from django.db import connection
+from django.db.models import F, Min, Model, Q, QuerySet, Window
 
 from accounts.models import User
 from benchmarks.models import Device, Request, Run, RunQuerySet, SearchedTitle, Stack
@@ -37,10 +38,23 @@ def search_runs(runs: RunQuerySet, text: str) -> RunQuerySet:
     of_columns = Q(*map(_in_its_column, _COLUMN_PHRASE.finditer(typed)))
     first, *further = (part.strip() for part in _COLUMN_PHRASE.sub("", typed).split(","))
     in_runs = _RunWords().having
-    found = of_columns & _every_word(first, in_runs)
+    of_words = _every_word(first, in_runs)
+    found = of_columns & of_words
     if options := [part for part in further if part]:
-        found &= _having_options(runs.filter(found).order_by(), options, in_runs)
+        of_options = _having_options(runs.filter(found).order_by(), options, in_runs)
+        found = of_columns & _meeting_both(of_words, of_options)
     return runs.filter(found | _named_exactly(typed) if of_columns else found)
+
+
+def _meeting_both(of_words: Q, of_options: Q) -> Q:
+    """SQLite would use an index for one of the two, and read each whole run that it finds to test
+    the other. To compare the ids from both indexes takes a third of that time."""
+    if connection.vendor != "sqlite" or not of_words:
+        return of_words & of_options
+    with_options = Run.objects.filter(of_options).values("pk")
+    # Adding 0 keeps SQLite from looking up each of those ids in the table.
+    with_words = Run.objects.filter(of_words).alias(number=F("pk") + 0)
+    return Q(pk__in=with_words.filter(number__in=with_options).values("pk"))
 
 
 def _every_word(text: str, having: Callable[[str], Q]) -> Q:

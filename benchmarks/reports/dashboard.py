@@ -11,7 +11,7 @@ from benchmarks.answers.dashboard import Applicant, Dashboard, QueueDepth, Queue
 from benchmarks.models import Queue, Request, Run, clock
 from benchmarks.models.fleet_status import DeviceStatus, device_statuses
 from benchmarks.reports.usage.coverage import Coverage
-from benchmarks.reports.usage.failures import failed_runs_by_step, failures_by_reason
+from benchmarks.reports.usage.failures import failed_runs, failures_by_reason
 from benchmarks.reports.usage.ledger import Ledger
 from benchmarks.reports.usage.periods import Period
 from benchmarks.reports.usage.scopes import Counted, Scope
@@ -31,7 +31,8 @@ def dashboard(period: Period) -> Dashboard:
     """Call it within `one_moment`, or a trial that ends meanwhile may be in only some figures."""
     statuses, coverage = device_statuses(), Coverage.of(period)
     ledger, waits = Ledger(Scope(Counted.USE, period), coverage), Waits(coverage)
-    total, held, failures = ledger.total(), utilisation(period), failures_by_reason(period)
+    total, held, failed = ledger.total(), utilisation(period), failed_runs(period)
+    failures = failures_by_reason(period, failed.by_reason)
     return Dashboard(
         days=period.days,
         month=period.month or None,
@@ -42,7 +43,7 @@ def dashboard(period: Period) -> Dashboard:
         trouble=_trouble(statuses),
         queues=_queue_loads(waits),
         wait=waits.of_all(),
-        steps=_steps(period, waits),
+        steps=_steps(period, waits, failed.by_step),
         utilisation=held,
         utilisation_percent=percent_of_all(held),
         trials=total.trials,
@@ -91,10 +92,10 @@ def _queue_loads(waits: Waits) -> list[QueueLoad]:
     ]
 
 
-def _steps(period: Period, waits: Waits) -> list[Step]:
-    waited, failed = waits.by_step(), failed_runs_by_step(period)
+def _steps(period: Period, waits: Waits, failed: Counter[int]) -> list[Step]:
+    waited = waits.by_step()
     return [
-        Step.read(step, failed_runs=failed.get(index, 0), **waited.get(index, NO_WAIT).model_dump())
+        Step.read(step, failed_runs=failed[index], **waited.get(index, NO_WAIT).model_dump())
         for index, step in enumerate(period.steps)
     ]
 

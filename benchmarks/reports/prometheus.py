@@ -3,15 +3,19 @@
 from collections.abc import Iterable, Iterator
 
 from django.conf import settings
-from django.db.models import Count, Sum
+from django.db.models import Count
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from accounts.models import User
-from benchmarks.models import Usage, clock
+from benchmarks.models import State, Usage, clock
 from benchmarks.models.fleet_status import device_statuses
+from benchmarks.models.transitions import one_moment
 from benchmarks.reports.dashboard import queue_depths, unsent_mail
+from benchmarks.reports.usage.ledger import Ledger
+from benchmarks.reports.usage.periods import ALL_TIME
+from benchmarks.reports.usage.scopes import Counted, Scope
 
 Samples = Iterable[tuple[Iterable[object], float | None]]
 
@@ -71,16 +75,21 @@ def _work() -> Iterator[Metric]:
     yield _metric("runs", "Runs that have not ended.", ["queue", "state"], depths)
     oldest = (([q.queue], q.oldest_s or 0) for q in queues)
     yield _metric("oldest_wait_seconds", "Since its request was submitted.", ["queue"], oldest)
-    ended = Usage.objects.filter(ran_here=True)
-    counts = ended.filter(position=0).values_list("state", "reason").annotate(Count("pk"))
-    yield _metric(
-        "trials_total",
-        "Trials that have ended.",
-        ["state", "reason"],
-        ((row[:2], row[2]) for row in counts),
-    )
-    cost = float(ended.aggregate(total=Sum("cost"))["total"] or 0)
-    yield _metric("cost_total", f"In {settings.BENCHYARD_CURRENCY}.", (), [((), cost)])
+    with one_moment():
+        total = Ledger(Scope(Counted.USE, ALL_TIME)).total()
+        counts = _trials_by_ending(total.trials)
+    yield _metric("trials_total", "Trials that have ended.", ["state", "reason"], counts.items())
+    yield _metric("cost_total", f"In {settings.BENCHYARD_CURRENCY}.", (), [((), total.cost)])
+
+
+def _trials_by_ending(all_trials: int) -> dict[tuple[str, str], int]:
+    """By state and reason. Most trials succeed, so only the others are counted one by one."""
+    others = Usage.objects.filter(ran_here=True, position=0).exclude(state=State.SUCCEEDED)
+    rows = others.values_list("state", "reason").annotate(Count("pk"))
+    counts = {(state, reason): count for state, reason, count in rows}
+    if succeeded := all_trials - sum(counts.values()):
+        counts[State.SUCCEEDED, ""] = succeeded
+    return counts
 
 
 def _metric(name: str, about: str, labels: Iterable[str], samples: Samples) -> Metric:

@@ -128,7 +128,7 @@ def result_answer(run: Run, kind: type[_Result], /, **more: object) -> _Result:
             "title": str(run),
             "device_model": run.device_model or None,
             "stack": run.fingerprint.get("stack"),
-            "metrics": {name: _metric(result) for name, result in run.metrics.items()},
+            "metrics": metric_answers(run),
             "summary": run.summary if run.summary.trials else None,
             "verdict": run.final_verdict,
             "standing": run.standing or None,
@@ -175,6 +175,10 @@ def whole_run_answer(run: Run, kind: type[_Run], /, **more: object) -> _Run:
 
 def doubt_answers(doubts: Iterable[Doubt]) -> list[answers.Doubt]:
     return [answers.Doubt.read(doubt, title=doubt.reason.label) for doubt in doubts]
+
+
+def metric_answers(run: Run) -> dict[str, answers.Metric]:
+    return {name: _metric(result) for name, result in run.metrics.items()}
 
 
 def _metric(result: MetricResult) -> answers.Metric:

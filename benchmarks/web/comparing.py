@@ -6,13 +6,15 @@ from django.shortcuts import render
 from django.utils import timezone
 
 from accounts.views import signed_in
-from benchmarks.answers.results import Comparison, Ranked, RankedBy, Series, Table
+from benchmarks.answers.base import utc
+from benchmarks.answers.results import Comparison, Ranked, RankedBy, Table
 from benchmarks.exports.orders import comparison_order
 from benchmarks.lookup.selections import selection_in
 from benchmarks.models import Request, Run
 from benchmarks.reports.comparisons import comparison
 from benchmarks.reports.leaderboards import latest_results, leaderboard, ranked_topologies
-from benchmarks.reports.trends import trend
+from benchmarks.reports.runs import metric_answers
+from benchmarks.reports.trends import CardResults, Point, results_over_time
 from benchmarks.spec.configuration import ASPECTS
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.visible_rows import visible_run
@@ -25,10 +27,6 @@ _OTHERS_SHOWN = 20
 _REQUESTS_OFFERED = 12
 _TREND_COLUMNS = 4
 _TREND_ROWS, _FEWEST_TREND_ROWS = 50, 5  # in all tables together; in each
-_CHARTED = {
-    *("id", "finished_at", "metrics", "stack", "verdict", "regressed", "changed"),
-    *("commit", "steps"),
-}
 _MEASURES = {
     "throughput": "Throughput",
     "per_joule": "Work per joule",
@@ -82,11 +80,15 @@ def export(http: HttpRequest, extension: str) -> HttpResponseBase:
 @login_required
 def trend_page(http: HttpRequest, run_id: int) -> HttpResponse:
     run = visible_run(http, run_id)
-    found = trend(run, Run.objects.visible_to(signed_in(http)))
+    found = results_over_time(run, Run.objects.visible_to(signed_in(http)))
+    rows = max(_TREND_ROWS // max(len(found.series), 2), _FEWEST_TREND_ROWS)
     context = {
         "run": run,
         "trend": found,
-        "latest": f"-{max(_TREND_ROWS // max(len(found.series), 2), _FEWEST_TREND_ROWS)}:",
+        "tables": [
+            (series, [(one, metric_answers(one.run)) for one in reversed(series.points[-rows:])])
+            for series in found.series
+        ],
         "columns": list(dict.fromkeys(metric.name for metric in found.metrics))[:_TREND_COLUMNS],
         "charted": {
             "series": list(map(_charted, found.series)),
@@ -96,12 +98,34 @@ def trend_page(http: HttpRequest, run_id: int) -> HttpResponse:
     return render(http, "results/trend.html", context)
 
 
-def _charted(series: Series) -> dict[str, object]:
+def _charted(series: CardResults) -> dict[str, object]:
     """Only what the chart reads, since a series may have hundreds of runs."""
     return {
         "name": series.name,
-        "baseline": series.baseline and series.baseline.model_dump(mode="json", include=_CHARTED),
-        "runs": [run.model_dump(mode="json", include=_CHARTED) for run in series.runs],
+        "baseline": series.baseline and {"metrics": _charted_metrics(series.baseline)},
+        "runs": list(map(_charted_point, series.points)),
+    }
+
+
+def _charted_point(point: Point) -> dict[str, object]:
+    run = point.run
+    return {
+        "id": run.pk,
+        "finished_at": run.finished_at and utc(run.finished_at),
+        "metrics": _charted_metrics(run),
+        "stack": run.fingerprint.get("stack"),
+        "verdict": run.final_verdict,
+        "regressed": point.regressed,
+        "changed": point.changed,
+        "commit": point.commit,
+        "steps": point.steps,
+    }
+
+
+def _charted_metrics(run: Run) -> dict[str, object]:
+    return {
+        name: {"value": one.value, "unit": one.metric.unit, "interval": one.interval}
+        for name, one in run.metrics.items()
     }
 
 

@@ -39,9 +39,14 @@ _OF_TRIALS, _OF_RUNS = ("paid_by", "user", "card", "kind", "cause"), ("queue", "
 
 def history_of(scope: Scope) -> str:
     """The address names the period's ends, so that it lists the same runs tomorrow."""
-    narrowed = {name: one for name in _NARROWING if (one := getattr(scope, name)) is not None}
-    address = _history_of(scope.counted, scope.period)
-    return f"{address}&{urlencode(narrowed, safe=':')}" if narrowed else address
+    given = ((name, getattr(scope, name)) for name in _NARROWING)
+    narrowed = [_parameter(name, value) for name, value in given if value is not None]
+    return "&".join([_history_of(scope.counted, scope.period), *narrowed])
+
+
+@lru_cache(maxsize=1000)  # the links of a dashboard name the same users and cards many times
+def _parameter(name: str, value: int | str) -> str:
+    return urlencode({name: value}, safe=":")
 
 
 @lru_cache(maxsize=200)  # a dashboard has a thousand links, and few periods

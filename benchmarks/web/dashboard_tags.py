@@ -1,6 +1,6 @@
 """The template tag that shows a figure of the dashboard as a link to the runs that it counts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from django import template
 from django.template import Context
@@ -59,18 +59,19 @@ def counted_figure(
     text = _WORDINGS[as_text](value)
     if not value and as_text != "duration":  # a wait of no time is still that of some runs
         return text
+    named = vars(row) if row else {}
     scope = Scope(
         Counted(counted),
         context["period"],
-        paid_by=_id_in(row, "team_id"),
-        user=_id_in(row, "user_id"),
-        card=getattr(row, "device_id", None),
+        paid_by=_id_in(named, "team_id"),
+        user=_id_in(named, "user_id"),
+        card=named.get("device_id"),
         kind=kind,
-        queue=getattr(row, "queue", None),
-        cause=getattr(row, "reason", None),
+        queue=named.get("queue"),
+        cause=named.get("reason"),
     )
     return format_html('<a class="counted" href="{}">{}</a>', history_of(scope), text)
 
 
-def _id_in(row: object, name: str) -> int | None:
-    return (getattr(row, name) or NOBODY) if hasattr(row, name) else None
+def _id_in(named: Mapping[str, int | None], name: str) -> int | None:
+    return (named[name] or NOBODY) if name in named else None

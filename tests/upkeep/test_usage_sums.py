@@ -1,6 +1,7 @@
 """The sums of past days and months change no figure of the dashboard."""
 
 import random
+from collections import Counter
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -9,11 +10,13 @@ from importlib import import_module
 import pytest
 from django.apps import apps
 from django.db import transaction
+from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.dispatch import accounting
 from benchmarks.editing import request_settings
 from benchmarks.models import Device, Request, Run, Span, Team, Trial, Usage, UsageSum, clock
 from benchmarks.reports.dashboard import dashboard
+from benchmarks.reports.prometheus import exposition
 from benchmarks.reports.usage.coverage import Coverage
 from benchmarks.reports.usage.ledger import Ledger
 from benchmarks.reports.usage.periods import Period
@@ -74,6 +77,19 @@ def test_sums_give_the_figures_of_the_rows(summed):
     assert_sums_change_nothing(PERIODS)
     UsageSum.objects.update(cost=0)
     assert dashboard(PERIODS[2]).total.cost == 0
+
+
+def test_counters_for_prometheus_are_those_of_the_ledger(summed):
+    cancelled = Usage.objects.filter(used_s=60 * 3600)
+    assert cancelled.update(state="cancelled", reason="cancelled")
+    Span.outdate(NOW - 4 * DAY)
+    families = text_string_to_metric_families(exposition(broker_up=True).decode())
+    samples = {family.name: family.samples for family in families}
+    trials = {(s.labels["state"], s.labels["reason"]): s.value for s in samples["benchyard_trials"]}
+    assert trials == Counter(Usage.objects.values_list("state", "reason"))
+    assert len(trials) == 3
+    cost = sum(Usage.objects.values_list("cost", flat=True))
+    assert samples["benchyard_cost"][0].value == pytest.approx(float(cost))
 
 
 def test_sums_follow_a_deletion_and_a_refund(summed, administrator):

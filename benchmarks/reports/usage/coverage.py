@@ -9,8 +9,8 @@ from operator import attrgetter, or_
 
 from django.db.models import Q
 
-from benchmarks.models import Span
-from benchmarks.models.usage_sums import UP_TO_DATE
+from benchmarks.models import Span, clock
+from benchmarks.models.usage_sums import SUMMED_AFTER, UP_TO_DATE
 from benchmarks.reports.usage.periods import Grain, Period
 
 
@@ -25,6 +25,8 @@ class Coverage:
     @classmethod
     def of(cls, period: Period, none_started_before: datetime | None = None) -> "Coverage":
         """With `none_started_before`, a span with a trial that started earlier is left a gap."""
+        if period.since > clock.now() - SUMMED_AFTER:  # too recent for any span
+            return cls(period, {}, [period])
         usable = Span.objects.filter(UP_TO_DATE)
         if none_started_before:
             usable = usable.exclude(earliest_start__lt=none_started_before)

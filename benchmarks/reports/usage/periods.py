@@ -89,6 +89,9 @@ class Period:
         return max((min(end, self.until) - max(start, self.since)).total_seconds(), 0)
 
 
+ALL_TIME = Period(datetime(1970, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC))
+
+
 class _StepIndex(Func):
     """Built from `Case` and `When`, a month's steps took a tenth of the dashboard's time."""
 

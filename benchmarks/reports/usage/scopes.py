@@ -6,11 +6,13 @@ from enum import StrEnum
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from benchmarks.models import Device, Lease, Request, Run, RunQuerySet, State, Usage, UsageSum
+from benchmarks.models.run_indexes import Mostly
 from benchmarks.models.usage import TRIAL_FAILED
 from benchmarks.reports.usage.coverage import Coverage
 from benchmarks.reports.usage.periods import Period
 
 NOBODY = 0  # in place of an id: work that no team paid for, or whose user has been deleted
+_OWN_GPU = Q(kind="gpu", host__pool=None)
 
 
 class Counted(StrEnum):
@@ -32,7 +34,7 @@ class Counted(StrEnum):
 
 def own_gpus() -> QuerySet[Device]:
     """A pool's cards also do work that Benchyard never sees, so they have no utilisation."""
-    return Device.objects.filter(kind="gpu", host__pool=None)
+    return Device.objects.filter(_OWN_GPU)
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Scope:
         rows = Usage.objects.filter(self._narrowed())
         if self.counted is Counted.HELD:
             overlapping = Q(finished_at__gte=self.period.since, started_at__lt=self.period.until)
-            return rows.filter(overlapping, _on_one_of(own_gpus()))
+            return rows.filter(overlapping, _on_a_device(_OWN_GPU))
         only = {Counted.ENERGY: Q(energy_j__isnull=False), Counted.FAILED_TRIALS: TRIAL_FAILED}
         ended = self.period.holds("finished_at")
         return rows.filter(ended, only.get(self.counted, Q()), ran_here=True)
@@ -70,14 +72,14 @@ class Scope:
             return UsageSum.objects.none()
         sums = UsageSum.objects.filter(self._narrowed(), span__in=coverage.spans)
         if self.counted is Counted.HELD:
-            return sums.filter(_on_one_of(own_gpus()))
+            return sums.filter(_on_a_device(_OWN_GPU))
         only = Q(has_energy=True) if self.counted is Counted.ENERGY else Q()
         return sums.filter(only, ran_here=True)
 
     def _narrowed(self) -> Q:
         where = _given(device=self.card, reason=self.cause)
         if self.kind:
-            where &= _on_one_of(Device.objects.filter(kind=self.kind))
+            where &= _on_a_device(Q(kind=self.kind))
         return where & _given(team=self.paid_by, user=self.user)
 
     def open_leases(self) -> QuerySet[Lease]:
@@ -100,19 +102,20 @@ class Scope:
             if running := list(leases.values_list("trial__run", flat=True)):
                 return Q(pk__in=running) | Q(Exists(self.ledger().filter(run=OuterRef("pk"))))
             return Q(pk__in=self.ledger().values("run"))
-        ran_here = Q(imported=False)
+        # `Mostly` keeps SQLite from reading the failed runs of all years by its index of states.
+        ran_here, failed = Q(imported=False), Q(Mostly(Q(state=State.FAILED)))
         conditions = {
             Counted.STARTED: self.period.holds("started_at") & ran_here,
-            Counted.FAILED: self.period.holds("finished_at") & ran_here & Q(state=State.FAILED),
+            Counted.FAILED: self.period.holds("finished_at") & ran_here & failed,
             Counted.WAITING: Q(state__in=Run.WAITING),
             Counted.RUNNING: Q(state=State.RUNNING),
         }
         return conditions[self.counted] & _given(request__queue__name=self.queue, reason=self.cause)
 
 
-def _on_one_of(devices: QuerySet[Device]) -> Q:
-    """With `device__in=devices`, SQLite would read all years through its index of devices."""
-    return ~Q(device__in=Device.objects.exclude(pk__in=devices))
+def _on_a_device(which: Q) -> Q:
+    """With a plain `device__in`, SQLite would read all years through its index of devices."""
+    return ~Q(device__in=Device.objects.exclude(which))
 
 
 def _given(**wanted: int | str | None) -> Q:

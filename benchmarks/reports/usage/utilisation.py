@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from itertools import chain
 
 from django.db.models import QuerySet, Sum
@@ -11,10 +11,8 @@ from benchmarks.answers.dashboard import Utilisation
 from benchmarks.models import Device, Usage
 from benchmarks.reports.usage.coverage import Coverage
 from benchmarks.reports.usage.ledger import HOUR_S, card_name
-from benchmarks.reports.usage.periods import Period
+from benchmarks.reports.usage.periods import ALL_TIME, Period
 from benchmarks.reports.usage.scopes import Counted, Scope, own_gpus
-
-_END_OF_TIME = datetime(9000, 1, 1, tzinfo=UTC)
 
 
 def utilisation(period: Period) -> list[Utilisation]:
@@ -47,29 +45,28 @@ def _seconds_present(card: Device, period: Period) -> float:
 
 def _seconds_held(period: Period) -> dict[str, float]:
     """The database adds up all trials but the few that reach over an end of the period. Those ended
-    in a gap, since a span with one of them is left a gap."""
+    in a gap, since a span with one of them is left a gap. Other devices than GPUs are included."""
     scope, coverage = Scope(Counted.HELD, period), Coverage.of(period, period.since)
     past = scope.sums(coverage).values_list("device").annotate(Sum("held_s"))
     held_s: dict[str, float] = defaultdict(float, past)
     reaching_over = []
     for gap in coverage.gaps:
-        ended = _ended_in(gap, scope)
+        ended = _ended_in(gap, period)
         within = ended.filter(started_at__gte=period.since).values_list("device")
         for card, used_s in within.annotate(Sum("used_s")):
             held_s[card] += used_s
         reaching_over.append(ended.filter(started_at__lt=period.since))
-    later = Coverage.of(Period(period.until, _END_OF_TIME), period.until)
-    reaching_over += (_ended_in(gap, scope) for gap in later.gaps)
+    later = Coverage.of(Period(period.until, ALL_TIME.until), period.until)
+    reaching_over += (_ended_in(gap, period) for gap in later.gaps)
     times = (rows.values_list("device", "started_at", "used_s") for rows in reaching_over)
     for card, start, used_s in chain.from_iterable(times):
-        assert start  # the scope has only trials that started
+        assert start  # `_ended_in` has only trials that started
         held_s[card] += period.seconds_shared(start, start + timedelta(seconds=used_s))
     for card, start in scope.open_leases().values_list("device", "trial__started_at"):
         held_s[card] += period.seconds_shared(start or period.until, period.until)
     return held_s
 
 
-def _ended_in(gap: Period, scope: Scope) -> QuerySet[Usage]:
-    """A query with two lower bounds might be answered from the wrong one."""
-    from_gap = scope.during(Period(gap.since, scope.period.until))
-    return from_gap.ledger().filter(finished_at__lt=gap.until)
+def _ended_in(gap: Period, period: Period) -> QuerySet[Usage]:
+    """The ledger's entries that ended in the gap, and started before the period's end."""
+    return Usage.objects.filter(gap.holds("finished_at"), started_at__lt=period.until)
