@@ -1,6 +1,5 @@
-"""What `deploy/` holds. The image is built and run; Compose and systemd only read their files."""
+"""The files in `deploy/`, as their tools read them. `test_deployed.py` starts them."""
 
-import secrets
 import shutil
 import subprocess
 import sys
@@ -9,7 +8,7 @@ import httpx
 import pytest
 import yaml
 
-from tests.support.needs import eventually, free_port, listens, program
+from tests.support.needs import free_port, program
 from tests.support.portal import BENCHYARD, ROOT
 
 pytestmark = pytest.mark.slow
@@ -19,36 +18,6 @@ def output_of(*command, **options):
     done = subprocess.run(command, check=False, capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr
     return done.stdout + done.stderr
-
-
-@pytest.mark.full
-def test_image_builds_and_serves_the_portal(docker_engine):
-    tag, port, client = f"benchyard-test:{secrets.token_hex(4)}", free_port(), docker_engine.client
-    build = ["build", "--network=host", f"--build-arg=BASE_IMAGE={docker_engine.base_image}"]
-    output_of(
-        program("docker"),
-        "-H",
-        docker_engine.url,
-        *build,
-        "-f",
-        "deploy/Dockerfile",
-        "-t",
-        tag,
-        ".",
-        cwd=ROOT,
-    )
-    container = client.containers.run(
-        tag, ["up", "--port", str(port)], detach=True, network_mode="host", init=True
-    )
-    try:
-        eventually(lambda: b"is ready" in container.logs(), explain=container.logs)
-        for path in ("accounts/login/", "static/benchyard/base.css", "api/v1/docs"):
-            assert httpx.get(f"http://127.0.0.1:{port}/{path}", trust_env=False).status_code == 200
-        container.stop(timeout=60)
-        assert (container.wait()["StatusCode"], listens(port)) == (0, False)
-    finally:
-        container.remove(force=True, v=True)
-        client.images.remove(tag, noprune=True)  # its first layers serve the next run
 
 
 def test_compose_file_is_valid_and_needs_a_password():

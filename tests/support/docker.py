@@ -44,6 +44,12 @@ class Docker:
             "BENCHYARD_BUILD_NETWORK": "host",
         }
 
+    @property
+    def entering_its_network(self):
+        """Goes before a command."""
+        pid = Path(self.url.removeprefix("unix://")).with_name("pid").read_text()
+        return [program("nsenter"), f"--net=/proc/{pid}/ns/net"]
+
     def containers(self):
         return self.client.api.containers(all=True)
 
@@ -62,7 +68,8 @@ def docker_without_gpus():
 
 
 @contextmanager
-def private_engine(name, with_hook):
+def private_engine(name, with_hook, own_network=False):
+    """With `own_network` it has bridges, in a network namespace from which nothing leads out."""
     dockerd = program("dockerd")
     if os.geteuid() != 0:
         missing("a private Docker engine needs root")
@@ -76,9 +83,13 @@ def private_engine(name, with_hook):
             *(dockerd, f"--host={url}", f"--data-root={CACHE / name}"),
             *(f"--exec-root={folder}/exec", f"--pidfile={folder}/pid"),
             f"--config-file={folder}/daemon.json",
-            *("--bridge=none", "--iptables=false", "--ip6tables=false"),
-            *("--ip-forward=false", "--ip-masq=false", "--shutdown-timeout=2"),
+            *("--bridge=none", "--ip6tables=false", "--shutdown-timeout=2"),
         ]
+        if own_network:
+            with_loopback = f'{program("ip")} link set lo up && exec "$@"'
+            command = [program("unshare"), "--net", "sh", "-c", with_loopback, "sh", *command]
+        else:
+            command += ["--iptables=false", "--ip-forward=false", "--ip-masq=false"]
         path = {**os.environ, "PATH": f"{folder}:{os.environ['PATH']}"}
         running = ExitStack()
 
