@@ -42,6 +42,7 @@ services:
     healthcheck:
       test: [CMD, python3, -c, "import urllib.request as r; r.urlopen('http://localhost:8000/healthz')"]
       interval: 10s
+      start_period: 1h # it answers only once it has migrated the database
 
   # Gives the worker a role that can do only a host's work, and exits.
   host-role:

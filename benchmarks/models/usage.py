@@ -9,6 +9,7 @@ from benchmarks.models.teams import Team
 from benchmarks.states import State
 
 TRIAL_FAILED = models.Q(state=State.FAILED) | models.Q(state=State.LOST)
+TRIAL_DID_NOT_SUCCEED = models.Q(ran_here=True, position=0) & ~models.Q(state=State.SUCCEEDED)
 
 
 class Usage(models.Model):
@@ -41,6 +42,9 @@ class Usage(models.Model):
                 fields=["finished_at", "reason", "ran_here", "position"],
                 condition=TRIAL_FAILED,
                 name="failed_usage",
+            ),
+            models.Index(
+                fields=["state", "reason"], condition=TRIAL_DID_NOT_SUCCEED, name="usage_by_ending"
             ),
             models.Index(
                 fields=["team", "finished_at"],

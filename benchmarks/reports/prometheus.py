@@ -12,6 +12,7 @@ from accounts.models import User
 from benchmarks.models import State, Usage, clock
 from benchmarks.models.fleet_status import device_statuses
 from benchmarks.models.transitions import one_moment
+from benchmarks.models.usage import TRIAL_DID_NOT_SUCCEED
 from benchmarks.reports.dashboard import queue_depths, unsent_mail
 from benchmarks.reports.usage.ledger import Ledger
 from benchmarks.reports.usage.periods import ALL_TIME
@@ -84,7 +85,7 @@ def _work() -> Iterator[Metric]:
 
 def _trials_by_ending(all_trials: int) -> dict[tuple[str, str], int]:
     """By state and reason. Most trials succeed, so only the others are counted one by one."""
-    others = Usage.objects.filter(ran_here=True, position=0).exclude(state=State.SUCCEEDED)
+    others = Usage.objects.filter(TRIAL_DID_NOT_SUCCEED)
     rows = others.values_list("state", "reason").annotate(Count("pk"))
     counts = {(state, reason): count for state, reason, count in rows}
     if succeeded := all_trials - sum(counts.values()):
