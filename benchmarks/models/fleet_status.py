@@ -37,9 +37,12 @@ class DeviceStatus:
                 if view.drained or self.device.host.stopping
                 else Availability.BUSY
             )
+        host = self.device.host
         states = {
             Availability.DISABLED: not view.enabled,
-            Availability.DRAINED: view.drained or self.device.host.stopping,
+            # People replace the driver once it reads drained, so NVML must be unloaded by then.
+            Availability.DRAINING: host.draining and not (host.drained or host.pool_id),
+            Availability.DRAINED: view.drained or host.stopping,
             Availability.BLOCKED: view.blocked,
             Availability.COOLING: view.cooling,
         }

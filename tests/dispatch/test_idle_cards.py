@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from accounts.models import Mail
 from benchmarks.models import Device, Lease, Run, Trial
+from benchmarks.models.fleet_status import DeviceStatus
 from benchmarks.spec.problems import InvalidRequest
 from benchmarks.upkeep.alerts import BLOCKED_FOR, tell_of_cards
 from benchmarks.upkeep.notices import hand_out_notices
@@ -111,6 +112,17 @@ def test_cool_down_waits_for_the_idle_temperature_but_not_for_ever(yard, ends_by
         Device.objects.update(released_at=timezone.now() - timedelta(minutes=5))
     yard.work()
     assert request.runs.get().state == "succeeded"
+
+
+def test_idle_card_reads_drained_only_once_its_host_has_let_go_of_nvml(yard):
+    def state():
+        return DeviceStatus(Device.objects.get(pk=V100.uuid), None).state
+
+    yard.host.draining = True
+    yard.host.save(update_fields=["draining"])
+    assert state() == "draining"
+    yard.inventory.report()
+    assert state() == "drained"
 
 
 def test_drained_host_finishes_its_trial_then_lets_go_and_finds_its_new_driver(yard, steer):

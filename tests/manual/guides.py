@@ -54,7 +54,6 @@ class Guide:
 
 
 def has_let_go_of_nvml(portal, host):
-    """An idle card is `drained` at once, but has readings until its host's next heartbeat."""
     devices = portal.get("devices").json()
     cards = [one for one in devices if (one["host"], one["kind"]) == (host, "gpu")]
     return {(card["state"], card["temperature_c"]) for card in cards} == {("drained", None)}
