@@ -19,6 +19,7 @@ from benchmarks.models.catalogue import shipped_stacks
 from tests.portal.test_deployment import output_of
 from tests.standin.lab import V100
 from tests.support.docker import private_engine
+from tests.support.gpus import REPORT
 from tests.support.needs import CACHE, eventually, free_port, program
 from tests.support.portal import BENCHYARD, ROOT
 from tests.support.services import redis_on
@@ -60,8 +61,9 @@ def submit(entering, url, token, *options):
     command += ["--wait", "--json"]
     environment = {"BENCHYARD_URL": url, "BENCHYARD_TOKEN": token}
     done = subprocess.run([*entering, *command], env=environment, capture_output=True, timeout=900)
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout, done.stderr
     [run] = json.loads(done.stdout)["runs"]
+    assert (run["state"], done.returncode) == ("succeeded", 0), run["detail"]
     assert run["training_throughput"] > 0
     return run
 
@@ -86,9 +88,7 @@ def test_compose_file_runs_benchmarks_in_docker(docker_engine, images, lab, tmp_
     # Built here, since the lab's own network leads nowhere.
     install("docker", EngineSettings("tests", CACHE, BASE_IMAGE, "host"), caffe, "caffe", print)
     on_the_card = lab.with_only(V100).stack(
-        script="import os, timing\n"
-        "timing.emit('environment', device='gpu', given=os.environ['NVIDIA_VISIBLE_DEVICES'])\n"
-        "timing.emit('result', method='told', training_step_s=0.4)",
+        script=f"{REPORT}timing.emit('environment', given=os.environ['NVIDIA_VISIBLE_DEVICES'])",
         docker_recipe={"image": BASE_IMAGE},
         local_recipe=None,
     )
