@@ -6,6 +6,7 @@ of runs, in hundreds.
 
 import os
 import random
+import subprocess
 import tempfile
 import time
 from collections import Counter
@@ -66,6 +67,9 @@ def large_fleet(tmp_path, nvml_library):
         fleet.fill_database = fill
         fleet.fill_disk = parts.enter_context(small_disk(tmp_path / "rack1/home", 100))
         yield fleet
+        # The disk goes with the test, and a failure after an hour must leave something to look at.
+        dump = [postgres.tools / "pg_dump", "--format=custom", f"--file={tmp_path}/database.dump"]
+        subprocess.run([*dump, fleet.database], check=False)
 
 
 def start(fleet, docker_engine, smtp):
@@ -180,19 +184,21 @@ def test_no_run_is_lost_doubled_or_misplaced_under_random_faults(large_fleet, do
     asked = {fleet.submit(**{"host": "any", **fields})["id"]: fields for fields in wanted}
     faults = Faults(fleet, rng, fleet.fill_disk, fleet.fill_database, docker_engine, smtp)
     suffered = suffer(fleet, faults, rng)
-    fleet.assert_settled()
-    for host in fleet.hosts:
-        assert host.interrupt() == 0
 
     own = f"FROM benchmarks_run WHERE request_id IN ({', '.join(map(str, asked))})"
     ends = fleet.query(f"SELECT state, reason, COUNT(*) {own} GROUP BY 1, 2")
-    trials = fleet.query("SELECT state, reason, COUNT(*) FROM benchmarks_trial GROUP BY 1, 2")
+    trials = fleet.query(
+        "SELECT state, reason, set_aside, COUNT(*) FROM benchmarks_trial GROUP BY 1, 2, 3"
+    )
     kinds = fleet.query(
         f"SELECT topology, COALESCE(spec->>'gpus', '1'), COUNT(*) {own} AND state = 'succeeded' "
         "GROUP BY 1, 2 ORDER BY 1, 2"
     )
     print(f"Seed {seed}, {suffered.total()} faults, {time.monotonic() - began:.0f} s.")
     print(f"Runs: {ends}\nTrials: {trials}\nSucceeded, by workload and cards: {kinds}")
+    fleet.assert_settled()
+    for host in fleet.hosts:
+        assert host.interrupt() == 0
     assert sum(count for *_, count in ends) == RUNS
     assert {reason for _, reason, _ in ends} <= {"", "device_lost", "platform_error", "worker_lost"}
     assert assert_each_ran_once_where_it_should(fleet, asked) > 0.9 * RUNS

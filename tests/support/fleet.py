@@ -157,7 +157,9 @@ class Fleet:
             )
         results = (
             "SELECT CASE WHEN r.repeats = 1 THEN COUNT(*) ELSE SIGN(COUNT(*))::int END "
-            "FROM benchmarks_trial WHERE run_id = r.id AND measurement IS NOT NULL"
+            "FROM benchmarks_trial WHERE run_id = r.id AND measurement IS NOT NULL "
+            # A trial that was timed during an install or a fetch is replaced on purpose.
+            "AND set_aside NOT LIKE 'Disturbed%'"
         )
         ends = self.query(f"SELECT DISTINCT state, reason != '', ({results}) FROM benchmarks_run r")
         assert set(ends) <= {("succeeded", False, 1), ("failed", True, 0), ("cancelled", True, 0)}
