@@ -31,6 +31,7 @@ def footprint(rig):
     portal = rig.portal(_GPUS)
     portal.add_stacks(portal.lab.stack(0.05)).start()
     portal.ended(portal.submit(**_SHORT))
+    portal.wait(portal.mail)  # writing the first one imports every page
     own = portal.own_processes()
     [idle] = _watch(own, seconds=_WATCH_S / 2)
     yield f"Idle, with {_GPUS} GPUs and the CPU: {idle.cpu_s:.1%} of a core"
