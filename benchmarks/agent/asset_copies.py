@@ -1,16 +1,14 @@
 """Fetching and removing a host's models and data sets. Its install worker does, with no device."""
 
 import logging
-import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
-from django import db
 from django.conf import settings
 
-from benchmarks.agent.preparations import claim_preparation
-from benchmarks.agent.spools import spool_of
+from benchmarks.agent.preparations import Interrupted, Progress, Unwanted, prepare_once
 from benchmarks.assets.errors import AssetError
 from benchmarks.assets.store import OnProgress, Store
 from benchmarks.dispatch.asset_orders import wanted_assets
@@ -19,20 +17,9 @@ from benchmarks.engines.base import EngineError
 from benchmarks.engines.registry import engine_named
 from benchmarks.models import AssetCopy, Host, InstallState, PinnedAsset, Run, clock
 from benchmarks.models.transitions import scheduling_lock
-from benchmarks.runner.spool import Busy, Spool
 from benchmarks.workloads.assets import Asset, key_of
 
 logger = logging.getLogger(__name__)
-
-_SAVE_SECONDS = 1.0
-
-
-class _Interrupted(Exception):
-    pass
-
-
-class _Unwanted(Exception):
-    """Every run that needed it has ended."""
 
 
 def host_store() -> Store:
@@ -90,23 +77,20 @@ def work_on_copy(copy_id: int) -> None:
     if copy.state == InstallState.REMOVING:
         _remove(copy)
     else:
-        spool = spool_of(copy.job)
-        with suppress(Busy), spool.held():
-            if claim_preparation(copy, copy.host_id):
-                _fetch(copy, _Progress(copy, spool))
-                logger.info("The fetch of %s has ended: %s", copy, copy.state)
-            spool.remove()
+        prepare_once(
+            copy, copy.host_id, partial(_fetch, copy), lambda: copy.pinned_id in wanted_assets()
+        )
     dispatch()
 
 
-def _fetch(copy: AssetCopy, progress: "_Progress") -> None:
+def _fetch(copy: AssetCopy, progress: Progress) -> None:
     asset = copy.pinned.asset
     try:
-        progress.note(0)
-        fetch(asset, progress.note)
-    except _Interrupted:
+        progress.note(fetched_bytes=0)
+        fetch(asset, lambda count: progress.note(fetched_bytes=count))
+    except Interrupted:
         copy.move(InstallState.PENDING, fetched_bytes=0)
-    except _Unwanted:
+    except Unwanted:
         copy.move(InstallState.GONE, finished_at=clock.now())
     except AssetError as error:
         copy.move(InstallState.FAILED, error=str(error), finished_at=clock.now())
@@ -139,22 +123,3 @@ def _remove(copy: AssetCopy) -> None:
     else:
         copy.move(InstallState.GONE)
         logger.info("Removed %s", copy)
-
-
-class _Progress:
-    def __init__(self, copy: AssetCopy, spool: Spool) -> None:
-        self._copy, self._spool = copy, spool
-        self._saved_at = time.monotonic() - _SAVE_SECONDS
-
-    def note(self, fetched_bytes: int) -> None:
-        if time.monotonic() - self._saved_at < _SAVE_SECONDS:
-            return
-        self._saved_at = time.monotonic()
-        if self._spool.stop_reason():
-            raise _Interrupted
-        try:
-            AssetCopy.objects.filter(pk=self._copy.pk).update(fetched_bytes=fetched_bytes)
-            if self._copy.pinned_id not in wanted_assets():
-                raise _Unwanted
-        except db.Error:  # the fetch goes on
-            db.connection.close()

@@ -1,18 +1,15 @@
 """Making a project's commit ready on this host. Its install worker does, with no device."""
 
-import logging
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
-from django import db
 from django.conf import settings
 from django.db.models.functions import Coalesce
 
-from benchmarks.agent.preparations import claim_preparation
-from benchmarks.agent.spools import spool_of
+from benchmarks.agent.preparations import Interrupted, Progress, Unwanted, prepare_once
 from benchmarks.dispatch.passes import dispatch
 from benchmarks.engines.base import EngineError, Installed
 from benchmarks.engines.registry import engine_named
@@ -32,12 +29,7 @@ from benchmarks.reasons import Reason
 from benchmarks.repositories.checkout_store import KEPT_FOR, CheckoutStore, Missing, prune
 from benchmarks.repositories.setup_steps import OnProgress, SetupFailed, Site
 from benchmarks.repositories.trees import BadTree, File
-from benchmarks.runner.spool import Busy, Spool
 
-logger = logging.getLogger(__name__)
-
-_LOG_CHARACTERS = 200_000
-_SAVE_SECONDS = 0.5
 _MEMORY_SHARE = 0.5  # of the host's, for a set-up step
 _ROWS_KEPT_FOR = timedelta(days=90)  # for their logs
 
@@ -46,14 +38,6 @@ class NotReady(Exception):
     def __init__(self, reason: Reason, detail: str) -> None:
         super().__init__(detail)
         self.reason = reason
-
-
-class _Interrupted(Exception):
-    pass
-
-
-class _Unwanted(Exception):
-    """Every run that needed it has ended."""
 
 
 class _StoredCommit:
@@ -117,12 +101,8 @@ def work_on_checkout(checkout_id: int) -> None:
     related = ("commit__project", "install__stack", "install__host")
     if not (checkout := ordered.select_related(*related).defer("commit__listing").first()):
         return
-    spool = spool_of(checkout.job)
-    with suppress(Busy), spool.held():
-        if claim_preparation(checkout, checkout.install.host_id):
-            _make(checkout, _Progress(checkout, spool))
-            logger.info("The checkout of %s has ended: %s", checkout, checkout.state)
-        spool.remove()
+    waiting = Run.objects.filter(state__in=Run.OPEN, definition__commit=checkout.commit_id)
+    prepare_once(checkout, checkout.install.host_id, partial(_make, checkout), waiting.exists)
     dispatch()
 
 
@@ -167,43 +147,19 @@ def _check_engine(commit: ProjectCommit, install: Install) -> None:
         raise NotReady(Reason.PLATFORM_ERROR, f"{commit.project} may no longer run outside Docker.")
 
 
-def _make(checkout: Checkout, progress: "_Progress") -> None:
+def _make(checkout: Checkout, progress: Progress) -> None:
+    def note_step() -> None:
+        Checkout.objects.filter(pk=checkout.pk).update(built=True)
+
     try:
-        progress.add("")
-        prepare(checkout.commit, checkout.install, checkout.job, progress.add, progress.note_step)
-    except _Interrupted:
+        progress.add_to_log("")
+        prepare(checkout.commit, checkout.install, checkout.job, progress.add_to_log, note_step)
+    except Interrupted:
         checkout.move(InstallState.PENDING, log="")
-    except _Unwanted:
+    except Unwanted:
         checkout.move(InstallState.GONE, log=progress.log, finished_at=clock.now())
     except NotReady as error:
         ending = {"reason": error.reason, "error": str(error), "finished_at": clock.now()}
         checkout.move(InstallState.FAILED, log=progress.log, **ending)
     else:
         checkout.move(InstallState.READY, log=progress.log, finished_at=clock.now())
-
-
-class _Progress:
-    def __init__(self, checkout: Checkout, spool: Spool) -> None:
-        self.log = ""
-        self._row, self._spool = Checkout.objects.filter(pk=checkout.pk), spool
-        self._waiting = Run.objects.filter(
-            state__in=Run.OPEN, definition__commit=checkout.commit_id
-        )
-        self._saved_at = time.monotonic() - _SAVE_SECONDS
-
-    def note_step(self) -> None:
-        self._row.update(built=True)
-
-    def add(self, text: str) -> None:
-        self.log = (self.log + text)[-_LOG_CHARACTERS:]
-        if time.monotonic() - self._saved_at < _SAVE_SECONDS:
-            return
-        self._saved_at = time.monotonic()
-        if self._spool.stop_reason():
-            raise _Interrupted
-        try:
-            self._row.update(log=self.log)
-            if not self._waiting.exists():
-                raise _Unwanted
-        except db.Error:  # the step goes on, and the next save carries all of it
-            db.connection.close()

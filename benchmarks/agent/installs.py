@@ -1,31 +1,20 @@
 """What a host's install worker does with an install's id. It holds no device."""
 
 import logging
-import time
-from contextlib import suppress
+from functools import partial
 
-from django import db
 from django.conf import settings
 
 from benchmarks.agent.device_inventory import report_engines
-from benchmarks.agent.preparations import claim_preparation
-from benchmarks.agent.spools import spool_of
+from benchmarks.agent.preparations import Interrupted, Progress, prepare_once
 from benchmarks.dispatch.passes import dispatch
 from benchmarks.engines import installer
 from benchmarks.engines.base import EngineError
 from benchmarks.engines.registry import engine_named
 from benchmarks.models import Install, InstallState, clock
 from benchmarks.models.transitions import scheduling_lock
-from benchmarks.runner.spool import Busy, Spool
 
 logger = logging.getLogger(__name__)
-
-_LOG_CHARACTERS = 200_000
-_SAVE_SECONDS = 0.5
-
-
-class _Interrupted(Exception):
-    pass
 
 
 def work_on_install(install_id: int) -> None:
@@ -38,7 +27,7 @@ def work_on_install(install_id: int) -> None:
     if install.state == InstallState.REMOVING:
         _remove(install)
     else:
-        _build_once(install)
+        prepare_once(install, install.host_id, partial(_build, install))
     dispatch()
 
 
@@ -58,23 +47,14 @@ def _remove(install: Install) -> None:
         logger.info("Removed %s", install)
 
 
-def _build_once(install: Install) -> None:
-    spool = spool_of(install.job)
-    with suppress(Busy), spool.held():
-        if claim_preparation(install, install.host_id):
-            logger.info("Installing %s", install)
-            _build(install, _Progress(install, spool))
-            logger.info("The install of %s has ended: %s", install, install.state)
-            spool.remove()
-
-
-def _build(install: Install, progress: "_Progress") -> None:
+def _build(install: Install, progress: Progress) -> None:
+    progress.log = install.log
     recipe, engines = install.parsed_recipe, settings.BENCHYARD_ENGINES
     try:
-        ready = installer.install(install.engine, engines, recipe, install.job, progress.add)
+        ready = installer.install(install.engine, engines, recipe, install.job, progress.add_to_log)
         engine, installed = engine_named(install.engine, engines), ready.installed
         size_bytes = engine.size_bytes(installed) if ready.built else None
-    except _Interrupted:
+    except Interrupted:
         install.move(
             InstallState.PENDING, log=f"{progress.log}\nInterrupted; it will start again.\n"
         )
@@ -96,22 +76,3 @@ def _build(install: Install, progress: "_Progress") -> None:
             finished_at=clock.now(),
             **found,
         )
-
-
-class _Progress:
-    def __init__(self, install: Install, spool: Spool) -> None:
-        self.log = self._saved = install.log
-        self._row, self._spool = Install.objects.filter(pk=install.pk), spool
-        self._saved_at = 0.0
-
-    def add(self, text: str) -> None:
-        self.log = (self.log + text)[-_LOG_CHARACTERS:]
-        if self._spool.stop_reason():
-            raise _Interrupted
-        if self.log != self._saved and time.monotonic() - self._saved_at >= _SAVE_SECONDS:
-            self._saved_at = time.monotonic()
-            try:
-                self._row.update(log=self.log)
-                self._saved = self.log
-            except db.Error:  # the build goes on, and the next save carries all of it
-                db.connection.close()

@@ -8,22 +8,21 @@ from functools import lru_cache
 from django.conf import settings
 from django.db.models import QuerySet
 
+from benchmarks.agent.preparations import preparations_on
 from benchmarks.agent.spools import spool_of, spooled_jobs
 from benchmarks.agent.trial_upload import TrialUpload
 from benchmarks.dispatch.endings import end_trial, release_devices
 from benchmarks.engines.base import EngineError
 from benchmarks.engines.registry import engine_named
 from benchmarks.models import (
-    AssetCopy,
-    Checkout,
     Host,
-    Install,
     InstallState,
     Lab,
     Lease,
     State,
     Trial,
 )
+from benchmarks.models.host_jobs import kind_and_id
 from benchmarks.reasons import Reason
 from benchmarks.runner.clocks import restore
 from benchmarks.runner.health_watch import health_left_in
@@ -35,12 +34,9 @@ logger = logging.getLogger(__name__)
 
 def recover(host: Host, *, thorough: bool = False) -> None:
     """`thorough` also asks the engines for leftovers that no row or spool knows of."""
-    installs = host.installs.filter(state=InstallState.BUILDING).only("pk", "host_id")
-    jobs = {trial.job for trial in _unattended(host)} | {install.job for install in installs}
-    jobs.update(copy.job for copy in host.asset_copies.filter(state=InstallState.BUILDING))
-    checkouts = Checkout.objects.filter(install__host=host, state=InstallState.BUILDING)
-    jobs.update(checkout.job for checkout in checkouts.only("pk"))
-    jobs.update(spooled_jobs())
+    jobs = {*(trial.job for trial in _unattended(host)), *spooled_jobs()}
+    for rows in preparations_on(host):
+        jobs.update(row.job for row in rows.filter(state=InstallState.BUILDING).only("pk"))
     for name in host.engines if thorough else ():
         with suppress(EngineError):
             jobs.update(engine_named(name, settings.BENCHYARD_ENGINES).jobs())
@@ -77,18 +73,13 @@ def _unattended(host: Host) -> QuerySet[Trial]:
 
 
 def _take_over(job: str, spool: Spool, host: Host) -> None:
-    kind, _, number = job.partition("-")
-    row_id = int(number) if number.isdecimal() else 0
-    if kind == "trial" and (trial := _unattended(host).filter(pk=row_id).first()):
+    kind, row_id = kind_and_id(job)
+    if kind == Trial.KIND and (trial := _unattended(host).filter(pk=row_id).first()):
         _end(trial, spool)
     elif _clear(job, host.engines) and _restore(job, spool):
-        if kind == "install":
-            Install.move_all(host.installs.filter(pk=row_id), InstallState.PENDING)
-        elif kind == "asset":
-            AssetCopy.move_all(host.asset_copies.filter(pk=row_id), InstallState.PENDING)
-        elif kind == "checkout":
-            own = Checkout.objects.filter(pk=row_id, install__host=host)
-            Checkout.move_all(own, InstallState.PENDING)
+        for rows in preparations_on(host):
+            if kind == rows.model.KIND:
+                rows.model.move_all(rows.filter(pk=row_id), InstallState.PENDING)
 
 
 def _end(trial: Trial, spool: Spool) -> None:

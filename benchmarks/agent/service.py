@@ -12,6 +12,7 @@ from django.conf import settings
 from django.db.models import Q, QuerySet, Value
 
 from benchmarks.agent.device_inventory import Inventory, report_engines
+from benchmarks.agent.preparations import preparations_on
 from benchmarks.agent.recovery import recover
 from benchmarks.agent.running_trials import RunningTrials
 from benchmarks.agent.spools import spool_of, spooled_jobs
@@ -22,16 +23,14 @@ from benchmarks.background.periodic import attempt, repeating
 from benchmarks.dispatch import worker_messages
 from benchmarks.dispatch.passes import dispatch
 from benchmarks.models import (
-    AssetCopy,
-    Checkout,
-    Device,
-    Install,
     InstallState,
     Lease,
     State,
     Trial,
     clock,
 )
+from benchmarks.models.host_jobs import job_name
+from benchmarks.models.hosts import queue_of_device
 from benchmarks.models.prepared import Given, Prepared
 from benchmarks.reasons import Reason
 
@@ -97,8 +96,8 @@ class Agent:
         self._keep_workers_running()
         running = self._trials.ids
         rows = _open_jobs.raw_rows(host=self._host.pk, long_ago=clock.now() - _RESEND_AFTER)
-        jobs = {*(f"{kind}-{number}" for kind, number in rows), *spooled_jobs()}
-        if jobs - {f"trial-{trial_id}" for trial_id in (*running, *self._trials.ids)}:
+        jobs = {*(job_name(kind, row_id) for kind, row_id in rows), *spooled_jobs()}
+        if jobs - {job_name(Trial.KIND, trial_id) for trial_id in (*running, *self._trials.ids)}:
             recover(self._host)
             self._resend()
 
@@ -118,7 +117,7 @@ class Agent:
 
     def _keep_workers_running(self) -> None:
         """Cards that are found later, after a driver's reload, get workers in a further process."""
-        queues = [Device(pk=facts.id).queue for facts in self._inventory.facts]
+        queues = [queue_of_device(facts.id) for facts in self._inventory.facts]
         served = {queue for together in self._workers for queue in together}
         if new := tuple(one for one in (*queues, self._host.install_queue) if one not in served):
             intake = self._trials.intake.workers_descriptor
@@ -133,9 +132,7 @@ class Agent:
         unclaimed = Trial.objects.filter(state=State.ASSIGNED, assigned_at__lt=long_ago)
         for trial in unclaimed.filter(device__host=self._host).select_related("device"):
             worker_messages.announce_trial(trial)
-        installs, copies = self._host.installs, self._host.asset_copies
-        checkouts = Checkout.objects.filter(install__host=self._host)
-        orders = (installs, copies, checkouts)
+        installs, copies, checkouts = orders = preparations_on(self._host)
         if any(rows.filter(state=InstallState.BUILDING).exists() for rows in orders):
             return  # or the messages would pile up
         ordered = Q(
@@ -161,19 +158,14 @@ def _ask_jobs_to_stop(reason: Reason) -> bool:
 def _open_jobs() -> QuerySet[Lease, tuple[str, int]]:
     """The kind and number of each job that holds one of a host's devices, or is ordered there. A
     trial that has only just been assigned is left out."""
-    host, states = (
-        Given("host"),
-        (InstallState.PENDING, InstallState.BUILDING, InstallState.REMOVING),
-    )
+    host = Given("host")
     new = Q(trial__state=State.ASSIGNED, taken_at__gte=Given("long_ago"))
     leases = Lease.objects.filter(~new, device__host=host, released_at=None)
-    orders = {
-        "install": Install.objects.filter(host=host, state__in=states),
-        "asset": AssetCopy.objects.filter(host=host, state__in=states),
-        "checkout": Checkout.objects.filter(install__host=host, state__in=states),
-    }
-    ordered = (rows.order_by().values_list(Value(kind), "pk") for kind, rows in orders.items())
-    return leases.values_list(Value("trial"), "trial").union(*ordered, all=True)
+    ordered = (
+        rows.filter(state__in=rows.model.OPEN).order_by().values_list(Value(rows.model.KIND), "pk")
+        for rows in preparations_on(host)
+    )
+    return leases.values_list(Value(Trial.KIND), "trial").union(*ordered, all=True)
 
 
 @contextmanager

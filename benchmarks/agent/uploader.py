@@ -4,8 +4,9 @@ transaction for them all, and passes each trial its cancel or its further budget
 import itertools
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from functools import partial
+from typing import NamedTuple
 
 from django import db
 from django.db.models import QuerySet
@@ -23,6 +24,13 @@ UPLOAD_SECONDS = 0.3
 # Every query takes CPU time from the workloads, so only readings go with every upload.
 _UPLOADS_FOR_OUTPUT = 3
 _UPLOADS_FOR_RECORDS = 15  # no page waits for events or profiles
+
+
+class _Turn(NamedTuple):
+    """What one upload sends besides the readings."""
+
+    has_output: bool
+    has_records: bool
 
 
 class Uploader:
@@ -45,44 +53,44 @@ class Uploader:
     def upload(self) -> None:
         """Call it every `UPLOAD_SECONDS`. What the database does not take is sent again."""
         number = next(self._numbers)
+        turn = _Turn(number % _UPLOADS_FOR_OUTPUT == 0, number % _UPLOADS_FOR_RECORDS == 0)
         with self._lock:
             if not self._uploads:
                 return
             for upload in self._uploads:
-                attempt(f"Reading the spool of {upload.trial}", partial(_collect, upload, number))
+                attempt(f"Reading the spool of {upload.trial}", partial(_collect, upload, turn))
             try:
-                _send(self._uploads, number)
+                _send(self._uploads, turn)
             except (db.IntegrityError, db.DataError):  # one trial's rows must not hold up the rest
                 for upload in self._uploads:
                     with suppress(db.IntegrityError, db.DataError):  # `finish` will report it
-                        _send([upload], number)
+                        _send([upload], turn)
 
 
-def _collect(upload: TrialUpload, number: int) -> None:
-    has_output = number % _UPLOADS_FOR_OUTPUT == 0
+def _collect(upload: TrialUpload, turn: _Turn) -> None:
+    due: list[Stream] = []
     # A trial on the CPU shares its cores with this process, so even its readings wait.
-    due: list[Stream] = (
-        [*upload.readings] if has_output or upload.trial.device.kind == "gpu" else []
-    )
-    if has_output:
+    if turn.has_output or upload.trial.device.kind == "gpu":
+        due += upload.readings
+    if turn.has_output:
         due += upload.output
-    if number % _UPLOADS_FOR_RECORDS == 0:
+    if turn.has_records:
         due += upload.records
     for stream in due:
         if not stream.unsent.rows:  # the spool keeps the rest for as long as the database is away
             stream.collect()
 
 
-def _send(uploads: list[TrialUpload], number: int) -> None:
-    has_output = number % _UPLOADS_FOR_OUTPUT == 0
+def _send(uploads: list[TrialUpload], turn: _Turn) -> None:
     streams = [stream for upload in uploads for stream in upload.streams]
-    with brief_transaction() if has_output else nullcontext():
-        if has_output:
+    if turn.has_output:
+        with brief_transaction():
             _relay_orders(uploads)
-        store_unsent(streams)
-        if has_output:
+            store_unsent(streams)
             known = ((one.trial.pk, one.spool.progress()) for one in uploads)
             set_unless_locked(Trial, "progress", {pk: value for pk, value in known if value})
+    else:
+        store_unsent(streams)
     mark_sent(streams)
 
 

@@ -10,10 +10,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from django import db
 from django.db.models import Exists, QuerySet
 
-from benchmarks.background.periodic import JOIN_SECONDS, KEEP_CONNECTION_SECONDS, attempt, repeating
+from benchmarks.background.periodic import repeating
 from benchmarks.models import Lab
 from benchmarks.models.prepared import Prepared
 
@@ -52,32 +51,8 @@ def on_duty(duties: Sequence[Duty]) -> Iterator[None]:
 
     with ExitStack() as threads:
         for duty, wake_up in zip(duties, wake_ups, strict=True):
-            threads.enter_context(_when_woken(duty, wake_up))
+            threads.enter_context(
+                repeating(duty.name, duty.job, duty.pause_s, first_s=0, wake_up=wake_up)
+            )
         with repeating("The watch for work", watch, _WATCH_SECONDS):
             yield
-
-
-@contextmanager
-def _when_woken(duty: Duty, wake_up: threading.Event) -> Iterator[None]:
-    done = threading.Event()
-
-    def loop() -> None:
-        while True:
-            if not wake_up.wait(KEEP_CONNECTION_SECONDS):
-                db.connection.close()
-                wake_up.wait()
-            wake_up.clear()
-            if not done.is_set():
-                attempt(duty.name, duty.job)
-            if done.wait(duty.pause_s):
-                break
-        db.connection.close()
-
-    thread = threading.Thread(target=loop, name=duty.name, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        wake_up.set()
-        thread.join(JOIN_SECONDS)

@@ -19,21 +19,29 @@ logger = logging.getLogger(__name__)
 _T = TypeVar("_T")
 DATABASE_AWAY = (db.OperationalError, db.InterfaceError, db.InternalError)
 JOIN_SECONDS = 15.0
-KEEP_CONNECTION_SECONDS = 20.0  # a thread that rests for longer gives its connection up
+_KEEP_CONNECTION_SECONDS = 20.0  # a thread that rests for longer gives its connection up
 
 
 @contextmanager
 def repeating(
-    name: str, job: Callable[[], object], interval_s: float, first_s: float | None = None
+    name: str,
+    job: Callable[[], object],
+    interval_s: float,
+    first_s: float | None = None,
+    wake_up: threading.Event | None = None,
 ) -> Iterator[None]:
+    """With `wake_up`, each call also waits for that event to be set."""
     done = threading.Event()
 
     def loop() -> None:
         pause_s = interval_s if first_s is None else first_s
         while not done.wait(pause_s):
-            attempt(name, job)
+            if wake_up:
+                _sleep_until(wake_up)
+            if not done.is_set():
+                attempt(name, job)
             pause_s = interval_s
-            if interval_s > KEEP_CONNECTION_SECONDS:
+            if interval_s > _KEEP_CONNECTION_SECONDS:
                 db.connection.close()
         db.connection.close()
 
@@ -43,7 +51,16 @@ def repeating(
         yield
     finally:
         done.set()
+        if wake_up:
+            wake_up.set()
         thread.join(JOIN_SECONDS)
+
+
+def _sleep_until(wake_up: threading.Event) -> None:
+    if not wake_up.wait(_KEEP_CONNECTION_SECONDS):
+        db.connection.close()
+        wake_up.wait()
+    wake_up.clear()
 
 
 def attempt(name: str, job: Callable[[], _T]) -> _T | None:

@@ -7,8 +7,8 @@ from django.core.validators import RegexValidator
 from django.db import models
 
 from benchmarks.models import clock
+from benchmarks.models.host_jobs import HostJob
 from benchmarks.models.hosts import Host
-from benchmarks.models.transitions import Stateful
 from benchmarks.models.typed_json import TypedJSONField
 from benchmarks.scheduling.demand import CopyKey
 from benchmarks.states import InstallState
@@ -67,9 +67,10 @@ class AssetAlias(models.Model):
         return self.name
 
 
-class AssetCopy(Stateful):
+class AssetCopy(HostJob):
     """An asset in a host's store. As with an install, a further attempt is a new row."""
 
+    KIND = "asset"
     MOVES = {
         InstallState.BUILDING: (InstallState.PENDING,),
         InstallState.PENDING: (InstallState.BUILDING,),
@@ -101,10 +102,6 @@ class AssetCopy(Stateful):
 
     def __str__(self) -> str:
         return f"{self.pinned.name} on {self.host}"
-
-    @property
-    def job(self) -> str:
-        return f"asset-{self.pk}"
 
 
 def current_copies(keys: Iterable[str] | None = None) -> dict[CopyKey, AssetCopy]:

@@ -5,19 +5,20 @@ from collections.abc import Iterable
 from django.db import models
 
 from benchmarks.models import clock
+from benchmarks.models.host_jobs import HostJob
 from benchmarks.models.installs import Install
 from benchmarks.models.projects import ProjectCommit
 from benchmarks.models.runs import Run
-from benchmarks.models.transitions import Stateful
 from benchmarks.scheduling.demand import CheckoutKey, InstallKey
 from benchmarks.states import InstallState
 
 _OPEN = (InstallState.PENDING, InstallState.BUILDING)
 
 
-class Checkout(Stateful):
+class Checkout(HostJob):
     """As with an install, a further attempt is a new row."""
 
+    KIND = "checkout"
     MOVES = {
         InstallState.BUILDING: (InstallState.PENDING,),
         InstallState.PENDING: (InstallState.BUILDING,),
@@ -51,10 +52,6 @@ class Checkout(Stateful):
 
     def __str__(self) -> str:
         return f"{self.commit} on {self.install.host}"
-
-    @property
-    def job(self) -> str:
-        return f"checkout-{self.pk}"
 
 
 def checkout_of(run: Run) -> Checkout | None:

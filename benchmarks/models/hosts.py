@@ -189,10 +189,6 @@ class Device(Steered):
         return self.blocked or (_SUSPECT if self.suspect else "")
 
     @property
-    def queue(self) -> str:
-        return queue_of_device(self.id)
-
-    @property
     def cooling(self) -> str:
         if not (self.cool_down and self.released_at and self.idle_temperature_c is not None):
             return ""

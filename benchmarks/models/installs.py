@@ -6,16 +6,17 @@ from benchmarks.engines.base import Engine
 from benchmarks.engines.recipe import Recipe
 from benchmarks.models import clock
 from benchmarks.models.catalogue import Stack
+from benchmarks.models.host_jobs import HostJob
 from benchmarks.models.hosts import Host
-from benchmarks.models.transitions import Stateful
 from benchmarks.states import InstallState
 
 _LIVE = (InstallState.PENDING, InstallState.BUILDING, InstallState.READY)
 
 
-class Install(Stateful):
+class Install(HostJob):
     """A further attempt is a new row, so that a failed run keeps the log that explains it."""
 
+    KIND = "install"
     MOVES = {
         InstallState.BUILDING: (InstallState.PENDING,),
         InstallState.PENDING: (InstallState.BUILDING,),
@@ -64,10 +65,6 @@ class Install(Stateful):
         """A new, unsaved install of the stack's present recipe."""
         recipe, key = getattr(stack, f"{engine}_recipe"), stack.recipe(engine).key()
         return cls(stack=stack, host_id=host_id, engine=engine, recipe=recipe, recipe_key=key)
-
-    @property
-    def job(self) -> str:
-        return f"install-{self.pk}"
 
     @property
     def parsed_recipe(self) -> Recipe:

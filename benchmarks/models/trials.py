@@ -9,11 +9,12 @@ from django.db import models
 from benchmarks.analysis.measurements import Measurement
 from benchmarks.analysis.verdicts import Doubt, Neighbour, named
 from benchmarks.models import clock
+from benchmarks.models.host_jobs import HostJob
 from benchmarks.models.hosts import Device
 from benchmarks.models.installs import Install
 from benchmarks.models.metrics import TrialMetric
 from benchmarks.models.money import DIGITS, PLACES
-from benchmarks.models.transitions import Explained, Stateful
+from benchmarks.models.transitions import Explained
 from benchmarks.models.typed_json import TypedJSONField
 from benchmarks.states import Purpose, State
 from benchmarks.workloads.events import LayerTime
@@ -26,7 +27,8 @@ def _place_field(model: type[_Row]) -> "models.ForeignKey[_Row, _Row]":
     return models.ForeignKey(model, models.PROTECT, null=True, related_name="trials")  # type: ignore[return-value]
 
 
-class Trial(Stateful, Explained):
+class Trial(HostJob, Explained):
+    KIND = "trial"
     OPEN = (State.ASSIGNED, State.RUNNING)
     MOVES = {
         State.RUNNING: (State.ASSIGNED,),
@@ -118,10 +120,6 @@ class Trial(Stateful, Explained):
         TrialMetric.objects.bulk_create(
             TrialMetric(trial=self, name=name, value=value) for name, value in values.items()
         )
-
-    @property
-    def job(self) -> str:
-        return f"trial-{self.pk}"
 
     @property
     def device_ids(self) -> tuple[str, ...]:

@@ -40,10 +40,6 @@ class Sender:
         self._busy: set[int] = set()  # the ids of the webhooks with an attempt under way
         self._ended: SimpleQueue[tuple[Delivery, Attempt]] = SimpleQueue()
 
-    @property
-    def is_idle(self) -> bool:
-        return not self._busy
-
     def tick(self) -> None:
         """Starts attempts and records them, until none is left or a second has passed."""
         until = time.monotonic() + _TICK_S

@@ -50,6 +50,7 @@ def cpu_workload(rig):
     portal = rig.portal(0).start()
     caffe = {"stack": "caffe-cpu", "gpu_model": "cpu", "batch_size": 16}
     portal.ended(portal.submit(**caffe, iterations=10), 900)  # installs it
+    portal.wait(portal.mail)  # writing the first one imports every page
     request = portal.submit(**caffe, iterations=10**6)
     portal.wait(lambda: "Iteration: 200 " in portal.log(request))
     workload, cores = portal.workloads(), len(os.sched_getaffinity(0))

@@ -79,5 +79,5 @@ def deliver():
     hand_out_notices()
     sender = Sender()
     sender.tick()
-    while not sender.is_idle:
+    while sender._busy:
         sender.tick()

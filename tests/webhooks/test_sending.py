@@ -107,7 +107,7 @@ def test_slow_receiver_holds_up_no_other_and_no_mail(yard, administrator, receiv
             sender.tick()
         assert (len(slow.calls), len(receiver.calls), Mail.objects.count()) == (1, 2, 2)
         slow.may_answer.set()
-        while not sender.is_idle:
+        while sender._busy:
             sender.tick()
     assert len({call.headers["webhook-id"] for call in slow.calls + receiver.calls}) == 4
 
@@ -117,9 +117,9 @@ def test_two_portals_send_a_delivery_once(webhook, receiver, monkeypatch):
     first, second = Sender(), Sender()
     first.tick()
     second.tick()
-    assert (first.is_idle, second.is_idle) == (False, True)
+    assert (len(first._busy), len(second._busy)) == (1, 0)
     monkeypatch.undo()
-    while not first.is_idle:
+    while first._busy:
         first.tick()
     assert len(receiver.calls) == 1
 
