@@ -8,7 +8,7 @@ from django.http import Http404, HttpRequest
 
 from accounts import audit
 from accounts.models import User
-from accounts.vanishing import watch
+from accounts.vanishing import watch, watch_with
 from accounts.views import signed_in
 from benchmarks import access_policy
 from benchmarks.models import (
@@ -27,9 +27,11 @@ from benchmarks.models import (
     Simulation,
     Stack,
     Team,
+    Trial,
     Webhook,
     clock,
 )
+from benchmarks.models.readers_runs import run_queries_for
 from benchmarks.spec.problems import quoted, unknown
 
 _Row = TypeVar("_Row", bound=Model)
@@ -42,7 +44,18 @@ def visible_request(http: HttpRequest, request_id: int) -> Request:
 
 
 def visible_run(http: HttpRequest, run_id: int) -> Run:
-    return _found(http, Run.objects.visible_to(signed_in(http)).for_display(), "run", run_id)
+    queries = run_queries_for(signed_in(http))
+    if not (found := queries.for_display.instances(run=run_id)):
+        raise _not_found("run", run_id)
+    return watch_with(http, lambda: queries.id_alone.raw_rows(run=run_id), found[0])
+
+
+def visible_trial(http: HttpRequest, run_id: int, trial_id: int) -> Trial:
+    """With only its devices read."""
+    query = run_queries_for(signed_in(http)).trials_devices
+    if not (found := query.instances(run=run_id, trial=trial_id)):
+        raise _not_found("run", run_id)
+    return found[0]
 
 
 def repeatable(row: _Work) -> _Work:
@@ -171,5 +184,9 @@ def permissions(http: HttpRequest) -> dict[str, Callable[[], bool]]:
 
 def _found(http: HttpRequest, rows: QuerySet[_Row], what: str, number: int) -> _Row:
     if (row := rows.filter(pk=number).first()) is None:
-        raise Http404(f"There is no {what} {number} that you may see.")
+        raise _not_found(what, number)
     return watch(http, rows, row)
+
+
+def _not_found(what: str, number: int) -> Http404:
+    return Http404(f"There is no {what} {number} that you may see.")

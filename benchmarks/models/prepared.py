@@ -1,7 +1,8 @@
-"""Queries that every trial or every periodic tick makes, compiled only once.
+"""Queries that every trial, periodic tick or poll of a run's page makes, compiled only once.
 
 Django takes about a millisecond to turn a queryset into SQL, and the database a tenth of that to
-answer it. The gain shows in the parts `dispatch`, `fleet` and `footprint` of `scripts/bench`.
+answer it. The gain shows in the parts `dispatch`, `fleet`, `footprint` and `watchers` of
+`scripts/bench`.
 """
 
 import json
@@ -18,7 +19,8 @@ from django.db.models.sql.compiler import SQLCompiler
 _Model = TypeVar("_Model", bound=models.Model)
 _Key = TypeVar("_Key", bound=Hashable)
 _Made = TypeVar("_Made")
-_Value = int | str | datetime
+_Value = float | str | datetime
+_LARGEST = models.BigIntegerField.MAX_BIGINT
 
 RawRow = tuple[Any, ...]  # as the database's driver gives it, with JSON still as text
 
@@ -61,6 +63,8 @@ class Prepared(Generic[_Model]):
         return _Compiled(self._queryset())
 
     def raw_rows(self, among: Iterable[int | str] = (), **given: _Value) -> list[RawRow]:
+        if any(isinstance(value, int) and abs(value) > _LARGEST for value in given.values()):
+            return []  # as the ORM does for an id that no column can hold
         listed = list(among) if connection.vendor == "postgresql" else json.dumps(list(among))
         named: dict[str, Any] = {
             "among": listed,

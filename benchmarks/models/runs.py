@@ -15,6 +15,7 @@ from benchmarks.models.catalogue import Stack
 from benchmarks.models.hosts import Device
 from benchmarks.models.installs import Install
 from benchmarks.models.money import DIGITS, PLACES
+from benchmarks.models.prepared import Given, Prepared
 from benchmarks.models.projects import ProjectCommit
 from benchmarks.models.requests import Definition, Request
 from benchmarks.models.results import Result
@@ -32,6 +33,8 @@ from benchmarks.states import Purpose, State
 from benchmarks.workloads.job import IMAGES
 from benchmarks.workloads.protocol import Workload
 from benchmarks.workloads.registry import named
+
+_trials_of = Prepared(lambda: Trial.objects.filter(run=Given("run")))
 
 
 class RunQuerySet(models.QuerySet["Run"]):
@@ -191,7 +194,10 @@ class Run(Stateful, Explained, Result):
 
     @cached_property
     def all_trials(self) -> list[Trial]:
-        return list(self.trials.all())
+        trials = _trials_of.instances(run=self.pk)
+        for trial in trials:
+            trial.run = self
+        return trials
 
     @property
     def workload(self) -> Workload:

@@ -13,11 +13,13 @@ from django.db.models.functions import Coalesce
 from benchmarks.analysis import telemetry
 from benchmarks.analysis.telemetry import READINGS, Columns
 from benchmarks.models.bulk import in_parts
+from benchmarks.models.prepared import Given, Prepared
 from benchmarks.models.trials import Trial
 from benchmarks.workloads.events import Event
 
 _CHART_BUCKETS, _OUTLINE_BUCKETS = 400, 2
 _BLOCKS_IN_DETAIL = 60
+_ALWAYS_S = 1e15
 
 
 class Chunk(models.Model):
@@ -39,13 +41,13 @@ class Chunk(models.Model):
 
     @classmethod
     def size(cls, trial: Trial, stream: str) -> int:
-        last = trial.chunks.filter(stream=stream).order_by("-offset")
-        return last.values_list("end", flat=True).first() or 0
+        return max(
+            (end for [end] in _last_chunk.raw_rows(trial=trial.pk, stream=stream)), default=0
+        )
 
     @classmethod
     def read(cls, trial: Trial, stream: str, offset: int = 0) -> Iterator[bytes]:
-        rows = trial.chunks.filter(stream=stream, end__gt=offset).order_by("offset")
-        for start, data in rows.values_list("offset", "data"):
+        for start, data in _chunks_from.raw_rows(trial=trial.pk, stream=stream, offset=offset):
             yield bytes(data)[max(offset - start, 0) :]
 
     @classmethod
@@ -105,15 +107,14 @@ class TelemetryBlock(models.Model):
     ) -> tuple[Columns, int]:
         """The samples, thinned, and the offset after them. Of many blocks, only outlines are
         read."""
-        rows = trial.blocks.filter(series=series, end__gt=offset).order_by("offset")
-        if span:
-            rows = rows.filter(end_s__gte=span[0], start_s__lte=span[1])
-        found = list(rows.values_list("offset", "end", Coalesce("outline", "data")))
+        start_s, end_s = span or (-_ALWAYS_S, _ALWAYS_S)
+        given = {"trial": trial.pk, "offset": offset, "start_s": start_s, "end_s": end_s}
+        found = _outlines.raw_rows((), series=series, **given)
         full = sum(end - start >= cls.FULL for start, end, _ in found)
         if full > _BLOCKS_IN_DETAIL:
             offset = 0  # an outline cannot be entered halfway, and a point twice does no harm
         elif full:
-            found = list(rows.values_list("offset", "end", "data"))
+            found = _details.raw_rows((), series=series, **given)
         columns = _joined(((start, data) for start, _, data in found), series, offset)
         columns = telemetry.between(columns, *span) if span else columns
         return telemetry.thin(columns, _CHART_BUCKETS), found[-1][1] if found else offset
@@ -138,6 +139,26 @@ class TelemetryBlock(models.Model):
 
 
 StreamRow = Chunk | TelemetryBlock
+
+
+def _chunks() -> models.QuerySet[Chunk]:
+    return Chunk.objects.filter(trial=Given("trial"), stream=Given("stream")).order_by("offset")
+
+
+def _blocks_in_span() -> models.QuerySet[TelemetryBlock]:
+    rows = TelemetryBlock.objects.filter(trial=Given("trial"), series=Given("series"))
+    span = {"end_s__gte": Given("start_s"), "start_s__lte": Given("end_s")}
+    return rows.filter(end__gt=Given("offset"), **span).order_by("offset")
+
+
+_last_chunk = Prepared(lambda: _chunks().reverse().values_list("end")[:1])
+_chunks_from = Prepared(
+    lambda: _chunks().filter(end__gt=Given("offset")).values_list("offset", "data")
+)
+_outlines = Prepared(
+    lambda: _blocks_in_span().values_list("offset", "end", Coalesce("outline", "data"))
+)
+_details = Prepared(lambda: _blocks_in_span().values_list("offset", "end", "data"))
 
 
 def store(rows: Sequence[StreamRow], merging: Sequence[StreamRow] = ()) -> None:

@@ -94,8 +94,8 @@ class RunView:
     @cached_property
     def fetching(self) -> AssetCopy | None:
         """The model or data set that it waits for, once its stack is installed."""
-        install, keys = self.run.install, self.run.demand.get("assets")
-        if self.run.state != State.PREPARING or not (keys and install):
+        keys = self.run.demand.get("assets")
+        if self.run.state != State.PREPARING or not (keys and (install := self.run.install)):
             return None
         awaited = copies_awaited(keys, install.host_id)
         begun = (one for one in awaited if one.started_at or install.state == InstallState.READY)

@@ -11,12 +11,12 @@ from accounts.views import signed_in
 from benchmarks.dispatch.endings import cancel_run
 from benchmarks.dispatch.queue_forecast import queue_is_long
 from benchmarks.editing import pins_and_exclusions
-from benchmarks.models import PackageList, Run, State, Trial
+from benchmarks.models import PackageList, State
 from benchmarks.reports import downloads
 from benchmarks.spec.configuration import CARD_SETTING
 from benchmarks.spec.named_cards import BETWEEN
 from benchmarks.spec.problems import InvalidRequest
-from benchmarks.visible_rows import canceller, repeatable, visible_run
+from benchmarks.visible_rows import canceller, repeatable, visible_run, visible_trial
 from benchmarks.web import run_series
 from benchmarks.web.new_request import submit_again
 from benchmarks.web.query import number_in
@@ -42,9 +42,7 @@ def live(http: HttpRequest, run_id: int) -> HttpResponse:
 
 def _new_readings(http: HttpRequest, run_id: int, trial_id: int) -> HttpResponse:
     """The page asks for these more often than for the rest of its news, which costs more."""
-    run = Run.objects.visible_to(signed_in(http)).filter(pk=run_id)
-    trials = Trial.objects.filter(run__in=run.values("pk")).only("device", "further_devices")
-    trial = get_object_or_404(trials, pk=trial_id)
+    trial = visible_trial(http, run_id, trial_id)
     return JsonResponse(run_series.readings(trial, lambda stream: number_in(http, stream) or 0))
 
 

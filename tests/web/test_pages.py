@@ -179,6 +179,19 @@ def test_new_readings_alone_go_only_to_those_who_may_see_the_run(browser, yard, 
         assert refused.status_code == 404
 
 
+def test_former_administrator_loses_a_private_runs_news_at_once(yard, colleague):
+    run = yard.finished(private=True).runs.get()
+    browser = browser_of(colleague)
+    for administers, status in ((True, 200), (False, 404)):
+        colleague.is_superuser = administers
+        colleague.save()
+        assert browser.get(f"/runs/{run.pk}/live/").status_code == status
+
+
+def test_run_whose_number_no_database_can_hold_is_not_found(browser):
+    assert browser.get(f"/runs/{10**30}/").status_code == 404
+
+
 def test_lists_show_time_left_and_each_verdict(browser, yard):
     request = yard.finished()
     assert "too short a window" in browser.get(request.get_absolute_url()).text
