@@ -25,7 +25,7 @@ from benchmarks.engines.docker_assets import asset_mount, remove_volume, volume_
 from benchmarks.engines.docker_client import archive, connect, open_folder
 from benchmarks.engines.docker_images import DockerImages
 from benchmarks.engines.docker_usage import UsageWatcher
-from benchmarks.engines.workspaces import CHECKOUT, write_within_limit
+from benchmarks.engines.workspaces import CHECKOUT, NOBODY, write_within_limit
 from benchmarks.workloads.assets import path_of
 
 INSTALLATION_LABEL = "benchyard.installation"
@@ -33,7 +33,6 @@ JOB_LABEL = "benchyard.job"
 KERNELS_VOLUME = "benchyard-kernels"
 MAX_PROCESSES = 4096  # threads count, and frameworks start several for each core
 
-_NOBODY = "65534:65534"
 _WORKDIR = "/workload"
 _KERNELS = "/kernels"
 _CONFLICT = 409
@@ -123,7 +122,7 @@ class DockerEngine(DockerImages):
             launch.location,
             entrypoint=list(launch.stage.command[:1]),
             command=list(launch.stage.command[1:]),
-            user=_NOBODY,
+            user=f"{NOBODY}:{NOBODY}",
             working_dir=_folder(launch),
             volumes=[_WORKDIR],
             environment=environment,

@@ -8,6 +8,7 @@ from typer import Option
 
 from benchmarks import wording
 from portal.client import display
+from portal.client.commands import AsJson
 from portal.client.display import Document
 from portal.client.errors import FAILED, BadInput
 from portal.client.files import content_of, write_file
@@ -43,7 +44,7 @@ def simulate(
     load: Annotated[float | None, Option(help="For --generate: jobs for each GPU.")] = None,
     save_jobs: Annotated[Path | None, Option(help="Write the job set to this file.")] = None,
     schedule: Annotated[Path | None, Option(help="Write the schedule to this file.")] = None,
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Plan jobs on a cluster for least energy. Exits 1 if a deadline is missed.
 
@@ -109,19 +110,17 @@ def _table(summaries: list[Document]) -> None:
     first = summaries[0]
     factory, bound = (wording.figure(first[key], 3) for key in ("factory_energy", "bound"))
     print(f"Jobs: {first['jobs']:,}. At factory clocks: {factory} W·min. Bound: {bound} W·min.\n")
-    header = (*_ENERGIES, "Above bound", "Nodes", "Late")
-    rows = [
+    header = ("Policy", *_ENERGIES, "Above bound", "Nodes", "Late")
+    rows = (
         (
+            one["policy"],
             *(wording.figure(one[key], 3) for key in _ENERGIES.values()),
             "" if one["above_bound"] is None else f"{one['above_bound']:,.2%}",
             *(f"{one[key]:,}" for key in ("nodes_used", "deadline_misses")),
         )
         for one in summaries
-    ]
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    names = ("Policy", *(one["policy"] for one in summaries))
-    for name, row in zip(names, (header, *rows), strict=True):
-        print(f"{name:7}", *map(str.rjust, row, widths), sep="  ")
+    )
+    display.table(header, rows, numbers=header[1:])
 
 
 def _name_late_jobs(summary: Document) -> None:

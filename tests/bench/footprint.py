@@ -100,6 +100,8 @@ def host(rig):
 
 
 def _while_busy(database, worker):
+    database.execute("ALTER SYSTEM SET autovacuum = off")  # its transactions are not the host's
+    database.execute("SELECT pg_reload_conf()")
     time.sleep(12)  # PostgreSQL reports an idle session's counts within ten seconds
     before = _counters(database)
     time.sleep(_WATCH_S)
