@@ -14,6 +14,7 @@ from portal.client.display import Document
 from portal.client.errors import FAILED, INCONCLUSIVE, INTERRUPTED, REGRESSION, BadInput, OutOfTime
 from portal.client.field_options import Arguments, parts_of, with_field_options
 from portal.client.submitting import PATIENCE_TO_SUBMIT_S, timeout_seconds
+from portal.client.waiting import growing_pauses_s
 
 if TYPE_CHECKING:
     from portal.client.connection import Portal
@@ -25,7 +26,6 @@ TimeAllowed = Annotated[
 ]
 _NOT_OFFERED = ("project", "commit", "pool", "eco")
 _STATUSES = {"pass": 0, "failed": FAILED, "regression": REGRESSION, "inconclusive": INCONCLUSIVE}
-_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.2, 2.0
 _TIME_TO_STOP_S = 30
 
 
@@ -119,12 +119,11 @@ def _start(
 
 
 def _wait(portal: "Portal", route: str, document: Document) -> Document:
-    said, pause_s = "", _FIRST_PAUSE_S
+    said, pauses_s = "", growing_pauses_s()
     while document["state"] == "running":
         if document["headline"] != said:
             display.remark(said := document["headline"])
-        portal.pause(pause_s)
-        pause_s = min(pause_s * 1.1, _LONGEST_PAUSE_S)
+        portal.pause(next(pauses_s))
         document = portal.get(route)
     return document
 

@@ -14,21 +14,29 @@ if TYPE_CHECKING:
 
 OPEN = ("queued", "preparing", "running")
 _RUNS_SHOWN = 8
-_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.2, 2.0
+# The portal closes a connection that is idle for 2 s, and a call sent at that moment is lost.
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.2, 1.5
 
 Show = Callable[[Document, list[Document]], None]
 
 
-def wait_for(portal: "Portal", request_id: int) -> None:
+def growing_pauses_s() -> Iterator[float]:
+    """The pauses between the polls of one wait. Short work is noticed soon after it ends."""
     pause_s = _FIRST_PAUSE_S
+    while True:
+        yield pause_s
+        pause_s = min(pause_s * 1.1, _LONGEST_PAUSE_S)
+
+
+def wait_for(portal: "Portal", request_id: int) -> None:
+    pauses_s = growing_pauses_s()
     with (_bars if sys.stderr.isatty() else _lines)() as show:
         while True:
             request = portal.get(f"requests/{request_id}", runs=False)
             show(request, _foremost(portal, request))
             if request["state"] not in OPEN:
                 return
-            portal.pause(pause_s)
-            pause_s = min(pause_s * 1.1, _LONGEST_PAUSE_S)
+            portal.pause(next(pauses_s))
 
 
 def _foremost(portal: "Portal", request: Document) -> list[Document]:
