@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from benchmarks.metrics import DEFAULT_THRESHOLD, Metric
+from benchmarks.metrics import COST, DEFAULT_THRESHOLD, Metric
 
 CONFIDENCE = 0.95
 AUTO_FEWEST, AUTO_MOST = 3, 12
@@ -66,9 +66,9 @@ class MetricResult:
     def interval(self) -> tuple[float, float] | None:
         if (half_width := self.estimate.half_width) is None:
             return None
-        is_rate_or_time = self.metric.is_speed or self.metric.unit == "ms"
+        is_amount = self.metric.is_speed or self.metric.unit == "ms" or self.metric.name == COST
         is_positive = self.value > 0 and not self.estimate.touches_zero
-        has_floor = self.metric.phase or (is_rate_or_time and is_positive)
+        has_floor = self.metric.phase or (is_amount and is_positive)
         lowest_possible = 0.0 if has_floor else -math.inf
         return max(self.value - half_width, lowest_possible), self.value + half_width
 

@@ -8,7 +8,7 @@ from benchmarks.analysis.intervals import Estimate, MetricResult
 from benchmarks.analysis.peers import shortfall
 from benchmarks.analysis.regressions import judge
 from benchmarks.analysis.sweet_spot import Operating, advise
-from benchmarks.metrics import Better, Metric
+from benchmarks.metrics import COST, Better, Metric
 from tests.analysis import histories
 
 LATENCY = Metric("latency", "ms", Better.LOWER)
@@ -67,6 +67,12 @@ def test_change_and_standing_follow_the_metric(metric, before, after, conclusion
     [change] = against.changes
     assert (change.conclusion, change.change, found) == (conclusion, pytest.approx(share), standing)
     assert metric.name in against.sentence(found)
+
+
+def test_noisy_cost_has_no_negative_interval_but_a_score_may():
+    noisy = Estimate.of([0.48, 0.63])
+    assert MetricResult(Metric(COST, "", Better.LOWER), noisy).interval[0] == 0
+    assert MetricResult(SCORE, noisy).interval[0] < 0
 
 
 def test_interval_across_zero_is_welchs_for_the_difference():
