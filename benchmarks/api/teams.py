@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from ninja import Router
 from pydantic import Field
 
+from accounts.addresses import people_at
 from accounts.models import User
 from accounts.views import signed_in
 from benchmarks import access_policy
@@ -89,7 +90,7 @@ def add_member(
     """For its leads and administrators. `lead` also changes the role of a present member."""
     team = visible_team(request, team_id)
     access_policy.require_lead(signed_in(request), team.pk)
-    [user] = teams.people_at([address], "address")
+    [user] = people_at([address], "address")
     teams.add(team, user, signed_in(request), lead=lead)
     return _answer(team)
 
@@ -100,7 +101,7 @@ def remove_member(request: HttpRequest, team_id: int, address: Words) -> HttpRes
     team, by = visible_team(request, team_id), signed_in(request)
     if address.lower() != by.email:
         access_policy.require_lead(by, team.pk)
-    [user] = teams.people_at([address], "address")
+    [user] = people_at([address], "address")
     teams.remove(team, user, by)
     return HttpResponse(status=204)
 
@@ -110,7 +111,7 @@ def _answer(team: Team, status: int = 200) -> HttpResponse:
 
 
 def _people(addresses: list[str] | None, field: str) -> list[User] | None:
-    return None if addresses is None else teams.people_at(addresses, field)
+    return None if addresses is None else people_at(addresses, field)
 
 
 def _terms(given: TeamChange) -> dict[str, object]:

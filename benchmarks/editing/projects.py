@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Annotated
 
 from django.core.exceptions import ValidationError
-from django.db.models.functions import Lower
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from accounts import audit
+from accounts.addresses import people_at
 from accounts.models import User
 from benchmarks.models import Project, Team
 from benchmarks.models.projects import DEFAULT_SIZE_LIMIT
@@ -16,7 +16,7 @@ from benchmarks.projects import history
 from benchmarks.repositories.git import GitError
 from benchmarks.repositories.remotes import Remote
 from benchmarks.spec import values
-from benchmarks.spec.problems import InvalidRequest, Problem, quoted, refusal, refused_as, unknown
+from benchmarks.spec.problems import refusal, refused_as, unknown
 from benchmarks.workload_registration import Entry, Texts, read_entry, storable
 
 _Text = Annotated[str, AfterValidator(storable), AfterValidator(str.strip)]
@@ -145,7 +145,7 @@ def _apply(
     teams = {team.name: team for team in Team.objects.filter(dissolved=False)}
     with refused_as("teams"):
         named = [teams.get(one) or teams[values.one_of("team", one, teams)] for one in entry.teams]
-    return _users(entry.members), named
+    return people_at(entry.members, "members"), named
 
 
 def _check_name(project: Project) -> None:
@@ -155,14 +155,3 @@ def _check_name(project: Project) -> None:
         raise refusal("name", error.messages[0]) from None
     if Project.objects.filter(name__iexact=project.name).exclude(pk=project.pk).exists():
         raise refusal("name", "A project has this name already.")
-
-
-def _users(addresses: tuple[str, ...]) -> list[User]:
-    wanted = {address.lower(): address for address in addresses}
-    known = User.objects.annotate(address=Lower("email")).filter(address__in=wanted, removed=False)
-    found = {user.email.lower(): user for user in known}
-    if strangers := [wanted[address] for address in wanted if address not in found]:
-        raise InvalidRequest(
-            Problem("members", f"No account has the address {quoted(one)}.") for one in strangers
-        )
-    return list(found.values())

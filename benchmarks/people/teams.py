@@ -3,7 +3,7 @@
 The callers have checked who may do it. Every function raises InvalidRequest for bad input.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
 from accounts import audit
 from accounts.models import User
@@ -11,22 +11,11 @@ from benchmarks.models import Membership, Preset, Request, Team
 from benchmarks.models.presets import Repeat
 from benchmarks.models.transitions import scheduling_lock
 from benchmarks.spec import values
-from benchmarks.spec.problems import InvalidRequest, Problem, quoted, refusal, refused_as
+from benchmarks.spec.problems import quoted, refusal, refused_as
 from benchmarks.submission.presets import unused_name
 from benchmarks.webhooks import editing as webhooks
 
 TERMS = ("name", "monthly_budget", "monthly_gpu_hours", "share", "group")
-
-
-def people_at(addresses: Iterable[str], field: str) -> list[User]:
-    wanted = list(dict.fromkeys(address.strip().lower() for address in addresses))
-    found = User.objects.filter(removed=False).in_bulk(wanted, field_name="email")
-    if missing := [address for address in wanted if address not in found]:
-        raise InvalidRequest(
-            Problem(field, f"There is no account with the address {quoted(address)}.")
-            for address in missing
-        )
-    return [found[address] for address in wanted]
 
 
 def found(

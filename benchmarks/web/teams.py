@@ -9,6 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
+from accounts.addresses import people_at
 from accounts.editing import problems_shown_in
 from accounts.idempotency import create_from_form
 from accounts.views import signed_in
@@ -84,7 +85,7 @@ def add_member(http: HttpRequest, team_id: int) -> HttpResponse:
     form = MemberForm(http.POST, label_suffix="")
     if form.is_valid():
         with problems_shown_in(form):
-            [user] = teams.people_at([form.cleaned_data["address"]], "address")
+            [user] = people_at([form.cleaned_data["address"]], "address")
             teams.add(team, user, signed_in(http), lead=form.cleaned_data["lead"] or None)
             messages.success(http, f"{user} is in the team.")
             return redirect(team)
