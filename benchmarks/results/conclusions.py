@@ -98,7 +98,7 @@ def _judge(run: Run) -> tuple[Standing, Against]:
     if baseline is None:
         why = "There is no baseline yet."
         if run.trials_counted < FEWEST_FOR_AN_INTERVAL:
-            why += " One trial has no interval, so this becomes it only if it is pinned."
+            why += " A result of one trial becomes the baseline only if it is pinned."
         elif not (doubts or run.excluded) and run.primary_metrics.keys() - noisy:
             return Standing.BASELINE, Against()
         return Standing.UNCLEAR, Against(why=why)

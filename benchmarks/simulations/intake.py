@@ -26,7 +26,7 @@ SOURCES_OF = {
 }
 _MOST_OPEN = 5
 _GENERATED = (
-    "Generated jobs save far more by DVFS than real cards do. See the manual's page on energy."
+    "Generated jobs save far more by DVFS than real cards do. See the manual's page on the planner."
 )
 
 

@@ -76,7 +76,7 @@ class RequestedCommits:
         request = replace(request, notes=(*request.notes, *dict.fromkeys(notes)))
         if self.project is None or self.project.local_engine:
             return request
-        rule = f"{self.project} runs only in Docker, {_ASK_AN_ADMINISTRATOR}"
+        rule = f"the project {self.project} runs only in Docker, {_ASK_AN_ADMINISTRATOR}"
         if pool:
             raise refusal("pool", f"A pool has no Docker, and {rule}")
         if local := [run for run in request.runs if run.engine == "local"]:
