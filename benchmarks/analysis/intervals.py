@@ -66,9 +66,10 @@ class MetricResult:
     def interval(self) -> tuple[float, float] | None:
         if (half_width := self.estimate.half_width) is None:
             return None
-        is_amount = self.metric.is_speed or self.metric.unit == "ms" or self.metric.name == COST
+        metric = self.metric
+        is_amount = metric.is_speed or metric.unit in ("ms", "tokens/J") or metric.name == COST
         is_positive = self.value > 0 and not self.estimate.touches_zero
-        has_floor = self.metric.phase or (is_amount and is_positive)
+        has_floor = metric.phase or (is_amount and is_positive)
         lowest_possible = 0.0 if has_floor else -math.inf
         return max(self.value - half_width, lowest_possible), self.value + half_width
 

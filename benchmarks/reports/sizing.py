@@ -13,6 +13,7 @@ from benchmarks.analysis.changes import change_in
 from benchmarks.analysis.intervals import MetricResult
 from benchmarks.analysis.verdicts import Verdict
 from benchmarks.answers.sizing import Amount, Candidate, Goal, Sizing
+from benchmarks.metrics import COST
 from benchmarks.models import Run, State
 from benchmarks.spec import titles
 from benchmarks.wording import counted_as, figure, money
@@ -22,7 +23,7 @@ from benchmarks.workloads.serving.declaration import HIGHEST_RATE, PARAMETERS
 from benchmarks.workloads.serving.workload import LLM_SERVING, targets_phrase
 
 _METRICS = {
-    Goal.COST: "cost_per_million_tokens",
+    Goal.COST: COST,
     Goal.ENERGY: "tokens_per_joule",
     Goal.RATE: "sustained_rate",
 }
@@ -99,7 +100,7 @@ def _candidate(
         ],
         suspect=run.final_verdict == Verdict.SUSPECT,
         sustained_rate=_amount(metrics.get("sustained_rate")),
-        cost_per_million_tokens=_amount(metrics.get("cost_per_million_tokens")),
+        cost_per_million_tokens=_amount(metrics.get(COST)),
         joules_per_token=_inverse(metrics.get("tokens_per_joule")),
         replicas=replicas,
         cards=replicas and replicas * run.spec.gpus,

@@ -42,9 +42,14 @@ def test_noisy_tail_neither_prolongs_a_run_nor_leaves_it_unclear(yard):
     assert second.standing == "steady"
 
 
-def test_wide_interval_of_a_rate_or_a_latency_ends_at_zero(yard):
-    run = served(yard, lambda _, n: figures(10 * n, ttft_p99=100 * n), repeats=2).runs.get()
-    assert [run.metrics[name].interval[0] for name in ("output_throughput", "ttft_p99")] == [0, 0]
+def test_wide_interval_of_a_rate_a_latency_or_a_cost_ends_at_zero(yard):
+    def noisy(run, number):
+        more = ("ttft_p99", "cost_per_million_tokens", "tokens_per_joule")
+        return figures(10 * number, **dict.fromkeys(more, 100 * number))
+
+    run = served(yard, noisy, repeats=2).runs.get()
+    names = ("output_throughput", "ttft_p99", "cost_per_million_tokens", "tokens_per_joule")
+    assert [run.metrics[name].interval[0] for name in names] == [0, 0, 0, 0]
 
 
 def test_clearly_worse_tail_is_a_regression_and_a_higher_price_is_not(yard):
