@@ -3,12 +3,14 @@
 import hashlib
 from functools import partial
 
+from django.db.models import F, Sum
 from django.http import FileResponse, Http404
 from pydantic_core import to_json
 
 from accounts.models import User
+from benchmarks.analysis.telemetry import REQUESTS, STEPS
 from benchmarks.exports.writing import write_order
-from benchmarks.models import Export, Request, State, Trial
+from benchmarks.models import Export, Request, State, TelemetryBlock, Trial
 from benchmarks.models.bulk import in_parts
 from benchmarks.models.exports import Order
 from benchmarks.models.transitions import scheduling_lock
@@ -17,6 +19,7 @@ from benchmarks.spec.problems import refusal
 
 # `scripts/bench downloads` writes this many runs within five seconds. Two trials count as a run.
 MOST_RUNS_AT_ONCE = {"xlsx": 1000, "html": 1000, "json": 3000, "csv": 5000}
+MOST_READINGS_AT_ONCE = 100_000  # in a workbook, where 200 of them take as long as a run
 _MOST_OPEN = 5  # for each user
 
 
@@ -43,7 +46,18 @@ def _is_large(order: Order) -> bool:
         return False
     if len(ids := order.run_ids) > most:
         return True
-    return sum(Trial.objects.filter(run__in=part).count() for part in in_parts(ids)) > 2 * most
+    if sum(Trial.objects.filter(run__in=part).count() for part in in_parts(ids)) > 2 * most:
+        return True
+    return order.extension == "xlsx" and _readings_of(ids) > MOST_READINGS_AT_ONCE
+
+
+def _readings_of(run_ids: list[int]) -> int:
+    blocks = TelemetryBlock.objects.exclude(series__in=(STEPS, REQUESTS))
+    readings = Sum(F("end") - F("offset"), default=0)
+    return sum(
+        blocks.filter(trial__run__in=part).aggregate(readings=readings)["readings"]
+        for part in in_parts(run_ids)
+    )
 
 
 def is_withdrawn(export: Export) -> bool:

@@ -8,10 +8,11 @@ import httpx
 import openpyxl
 import pytest
 
+from benchmarks.analysis import telemetry
 from benchmarks.editing import request_settings
 from benchmarks.exports import delivery
 from benchmarks.exports.exporter import Exporter, remove_expired_exports
-from benchmarks.models import Export, Team, clock
+from benchmarks.models import Export, Team, TelemetryBlock, clock
 from tests.exports.cast import make_next, queued_export
 from tests.support.cast import browser_of, script_of
 from tests.support.results import measured
@@ -39,6 +40,22 @@ def test_large_download_shows_its_progress_and_then_offers_the_same_file(yard, m
     assert browser.get(page, headers={"HX-Request": "true"})["HX-Refresh"] == "true"
     link = re.search(r'href="(/downloads/\d+/file/)"', browser.get(page).text)[1]
     assert browser.get(link).getvalue() == at_once
+
+
+def test_workbook_with_many_readings_is_made_in_the_background(yard, monkeypatch):
+    run, browser = measured(yard, 100), browser_of(yard.owner)
+    trial = run.trials.first()
+    monkeypatch.setattr(delivery, "MOST_READINGS_AT_ONCE", 3)
+
+    def come_at_once_with(series, names):
+        TelemetryBlock.of(trial, 0, {name: [1, 2, 3] for name in names}, series).save()
+        addresses = (f"/requests/{run.request_id}/export.{one}" for one in ("xlsx", "csv"))
+        return [bool(browser.get(address).getvalue()) for address in addresses]
+
+    assert come_at_once_with(telemetry.READINGS, telemetry.FIELDS) == [True, True]
+    assert come_at_once_with(telemetry.STEPS, ["time", "step_s"]) == [True, True]
+    assert come_at_once_with(telemetry.readings_of(1), telemetry.FIELDS) == [False, True]
+    assert Export.objects.get().file_name.endswith(".xlsx")
 
 
 def test_file_is_withdrawn_from_whoever_may_no_longer_see_its_runs(yard, colleague, administrator):
