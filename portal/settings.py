@@ -107,7 +107,6 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "allauth.account.middleware.AccountMiddleware",
-    "django_htmx.middleware.HtmxMiddleware",
     "accounts.middleware.user_time_zone",
     "accounts.middleware.PasswordsOff",
     "accounts.sign_in.ended_sign_in",
@@ -136,7 +135,7 @@ TEMPLATES = [
         },
     }
 ]
-FORM_RENDERER = "django.forms.renderers.TemplatesSetting"  # for our own `select.html`
+FORM_RENDERER = "benchmarks.web.form_renderer.FormRenderer"
 CRISPY_ALLOWED_TEMPLATE_PACKS = ("forms",)
 CRISPY_TEMPLATE_PACK = "forms"
 DATA_UPLOAD_MAX_NUMBER_FILES = 1000  # as many as an import may have runs
