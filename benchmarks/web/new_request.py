@@ -14,7 +14,6 @@ from django.views.decorators.http import require_POST
 from accounts.idempotency import create_from_form
 from accounts.views import signed_in
 from benchmarks.models import Preset, Queue, Request, State, Team
-from benchmarks.models.fleet_views import current_fleet
 from benchmarks.scheduling.fleet import Fleet
 from benchmarks.spec.problems import InvalidRequest, Problem
 from benchmarks.spec.schema import DEFAULT_QUEUE
@@ -27,6 +26,7 @@ from benchmarks.web.form_values import form_values
 from benchmarks.web.preview import preview_of
 from benchmarks.web.query import number_in, with_one_topology
 from benchmarks.web.question_forms import FORMS
+from benchmarks.web.request_choices import Offer
 from benchmarks.web.request_form import RequestForm
 
 _STARTING_POINTS_TRIED = 6
@@ -47,14 +47,14 @@ def new_request(http: HttpRequest, question: str = "") -> HttpResponse:
         return filled_in(
             http, repeatable(visible_request(http, request_id)).fields_to_repeat(signed_in(http))
         )
-    fleet = current_fleet()
-    form = _entered(http, fleet, question)
+    offer = Offer()
+    form = _entered(http, offer, question)
     if http.method != "POST":
-        return _fresh_page(http, fleet, form)
+        return _fresh_page(http, offer, form)
     if form.is_valid():
         try:
             if "in_full" in http.POST:
-                return _in_full(http, fleet, form)
+                return _in_full(http, offer, form)
             return _accept(http, form.request_fields())
         except InvalidRequest as error:
             form.show(error.problems)
@@ -63,20 +63,20 @@ def new_request(http: HttpRequest, question: str = "") -> HttpResponse:
 
 @login_required
 def preview(http: HttpRequest) -> HttpResponse:
-    context = _form_preview(http, _entered(http, current_fleet()))
+    context = _form_preview(http, _entered(http, Offer()))
     return render(http, "requests/_preview.html", context)
 
 
 @login_required
 def stack_fields(http: HttpRequest) -> HttpResponse:
     """The stack's fields for another framework or device. Choices that it lacks are reset."""
-    fleet = current_fleet()
-    entered = _entered(http, fleet)
+    offer = Offer()
+    entered = _entered(http, offer)
     kept = {
         name: [value for value in entered.chosen(name) if value in entered.offered[name]]
         for name in entered.following_the_device
     }
-    form = type(entered)(fleet, initial={**entered.cleaned_data, **kept})
+    form = type(entered)(offer, initial={**entered.cleaned_data, **kept})
     return render(http, "requests/_fields.html", {"form": form, "helper": form.stack_helper})
 
 
@@ -84,7 +84,7 @@ def stack_fields(http: HttpRequest) -> HttpResponse:
 @login_required
 def upload_fields(http: HttpRequest) -> HttpResponse:
     """Shows a chosen prototxt as text, which the user can mend in place."""
-    form = _entered(http, current_fleet())
+    form = _entered(http, Offer())
     return render(http, "requests/_fields.html", {"form": form, "helper": form.upload_helper})
 
 
@@ -131,7 +131,7 @@ def filled_in(http: HttpRequest, fields: Mapping[str, object], refused: str = ""
     if (shown := form_values(fields)) is None:
         file = FileForm.showing(fields)
         return _file_page(http, file, {**preview_of_file(http, file), "refused": refused})
-    form = RequestForm(current_fleet(), initial=shown, teams=_teams(http))
+    form = RequestForm(Offer(), initial=shown, teams=_teams(http))
     context = preview_of(signed_in(http), lambda: fields, form.labelled)
     return _form_page(http, form, {**context, "refused": refused})
 
@@ -150,28 +150,28 @@ def show_preset(http: HttpRequest, fields: Mapping[str, object]) -> HttpResponse
     return redirect(preset)
 
 
-def _fresh_page(http: HttpRequest, fleet: Fleet, entered: RequestForm) -> HttpResponse:
+def _fresh_page(http: HttpRequest, offer: Offer, entered: RequestForm) -> HttpResponse:
     """The form at the first of its starting points that the lab would accept."""
     queue = Queue.objects.filter(name=DEFAULT_QUEUE).first()
-    part = fleet.part(queue.pool.name if queue and queue.pool else "")
+    part = offer.fleet.part(queue.pool.name if queue and queue.pool else "")
     if allowed := queue and set(queue.devices.values_list("pk", flat=True)):
         part = Fleet(tuple(one for one in part.devices if one.id in allowed), part.stacks)
     form_class, team, tried = type(entered), only_team(signed_in(http)), []
     for values in islice(entered.starting_points(part), _STARTING_POINTS_TRIED):
-        bound = form_class(fleet, team | values)
+        bound = form_class(offer, team | values)
         bound.is_valid()
         tried.append((team | values, _form_preview(http, bound)))
         if "problems" not in tried[-1][1]:
             break
     values, shown = tried[0] if "problems" in tried[-1][1] else tried[-1]
-    form = form_class(fleet, initial=values, teams=_teams(http))
+    form = form_class(offer, initial=values, teams=_teams(http))
     return _form_page(http, form, {**shown, "is_fresh": not http.GET})
 
 
-def _in_full(http: HttpRequest, fleet: Fleet, short: RequestForm) -> HttpResponse:
+def _in_full(http: HttpRequest, offer: Offer, short: RequestForm) -> HttpResponse:
     """The full form, with all that the short one holds and implies."""
     implied = {name: one for name, one in short.request_fields().items() if name in short.fields}
-    form = RequestForm(fleet, initial=short.cleaned_data | implied, teams=_teams(http))
+    form = RequestForm(offer, initial=short.cleaned_data | implied, teams=_teams(http))
     return _form_page(http, form, _form_preview(http, short))
 
 
@@ -217,10 +217,10 @@ def _teams(http: HttpRequest) -> list[Team]:
     return list(Team.objects.visible_to(signed_in(http)))
 
 
-def _entered(http: HttpRequest, fleet: Fleet, question: str = "") -> RequestForm:
+def _entered(http: HttpRequest, offer: Offer, question: str = "") -> RequestForm:
     """The parts of a short form's page name its question in their query string."""
     form_class = FORMS.get(question or http.GET.get("question", ""), RequestForm)
     entered = with_one_topology(http.POST if http.method == "POST" else http.GET)
-    form = form_class(fleet, entered, http.FILES, teams=_teams(http))
+    form = form_class(offer, entered, http.FILES, teams=_teams(http))
     form.is_valid()
     return form

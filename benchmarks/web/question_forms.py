@@ -8,6 +8,7 @@ from django import forms
 from benchmarks.scheduling.fleet import Fleet, StackView
 from benchmarks.spec.problems import Problem, refusal
 from benchmarks.submission.suggestions import runnable_models, runnable_stacks, stacks_for
+from benchmarks.web.request_choices import Offer
 from benchmarks.web.request_form import RequestForm, row
 
 _WORK = ("batch_size", "precision")
@@ -116,12 +117,12 @@ class UpgradeForm(ShortForm):
             "name": name,
         }
 
-    def _add_request_fields(self, fleet: Fleet) -> dict[str, set[str]]:
-        offered = super()._add_request_fields(fleet)
+    def _add_request_fields(self, offer: Offer) -> dict[str, set[str]]:
+        offered = super()._add_request_fields(offer)
         for name in ("framework", "gpu_model"):  # the two stacks are all that may differ
             self.fields[name].widget = forms.Select(choices=self.fields[name].widget.choices)
         framework, model = (next(iter(self.chosen(n)), "") for n in ("framework", "gpu_model"))
-        stacks = _of(framework, runnable_stacks(fleet, model))
+        stacks = _of(framework, runnable_stacks(offer.fleet, model))
         for name, usual in zip(("after", "before"), (stacks[:1], stacks[1:2]), strict=True):
             self.fields[name].widget.choices = [(stack.name, stack.name) for stack in stacks]
             offered[name] = {stack.name for stack in stacks}

@@ -1,24 +1,39 @@
 """What the request form's menus offer."""
 
+import json
 from collections.abc import Mapping
+from functools import cache
 
 from benchmarks.models import Queue
+from benchmarks.models.fleet_views import current_fleet
+from benchmarks.models.workloads import registered_workloads
 from benchmarks.scheduling.fleet import DeviceView, Fleet, StackView, any_fits, version
 from benchmarks.scheduling.pools import OWN, pools_of
 from benchmarks.spec.fields import Field, Section
 from benchmarks.spec.job_options import OPTIONS
-from benchmarks.spec.schema import DEFAULT_QUEUE, EACH_PRECISION, FIELDS
-from benchmarks.submission.suggestions import meant_devices, runnable_models
+from benchmarks.spec.schema import DEFAULT_QUEUE, DEFAULTS, EACH_PRECISION, FIELDS
+from benchmarks.submission.suggestions import meant_devices, runnable_models, runnable_workloads
 from benchmarks.wording import duration
 from benchmarks.workloads.frameworks import FRAMEWORK_HEADINGS, NAMED_FRAMEWORKS, STACK_FRAMEWORKS
 from benchmarks.workloads.job import FASTEST
 from benchmarks.workloads.protocol import Workload
-from benchmarks.workloads.registry import ANY_UPLOAD, BUILT_IN
+from benchmarks.workloads.registry import ANY_UPLOAD, BUILT_IN, on_offer
 
 # Pairs of a value and its label, or of a group's label and more such pairs.
 Choices = list[tuple[str, "str | Choices"]]
 
 STACK_FIELDS = [name for name, field in FIELDS.items() if field.section is Section.STACK]
+
+
+class Offer:
+    """What the lab offers now, whatever has been entered. The forms of one page share it."""
+
+    def __init__(self) -> None:
+        self.fleet = current_fleet()
+        self.workloads = on_offer(registered_workloads())
+        able = runnable_workloads(self.fleet, self.workloads)
+        self.menus = _declared_menus() | _lab_menus(self.fleet, self.workloads, able)
+        self.topology_hints = json.dumps(_topology_hints(self.workloads, able))
 
 
 def values_of(choices: Choices) -> set[str]:
@@ -29,14 +44,24 @@ def values_of(choices: Choices) -> set[str]:
     }
 
 
-def declared_choices(field: Field, default: object) -> Choices:
-    """For a menu that does not depend on the lab. Its default comes first."""
+@cache
+def _declared_menus() -> dict[str, Choices]:
+    """Those that do not depend on the lab."""
+    return {
+        name: _declared_choices(field, DEFAULTS[name])
+        for name, field in FIELDS.items()
+        if field.kind.is_menu and (field.sweeps or not field.is_flag)
+    }
+
+
+def _declared_choices(field: Field, default: object) -> Choices:
+    """The default comes first."""
     usual = [word for word in field.kind.words if field.kind.read(word) == default]
     words = dict.fromkeys([*(usual or [""]), *field.kind.words])
     return [(word, field.shown(field.kind.read(word)) if word else "Default") for word in words]
 
 
-def general_choices(
+def _lab_menus(
     fleet: Fleet, workloads: Mapping[str, Workload], able: Mapping[str, list[StackView]]
 ) -> dict[str, Choices]:
     """`able` has the stacks of each of the workloads that the fleet can run."""
@@ -133,7 +158,7 @@ def _ignored_by(workload: Workload) -> list[str]:
     return [name for name, taken in takes.items() if not taken]
 
 
-def topology_hints(
+def _topology_hints(
     workloads: Mapping[str, Workload], able: Mapping[str, list[StackView]]
 ) -> Mapping[str, object]:
     """What the other fields should become when a topology is chosen."""

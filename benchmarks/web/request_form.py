@@ -1,8 +1,8 @@
 """The request form. It only offers and displays; `spec` and `scheduling` do the judging."""
 
-import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 
 from crispy_forms.helper import FormHelper
 from crispy_forms.layout import Div, Fieldset, Layout
@@ -12,26 +12,18 @@ from django.core.files.uploadedfile import UploadedFile
 from django.utils.datastructures import MultiValueDict
 
 from benchmarks.models import Team
-from benchmarks.models.workloads import registered_workloads
 from benchmarks.scheduling.fleet import Fleet
 from benchmarks.scheduling.pools import OWN
 from benchmarks.spec import values
 from benchmarks.spec.fields import Section
 from benchmarks.spec.problems import Problem
 from benchmarks.spec.runs_to_sweep import UNSAID
-from benchmarks.spec.schema import DEFAULTS, FIELDS
-from benchmarks.submission.suggestions import runnable_workloads, suggestions
+from benchmarks.spec.schema import FIELDS
+from benchmarks.submission.suggestions import suggestions
 from benchmarks.web.form_fields import argument_field, request_field, source_field
-from benchmarks.web.request_choices import (
-    STACK_FIELDS,
-    declared_choices,
-    general_choices,
-    stack_choices,
-    topology_hints,
-    values_of,
-)
+from benchmarks.web.request_choices import STACK_FIELDS, Offer, stack_choices, values_of
 from benchmarks.workloads.protocol import Workload
-from benchmarks.workloads.registry import ANY_UPLOAD, on_offer
+from benchmarks.workloads.registry import ANY_UPLOAD
 
 _UPLOAD_FIELDS = ("prototxt_file", "prototxt", "input_shape")
 # The form begins with these. Every other field follows in its section, in the spec's order.
@@ -60,7 +52,7 @@ class RequestForm(forms.Form):
 
     def __init__(
         self,
-        fleet: Fleet,
+        offer: Offer,
         data: Mapping[str, object] | None = None,
         files: "MultiValueDict[str, UploadedFile[bytes]] | None" = None,
         initial: dict[str, object] | None = None,
@@ -70,38 +62,40 @@ class RequestForm(forms.Form):
         self._teams = [("", "None: my own"), *((team.name, team.name) for team in teams)]
         file = files.get("prototxt_file") if files else None
         self._file_problem = self._take_text_from(file) if file else ""
-        self._workloads = on_offer(registered_workloads())
-        self._able = runnable_workloads(fleet, self._workloads)
-        self.offered = self._add_request_fields(fleet)
+        self._workloads = offer.workloads
+        self.offered = self._add_request_fields(offer)
         self.fields["budget"].label = f"Budget ({settings.BENCHYARD_CURRENCY})"
-        hints = json.dumps(topology_hints(self._workloads, self._able))
-        self.fields["topology"].widget.attrs["data-hints"] = hints
+        self.fields["topology"].widget.attrs["data-hints"] = offer.topology_hints
         for workload in self._workloads.values():
             for parameter in workload.parameters:
                 self.fields[argument_name(workload.name, parameter.name)] = argument_field(
                     parameter
                 )
-        self.helper = _helper(*self._layout())
-        self.stack_helper = _helper(*self.following_the_device)
-        self.upload_helper = _helper(*_UPLOAD_FIELDS[:2])
+
+    @cached_property
+    def helper(self) -> FormHelper:
+        return _helper(*self._layout())
+
+    @property
+    def stack_helper(self) -> FormHelper:
+        return _helper(*self.following_the_device)
+
+    @property
+    def upload_helper(self) -> FormHelper:
+        return _helper(*_UPLOAD_FIELDS[:2])
 
     def starting_points(self, fleet: Fleet) -> Iterator[dict[str, object]]:
         """Values for the fields that were left blank, the likeliest first."""
         given = {name: value for name, value in self.cleaned_data.items() if value}
         return (usual | given for usual in suggestions(fleet, self._workloads, given))
 
-    def _add_request_fields(self, fleet: Fleet) -> dict[str, set[str]]:
+    def _add_request_fields(self, offer: Offer) -> dict[str, set[str]]:
         """Returns the values that each menu offers."""
-        menus = {
-            name: declared_choices(field, DEFAULTS[name])
-            for name, field in FIELDS.items()
-            if field.kind.is_menu and (field.sweeps or not field.is_flag)
-        } | general_choices(fleet, self._workloads, self._able)
-        menus["team"] = [*self._teams]
+        menus = offer.menus | {"team": [*self._teams]}
         for name, field in FIELDS.items():
             is_menu = name in menus or name in STACK_FIELDS
             self.fields.setdefault(name, request_field(field, is_menu=is_menu))
-        menus |= stack_choices(fleet, self.chosen("framework"), self.chosen("gpu_model"))
+        menus |= stack_choices(offer.fleet, self.chosen("framework"), self.chosen("gpu_model"))
         offered = {name: values_of(choices) for name, choices in menus.items()}
         for name, choices in menus.items():
             spelt = {values.squeezed(value): value for value in offered[name]}
