@@ -10,12 +10,10 @@ from benchmarks.answers.cards import HealthRecord
 from benchmarks.answers.fleet import Device
 from benchmarks.answers.runs import Run as RunAnswer
 from benchmarks.api.responses import Paging, Words, answer, described, page
-from benchmarks.models import Run
 from benchmarks.models.fleet_status import status_of
-from benchmarks.models.run_queries import whole
 from benchmarks.reports.card_history import record_ids, records_for, runs_on
 from benchmarks.reports.fleet import device_answer
-from benchmarks.reports.runs import run_answer
+from benchmarks.reports.runs import answers_of_runs
 from benchmarks.visible_rows import known_device
 
 router = Router(tags=["Fleet"])
@@ -45,9 +43,5 @@ def list_runs_of_device(
     request: HttpRequest, device_id: Words, paging: Query[Paging]
 ) -> HttpResponse:
     """Those on several cards too."""
-
-    def documents(ids: list[int]) -> list[RunAnswer]:
-        return list(map(run_answer, whole(Run.objects.filter(pk__in=ids).order_by("-pk"))))
-
     runs = runs_on(known_device(device_id), signed_in(request))
-    return page(request, paging, runs.values_list("pk", flat=True), documents)
+    return page(request, paging, runs.values_list("pk", flat=True), answers_of_runs)

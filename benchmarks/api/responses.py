@@ -52,8 +52,12 @@ def page(
     paging: Paging,
     rows: QuerySet[Model, _Row] | list[_Row],
     documents: Callable[[list[_Row]], Iterable[object]],
+    count: int | None = None,
 ) -> HttpResponse:
-    count, end = len(rows) if isinstance(rows, list) else rows.count(), paging.offset + paging.limit
+    """Give the `count` of the rows if there is a quicker way to it than counting them."""
+    if count is None:
+        count = len(rows) if isinstance(rows, list) else rows.count()
+    end = paging.offset + paging.limit
     query = http.GET.copy()
     query["offset"] = str(end)
     following = http.build_absolute_uri(f"?{query.urlencode()}") if end < count else None

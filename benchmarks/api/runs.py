@@ -7,6 +7,7 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from ninja import Query, Router, Schema
 from pydantic import Field
 
+from accounts.models import User
 from accounts.views import signed_in
 from benchmarks.analysis import telemetry
 from benchmarks.analysis.regressions import Standing
@@ -43,11 +44,19 @@ from benchmarks.models import (
     TelemetryBlock,
     Trial,
 )
-from benchmarks.models.run_queries import whole, with_trials
+from benchmarks.models.requests import request_ids_hidden_from
+from benchmarks.models.run_queries import with_trials
+from benchmarks.models.transitions import one_moment
 from benchmarks.reasons import Reason
 from benchmarks.reports import downloads
 from benchmarks.reports.run_cards import health_in
-from benchmarks.reports.runs import digests_of, packages_of, run_answer, whole_run_answer
+from benchmarks.reports.runs import (
+    answers_of_runs,
+    digests_of,
+    packages_of,
+    run_answer,
+    whole_run_answer,
+)
 from benchmarks.spec.names import one_topology
 from benchmarks.spec.problems import refusal
 from benchmarks.visible_rows import canceller, repeatable, visible_run
@@ -89,10 +98,17 @@ class Filters(Choice, Paging):
 
 @router.get("/runs", response=described(Page[run_answers.Run]))
 def list_runs(request: HttpRequest, filters: Query[Filters]) -> HttpResponse:
-    def documents(ids: list[int]) -> list[run_answers.Run]:
-        return list(map(run_answer, whole(Run.objects.filter(pk__in=ids).order_by("-pk"))))
+    ids = _chosen(request, filters).values_list("pk", flat=True)
+    is_filtered = any(getattr(filters, name) for name in Choice.model_fields)
+    count = None if is_filtered else _count_visible(signed_in(request))
+    return page(request, filters, ids, answers_of_runs, count)
 
-    return page(request, filters, _chosen(request, filters).values_list("pk", flat=True), documents)
+
+def _count_visible(user: User) -> int:
+    """To take the hidden runs from all is several times quicker than to test each run."""
+    hidden = Run.objects.filter(request__in=request_ids_hidden_from(user))
+    with one_moment():
+        return Run.objects.count() - hidden.count()
 
 
 @router.get("/runs.{extension}", response=FILE_OR_LATER)

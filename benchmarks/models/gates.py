@@ -13,7 +13,7 @@ from benchmarks.analysis.sequential import StoppingRule
 from benchmarks.metrics import Metric
 from benchmarks.models import clock
 from benchmarks.models.projects import Project
-from benchmarks.models.requests import Request
+from benchmarks.models.requests import Request, request_ids_hidden_from
 from benchmarks.models.transitions import Stateful
 from benchmarks.models.typed_json import TypedJSONField
 from benchmarks.states import State
@@ -25,7 +25,7 @@ class CommitTestQuerySet(models.QuerySet[_Row]):
     def visible_to(self, user: User) -> Self:
         """Whoever may see its request may see it."""
         of_projects = self.filter(project__in=Project.objects.visible_to(user))
-        return of_projects.exclude(request__in=Request.objects.hidden_from(user))
+        return of_projects.exclude(request__in=request_ids_hidden_from(user))
 
 
 class CommitTest(Stateful):

@@ -1,10 +1,10 @@
 """Requests, and the networks and workloads that they bring along."""
 
-from collections.abc import Mapping
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from operator import or_
 
 from django.db import models
+from django.db.models.expressions import RawSQL
 from django.db.models.functions import Lower
 from django.urls import reverse
 from django.utils import timezone
@@ -36,15 +36,22 @@ class RequestQuerySet(models.QuerySet["Request"]):
     def visible_to(self, user: User) -> "RequestQuerySet":
         return self.exclude(reduce(or_, access_policy.requests_hidden_from(user)))
 
-    def hidden_from(self, user: User) -> "models.QuerySet[Request, Mapping[str, object]]":
-        """Only for a subquery."""
-        first, *others = (
-            self.filter(one).values("pk") for one in access_policy.requests_hidden_from(user)
-        )
-        return first.union(*others, all=True) if others else first
-
     def hidden_from_work_of(self, private_to: Audience | None) -> "RequestQuerySet":
         return self.filter(access_policy.requests_hidden_from_work_of(private_to))
+
+
+def request_ids_hidden_from(user: User) -> RawSQL:
+    """A subquery. It reads the user's teams and projects each time that it is run."""
+    return RawSQL(*_hidden_ids_sql(user.pk, access_policy.may_administer(user)))
+
+
+@lru_cache(maxsize=1000)
+def _hidden_ids_sql(user_id: int, is_administrator: bool) -> tuple[str, tuple[object, ...]]:
+    """Django takes about 5 ms to build and compile it, and most pages of `scripts/bench stored`
+    need it several times."""
+    hiding = access_policy.requests_hidden_from(User(pk=user_id, is_superuser=is_administrator))
+    first, *others = (Request.objects.filter(one).values("pk") for one in hiding)
+    return (first.union(*others, all=True) if others else first).query.sql_with_params()
 
 
 class Request(Stateful, CreatedOnce):

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from django.db import models
 
-from benchmarks.models.bulk import PART, in_parts
+from benchmarks.models.bulk import in_parts
 from benchmarks.models.metrics import RunMetric, TrialMetric
-from benchmarks.models.runs import Run, RunQuerySet
+from benchmarks.models.runs import Run
 from benchmarks.models.trials import Trial
 
 _POINTED_TO = {
@@ -51,32 +51,20 @@ def with_trials(runs: list[Run]) -> list[Run]:
     return runs
 
 
-def whole(runs: RunQuerySet) -> Iterator[Run]:
-    """The runs with their trials and all that they point to. A few hundred are held at a time."""
-    return _completed(in_parts(runs.defer("words").iterator(PART)), trials=True)
-
-
 def whole_in_order(ids: Iterable[int], *, trials: bool = True) -> Iterator[Run]:
-    """As `whole`, for those runs of these ids that still exist."""
-
-    def parts() -> Iterator[list[Run]]:
-        for part in in_parts(ids):
-            found = Run.objects.defer("words").in_bulk(part)
-            yield [found[pk] for pk in part if pk in found]
-
-    return _completed(parts(), trials=trials)
-
-
-def _completed(parts: Iterable[list[Run]], *, trials: bool) -> Iterator[Run]:
+    """Those runs of these ids that still exist, with their trials and all that they point to. A few
+    hundred are held at a time."""
     known: dict[str, dict[object, models.Model]] = defaultdict(dict)
-    for part in parts:
+    for wanted in in_parts(ids):
+        found = Run.objects.defer("words").in_bulk(wanted)
+        part = [found[pk] for pk in wanted if pk in found]
         for name, further in _POINTED_TO.items():
             field = Run._meta.get_field(name)
             assert isinstance(field, models.ForeignKey)
-            ids = [getattr(run, field.attname) for run in part]
-            new = set(ids) - known[name].keys() - {None}
+            keys = [getattr(run, field.attname) for run in part]
+            new = set(keys) - known[name].keys() - {None}
             rows = field.related_model._default_manager
             known[name] |= (rows.select_related(*further) if further else rows).in_bulk(new)
-            for run, pk in zip(part, ids, strict=True):
+            for run, pk in zip(part, keys, strict=True):
                 field.set_cached_value(run, known[name].get(pk))
         yield from with_metrics(with_trials(part) if trials else part)

@@ -17,7 +17,7 @@ from benchmarks.models.installs import Install
 from benchmarks.models.money import DIGITS, PLACES
 from benchmarks.models.prepared import Given, Prepared
 from benchmarks.models.projects import ProjectCommit
-from benchmarks.models.requests import Definition, Request
+from benchmarks.models.requests import Definition, Request, request_ids_hidden_from
 from benchmarks.models.results import Result
 from benchmarks.models.run_indexes import INDEXES, WORDS, Mostly
 from benchmarks.models.searched_titles import SearchedTitle
@@ -39,7 +39,7 @@ _trials_of = Prepared(lambda: Trial.objects.filter(run=Given("run")))
 
 class RunQuerySet(models.QuerySet["Run"]):
     def visible_to(self, user: User) -> "RunQuerySet":
-        return self.exclude(request__in=Request.objects.hidden_from(user))
+        return self.exclude(request__in=request_ids_hidden_from(user))
 
     def informing(self, private_to: Audience | None) -> "RunQuerySet":
         """Those that a request with this `private_to` may draw on."""

@@ -14,6 +14,7 @@ from benchmarks.analysis.verdicts import Doubt
 from benchmarks.answers import runs as answers
 from benchmarks.metrics import THROUGHPUT_OF
 from benchmarks.models import PackageList, Request, Run, RunQuerySet, Trial
+from benchmarks.models.run_queries import whole_in_order
 from benchmarks.models.sweep_rows import runs_or_other_sizes
 from benchmarks.reasons import Fault
 from benchmarks.reports.peaks import peaks_of
@@ -140,6 +141,10 @@ def result_answer(run: Run, kind: type[_Result], /, **more: object) -> _Result:
 
 def run_answer(run: Run) -> answers.Run:
     return whole_run_answer(run, answers.Run)
+
+
+def answers_of_runs(ids: Iterable[int]) -> list[answers.Run]:
+    return list(map(run_answer, whole_in_order(ids)))
 
 
 def whole_run_answer(run: Run, kind: type[_Run], /, **more: object) -> _Run:

@@ -7,6 +7,7 @@ from django.core.paginator import Page, Paginator
 
 from benchmarks.answers.dashboard import CardUse, Dashboard, UserCardUse, UserUsage, Utilisation
 from benchmarks.models import Device
+from benchmarks.reports.usage.ledger import every_device
 
 _CARDS_A_PAGE = 40
 _MOST_COLUMNS = 10
@@ -38,10 +39,9 @@ def card_rows(lab: Dashboard, page: str | None) -> Page[CardRow]:
     """Each device that was used, and each GPU that could have been."""
     used = {one.device_id: one for one in lab.cards}
     held = {one.device_id: one for one in lab.utilisation}
-    devices = Device.objects.select_related("host").defer("ranges", "links", "health")
     rows = [
         CardRow(device, used.get(device.pk), held.get(device.pk))
-        for device in devices
+        for device in every_device.instances()
         if device.pk in used or device.pk in held
     ]
     return Paginator(rows, _CARDS_A_PAGE).get_page(page)

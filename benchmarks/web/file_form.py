@@ -57,9 +57,8 @@ class FileForm(forms.Form):
     @classmethod
     def showing(cls, fields: Mapping[str, object]) -> "FileForm":
         order = {name: at for at, name in enumerate(FIELDS) if name != "prototxt"}
-        names = sorted(
-            fields, key=lambda name: order.get(name, len(order))
-        )  # PostgreSQL keeps none
+        # PostgreSQL does not keep the order of a JSON object's keys.
+        names = sorted(fields, key=lambda name: order.get(name, len(order)))
         return cls({"text": yaml_file.write({name: fields[name] for name in names})})
 
     def clean_file(self) -> None:

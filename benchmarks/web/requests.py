@@ -87,9 +87,8 @@ def answer(http: HttpRequest, request_id: int) -> HttpResponse:
 
 
 def _ranking_form(http: HttpRequest, request: Request) -> RankingForm | None:
-    searches = request.runs.filter(topology=LLM_SERVING.name).only(
-        "spec", "topology", "definition", "request"
-    )
+    serving = request.runs.filter(topology=LLM_SERVING.name).order_by()  # or SQLite reads each run
+    searches = serving.only("spec", "topology", "definition", "request")
     return RankingForm(initial=http.GET.dict()) if any(map(is_candidate, searches)) else None
 
 

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from django.core.paginator import Page, Paginator
-from django.db.models import F, OuterRef, QuerySet, Subquery
+from django.db.models import F, OuterRef, QuerySet, Subquery, prefetch_related_objects
 from django.http import HttpRequest
 
 from benchmarks.analysis.intervals import MetricResult
 from benchmarks.metrics import full_name, short_title
 from benchmarks.models import Run, RunMetric, State, Trial
+from benchmarks.models.prepared import IsAmong, Prepared
 from benchmarks.models.run_indexes import SORTS
 from benchmarks.models.run_queries import with_metrics
-from benchmarks.reports.runs import metric_names
+from benchmarks.reports.runs import OF_A_RESULT, metric_names
 from benchmarks.web.query import number_in
 
 PAGE_ROWS = 25
@@ -22,6 +23,16 @@ _COUNTED_AHEAD = 1000  # to count all of a million runs would take longer than t
 _MOST_SORTED = 20_000
 _MOST_METRIC_COLUMNS = 3
 _ORDERS = {**SORTS, "submitted": ()}
+# The columns that lists show. Any other would cost a query for each row.
+_SHOWN = (
+    *OF_A_RESULT,
+    *("reason", "retried_in", "waiting_for", "doubts", "notes", "excluded", "started_at"),
+    *("forward_flops", "training_flops", "engine", "device_kind", "stack__name"),
+    *("request__name", "request__private", "request__created_at"),
+    *("request__owner__name", "request__owner__email"),
+    *("device__model", "device__kind", "device__index"),
+    *("device__host__name", "device__host__pool", "device__host__is_node"),
+)
 
 
 @dataclass(frozen=True)
@@ -72,9 +83,16 @@ class RunTable:
 def listed(ids: Iterable[int]) -> list[Run]:
     """The runs of these ids, in this order, with all that the table's cells show."""
     chosen = list(ids)
+    found = {run.pk: run for run in _as_listed.instances(chosen)}
+    prefetch_related_objects([run for run in found.values() if run.definition_id], "definition")
+    return with_metrics(found[pk] for pk in chosen if pk in found)
+
+
+@Prepared
+def _as_listed() -> QuerySet[Run]:
     running = Trial.objects.filter(run=OuterRef("pk"), state=State.RUNNING).values("progress")
-    whole = Run.objects.all().for_display().annotate(progress=Subquery(running[:1])).in_bulk(chosen)
-    return with_metrics(whole[pk] for pk in chosen if pk in whole)
+    runs = Run.objects.filter(IsAmong("pk")).annotate(progress=Subquery(running[:1]))
+    return runs.select_related("request__owner", "stack", "device__host").only(*_SHOWN)
 
 
 def sort_in(http: HttpRequest) -> str:

@@ -171,7 +171,24 @@ def uncertainty(result: MetricResult | answers.Metric) -> str:
     return wording.margin(margin) or "one trial"
 
 
-register.filter("tflops", Run.tflops)
+@register.filter
+def uncertainty_in(result: MetricResult, run: Run) -> str:
+    """What a list says below a value, such as "±1.2% · 45.6 TFLOP/s"."""
+    said = uncertainty(result)
+    if run.provisional:
+        return f"provisional, {said}"
+    tflops = run.tflops(result.metric.phase)
+    return f"{said} · {wording.figure(tflops, 3)} TFLOP/s" if tflops else said
+
+
+@register.filter
+def verdict_in_short(run: Run) -> str:
+    """Such as "Clean, 3 trials, with 1 note"."""
+    trials = f", {run.trials_counted} trials" if run.trials_counted > 1 else ""
+    notes = f", with {wording.counted_as(len(run.notes), 'note')}" if run.notes else ""
+    return f"{run.verdict.capitalize()}{trials}{notes}"
+
+
 register.filter("short_title", short_title)
 register.filter("metric_title", title_of)
 register.filter("difference", wording.difference)

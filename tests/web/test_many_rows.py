@@ -8,7 +8,7 @@ from django.test.utils import CaptureQueriesContext
 
 from benchmarks.dispatch import queue_forecast
 from benchmarks.models import Run
-from benchmarks.models.run_queries import whole
+from benchmarks.models.run_queries import whole_in_order
 from benchmarks.models.sweep_rows import OtherSize, runs_or_other_sizes
 from benchmarks.reports.runs import line_of
 from benchmarks.spec.configuration import network_key, work_key
@@ -85,7 +85,7 @@ def test_runs_that_wait_alike_are_answered_as_each_would_be_alone(yard, fields):
     assert script.get(f"/api/v1/requests/{request.pk}").content == posted.content
     end_with(next_trial(yard), 100)
     assert any(isinstance(run, OtherSize) for run in runs_or_other_sizes(request))
-    alone = b",\n".join(line_of(run).json for run in whole(runs))
+    alone = b",\n".join(line_of(run).json for run in whole_in_order(run.pk for run in runs))
     answer = script.get(f"/api/v1/requests/{request.pk}").content
     assert json.loads(answer)["runs"] == json.loads(b"[" + alone + b"]")
     assert answer.startswith(b'{"runs": [' + alone + b"]")

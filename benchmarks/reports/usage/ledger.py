@@ -7,12 +7,13 @@ from decimal import Decimal
 from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
-from django.db.models import Aggregate, Count, Q, Sum
+from django.db.models import Aggregate, Count, Q, QuerySet, Sum
 
 from accounts.models import User
 from benchmarks.answers.dashboard import CardUse, TeamUsage, Total, UserCardUse, UserUsage
 from benchmarks.models import Device, Team
 from benchmarks.models.money import SMALLEST
+from benchmarks.models.prepared import Prepared
 from benchmarks.models.usage import TRIAL_FAILED
 from benchmarks.reports.usage.coverage import Coverage
 from benchmarks.reports.usage.scopes import Scope
@@ -57,8 +58,7 @@ class Ledger:
 
     def __init__(self, scope: Scope, coverage: Coverage | None = None) -> None:
         self.entries = _entries(scope, coverage or scope.coverage())
-        devices = Device.objects.select_related("host").defer("ranges", "links", "health")
-        self.devices = {device.pk: device for device in devices}
+        self.devices = {device.pk: device for device in every_device.instances()}
         self._teams = {team.pk: team for team in Team.objects.all()}
         self._emails = dict(User.objects.values_list("pk", "email"))
 
@@ -173,6 +173,12 @@ def step_totals(scope: Scope, column: str) -> list[StepTotal]:
         recent = scope.during(gap).ledger().annotate(step=scope.period.step_of("finished_at"))
         rows += recent.values_list("step", "team", "device").annotate(Sum(column))
     return [StepTotal(step, team, device, float(total)) for step, team, device, total in rows]
+
+
+@Prepared
+def every_device() -> QuerySet[Device]:
+    """With their hosts, and with those that were removed."""
+    return Device.objects.select_related("host").defer("ranges", "links", "health")
 
 
 def card_name(device: Device) -> str:
