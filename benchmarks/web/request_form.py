@@ -21,7 +21,7 @@ from benchmarks.spec.runs_to_sweep import UNSAID
 from benchmarks.spec.schema import FIELDS
 from benchmarks.submission.suggestions import suggestions
 from benchmarks.web.form_fields import argument_field, request_field, source_field
-from benchmarks.web.request_choices import STACK_FIELDS, Offer, stack_choices, values_of
+from benchmarks.web.request_choices import STACK_FIELDS, Choices, Offer, stack_choices, values_of
 from benchmarks.workloads.protocol import Workload
 from benchmarks.workloads.registry import ANY_UPLOAD
 
@@ -91,7 +91,7 @@ class RequestForm(forms.Form):
 
     def _add_request_fields(self, offer: Offer) -> dict[str, set[str]]:
         """Returns the values that each menu offers."""
-        menus = offer.menus | {"team": [*self._teams]}
+        menus: dict[str, Choices] = {**offer.menus, "team": [*self._teams]}
         for name, field in FIELDS.items():
             is_menu = name in menus or name in STACK_FIELDS
             self.fields.setdefault(name, request_field(field, is_menu=is_menu))
