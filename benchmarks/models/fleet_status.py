@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
+from django.db.models import QuerySet
+
 from benchmarks.models.fleet_views import install_views
 from benchmarks.models.hosts import Device
 from benchmarks.models.installs import Install
+from benchmarks.models.prepared import Prepared
 from benchmarks.models.trials import Lease, Trial
 from benchmarks.states import Availability
 
@@ -67,15 +70,23 @@ class DeviceStatus:
 
 
 def device_statuses() -> list[DeviceStatus]:
-    leases = Lease.objects.filter(released_at=None).select_related("trial__run__request")
-    trials = {lease.device_id: lease.trial for lease in leases}
-    scheduled = Device.objects.filter(host__is_node=False)
-    devices = scheduled.select_related("host__reserved_for", "host__pool", "reserved_for")
+    trials = {lease.device_id: lease.trial for lease in _open_leases.instances()}
     return [
         DeviceStatus(device, trials.get(device.pk))
-        for device in devices
+        for device in _scheduled_devices.instances()
         if not device.removed or device.pk in trials
     ]
+
+
+@Prepared
+def _open_leases() -> QuerySet[Lease]:
+    return Lease.objects.filter(released_at=None).select_related("trial__run__request")
+
+
+@Prepared
+def _scheduled_devices() -> QuerySet[Device]:
+    scheduled = Device.objects.filter(host__is_node=False)
+    return scheduled.select_related("host__reserved_for", "host__pool", "reserved_for")
 
 
 def status_of(device: Device) -> DeviceStatus:

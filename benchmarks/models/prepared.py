@@ -1,8 +1,8 @@
-"""Queries that every trial, periodic tick or poll of a run's page makes, compiled only once.
+"""Queries that every trial, periodic tick or much-used page makes, compiled only once.
 
 Django takes about a millisecond to turn a queryset into SQL, and the database a tenth of that to
-answer it. The gain shows in the parts `dispatch`, `fleet`, `footprint` and `watchers` of
-`scripts/bench`.
+answer it. The gain shows in the parts `dispatch`, `fleet`, `footprint`, `stored` and `watchers`
+of `scripts/bench`.
 """
 
 import json

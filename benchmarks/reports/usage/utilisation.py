@@ -10,7 +10,7 @@ from django.db.models import QuerySet, Sum
 from benchmarks.answers.dashboard import Utilisation
 from benchmarks.models import Device, Usage
 from benchmarks.reports.usage.coverage import Coverage
-from benchmarks.reports.usage.ledger import HOUR_S, card_name
+from benchmarks.reports.usage.ledger import HOUR_S, card_name, every_device
 from benchmarks.reports.usage.periods import ALL_TIME, Period
 from benchmarks.reports.usage.scopes import Counted, Scope, own_gpus
 
@@ -18,8 +18,9 @@ from benchmarks.reports.usage.scopes import Counted, Scope, own_gpus
 def utilisation(period: Period) -> list[Utilisation]:
     """A card that was not in the lab during the period is left out."""
     held_s, found = _seconds_held(period), []
-    for card in own_gpus().select_related("host").defer("ranges", "links", "health"):
-        if present_s := _seconds_present(card, period):
+    own = set(own_gpus().order_by().values_list("pk", flat=True))
+    for card in every_device.instances():
+        if card.pk in own and (present_s := _seconds_present(card, period)):
             found.append(
                 Utilisation(
                     device=card_name(card),
