@@ -40,7 +40,7 @@ def _baseline(
     audience: Audience | None, position: int | None, further: str | None
 ) -> Prepared[Run]:
     like = Run.objects.comparable().filter(
-        _FIT, _seen_by(audience), configuration_key=Given("key"), device=Given("device")
+        _FIT, seen_by(audience), configuration_key=Given("key"), device=Given("device")
     )
     if position is not None:
         like = like.filter(_ON_THE_MAIN_LINE, definition__commit__position__lte=position)
@@ -55,7 +55,7 @@ def baseline_ids(configuration_key: str, runs: Iterable[Run]) -> list[int]:
     for run in runs:
         if run.device_id:
             line = _ON_THE_MAIN_LINE if run.request.project_id else Q()
-            cards[_seen_by(run.request.private_to) & line].append(run.device_id)
+            cards[seen_by(run.request.private_to) & line].append(run.device_id)
     if not cards:
         return []
     own = reduce(or_, (seen & Q(device__in=ids) for seen, ids in cards.items()))
@@ -65,7 +65,7 @@ def baseline_ids(configuration_key: str, runs: Iterable[Run]) -> list[int]:
     return list(ranked.filter(place=1).values_list("pk", flat=True))
 
 
-def _seen_by(audience: Audience | None) -> Q:
+def seen_by(audience: Audience | None) -> Q:
     """A private result is the baseline only of runs with the same audience, or it would show."""
     public = Q(request__private=False)
     return public | access_policy.requests_of(audience, "request__") if audience else public

@@ -1,5 +1,7 @@
 """A card is held against the other cards of its model."""
 
+import random
+
 import pytest
 
 from accounts import outbox
@@ -8,6 +10,7 @@ from benchmarks.editing import request_settings
 from benchmarks.editing.pins_and_exclusions import exclude, include
 from benchmarks.models import Device, Stack, Trial
 from benchmarks.models.baselines import baseline_for
+from benchmarks.results.like_results import results_around
 from benchmarks.upkeep.notices import hand_out_notices
 from tests.analysis.test_metrics import RATE, results
 from tests.standin.lab import A100, BLIND, V100
@@ -82,6 +85,46 @@ def test_excluding_a_peer_takes_the_doubt_away_and_including_it_brings_it_back(y
     assert judged(slow) == FINE
     include(third, yard.owner)
     assert judged(slow) == DOUBTED
+
+
+def test_excluding_a_peer_lets_the_result_before_it_add_the_doubt(yard):
+    on(yard, THIRD, 100)
+    as_slow, slow, _ = on(yard, THIRD, 88), on(yard, SLOW, 88), on(yard, SECOND, 100)
+    assert judged(slow) == FINE
+    exclude(as_slow, yard.owner, "Its fan had stopped")
+    assert judged(slow) == DOUBTED
+
+
+def test_only_each_cards_latest_usable_result_is_read_however_long_the_history(yard, colleague):
+    for _ in range(3):
+        second, third = on(yard, SECOND, 100), on(yard, THIRD, 100)
+    on(yard, SECOND, 88, how={"environment": {"finite": False}})
+    hidden = on(yard, THIRD, 88, user=colleague, private=True)
+    *_, previous, new = (on(yard, SLOW, 88) for _ in range(4))
+    affected, further = ([one.run_id for one in part] for part in results_around(new))
+    assert affected == [previous.pk, new.pk]
+    assert set(further) == {second.pk, third.pk, hidden.pk, previous.pk - 1}
+    assert judged(new) == DOUBTED
+
+
+@pytest.mark.slow
+@pytest.mark.full
+@pytest.mark.parametrize("seed", range(3))
+def test_doubts_are_those_that_the_whole_history_gives(yard, seed):
+    rng, rates = random.Random(seed), {}
+    for _ in range(25):
+        if rates and rng.random() < 0.2:
+            exclude(run := rng.choice(list(rates)), yard.owner, "Not typical")
+            del rates[run]
+        else:
+            card, rate = rng.choice([SLOW, SECOND, THIRD]), rng.choice([88, 100, 100])
+            rates[on(yard, card, rate, private=rng.random() < 0.3)] = rate
+        for run, rate in rates.items():
+            seen = [one for one in rates if run.request.private or not one.request.private]
+            seen.sort(key=lambda one: -abs(one.finished_at - run.finished_at))
+            nearest = {one.device_id: rates[one] for one in seen if one.device_id != run.device_id}
+            is_behind = rate == 88 and list(nearest.values()) == [100, 100]
+            assert ("unlike_its_peers" in judged(run)[1]) == is_behind
 
 
 def test_peer_counts_only_while_its_request_is_public_and_is_there(yard, colleague):
