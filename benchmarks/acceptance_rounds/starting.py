@@ -13,7 +13,7 @@ from benchmarks.scheduling.abilities import device_objection
 from benchmarks.scheduling.fleet import version
 from benchmarks.spec.named_cards import BETWEEN
 from benchmarks.spec.problems import InvalidRequest, refusal
-from benchmarks.spec.schema import DEFAULT_QUEUE
+from benchmarks.spec.terms import DEFAULT_QUEUE
 from benchmarks.submission.intake import Draft, draft, store
 from benchmarks.workloads.probes.gemm import GEMM
 

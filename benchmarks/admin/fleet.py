@@ -13,7 +13,7 @@ from accounts.editing import ChangesOnlyForm
 from accounts.models import User
 from benchmarks.admin.fields import IN_THE_CURRENCY, RowForm, SizeField, TimeField
 from benchmarks.models import Device, Host, Lab, Queue, WorkHistory
-from benchmarks.spec.schema import DEFAULT_QUEUE
+from benchmarks.spec.terms import DEFAULT_QUEUE
 from benchmarks.upkeep.alerts import tell_of_disabling
 from benchmarks.upkeep.fleet_removal import remove
 

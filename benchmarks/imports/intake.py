@@ -17,7 +17,8 @@ from benchmarks.results.aggregation import aggregate
 from benchmarks.scheduling.demand import Demand
 from benchmarks.spec.import_fields import Told, read_told
 from benchmarks.spec.problems import InvalidRequest, Problem, refusal
-from benchmarks.spec.schema import DEFAULT_QUEUE, RunSpec
+from benchmarks.spec.schema import RunSpec
+from benchmarks.spec.terms import DEFAULT_QUEUE
 from benchmarks.spec.values import MAX_TEXT
 from benchmarks.wording import counted_as
 

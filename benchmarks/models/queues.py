@@ -15,7 +15,7 @@ from benchmarks.models.pools import Pool
 from benchmarks.models.teams import Team
 from benchmarks.scheduling.policies import POLICIES
 from benchmarks.scheduling.snapshot import Past, QueueView
-from benchmarks.spec.schema import DEFAULT_QUEUE
+from benchmarks.spec.terms import DEFAULT_QUEUE
 
 _TRIALS_REMEMBERED = 5
 _SHIPPED = (

@@ -1,4 +1,4 @@
-"""What a request field declares about itself. The fields themselves are in `schema`."""
+"""What a request field declares about itself. The fields are in `schema` and `terms`."""
 
 from dataclasses import KW_ONLY, dataclass
 from enum import Enum, StrEnum, auto

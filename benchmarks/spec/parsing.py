@@ -22,8 +22,9 @@ from benchmarks.spec.planned import (
 )
 from benchmarks.spec.problems import InvalidRequest, Problem, quoted, refusal
 from benchmarks.spec.revisions import FindRevision, Revision, no_projects, workloads_in
-from benchmarks.spec.schema import FIELDS, RUN_FIELDS, Terms
+from benchmarks.spec.schema import FIELDS, RUN_FIELDS
 from benchmarks.spec.sweeps import Axes, Sweep
+from benchmarks.spec.terms import Terms
 from benchmarks.spec.values import is_blank
 from benchmarks.spec.written_request import Entry, Layer, Written
 from benchmarks.workloads.frameworks import FRAMEWORKS

@@ -9,7 +9,8 @@ from pydantic import InstanceOf
 
 from benchmarks.spec import titles
 from benchmarks.spec.problems import InvalidRequest, Problem, refusal
-from benchmarks.spec.schema import RunSpec, Terms
+from benchmarks.spec.schema import RunSpec
+from benchmarks.spec.terms import Terms
 from benchmarks.workloads.assets import Asset
 from benchmarks.workloads.protocol import Workload
 

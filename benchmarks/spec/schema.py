@@ -1,13 +1,12 @@
-"""Every field of a request, declared once.
+"""Every field of a run, declared once, and the table of all request fields.
 
 The parser, the sweep, the form, the command's options, OpenAPI, answers, exports, titles and the
-keys of runs all follow from these two models. A stored run and its keys leave out what is at its
-default, so a new field needs no migration, and a default must never change.
+keys of runs all follow from `RunSpec` and `Terms`. A stored run and its keys leave out what is at
+its default, so a new field needs no migration, and a default must never change.
 """
 
 from collections.abc import Iterable
-from datetime import datetime, timedelta
-from decimal import Decimal
+from datetime import timedelta
 from typing import Annotated, Self
 
 from pydantic import BaseModel, JsonValue
@@ -17,13 +16,13 @@ from benchmarks.engines.base import ENGINES
 from benchmarks.hardware.settings import Setting
 from benchmarks.spec import kinds
 from benchmarks.spec.fields import Field, Role, Section
+from benchmarks.spec.terms import NAME, Terms
 from benchmarks.workloads.frameworks import STACK_FRAMEWORKS
 from benchmarks.workloads.job import FASTEST, MAX_BATCH, PRECISIONS
 from benchmarks.workloads.networks.topologies import CLASSIC_SET
 from benchmarks.workloads.parameters import Value
 from benchmarks.workloads.registry import BUILT_IN
 
-DEFAULT_QUEUE = "default"
 MAX_STEPS = 10_000_000
 MAX_GPUS = 1024
 USUAL_BATCHES = 0  # as a batch size, until the sweep knows the workload
@@ -68,23 +67,13 @@ def _limit(label: str, examples: str, kind: kinds.Kind) -> Field:
     )
 
 
-_NAME = Field(
-    "Name",
-    "The request’s name. In a variant, a label for its runs.",
-    kinds.text(),
-    section=Section.ADVANCED,
-    placeholder="generated",
-    self_evident=True,
-)
-
-
 class RunSpec(BaseModel, frozen=True, defer_build=True, ser_json_timedelta="float"):
     """One run as it was asked for. Blank and None leave the choice to Benchyard.
 
     In a sweep a later field changes faster, then `args`, and the batch size fastest of all.
     """
 
-    name: Annotated[str, _NAME] = ""
+    name: Annotated[str, NAME] = ""
     framework: Annotated[
         str,
         Field(
@@ -365,71 +354,6 @@ class RunSpec(BaseModel, frozen=True, defer_build=True, ser_json_timedelta="floa
         """Its fields as the API and `benchyard check` give them, with the default repeats named."""
         fields = self.as_fields()
         return {**fields, "workload": self.topology, "repeats": fields["repeats"] or "auto"}
-
-
-class Terms(BaseModel, frozen=True, defer_build=True):
-    """What a request has one of, whatever its variants say."""
-
-    name: Annotated[str, _NAME] = ""
-    queue: Annotated[
-        str,
-        Field(
-            "Queue",
-            "fast, default, batch, or one of the lab’s own.",
-            kinds.text(),
-            section=Section.TERMS,
-        ),
-    ] = DEFAULT_QUEUE
-    pool: Annotated[
-        str,  # blank leaves it to the queue
-        Field(
-            "Runs on",
-            "A Slurm pool, or none for the portal’s own workers.",
-            kinds.text(),
-            section=Section.TERMS,
-        ),
-    ] = ""
-    deadline: Annotated[
-        datetime | None,
-        Field(
-            "Deadline",
-            "YYYY-MM-DD HH:MM in your time zone, or ISO 8601.",
-            kinds.MOMENT,
-            section=Section.TERMS,
-            placeholder="none",
-        ),
-    ] = None
-    budget: Annotated[
-        Decimal | None,
-        Field(
-            "Budget",
-            "Money for the whole request, such as 12.50.",
-            kinds.MONEY,
-            section=Section.TERMS,
-            placeholder="none",
-        ),
-    ] = None
-    team: Annotated[
-        str,
-        Field(
-            "Team",
-            "One of your teams. It pays, and its members see the request even if that is private.",
-            kinds.text(),
-            section=Section.TERMS,
-        ),
-    ] = ""
-    private: Annotated[
-        bool,
-        Field(
-            "Private",
-            "Hides the request from all but you, its team and the administrators.",
-            kinds.FLAG,
-            section=Section.TERMS,
-        ),
-    ] = False
-    prototxt: Annotated[
-        str, Field("Definition", "The text of a Caffe model.", kinds.MODEL_TEXT)
-    ] = ""
 
 
 def _declared(model: type[BaseModel]) -> dict[str, Field]:

@@ -16,7 +16,7 @@ from accounts.views import signed_in
 from benchmarks.models import Preset, Queue, Request, State, Team
 from benchmarks.scheduling.fleet import Fleet
 from benchmarks.spec.problems import InvalidRequest, Problem
-from benchmarks.spec.schema import DEFAULT_QUEUE
+from benchmarks.spec.terms import DEFAULT_QUEUE
 from benchmarks.submission.intake import submit
 from benchmarks.submission.presets import save_preset
 from benchmarks.visible_rows import repeatable, visible_request, visible_run

@@ -11,7 +11,8 @@ from benchmarks.scheduling.fleet import DeviceView, Fleet, StackView, any_fits, 
 from benchmarks.scheduling.pools import OWN, pools_of
 from benchmarks.spec.fields import Field, Section
 from benchmarks.spec.job_options import OPTIONS
-from benchmarks.spec.schema import DEFAULT_QUEUE, DEFAULTS, EACH_PRECISION, FIELDS
+from benchmarks.spec.schema import DEFAULTS, EACH_PRECISION, FIELDS
+from benchmarks.spec.terms import DEFAULT_QUEUE
 from benchmarks.submission.suggestions import meant_devices, runnable_models, runnable_workloads
 from benchmarks.wording import duration
 from benchmarks.workloads.frameworks import FRAMEWORK_HEADINGS, NAMED_FRAMEWORKS, STACK_FRAMEWORKS
