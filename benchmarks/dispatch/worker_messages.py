@@ -50,7 +50,9 @@ def broker_problem() -> str:
 def _publish_on_commit(task: str, row_id: int, queue: str) -> None:
     def publish() -> None:
         try:
-            current_app.send_task(task, [row_id], queue=queue)
+            # Neither Redis nor the folder needs a queue declared. In the folder, each declaration
+            # would read the names of all queues and of all messages.
+            current_app.send_task(task, [row_id], queue=queue, declare=[])
         except (KombuError, OSError) as error:
             logger.warning("The broker took no message; it will be sent again: %s", error)
 

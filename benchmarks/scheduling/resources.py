@@ -1,10 +1,10 @@
 """What trials use up beside devices. Each resource has its capacity."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class HostMemory:
+class HostMemory(NamedTuple):  # a tuple hashes faster, and a pass hashes one for each busy card
     capacity: int
     host_id: int
 
