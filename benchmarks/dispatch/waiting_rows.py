@@ -13,7 +13,6 @@ from benchmarks.analysis.intervals import DEFAULT_REPEATS
 from benchmarks.models import Run, State, WorkHistory
 from benchmarks.models.operating_points import Points, points_of
 from benchmarks.models.prepared import IsAmong, Prepared, RawRow, Reused
-from benchmarks.models.results import BULKY
 from benchmarks.scheduling.demand import Demand
 from benchmarks.scheduling.eco import Point
 from benchmarks.scheduling.energy_policy import ENERGY_AWARE
@@ -45,7 +44,7 @@ class WaitingRow(NamedTuple):
 
 
 def waiting_runs() -> QuerySet[Run]:
-    return Run.objects.filter(state__in=Run.WAITING).defer("spec", "excerpt", *BULKY)
+    return Run.objects.filter(state__in=Run.WAITING)
 
 
 # The first runs of each cohort, and then the runs that have none. It walks the index

@@ -32,9 +32,8 @@ def offset() -> timedelta:
     db.connection.ensure_connection()
     before = timezone.now()
     with db.connection.wrap_database_errors:
-        theirs: datetime = db.connection.connection.execute("SELECT clock_timestamp()").fetchone()[
-            0
-        ]
+        answer = db.connection.connection.execute("SELECT clock_timestamp()")
+        theirs: datetime = answer.fetchone()[0]
     after = timezone.now()
     if before - _NOISE <= theirs <= after + _NOISE:
         return timedelta()

@@ -199,9 +199,8 @@ class Request(Stateful, CreatedOnce):
 @Prepared
 def _open_run() -> models.QuerySet[Request, tuple[int]]:
     is_open = (State.QUEUED, State.PREPARING, State.RUNNING)
-    return Request.objects.filter(pk=Given("request"), runs__state__in=is_open).values_list("pk")[
-        :1
-    ]
+    with_one = Request.objects.filter(pk=Given("request"), runs__state__in=is_open)
+    return with_one.values_list("pk")[:1]
 
 
 class Definition(models.Model):

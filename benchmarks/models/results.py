@@ -12,9 +12,6 @@ from benchmarks.analysis.verdicts import Doubt
 from benchmarks.models.metrics import RunMetric
 from benchmarks.models.typed_json import TypedJSONField
 
-# What the scheduler never reads.
-BULKY = ("summary", "fingerprint", "doubts", "notes", "against", "words")
-
 
 class Result(models.Model):
     trials_counted = models.PositiveSmallIntegerField(default=0)

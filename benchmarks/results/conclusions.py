@@ -111,10 +111,7 @@ def _judge(run: Run) -> tuple[Standing, Against]:
         secondary=run.metrics.keys() - run.primary_metrics.keys(),
     )
     if found is None or baseline.summary.method != run.summary.method:
-        return Standing.UNCLEAR, Against(
-            baseline.pk,
-            _UNLIKE,
-        )
+        return Standing.UNCLEAR, Against(baseline.pk, _UNLIKE)
     standing, against = found
     if standing == Standing.REGRESSION:
         doubts -= {DoubtReason.UNLIKE_ITS_PEERS}  # such a card has really fallen behind

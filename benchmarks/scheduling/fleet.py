@@ -47,9 +47,8 @@ class DeviceView:
     allows_settings: bool = False
     ranges: Ranges = field(default_factory=Ranges, compare=False)
     links: Links = field(default_factory=Links, compare=False)
-    queue_served_at: Mapping[str, float] = field(
-        default_factory=dict, compare=False
-    )  # each queue's last
+    # When each queue last started a trial on it.
+    queue_served_at: Mapping[str, float] = field(default_factory=dict, compare=False)
 
     @property
     def label(self) -> str:

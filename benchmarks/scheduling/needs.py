@@ -69,12 +69,7 @@ class Needs:
         affinity, demand = affinity or run.request.affinity, run.demand
         model = affinity.model if demand.shares_model else ""
         hosts = affinity.hosts if demand.shares_host else ()
-        key = (
-            demand,
-            run.request.queue,
-            model,
-            hosts and (hosts, self.as_user(run.request)),
-        )
+        key = (demand, run.request.queue, model, hosts and (hosts, self.as_user(run.request)))
         if key not in self._options:
             if hosts:
                 self._options[key] = self._on_hosts(

@@ -82,9 +82,7 @@ class WaitingRun:
     trials_to_result: int = 1  # with its search and its repeats; 1 once it has a measurement
     repeats: int | None = 1  # as the run has it; see `DEFAULT_REPEATS`
     trials_left: int = 1  # the measurements among its `pasts`
-    interleave_group: int | None = (
-        None  # its request's runs with this number interleave their trials
-    )
+    interleave_group: int | None = None  # its request's runs with this number take turns
     round: int = 0
     replacing: bool = False  # a trial that was disturbed
     searches: bool = False

@@ -49,13 +49,9 @@ def work_keys(sizes: Sequence[RunSpec], workload: Workload) -> Iterator[str]:
     return _keys(sizes, _TRIAL, workload.digest, workload.script_digest)
 
 
-def network_key(spec: RunSpec, workload: Workload) -> str:
-    """Equal for runs whose steps do the same, on any device and at any setting."""
-    return next(network_keys([spec], workload))
-
-
 def network_keys(sizes: Sequence[RunSpec], workload: Workload) -> Iterator[str]:
-    """The `network_key` of each of these runs, which differ only in their batch size."""
+    """The key of each of these runs, which differ only in their batch size. It is equal for runs
+    whose steps do the same, on any device and at any setting."""
     return _keys(sizes, STEP, workload.digest, workload.script_digest)
 
 

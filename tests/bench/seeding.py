@@ -25,7 +25,7 @@ from benchmarks.models import (
 )
 from benchmarks.models import TelemetryBlock as Block
 from benchmarks.models.streams import store
-from benchmarks.spec.configuration import network_key
+from benchmarks.spec.configuration import network_keys
 from benchmarks.workloads.networks.topologies import TOPOLOGIES
 
 SAMPLES_A_RUN = 500
@@ -85,7 +85,7 @@ def _varied(run, request, cards):
     made.standing = _chance.choices(["steady", "regression"], [99, 1])[0]
     made.against = Against(run.pk, phase="training", change=0, low=0, high=0)
     made.configuration_key = made.key_on(card.model)
-    made.network_key = network_key(made.spec, made.workload)
+    [made.network_key] = network_keys([made.spec], made.workload)
     if _chance.random() < 0.03:
         made.state, made.reason, made.standing = "failed", "out_of_memory", ""
     return made

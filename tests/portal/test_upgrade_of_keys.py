@@ -122,7 +122,7 @@ def test_new_runs_continue_old_trends_and_meet_old_baselines(
     assert rare.spec.as_fields() == meant.as_fields() == {**meant.as_fields(), **RARE}
     for run in Run.objects.filter(imported=False):
         assert run.work_key == run.key_of_work()
-        assert run.network_key == configuration.network_key(run.spec, run.workload)
+        assert run.network_key == next(configuration.network_keys([run.spec], run.workload))
         assert run.configuration_key in ("", run.key_on(run.device_model))
     empty_the_lab()
 

@@ -69,12 +69,9 @@ def test_only_the_configuration_changes_the_key_of_a_baseline(name):
 def test_keys_stay_what_is_stored_however_many_fields_are_added():
     """If this fails, a default or the rule has changed, and stored keys need a migration."""
     run = RunSpec(**LEAST, gpu_model="T4", soak=timedelta(minutes=1), args=(("b", 1), ("a", "x")))
-    keys = (configuration.configuration_key, configuration.work_key, configuration.network_key)
-    assert [key(run, LENET)[:12] for key in keys] == [
-        "c7a68b28af4d",
-        "aaad69bea69c",
-        "f519fbec93d4",
-    ]
+    keys = [configuration.configuration_key(run, LENET), configuration.work_key(run, LENET)]
+    keys += configuration.network_keys([run], LENET)
+    assert [key[:12] for key in keys] == ["c7a68b28af4d", "aaad69bea69c", "f519fbec93d4"]
 
 
 def test_script_is_a_variant_and_an_upload_is_configuration():

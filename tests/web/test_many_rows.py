@@ -11,7 +11,7 @@ from benchmarks.models import Run
 from benchmarks.models.run_queries import whole_in_order
 from benchmarks.models.sweep_rows import OtherSize, runs_or_other_sizes
 from benchmarks.reports.runs import line_of
-from benchmarks.spec.configuration import network_key, work_key
+from benchmarks.spec.configuration import network_keys, work_key
 from benchmarks.submission.intake import draft, store
 from tests.support.cast import browser_of, script_of
 from tests.support.results import end_with, measured, next_trial
@@ -62,7 +62,8 @@ def test_every_run_of_a_sweep_is_stored_as_it_was_drafted(yard, count):
         run.spec.as_fields() for run in accepted.runs
     ]
     assert [(run.work_key, run.network_key) for run in stored] == [
-        (work_key(run.spec, run.workload), network_key(run.spec, run.workload)) for run in stored
+        (work_key(run.spec, run.workload), *network_keys([run.spec], run.workload))
+        for run in stored
     ]
 
 
