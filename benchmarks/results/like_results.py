@@ -74,7 +74,8 @@ class _Work(NamedTuple):
 def results_around(run: Run) -> tuple[list[LikeResult], list[LikeResult]]:
     """The results whose peer the run can be, among them its own, and their further peers."""
     software = tuple((name, run.fingerprint[name]) for name in _ALIKE if name in run.fingerprint)
-    work = _Work(run.stack_id, run.summary.method, software, run.commit and run.commit.pk)
+    commit_id = run.commit.pk if run.commit else None
+    work = _Work(run.stack_id, run.summary.method, software, commit_id)
     period = {"key": run.configuration_key, **_period_of(run, work)}
     within, before, after = (list(_read(query, run, period)) for query in _queries(work))
     return within, before + after
