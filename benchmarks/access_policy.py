@@ -26,6 +26,22 @@ class Audience(NamedTuple):
     team_id: int | None = None
 
 
+class Reader(NamedTuple):
+    """The facts about a user that go into the SQL of a rule about seeing. Teams and projects are
+    read by the query itself, so SQL that was compiled for a reader can be kept."""
+
+    user_id: int
+    is_administrator: bool
+
+    @classmethod
+    def of(cls, user: User) -> "Reader":
+        return cls(user.pk, may_administer(user))
+
+    def as_user(self) -> User:
+        """One who has only these facts, so that a rule can depend on no other."""
+        return User(pk=self.user_id, is_superuser=self.is_administrator)
+
+
 def audience_of(private: bool, owner_id: int, team_id: int | None) -> Audience | None:
     """None for a public request."""
     if not private:

@@ -44,7 +44,7 @@ def visible_request(http: HttpRequest, request_id: int) -> Request:
 
 
 def visible_run(http: HttpRequest, run_id: int) -> Run:
-    queries = run_queries_for(signed_in(http))
+    queries = run_queries_for(access_policy.Reader.of(signed_in(http)))
     if not (found := queries.for_display.instances(run=run_id)):
         raise _not_found("run", run_id)
     return watch_with(http, lambda: queries.id_alone.raw_rows(run=run_id), found[0])
@@ -52,7 +52,7 @@ def visible_run(http: HttpRequest, run_id: int) -> Run:
 
 def visible_trial(http: HttpRequest, run_id: int, trial_id: int) -> Trial:
     """With only its devices read."""
-    query = run_queries_for(signed_in(http)).trials_devices
+    query = run_queries_for(access_policy.Reader.of(signed_in(http))).trials_devices
     if not (found := query.instances(run=run_id, trial=trial_id)):
         raise _not_found("run", run_id)
     return found[0]

@@ -6,7 +6,7 @@ A run's page asks four times a second, and compiling these was about half of wha
 from functools import lru_cache
 
 from accounts.models import User
-from benchmarks import access_policy
+from benchmarks.access_policy import Reader
 from benchmarks.models.prepared import Given, Prepared
 from benchmarks.models.runs import Run
 from benchmarks.models.trials import Trial
@@ -23,12 +23,6 @@ class RunQueries:
         self.trials_devices = Prepared(lambda: trials.only("device", "further_devices"))
 
 
-def run_queries_for(reader: User) -> RunQueries:
-    """Only SQL is kept. Memberships and a request's privacy are read anew at each call."""
-    return _compiled_for(reader.pk, access_policy.may_administer(reader))
-
-
 @lru_cache(maxsize=256)
-def _compiled_for(user_id: int, is_administrator: bool) -> RunQueries:
-    """From a user who has only these two facts, so that the SQL can depend on no other."""
-    return RunQueries(User(pk=user_id, is_superuser=is_administrator))
+def run_queries_for(reader: Reader) -> RunQueries:
+    return RunQueries(reader.as_user())

@@ -42,14 +42,14 @@ class RequestQuerySet(models.QuerySet["Request"]):
 
 def request_ids_hidden_from(user: User) -> RawSQL:
     """A subquery. It reads the user's teams and projects each time that it is run."""
-    return RawSQL(*_hidden_ids_sql(user.pk, access_policy.may_administer(user)))
+    return RawSQL(*_hidden_ids_sql(access_policy.Reader.of(user)))
 
 
 @lru_cache(maxsize=1000)
-def _hidden_ids_sql(user_id: int, is_administrator: bool) -> tuple[str, tuple[object, ...]]:
+def _hidden_ids_sql(reader: access_policy.Reader) -> tuple[str, tuple[object, ...]]:
     """Django takes about 5 ms to build and compile it, and most pages of `scripts/bench stored`
     need it several times."""
-    hiding = access_policy.requests_hidden_from(User(pk=user_id, is_superuser=is_administrator))
+    hiding = access_policy.requests_hidden_from(reader.as_user())
     first, *others = (Request.objects.filter(one).values("pk") for one in hiding)
     return (first.union(*others, all=True) if others else first).query.sql_with_params()
 

@@ -125,8 +125,13 @@ def money_at_least(amount: float) -> str:
 
 @register.filter
 def unit_of(metric: Metric) -> str:
+    return unit_shown(metric.unit, metric.name)
+
+
+@register.filter
+def unit_shown(unit: str, metric_name: str) -> str:
     """A cost is stored without a unit, and shown in the lab's currency."""
-    return metric.unit or (settings.BENCHYARD_CURRENCY if metric.name == COST else "")
+    return unit or (settings.BENCHYARD_CURRENCY if metric_name == COST else "")
 
 
 @register.filter

@@ -79,7 +79,7 @@ function marks(metric, figureOf) {
 }
 
 for (const element of document.querySelectorAll("[data-metric]")) {
-  const { metric, unit } = element.dataset;
+  const { metric, unit, unitShown } = element.dataset;
   const figureOf = ({ metrics }) => (metrics[metric]?.unit === unit ? metrics[metric] : undefined);
   const traces = () => series.map((one, index) => trace(one, index, metric, figureOf));
   keepDrawn(element, async () => {
@@ -91,7 +91,7 @@ for (const element of document.querySelectorAll("[data-metric]")) {
       showlegend: series.length > 1,
       legend: { orientation: "h", y: -0.2 },
       xaxis: { ...axis, ...(commits.length ? commitAxis(element) : { type: "date", range: range() }), showgrid: false },
-      yaxis: { ...axis, fixedrange: true, tickformat: ",~r", title: { text: plain(unit), standoff: 8 } },
+      yaxis: { ...axis, fixedrange: true, tickformat: ",~r", title: { text: plain(unitShown), standoff: 8 } },
       ...marks(metric, figureOf),
     });
     openOnClick(element);

@@ -52,6 +52,17 @@ def test_wide_interval_of_a_rate_a_latency_or_a_cost_ends_at_zero(yard):
     assert [run.metrics[name].interval[0] for name in names] == [0, 0, 0, 0]
 
 
+def test_comparison_and_trend_show_a_cost_in_the_labs_currency(yard):
+    def priced(run, number):
+        return figures(100 + number / 10, cost_per_million_tokens=2 + number / 99)
+
+    first, second = (served(yard, priced, repeats=2).runs.get() for _ in "12")
+    browser = browser_of(yard.owner)
+    compared = browser.get("/compare/", {"runs": f"{first.pk},{second.pk}"}).text
+    assert compared.count('<span class="unit">USD</span>') == 2
+    assert 'data-unit-shown="USD"' in browser.get(f"/runs/{second.pk}/trend/").text
+
+
 def test_clearly_worse_tail_is_a_regression_and_a_higher_price_is_not(yard):
     def run_with(**more):
         def of(run, number):
