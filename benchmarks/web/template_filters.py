@@ -18,6 +18,7 @@ from benchmarks.answers import runs as answers
 from benchmarks.metrics import COST, Metric, short_title, title_of
 from benchmarks.models import Run, clock
 from benchmarks.scheduling.forecast import Moment
+from benchmarks.spec.named_cards import cards_named
 from benchmarks.web.navigation import menu_for
 
 register = template.Library()
@@ -121,6 +122,12 @@ def money(amount: Decimal | float | None) -> str:
 @register.filter
 def money_at_least(amount: float) -> str:
     return wording.money_at_least(amount, settings.BENCHYARD_CURRENCY)
+
+
+@register.filter
+def cards_in_brief(gpu_model: str) -> str:
+    """The UUIDs of several cards would fill a list's row."""
+    return f"{len(cards)} named cards" if (cards := cards_named(gpu_model)) else gpu_model
 
 
 @register.filter

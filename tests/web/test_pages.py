@@ -4,6 +4,7 @@ import re
 import lxml.html
 import pytest
 from django.db import connection
+from django.template.loader import render_to_string
 from django.test.utils import CaptureQueriesContext
 
 from benchmarks.models import Chunk, Device, Request, Run, Stack
@@ -200,6 +201,12 @@ def test_lists_show_time_left_and_each_verdict(browser, yard):
     yard.assigned().move("running", progress={"left_s": 75})
     text = browser.get("/history/").text
     assert (text.count("Clean, with 1 note"), text.count("about 1 min 15 s left")) == (1, 1)
+
+
+def test_list_counts_the_cards_that_a_waiting_run_names():
+    waiting = {"spec": {"gpu_model": f"{V100.uuid}+{A100.uuid}"}}
+    cell = render_to_string("runs/cells/device.html", {"record": waiting})
+    assert "asked for 2 named cards" in cell
 
 
 def test_request_page_stops_polling_when_it_has_ended(browser, yard):
