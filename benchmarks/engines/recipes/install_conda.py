@@ -5,6 +5,7 @@ Both engines run this file; it needs only py-rattler.
 
 import asyncio
 import itertools
+import os
 import sys
 from pathlib import Path
 
@@ -43,3 +44,5 @@ async def install_exactly(prefix: Path, cache: Path, specs: list[str]) -> None:
 
 if __name__ == "__main__":
     asyncio.run(install_exactly(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]))
+    sys.stdout.flush()
+    os._exit(0)  # py-rattler's threads can crash a Python that shuts down in the usual way

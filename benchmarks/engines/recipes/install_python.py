@@ -5,6 +5,7 @@ does. Both engines run this file; it needs only py-rattler.
 """
 
 import asyncio
+import os
 import platform
 import sys
 import venv
@@ -39,3 +40,5 @@ def main(prefix: Path, cache: Path, requirement: str) -> None:
 
 if __name__ == "__main__":
     main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3])
+    sys.stdout.flush()
+    os._exit(0)  # py-rattler's threads can crash a Python that shuts down in the usual way
