@@ -38,9 +38,10 @@ class Body(Schema):
         return handler(data)
 
 
-def described(schema: object, status: int = 200) -> dict[int | frozenset[int], object]:
-    """A route's `response`, for the documentation: its own answer and the usual errors."""
-    return {status: schema, frozenset({401, 403, 404, 422}): Errors}
+def described(schema: object, status: int = 200) -> dict[int, object]:
+    """A route's `response`, for the documentation: its own answer and its errors. `routes` adds
+    the other usual statuses of an error."""
+    return {status: schema, 422: Errors}
 
 
 def answer(document: object, status: int = 200) -> HttpResponse:

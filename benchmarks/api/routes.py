@@ -1,5 +1,7 @@
 """The routes under /api/v1/."""
 
+from http import HTTPStatus
+
 from ninja import NinjaAPI, Swagger
 from ninja.openapi.schema import OpenAPISchema
 from ninja.operation import Operation
@@ -35,6 +37,7 @@ Create a token on your account page, and send it as `Authorization: Bearer TOKEN
 Every error is `{"errors": [{"field", "message"}]}`. Times are ISO 8601 in UTC. Long lists come in
 pages, newest first: follow `next` until it is null.
 """
+_USUAL_ERRORS = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
 
 
 class _Api(NinjaAPI):
@@ -50,8 +53,20 @@ class _Api(NinjaAPI):
         if self._schema is None:
             schema = super().get_openapi_schema(path_prefix=path_prefix, path_params=path_params)
             schema["components"]["schemas"].update(COMPONENTS)
+            _add_usual_errors(schema)
             self._schema = schema
         return self._schema
+
+
+def _add_usual_errors(schema: OpenAPISchema) -> None:
+    """They have the form of a route's 422. To declare them on each route would make django-ninja
+    build three more models for it, and delay each start of the portal."""
+    for operations in schema["paths"].values():
+        for operation in operations.values():
+            responses = operation["responses"]
+            for status in _USUAL_ERRORS if 422 in responses else ():
+                responses[status.value] = {**responses[422], "description": status.phrase}
+            operation["responses"] = dict(sorted(responses.items()))
 
 
 api = _Api(
