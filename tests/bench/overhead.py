@@ -68,8 +68,9 @@ def _told_step_s(output):
 def second_start(rig):
     portal, seconds = rig.portal(), []
     for _ in range(6):
-        began = time.monotonic()
+        began = time.time()
         portal.start([ROOT / "scripts/start", "--port", "0"])
-        seconds.append(time.monotonic() - began)
+        # `start` looks only twice a second. The last thing written says that the portal is ready.
+        seconds.append((portal.folder / "output").stat().st_mtime - began)
         portal.interrupt()
     yield f"scripts/start to ready, after the first time: {spread(seconds[1:])}"
